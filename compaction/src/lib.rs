@@ -1,0 +1,1 @@
+//! When and where to compact a conversation, and the summary requests that do it.

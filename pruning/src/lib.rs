@@ -1,0 +1,1 @@
+//! Token estimates, tool-result pruning and image cleanup for model prompts.

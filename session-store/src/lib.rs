@@ -1,0 +1,1 @@
+//! Session keys, routing, rows, reset policy and maintenance plans.

@@ -1,0 +1,1 @@
+//! Memory for agent runtimes and chat gateways.

@@ -1,0 +1,1 @@
+//! Where sessions are kept: files, memory or Postgres, with locks and leases.

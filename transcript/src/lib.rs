@@ -1,0 +1,1 @@
+//! Messages, and the append-only tree that stores a conversation.

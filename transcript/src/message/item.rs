@@ -1,0 +1,100 @@
+use std::borrow::Borrow;
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use smol_str::SmolStr;
+
+use super::view::delegate_view;
+use super::{Message, MessageView};
+
+/// Names one entry of a transcript. Forks and successors keep it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct EntryId(SmolStr);
+
+impl EntryId {
+    /// Any text can be an id, though a transcript takes no empty one.
+    pub fn new(id: impl AsRef<str>) -> Self {
+        Self(id.as_ref().into())
+    }
+
+    /// The id as it is stored.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&str> for EntryId {
+    fn from(id: &str) -> Self {
+        Self::new(id)
+    }
+}
+
+impl From<String> for EntryId {
+    fn from(id: String) -> Self {
+        Self::new(id)
+    }
+}
+
+impl Borrow<str> for EntryId {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for EntryId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&self.0)
+    }
+}
+
+impl Serialize for EntryId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for EntryId {
+    fn deserialize<D: Deserializer<'de>>(decoder: D) -> Result<Self, D::Error> {
+        String::deserialize(decoder).map(Self::new)
+    }
+}
+
+/// A message of the context, with the entry that it came from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Item {
+    entry_id: Option<EntryId>,
+    message: Message,
+}
+
+impl Item {
+    /// A message that is stored as `entry_id`. For one that is not stored, use `Item::from`.
+    pub fn new(entry_id: EntryId, message: Message) -> Self {
+        Self { entry_id: Some(entry_id), message }
+    }
+
+    /// `None` for a message that a repair, an engine or the host made for one request.
+    pub fn entry_id(&self) -> Option<&EntryId> {
+        self.entry_id.as_ref()
+    }
+
+    /// The message.
+    pub fn message(&self) -> &Message {
+        &self.message
+    }
+
+    /// The same entry, shown as another message.
+    #[must_use]
+    pub fn with_message(&self, message: Message) -> Self {
+        Self { entry_id: self.entry_id.clone(), message }
+    }
+}
+
+impl From<Message> for Item {
+    fn from(message: Message) -> Self {
+        Self { entry_id: None, message }
+    }
+}
+
+impl MessageView for Item {
+    delegate_view!(self => self.message);
+}

@@ -1,0 +1,132 @@
+//! The figures in an error's normalised text.
+
+use std::sync::LazyLock;
+
+use regex_lite::{Match, Regex};
+
+use super::wording::any_of;
+
+/// What may stand between the name of a limit and its figure.
+const FILLER: &str =
+    "(?:[ _](?:length|len|size|window|tokens?|limit|allowed|is|of|only|for this model))*[ :(=]*";
+
+static SUM: LazyLock<Regex> = LazyLock::new(|| any_of(&[r"(\d+) \+ (\d+) > (\d+)"]));
+
+static PROMPT: LazyLock<Forms> = LazyLock::new(|| {
+    Forms::new(&[
+        r"(\d+) (?:in the messages|in your prompt|of text input|tokens from the input)",
+        r"(\d+) inputs tokens",
+        r#"n_prompt_tokens["' :=]+(\d+)"#,
+        r"prompt is too long: (\d+)",
+        r"resulted in (\d+) tokens",
+        r"token count (?:\(|is |of )(\d+)",
+        r"contains (\d+) tokens",
+        r"(?:has|contains|passed|least) (\d+) input tokens",
+        r"(?:request|prompt|input) \((\d+) tokens\)",
+        r"input tokens \((\d+)\)",
+        r"(?:input|prompt) length(?: is| of|:)? \(?(\d+)",
+        r"prompt \((?:total )?length (\d+)\)",
+        r"(?:current length is|keep the first) (\d+)",
+        r"(?:prompt|input|request|conversation) (?:has|is|of|was) (\d+) tokens",
+    ])
+});
+
+static PROMPT_EXTRAS: LazyLock<Regex> =
+    LazyLock::new(|| any_of(&[r"(\d+) (?:in the functions|of tool input|of image input)"]));
+
+static TOTAL: LazyLock<Forms> = LazyLock::new(|| {
+    Forms::new(&[r"requested (?:about |a total of )?(\d+) tokens", r"\(requested: (\d+)\)"])
+});
+
+static OUTPUT: LazyLock<Forms> = LazyLock::new(|| {
+    Forms::new(&[
+        r"(\d+) (?:tokens )?(?:in|for) the (?:completion|output)",
+        r"requested (\d+) output tokens",
+        r"and (\d+) max_new_tokens",
+        r"max_(?:completion_|output_|new_)?tokens'?(?: is too large: | \(| ?= ?| of )(\d+)",
+    ])
+});
+
+static LIMIT: LazyLock<Forms> = LazyLock::new(|| {
+    Forms::new(&[
+        r"\d+ tokens > (\d+)",
+        r#"n_ctx["' :=]+(\d+)"#,
+        r"with (\d+) maximum context",
+        &format!(
+            r"max(?:imum)?(?: allowed)?[ _](?:context|prompt|input|model|sequence|seq|token count|number of(?: input)? tokens){FILLER}(\d+)"
+        ),
+        r"(?:limit|max|maximum)(?: is| of|:) (\d+)",
+        &format!(r"context (?:length|size|window){FILLER}(\d+)"),
+        r"(?:supports up to|must be <=|max size:|length should be \[\d+, ?) ?(\d+)",
+    ])
+});
+
+static BYTE_LIMIT: LazyLock<Regex> = LazyLock::new(|| {
+    any_of(&[r"(?:limit|max\w*|exceeds?|larger than|>)\D{0,20}(\d+) ?(bytes|[kmg])(?:i?b)?\b"])
+});
+
+/// Ways of stating one figure, the most telling first. Each captures the figure.
+struct Forms(Vec<Regex>);
+
+impl Forms {
+    fn new(patterns: &[&str]) -> Self {
+        Self(patterns.iter().map(|pattern| any_of(&[pattern])).collect())
+    }
+
+    fn matches<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Match<'a>> {
+        self.0.iter().flat_map(|form| form.captures_iter(text)).filter_map(|found| found.get(1))
+    }
+}
+
+fn figure(digits: Match<'_>) -> Option<u64> {
+    digits.as_str().parse().ok()
+}
+
+/// Token counts, each where the error states it.
+pub(super) struct Sizes {
+    pub(super) prompt: Option<u64>,
+    pub(super) total: Option<u64>,
+    pub(super) limit: Option<u64>,
+    output: Option<u64>,
+}
+
+impl Sizes {
+    pub(super) fn read(text: &str) -> Self {
+        if let Some(sum) = SUM.captures(text) {
+            let [prompt, output, limit] = [1, 2, 3].map(|term| sum.get(term).and_then(figure));
+            let total = prompt.zip(output).map(|(prompt, output)| prompt.saturating_add(output));
+            return Self { prompt, total, limit: limit.filter(|limit| *limit > 0), output };
+        }
+        let limit = LIMIT.matches(text).next();
+        // "Maximum input length 8192" has the form of a prompt's size too.
+        let prompt = PROMPT.matches(text).find(|found| Some(*found) != limit).and_then(figure);
+        let extras = PROMPT_EXTRAS.captures_iter(text).filter_map(|found| figure(found.get(1)?));
+        Self {
+            // Gateways repeat the message; a prompt has at most tools and images to add.
+            prompt: prompt.map(|prompt| distinct(extras).fold(prompt, u64::saturating_add)),
+            total: TOTAL.matches(text).next().and_then(figure),
+            limit: limit.and_then(figure).filter(|limit| *limit > 0),
+            output: OUTPUT.matches(text).next().and_then(figure),
+        }
+    }
+
+    /// No history is short enough then.
+    pub(super) fn output_fills_the_window(&self) -> bool {
+        self.output.zip(self.limit).is_some_and(|(output, limit)| output >= limit)
+    }
+}
+
+fn distinct(figures: impl Iterator<Item = u64>) -> impl Iterator<Item = u64> {
+    figures.collect::<std::collections::BTreeSet<_>>().into_iter()
+}
+
+pub(super) fn byte_limit(text: &str) -> Option<u64> {
+    let found = BYTE_LIMIT.captures_iter(text).last()?;
+    let unit: u64 = match &found[2] {
+        "k" => 1 << 10,
+        "m" => 1 << 20,
+        "g" => 1 << 30,
+        _ => 1,
+    };
+    figure(found.get(1)?)?.checked_mul(unit).filter(|limit| *limit > 0)
+}

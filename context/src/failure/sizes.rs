@@ -31,8 +31,9 @@ static PROMPT: LazyLock<Forms> = LazyLock::new(|| {
     ])
 });
 
-static PROMPT_EXTRAS: LazyLock<Regex> =
-    LazyLock::new(|| any_of(&[r"(\d+) (?:in the functions|of tool input|of image input)"]));
+static PROMPT_EXTRAS: LazyLock<Forms> = LazyLock::new(|| {
+    Forms::new(&[r"(\d+) in the functions", r"(\d+) of tool input", r"(\d+) of image input"])
+});
 
 static TOTAL: LazyLock<Forms> = LazyLock::new(|| {
     Forms::new(&[r"requested (?:about |a total of )?(\d+) tokens", r"\(requested: (\d+)\)"])
@@ -100,10 +101,9 @@ impl Sizes {
         let limit = LIMIT.matches(text).next();
         // "Maximum input length 8192" has the form of a prompt's size too.
         let prompt = PROMPT.matches(text).find(|found| Some(*found) != limit).and_then(figure);
-        let extras = PROMPT_EXTRAS.captures_iter(text).filter_map(|found| figure(found.get(1)?));
+        let extras = PROMPT_EXTRAS.0.iter().filter_map(|form| figure(form.captures(text)?.get(1)?));
         Self {
-            // Gateways repeat the message; a prompt has at most tools and images to add.
-            prompt: prompt.map(|prompt| distinct(extras).fold(prompt, u64::saturating_add)),
+            prompt: prompt.map(|prompt| extras.fold(prompt, u64::saturating_add)),
             total: TOTAL.matches(text).next().and_then(figure),
             limit: limit.and_then(figure).filter(|limit| *limit > 0),
             output: OUTPUT.matches(text).next().and_then(figure),
@@ -114,10 +114,6 @@ impl Sizes {
     pub(super) fn output_fills_the_window(&self) -> bool {
         self.output.zip(self.limit).is_some_and(|(output, limit)| output >= limit)
     }
-}
-
-fn distinct(figures: impl Iterator<Item = u64>) -> impl Iterator<Item = u64> {
-    figures.collect::<std::collections::BTreeSet<_>>().into_iter()
 }
 
 pub(super) fn byte_limit(text: &str) -> Option<u64> {

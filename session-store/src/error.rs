@@ -1,0 +1,45 @@
+/// Input that this crate cannot use.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The text of `sessions.json` is empty, cut short or not JSON.
+    #[error(
+        "the session store is damaged at line {line}, column {column}: {reason}; \
+         mend it by hand, or salvage its whole rows with `turnkeep doctor --fix`"
+    )]
+    DamagedStore {
+        /// Counted from 1.
+        line: usize,
+        /// Counted from 1, in bytes.
+        column: usize,
+        /// What was found there.
+        reason: String,
+    },
+    /// A row, or a value meant for one, is not JSON of the right shape.
+    #[error("not usable in a session row: {reason}")]
+    InvalidRow {
+        /// What the JSON codec said.
+        reason: String,
+    },
+    /// The id could not safely name a file.
+    #[error(
+        "{id:?} is not a session id: use a UUID, or up to 128 letters, digits, `.`, `_` and `-` \
+         that start with a letter or digit"
+    )]
+    InvalidSessionId {
+        /// The id as given.
+        id: String,
+    },
+    /// The text is not a duration.
+    #[error("{text:?} is not a duration: write it like `30d`, `1h30m` or `500ms`")]
+    InvalidDuration {
+        /// The text as given.
+        text: String,
+    },
+    /// The text is not a size in bytes.
+    #[error("{text:?} is not a size: write it like `4096`, `500mb` or `1.5gb`")]
+    InvalidSize {
+        /// The text as given.
+        text: String,
+    },
+}

@@ -1,0 +1,99 @@
+//! Cleans one stored message, with no regard to its neighbours.
+
+use serde::Deserialize;
+use turnkeep_transcript::{Block, Item, Message, Part, Role};
+
+use super::assistant::{self, Verdicts};
+use super::draft::{Draft, Line, Link, Pass, hash_id};
+use super::image::{self, ImageResizer};
+use super::repair::{Findings, RepairKind};
+use super::target::Target;
+use super::turns::CONTINUE;
+
+const EMPTY_RESULT: &str = "[empty content omitted]";
+
+/// Whether a provider could call this text empty; their runtimes differ on what white space is.
+pub(crate) fn is_blank(text: &str) -> bool {
+    text.chars()
+        .all(|letter| letter.is_whitespace() || matches!(letter, '\u{feff}' | '\u{1c}'..='\u{1f}'))
+}
+
+pub(super) fn clean<'a>(
+    pass: &mut Pass<'_>,
+    item: &'a Item,
+    resizer: Option<&dyn ImageResizer>,
+) -> Line<'a> {
+    let stored = item.message();
+    pass.line(item.entry_id(), stored.fingerprint(), |target| match stored.for_model() {
+        Some(message) if message.role() == Role::Assistant => {
+            assistant::clean(message, target, &Verdicts::default())
+        }
+        Some(message) if is_stand_in(message) => {
+            Draft::left_out(message, RepairKind::ResultOmitted, target)
+        }
+        Some(message) => clean_input(message, target, resizer),
+        None => Draft::left_out(stored, RepairKind::MessageOmitted, target),
+    })
+}
+
+/// A stored marker for a missing result, which must not take the place of a real one that is late.
+fn is_stand_in(message: &Message) -> bool {
+    #[derive(Deserialize)]
+    struct Details {
+        #[serde(rename = "openclawSyntheticMissingToolResult")]
+        is_synthetic: bool,
+    }
+    message.is_error()
+        && message.field::<Details>("details").is_some_and(|found| found.is_synthetic)
+}
+
+/// Cleans a user message or a tool result.
+fn clean_input(message: &Message, target: &Target, resizer: Option<&dyn ImageResizer>) -> Draft {
+    let is_result = message.role() == Role::ToolResult;
+    let mut findings = Findings::default();
+    let mut blocks = Vec::with_capacity(message.blocks().len());
+    for block in message.blocks() {
+        match block.part() {
+            Part::Image { .. } if !target.model.accepts_images() => {
+                findings.note(RepairKind::ImageOmitted);
+                if blocks.last().and_then(Block::as_text) != Some(image::TEXT_ONLY_NOTE) {
+                    blocks.push(Block::text(image::TEXT_ONLY_NOTE));
+                }
+            }
+            Part::Image { media_type, data } => {
+                let replacement =
+                    image::replacement(media_type, data, target, resizer, &mut findings);
+                blocks.push(replacement.unwrap_or_else(|| block.clone()));
+            }
+            _ => blocks.extend(text_of(block, &mut findings)),
+        }
+    }
+    if blocks.is_empty() {
+        findings.note(RepairKind::EmptyContentFilled);
+        blocks.push(Block::text(if is_result { EMPTY_RESULT } else { CONTINUE }));
+    }
+    let mut draft = Draft::new(with_content(message, blocks).without_field("details"), target);
+    draft.findings = findings;
+    if is_result {
+        let stored_id_hash = hash_id(message.tool_call_id().unwrap_or_default());
+        draft.links.push(Link { stored_id_hash, needs_answer: false });
+    }
+    draft
+}
+
+/// The block as text, if it has any. One of an unknown type may still have words in it.
+pub(super) fn text_of(block: &Block, findings: &mut Findings) -> Option<Block> {
+    match block.str_field("text").filter(|text| !is_blank(text)) {
+        Some(_) if block.as_text().is_some() => Some(block.clone()),
+        Some(text) => Some(Block::text(text)),
+        None => {
+            findings.note(RepairKind::BlockOmitted);
+            None
+        }
+    }
+}
+
+/// The message itself where its blocks are unchanged, so that it stays shared.
+pub(super) fn with_content(message: &Message, blocks: Vec<Block>) -> Message {
+    if blocks == message.blocks() { message.clone() } else { message.with_blocks(blocks) }
+}

@@ -1,0 +1,126 @@
+//! What hygiene changed, and where.
+
+use std::fmt;
+
+use turnkeep_transcript::EntryId;
+
+/// One change that made a request acceptable. The stored transcript is as it was.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Repair {
+    kind: RepairKind,
+    entry_id: Option<EntryId>,
+}
+
+impl Repair {
+    pub(super) fn new(kind: RepairKind, entry_id: Option<&EntryId>) -> Self {
+        Self { kind, entry_id: entry_id.cloned() }
+    }
+
+    /// What was changed.
+    pub fn kind(&self) -> RepairKind {
+        self.kind
+    }
+
+    /// The entry that needed the change, if it was a stored one.
+    pub fn entry_id(&self) -> Option<&EntryId> {
+        self.entry_id.as_ref()
+    }
+}
+
+impl fmt::Display for Repair {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.entry_id {
+            Some(id) => write!(formatter, "{} (entry {:?})", self.kind, id.as_str()),
+            None => self.kind.fmt(formatter),
+        }
+    }
+}
+
+/// The kinds of [`Repair`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum RepairKind {
+    /// A message was empty or not meant for a model.
+    MessageOmitted,
+    /// A reply had failed or been aborted, and no tool had run for it.
+    FailedTurnOmitted,
+    /// A block was blank, unknown, or in a role that cannot hold it.
+    BlockOmitted,
+    /// A message that cannot be left out had no content, and got a marker.
+    EmptyContentFilled,
+    /// An image became a note: damaged, too large, one too many, or not readable by the model.
+    ImageOmitted,
+    /// The host's [`ImageResizer`](crate::ImageResizer) replaced an image.
+    ImageResized,
+    /// An image's media type or base64 spelling was corrected.
+    ImageCorrected,
+    /// A tool's images moved to a user message, since the API's results hold only text.
+    ImageMoved,
+    /// Reasoning was not valid for this request.
+    ReasoningOmitted,
+    /// Another model's reasoning became plain text.
+    ReasoningAsText,
+    /// A signature was removed, or replaced by the provider's stand-in.
+    SignatureChanged,
+    /// An unfinished call that nothing answered was left out.
+    CallOmitted,
+    /// A call's name or arguments were put in a form that the provider takes.
+    CallCorrected,
+    /// A call's id was malformed or already in use.
+    CallIdRewritten,
+    /// A call had no result, and got an error in its place.
+    ResultAdded,
+    /// A result was moved behind its call.
+    ResultMoved,
+    /// A result answered no call, or one that already had its answer.
+    ResultOmitted,
+    /// A call or result became text, since the request declares no tools.
+    ToolUseAsText,
+    /// A message was joined to the one before it.
+    MessagesMerged,
+    /// A short message was added, to give the order of roles that the provider demands.
+    MessageAdded,
+}
+
+impl fmt::Display for RepairKind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::MessageOmitted => "message left out",
+            Self::FailedTurnOmitted => "failed reply left out",
+            Self::BlockOmitted => "blank or unknown block left out",
+            Self::EmptyContentFilled => "empty content filled",
+            Self::ImageOmitted => "image replaced by a note",
+            Self::ImageResized => "image resized",
+            Self::ImageCorrected => "image type or encoding corrected",
+            Self::ImageMoved => "image moved out of a tool result",
+            Self::ReasoningOmitted => "reasoning left out",
+            Self::ReasoningAsText => "another model's reasoning sent as text",
+            Self::SignatureChanged => "signature removed or replaced",
+            Self::CallOmitted => "unfinished tool call left out",
+            Self::CallCorrected => "tool name or arguments corrected",
+            Self::CallIdRewritten => "tool call id rewritten",
+            Self::ResultAdded => "missing tool result added",
+            Self::ResultMoved => "tool result moved behind its call",
+            Self::ResultOmitted => "stray tool result left out",
+            Self::ToolUseAsText => "tool use sent as text",
+            Self::MessagesMerged => "message merged into the one before",
+            Self::MessageAdded => "message added for the order of roles",
+        })
+    }
+}
+
+/// The kinds of repair that one message needed, each once.
+#[derive(Debug, Default)]
+pub(super) struct Findings(Vec<RepairKind>);
+
+impl Findings {
+    pub(super) fn note(&mut self, kind: RepairKind) {
+        if !self.0.contains(&kind) {
+            self.0.push(kind);
+        }
+    }
+
+    pub(super) fn kinds(&self) -> &[RepairKind] {
+        &self.0
+    }
+}

@@ -1,0 +1,103 @@
+//! The order of roles: the user first, the user or a result last, and what may stand side by side.
+
+use turnkeep_transcript::{Message, Role, StopReason};
+
+use super::draft::{Line, Pass};
+use super::repair::RepairKind;
+use super::target::Target;
+
+pub(super) const CONTINUE: &str = "(continue)";
+const BOOTSTRAP: &str = "(session bootstrap)";
+const RESULTS_RECEIVED: &str = "(tool results received)";
+
+pub(super) fn arrange<'a>(pass: &mut Pass<'_>, lines: Vec<Line<'a>>) -> Vec<Line<'a>> {
+    let mut arranged = Vec::with_capacity(lines.len() + 2);
+    let mut order = Order::default();
+    for next in lines.into_iter().map(Some).chain([None]) {
+        if let Some((role, text)) = order.filler(pass.target, next.as_ref()) {
+            pass.report(RepairKind::MessageAdded, next.as_ref().and_then(|line| line.entry_id));
+            let filler = pass.invent(("filler", text), || match role {
+                Role::Assistant => Message::assistant(text),
+                _ => Message::user(text),
+            });
+            order.follow(&filler);
+            arranged.push(filler);
+        }
+        if let Some(line) = next {
+            order.follow(&line);
+            arranged.push(line);
+        }
+    }
+    merge(pass, arranged)
+}
+
+#[derive(Default)]
+struct Order {
+    previous: Option<Role>,
+    /// Whether the first reply since the user last spoke had reasoning.
+    turn_has_reasoning: Option<bool>,
+}
+
+impl Order {
+    fn follow(&mut self, line: &Line<'_>) {
+        self.previous = Some(line.role());
+        match line.role() {
+            Role::User => self.turn_has_reasoning = None,
+            _ => _ = self.turn_has_reasoning.get_or_insert(line.draft.has_reasoning),
+        }
+    }
+
+    /// The message that must come before `next`, which is `None` at the end.
+    ///
+    /// A filler that ends one request is put back before the reply to it, so the prefix holds.
+    fn filler(&self, target: &Target, next: Option<&Line<'_>>) -> Option<(Role, &'static str)> {
+        let next = next.map(|line| &line.draft);
+        if next.is_some_and(|next| next.role == Role::User) {
+            let needs_bridge =
+                self.previous == Some(Role::ToolResult) && target.refuses_user_after_result();
+            return needs_bridge.then_some((Role::Assistant, RESULTS_RECEIVED));
+        }
+        let needs_user = match self.previous {
+            None => return Some((Role::User, BOOTSTRAP)),
+            Some(Role::Assistant) => next.is_none_or(|next| next.is_own_reply),
+            // With thinking on, a tool turn that began without reasoning cannot go on.
+            Some(Role::ToolResult) => {
+                self.turn_has_reasoning == Some(false)
+                    && target.needs_reasoning_to_open_turn()
+                    && next.is_none_or(|next| next.has_reasoning)
+            }
+            Some(_) => false,
+        };
+        let is_result_next = next.is_some_and(|next| next.role == Role::ToolResult);
+        (needs_user && !is_result_next).then_some((Role::User, CONTINUE))
+    }
+}
+
+fn merge<'a>(pass: &mut Pass<'_>, lines: Vec<Line<'a>>) -> Vec<Line<'a>> {
+    let (users, assistants) = (pass.target.merges_users(), pass.target.merges_assistants());
+    let belong_together = |left: &Line<'_>, right: &Line<'_>| match (left.role(), right.role()) {
+        (Role::User, Role::User) => users,
+        (Role::Assistant, Role::Assistant) => assistants,
+        _ => false,
+    };
+    let mut merged = Vec::with_capacity(lines.len());
+    let mut lines = lines.into_iter().peekable();
+    while let Some(mut first) = lines.next() {
+        let rest: Vec<_> =
+            std::iter::from_fn(|| lines.next_if(|next| belong_together(&first, next))).collect();
+        if !rest.is_empty() {
+            rest.iter().for_each(|line| pass.report(RepairKind::MessagesMerged, line.entry_id));
+            let keys: Vec<_> = rest.iter().map(|line| line.key).collect();
+            pass.revise(&mut first, ("merge", keys), |message| joined(message, &rest));
+        }
+        merged.push(first);
+    }
+    merged
+}
+
+fn joined(first: &Message, rest: &[Line<'_>]) -> Message {
+    let added = rest.iter().flat_map(|line| line.draft.message.blocks());
+    let joined = first.with_blocks(first.blocks().iter().chain(added).cloned());
+    let has_calls = joined.tool_calls().next().is_some();
+    if has_calls { joined.with_stop_reason(StopReason::ToolUse) } else { joined }
+}

@@ -8,6 +8,7 @@ mod folder;
 mod id;
 mod json;
 mod key;
+mod lock;
 mod row;
 
 pub use document::Document;
@@ -16,4 +17,5 @@ pub use file_name::{ArchiveReason, FileClass, archive_name};
 pub use folder::StoreFolder;
 pub use id::{AgentId, SessionId};
 pub use key::{SessionKey, SessionKind};
+pub use lock::LockSettings;
 pub use row::{ChatType, Delivery, OverrideSource, Row, SendPolicy, SkillsPrompt};

@@ -1,0 +1,109 @@
+use std::fmt::Debug;
+use std::path::PathBuf;
+use std::pin::Pin;
+
+use turnkeep_session_store::{AgentId, SessionKey, StoreFolder};
+use uuid::Uuid;
+
+use crate::naming::check_name;
+use crate::request::{
+    Append, LeaseRequest, Locate, LockLog, ReadLog, ReadRows, Remove, Rename, SwapRows,
+};
+use crate::{Chunk, Error, Lease, LogInfo, Position, RowVersion, StoredRow};
+
+/// What a [`Backend`]'s methods return. It runs under any executor and never blocks it.
+pub type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send + 'a>>;
+
+/// Rows, named logs of bytes, and leases, kept apart by agent. A backend knows no policy.
+///
+/// Two rules hold for every write that names a lease. It fails with [`Error::LeaseLost`] if the
+/// lease has passed to another holder. And if its future is dropped, it lands whole or not at all,
+/// but never after the next holder has been let in.
+pub trait Backend: Debug + Send + Sync + 'static {
+    /// Waits for the key's lease, first come first served within a process, or fails as
+    /// [`Error::Busy`]. Dropping the future gives up its place.
+    fn lease<'a>(&'a self, request: LeaseRequest<'a>) -> Pending<'a, Lease>;
+
+    /// Ends a lease as dropping it does, and waits for whatever that sets going.
+    fn release(&self, lease: Lease) -> Pending<'_, ()> {
+        drop(lease);
+        Box::pin(async { Ok(()) })
+    }
+
+    /// The keys that any process has leased now.
+    fn leased<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Vec<SessionKey>>;
+
+    /// Keeps programs that know nothing of leases from writing a log while the lease lasts.
+    fn lock_log<'a>(&'a self, request: LockLog<'a>) -> Pending<'a, ()> {
+        let _ = request;
+        Box::pin(async { Ok(()) })
+    }
+
+    /// One key's row, or all rows in the order in which they were created.
+    fn read_rows<'a>(&'a self, request: ReadRows<'a>) -> Pending<'a, Vec<StoredRow>>;
+
+    /// Makes all the changes, or none if any row is not as expected ([`Error::Conflict`]).
+    /// Gives the new version for each change, and `None` for a removal.
+    fn swap_rows<'a>(&'a self, request: SwapRows<'a>) -> Pending<'a, Vec<Option<RowVersion>>>;
+
+    /// Part of a log, or `None` if there is no such log. Never waits for a lease.
+    fn read<'a>(&'a self, request: ReadLog<'a>) -> Pending<'a, Option<Chunk>>;
+
+    /// Adds all the bytes or none, and gives the new end. A log that does not end where expected
+    /// is an [`Error::Conflict`], unless just these bytes follow: then the append is a repeat, and
+    /// succeeds without writing.
+    fn append<'a>(&'a self, request: Append<'a>) -> Pending<'a, Position>;
+
+    /// Raises every append made under the lease to [`Durability::Power`].
+    fn sync<'a>(&'a self, lease: &'a Lease) -> Pending<'a, ()>;
+
+    /// Renames a log in one step, and gives its end. The name and the content survive a power cut.
+    /// A target that is not as expected is an [`Error::Conflict`].
+    fn rename<'a>(&'a self, request: Rename<'a>) -> Pending<'a, Position>;
+
+    /// Removes a log, and says whether it was there.
+    fn remove<'a>(&'a self, request: Remove<'a>) -> Pending<'a, bool>;
+
+    /// Every log of the agent, sorted by name: transcripts, archives, sidecars and blobs.
+    fn list<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Vec<LogInfo>>;
+
+    /// The agents that have a row or a log, sorted.
+    fn agents(&self) -> Pending<'_, Vec<AgentId>>;
+
+    /// The name of a row's transcript, which need not exist, or `None` if the row names none.
+    fn locate<'a>(&'a self, request: Locate<'a>) -> Pending<'a, Option<String>> {
+        let (folder, row) =
+            (StoreFolder::of_store(self.store_path(request.agent())), request.row());
+        let mut names =
+            folder.transcript_name(row).into_iter().chain(row.default_transcript_names());
+        let name = names.find(|name| check_name(name).is_ok());
+        Box::pin(async { Ok(name) })
+    }
+
+    /// What a row's `sessionFile` should say for [`locate`](Self::locate) to give `log`.
+    fn session_file(&self, agent: &AgentId, log: &str) -> String {
+        let _ = agent;
+        log.to_owned()
+    }
+
+    /// The file that holds the agent's rows. A backend without files gives the usual relative path.
+    fn store_path(&self, agent: &AgentId) -> PathBuf {
+        ["agents", agent.as_str(), "sessions", "sessions.json"].iter().collect()
+    }
+
+    /// An unused name under which to build a log before renaming it. A cleanup removes such logs
+    /// once they are stale.
+    fn temp_name(&self, agent: &AgentId) -> String {
+        StoreFolder::of_store(self.store_path(agent)).temp_name(&Uuid::new_v4().to_string())
+    }
+}
+
+/// What a write survives once it has returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Durability {
+    /// The end of this process. A power cut may undo an append, and may damage a file of rows.
+    Process,
+    /// A power cut, or a crash of the operating system.
+    Power,
+}

@@ -1,0 +1,116 @@
+//! The queue of a store's writers. Those that wait together share one write.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use async_channel::Sender;
+use parking_lot::Mutex;
+
+use super::folder::Folder;
+use super::store::Store;
+use super::tenure::Tenure;
+use crate::queue::Deadline;
+use crate::{Durability, Error, LockSettings, RowChange, RowVersion, SwapRows};
+
+/// Another process holds the store's lock for one write, which takes milliseconds.
+const RETRY_INTERVAL: Duration = Duration::from_millis(1);
+
+type Outcome = Result<Vec<Option<RowVersion>>, Error>;
+
+/// The swaps that wait for the next write, or `None` while no thread is writing.
+#[derive(Debug, Default)]
+pub(super) struct CommitQueue(Mutex<Option<Vec<Swap>>>);
+
+#[derive(Debug)]
+struct Swap {
+    changes: Vec<RowChange>,
+    durability: Durability,
+    fence: Option<Arc<Tenure>>,
+    deadline: Deadline,
+    reply: Sender<Outcome>,
+}
+
+impl CommitQueue {
+    pub(super) async fn submit(
+        self: Arc<Self>,
+        folder: Arc<Folder>,
+        request: &SwapRows<'_>,
+        fence: Option<Arc<Tenure>>,
+    ) -> Outcome {
+        if request.changes().is_empty() {
+            return Ok(Vec::new());
+        }
+        // A lease that would not wait for its key still waits the moment that a write takes.
+        let settings = fence.as_ref().map_or_else(LockSettings::default, |fence| fence.settings());
+        let deadline = Deadline::after(settings.acquire_timeout());
+        let (changes, durability) = (request.changes().to_vec(), request.durability());
+        let (reply, outcome) = async_channel::bounded(1);
+        if self.push(Swap { changes, durability, fence, deadline, reply }) {
+            blocking::unblock(move || self.drain(&folder.store)).detach();
+        }
+        let stopped = |_| Error::Unavailable { reason: "the store's writer has stopped".into() };
+        outcome.recv().await.map_err(stopped)?
+    }
+
+    /// Returns true if a thread must be started.
+    fn push(&self, swap: Swap) -> bool {
+        let mut waiting = self.0.lock();
+        let was_idle = waiting.is_none();
+        waiting.get_or_insert_default().push(swap);
+        was_idle
+    }
+
+    fn drain(&self, store: &Store) {
+        while self.0.lock().take_if(|waiting| waiting.is_empty()).is_none() {
+            match store.try_lock() {
+                Ok(Some(lock)) => {
+                    let batch = self.take(|_| true);
+                    let outcomes = commit(store, &batch);
+                    drop(lock);
+                    batch
+                        .into_iter()
+                        .zip(outcomes)
+                        .for_each(|(swap, outcome)| swap.answer(outcome));
+                }
+                Ok(None) => {
+                    for swap in
+                        self.take(|swap| swap.deadline.has_passed() || swap.reply.is_closed())
+                    {
+                        let busy = swap.deadline.busy(store.path().display().to_string());
+                        swap.answer(Err(busy));
+                    }
+                    thread::sleep(RETRY_INTERVAL);
+                }
+                Err(error) => {
+                    self.take(|_| true).into_iter().for_each(|swap| swap.answer(Err(error.clone())))
+                }
+            }
+        }
+    }
+
+    fn take(&self, is_due: impl Fn(&Swap) -> bool) -> Vec<Swap> {
+        self.0.lock().get_or_insert_default().extract_if(.., |swap| is_due(swap)).collect()
+    }
+}
+
+fn commit(store: &Store, batch: &[Swap]) -> Vec<Outcome> {
+    let durability = batch.iter().map(|swap| swap.durability).max().unwrap_or(Durability::Power);
+    let written = store.update(durability, |contents| {
+        let outcomes = batch.iter().map(|swap| {
+            swap.fence.as_deref().map(Tenure::check).transpose()?;
+            contents.swap(&swap.changes)
+        });
+        outcomes.collect()
+    });
+    written.unwrap_or_else(|error| vec![Err(error); batch.len()])
+}
+
+impl Swap {
+    fn answer(self, outcome: Outcome) {
+        // First, so that the caller finds itself the lease's only owner when it wakes.
+        drop(self.fence);
+        // The caller may have stopped waiting.
+        let _ = self.reply.try_send(outcome);
+    }
+}

@@ -1,0 +1,187 @@
+//! File operations that the rest of the backend shares, and all that differs between platforms.
+
+use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, TryLockError};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use crate::Error;
+
+/// Names the path in an I/O error.
+pub(super) trait At<T> {
+    fn at(self, path: &Path) -> Result<T, Error>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T, Error> {
+        self.map_err(|cause| Error::io(path, cause))
+    }
+}
+
+/// Turns "no such file" into `None`.
+pub(super) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Tells a file from others that have had its name.
+///
+/// File systems reuse an inode at once, so the time of creation is part of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Identity {
+    pub(super) inode: u64,
+    pub(super) created: Option<SystemTime>,
+}
+
+impl Identity {
+    pub(super) fn of(metadata: &Metadata) -> Self {
+        #[cfg(unix)]
+        let inode = std::os::unix::fs::MetadataExt::ino(metadata);
+        #[cfg(not(unix))]
+        let inode = 0;
+        Self { inode, created: metadata.created().ok() }
+    }
+
+    /// Whether `path` still leads to this file.
+    pub(super) fn is_at(self, path: &Path) -> bool {
+        fs::metadata(path).is_ok_and(|metadata| Self::of(&metadata) == self)
+    }
+}
+
+/// Options for reading and writing a file that, if created, only its owner can read.
+pub(super) fn private() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
+}
+
+/// Opens `path` with options that create it, making its folder first if that is missing.
+pub(super) fn create(options: &OpenOptions, path: &Path) -> io::Result<File> {
+    if_present(options.open(path))?.map(Ok).unwrap_or_else(|| {
+        create_folder(parent(path))?;
+        options.open(path)
+    })
+}
+
+/// Makes a folder and its missing ancestors, private, and so that they survive a power cut.
+pub(super) fn create_folder(path: &Path) -> io::Result<()> {
+    let missing: Vec<_> = path.ancestors().take_while(|folder| !folder.exists()).collect();
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)?;
+    missing.into_iter().try_for_each(|folder| sync_folder(parent(folder)))
+}
+
+/// Makes the names in a folder survive a power cut.
+pub(super) fn sync_folder(path: &Path) -> io::Result<()> {
+    // Windows cannot open a folder as a file, and journals names by itself.
+    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+}
+
+pub(super) fn parent(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+pub(super) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut path = path.as_os_str().to_owned();
+    path.push(suffix);
+    path.into()
+}
+
+/// Whether a file lock was granted.
+pub(super) fn granted(attempt: Result<(), TryLockError>) -> io::Result<bool> {
+    match attempt {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+/// Fills `buffer` from `offset`.
+pub(super) fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+    #[cfg(unix)]
+    return std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset);
+    #[cfg(not(unix))]
+    {
+        let mut file = file;
+        io::Seek::seek(&mut file, io::SeekFrom::Start(offset))?;
+        io::Read::read_exact(&mut file, buffer)
+    }
+}
+
+/// Writes all of `bytes` at `offset`.
+pub(super) fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    #[cfg(unix)]
+    return std::os::unix::fs::FileExt::write_all_at(file, bytes, offset);
+    #[cfg(not(unix))]
+    {
+        let mut file = file;
+        io::Seek::seek(&mut file, io::SeekFrom::Start(offset))?;
+        io::Write::write_all(&mut file, bytes)
+    }
+}
+
+/// The entries of a folder whose names are UTF-8. A missing folder has none.
+pub(super) fn entries(folder: &Path) -> Result<Vec<(String, fs::DirEntry)>, Error> {
+    let mut named = Vec::new();
+    for entry in if_present(fs::read_dir(folder)).at(folder)?.into_iter().flatten() {
+        let entry = entry.at(folder)?;
+        named.extend(entry.file_name().into_string().ok().map(|name| (name, entry)));
+    }
+    Ok(named)
+}
+
+/// `path` with every link followed, though its last parts need not exist.
+/// `None` if that cannot be known, as for a link to nothing.
+pub(super) fn real_path(path: &Path) -> Option<PathBuf> {
+    let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok())?;
+    let mut real = existing.canonicalize().ok()?;
+    for part in path.strip_prefix(existing).ok()?.components() {
+        let std::path::Component::Normal(part) = part else { return None };
+        real.push(part);
+    }
+    Some(real)
+}
+
+/// A file under a temporary name, removed on drop unless it has been put in place.
+pub(super) struct Draft {
+    path: PathBuf,
+    placed: bool,
+}
+
+impl Draft {
+    pub(super) fn create(path: PathBuf) -> Result<(Self, File), Error> {
+        let file = create(private().create_new(true), &path).at(&path)?;
+        Ok((Self { path, placed: false }, file))
+    }
+
+    pub(super) fn place(mut self, target: &Path) -> Result<(), Error> {
+        fs::rename(&self.path, target).at(target)?;
+        self.placed = true;
+        Ok(())
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if !self.placed {
+            // One that stays behind is a stale temp, which a cleanup removes.
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+/// Gives `target` the content `bytes` by way of `temp`, in one step that survives a power cut.
+pub(super) fn write_whole(temp: PathBuf, target: &Path, bytes: &[u8]) -> Result<(), Error> {
+    let folder = parent(target);
+    create_folder(folder).at(folder)?;
+    let (draft, file) = Draft::create(temp)?;
+    write_at(&file, 0, bytes).and_then(|()| file.sync_data()).at(target)?;
+    draft.place(target)?;
+    sync_folder(folder).at(folder)
+}

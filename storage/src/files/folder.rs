@@ -1,0 +1,139 @@
+//! One store's folder: which names lead where, and what is in it.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use turnkeep_session_store::{Row, StoreFolder};
+
+use super::claim::Claims;
+use super::disk::{self, At};
+use super::log_lock;
+use super::store::Store;
+use crate::naming::check_name;
+use crate::{Error, LogInfo};
+
+const BLOBS: &str = "skills-prompts/sha256";
+
+/// How the name of a log in another agent's folder begins.
+const SIBLING: &str = "../../";
+
+/// A store larger than this has rows, or damage that somebody should see.
+const MAX_EMPTY_STORE: u64 = 64;
+
+#[derive(Debug)]
+pub(super) struct Folder {
+    names: StoreFolder,
+    pub(super) store: Store,
+    pub(super) claims: Claims,
+}
+
+impl Folder {
+    pub(super) fn new(store_path: PathBuf) -> Self {
+        // OpenClaw and maintenance look only at files, so both leave this folder alone.
+        let store_name = store_path.file_name().unwrap_or_default().display();
+        let locks = store_path.with_file_name(format!(".{store_name}.locks"));
+        let names = StoreFolder::of_store(&store_path);
+        Self { names, store: Store::new(store_path, &locks), claims: Claims::new(locks) }
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        disk::parent(self.store.path())
+    }
+
+    /// Where a name leads by its text alone.
+    pub(super) fn path_of(&self, name: &str) -> PathBuf {
+        if name.starts_with(SIBLING) { self.names.path_of(name) } else { self.path().join(name) }
+    }
+
+    /// The file that a log's name stands for, unless the name or a link leads somewhere forbidden.
+    pub(super) fn resolve(&self, name: &str) -> Result<PathBuf, Error> {
+        let invalid = || Error::InvalidName { name: name.to_owned() };
+        check_name(name.strip_prefix(SIBLING).unwrap_or(name)).map_err(|_| invalid())?;
+        let path = self.path_of(name);
+        if self.is_plain(&path) {
+            return Ok(path);
+        }
+        Ok(self.path_of(&self.name_of(&path).ok_or_else(invalid)?))
+    }
+
+    /// The name of a row's transcript: the file that it names, else the one that its id implies.
+    pub(super) fn locate(&self, row: &Row) -> Option<String> {
+        let follow = |name: &str| self.name_of(&self.path().join(name));
+        let named = row.session_file().map(str::trim).filter(|file| !file.is_empty());
+        let moved = |file| self.name_of(&self.path_of(&self.names.name_of(file)?));
+        named.and_then(|file| follow(file).or_else(|| moved(file))).or_else(|| {
+            let implied = row.default_transcript_names();
+            let present = implied.iter().find(|name| self.path_of(name).exists());
+            present.or(implied.first()).map(|name| follow(name).unwrap_or_else(|| name.clone()))
+        })
+    }
+
+    /// Whether `path` is directly in the folder and is no link, which one call can tell.
+    fn is_plain(&self, path: &Path) -> bool {
+        path.parent() == Some(self.path())
+            && path != self.store.path()
+            && path.symlink_metadata().ok().is_none_or(|metadata| metadata.is_file())
+    }
+
+    /// The name of the log that `path` leads to with links followed, if that is one of ours.
+    fn name_of(&self, path: &Path) -> Option<String> {
+        let name = if self.is_plain(path) {
+            path.file_name()?.to_str()?.to_owned()
+        } else {
+            let real = disk::real_path(path)?;
+            let real_store = disk::real_path(self.path())?.join(self.store.path().file_name()?);
+            let real_folder = StoreFolder::of_store(&real_store);
+            let is_file = fs::metadata(&real).ok().is_none_or(|metadata| metadata.is_file());
+            let inside = real.strip_prefix(disk::parent(&real_store)).unwrap_or(&real);
+            real_folder
+                .name_of(inside.to_str()?)
+                .filter(|_| is_file && real_folder.admits(&real))?
+        };
+        check_name(name.strip_prefix(SIBLING).unwrap_or(&name)).is_ok().then_some(name)
+    }
+
+    /// Whether there is neither a row nor a log.
+    pub(super) fn is_vacant(&self) -> bool {
+        let store_size = fs::metadata(self.store.path()).map_or(0, |metadata| metadata.len());
+        !self.path().is_dir()
+            || (store_size <= MAX_EMPTY_STORE
+                && self.store.read(None).is_ok_and(|rows| rows.is_empty())
+                && self.list().is_ok_and(|logs| logs.is_empty()))
+    }
+
+    /// The files of the folder and the prompt blobs. Links are not logs.
+    pub(super) fn list(&self) -> Result<Vec<LogInfo>, Error> {
+        let mut logs = list_files(self.path(), "")?;
+        logs.retain(|log| self.store.path().file_name() != Some(OsStr::new(log.name())));
+
+        let blobs = self.path().join(BLOBS);
+        for (shard, entry) in disk::entries(&blobs)? {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                logs.extend(list_files(&entry.path(), &format!("{BLOBS}/{shard}/"))?);
+            }
+        }
+        logs.sort_unstable_by(|left, right| left.name().cmp(right.name()));
+        Ok(logs)
+    }
+}
+
+fn list_files(folder: &Path, prefix: &str) -> Result<Vec<LogInfo>, Error> {
+    let entries = disk::entries(folder)?;
+    let locked: HashSet<_> =
+        entries.iter().filter_map(|(name, _)| name.strip_suffix(log_lock::SUFFIX)).collect();
+    let mut logs = Vec::new();
+    for (name, entry) in entries.iter().filter(|(name, _)| check_name(name).is_ok()) {
+        let metadata = disk::if_present(entry.metadata()).at(folder)?;
+        if let Some(metadata) = metadata.filter(fs::Metadata::is_file) {
+            let log = LogInfo::new(
+                format!("{prefix}{name}"),
+                metadata.len(),
+                metadata.modified().at(folder)?,
+            );
+            logs.push(log.with_locked(locked.contains(name.as_str())));
+        }
+    }
+    Ok(logs)
+}

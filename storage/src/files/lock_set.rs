@@ -1,0 +1,82 @@
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::log_lock::{self, LogLock};
+use super::pool;
+use crate::{Error, LockSettings};
+
+/// The transcript locks of one writer. Dropping it does file work.
+#[derive(Debug)]
+pub(super) struct LockSet {
+    settings: LockSettings,
+    /// Held for the whole of a write, so that no lock is given up under it. Locks are still
+    /// touched meanwhile, however slow the disk.
+    writing: Mutex<()>,
+    last_progress: Mutex<Instant>,
+    held: Mutex<Vec<(PathBuf, LogLock)>>,
+}
+
+/// One write in progress.
+pub(super) struct Writing<'a> {
+    locks: &'a LockSet,
+    _exclusive: MutexGuard<'a, ()>,
+}
+
+impl LockSet {
+    pub(super) fn new(settings: LockSettings) -> Self {
+        let last_progress = Mutex::new(Instant::now());
+        Self { settings, writing: Mutex::new(()), last_progress, held: Mutex::default() }
+    }
+
+    pub(super) fn settings(&self) -> LockSettings {
+        self.settings
+    }
+
+    pub(super) fn progress(&self) {
+        *self.last_progress.lock() = Instant::now();
+    }
+
+    /// Waits for the writer's earlier writes, which may have outlived their futures.
+    pub(super) fn begin_write(&self) -> Writing<'_> {
+        let _exclusive = self.writing.lock();
+        Writing { locks: self, _exclusive }
+    }
+
+    /// Gives up every lock if the writer has stalled, and otherwise shows that it is alive.
+    pub(super) fn tend(&self) {
+        let idle = self.writing.try_lock();
+        if idle.is_some() && self.last_progress.lock().elapsed() > self.settings.max_hold() {
+            self.release_all();
+        }
+        drop(idle);
+        self.held.lock().retain(|(_, lock)| lock.touch());
+    }
+
+    pub(super) fn release_all(&self) {
+        self.held.lock().clear();
+    }
+}
+
+impl Writing<'_> {
+    /// Makes sure that `log` is locked, anew if its lock was given up or taken.
+    pub(super) fn lock(&self, log: &Path) -> Result<(), Error> {
+        if !log_lock::is_lockable(log) {
+            return Ok(());
+        }
+        let mut held = self.locks.held.lock();
+        if held.iter().any(|(path, lock)| path == log && lock.is_held()) {
+            return Ok(());
+        }
+        held.retain(|(path, _)| path != log);
+        let lock = LogLock::try_acquire(log, self.locks.settings)?;
+        held.push((log.to_owned(), lock.ok_or_else(|| pool::busy(log.display()))?));
+        Ok(())
+    }
+
+    /// Releases the lock of a log that has gone.
+    pub(super) fn unlock(&self, log: &Path) {
+        self.locks.held.lock().retain(|(path, _)| path != log);
+    }
+}

@@ -1,0 +1,143 @@
+//! The backend that keeps sessions in files, laid out as OpenClaw lays them out.
+
+mod claim;
+mod commit;
+mod disk;
+mod doctor;
+mod folder;
+mod layout;
+mod lock_owner;
+mod lock_set;
+mod log_file;
+mod log_lock;
+mod operations;
+mod pool;
+mod store;
+mod tenure;
+mod watchdog;
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use turnkeep_session_store::AgentId;
+
+use self::commit::CommitQueue;
+use self::disk::At;
+pub use self::doctor::Salvage;
+use self::folder::Folder;
+use self::layout::Layout;
+use self::tenure::Tenure;
+use crate::queue::KeyQueue;
+use crate::{Error, Lease};
+
+/// Past this many, stores that nobody is using are forgotten, with their rows and descriptors.
+const MAX_OPEN_STORES: usize = 32;
+
+/// Sessions in files: a `sessions.json` for each agent, with its transcripts beside it.
+///
+/// Any number of turnkeep processes may share the files. Opening and reading create and change
+/// nothing. Clones share their cache and their queues, so open one and clone it.
+///
+/// ```
+/// use turnkeep_storage::{Backend, Files};
+///
+/// let root = tempfile::tempdir()?;
+/// let files = Files::open(root.path())?;
+/// assert!(futures_lite::future::block_on(files.agents())?.is_empty());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Files {
+    layout: Layout,
+    queue: KeyQueue,
+    stores: Arc<Mutex<HashMap<PathBuf, OpenStore>>>,
+}
+
+#[derive(Clone, Debug)]
+struct OpenStore {
+    folder: Arc<Folder>,
+    commits: Arc<CommitQueue>,
+}
+
+impl Files {
+    /// Keeps each agent's sessions in `agents/<id>/sessions` under a state root.
+    pub fn open(state_root: impl AsRef<Path>) -> Result<Self, Error> {
+        let root = absolute(state_root.as_ref())?;
+        Ok(Self::new(Layout::usual(&root)))
+    }
+
+    /// Uses the one store at `path`, whichever agent is asked for.
+    pub fn at_store(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = absolute(path.as_ref())?;
+        Ok(Self::new(Layout::Single(path)))
+    }
+
+    /// Opens the folder of any one transcript, and gives the transcript's name there.
+    pub fn beside(transcript: impl AsRef<Path>) -> Result<(Self, String), Error> {
+        let given = transcript.as_ref();
+        let path = given.canonicalize().at(given)?;
+        let name = path.file_name().and_then(|name| name.to_str());
+        let name = name.ok_or_else(|| Error::InvalidName { name: given.display().to_string() })?;
+        Ok((Self::at_store(path.with_file_name("sessions.json"))?, name.to_owned()))
+    }
+
+    /// Puts the stores where the `session.store` setting says. In `template`, `{agentId}` stands
+    /// for the agent and a leading `~` for `home`.
+    pub fn with_store_template(self, template: &str, home: Option<&Path>) -> Result<Self, Error> {
+        let template = template.trim();
+        let in_home =
+            template.strip_prefix('~').and_then(|rest| rest.strip_prefix(std::path::is_separator));
+        let layout = match (in_home, home) {
+            (Some(rest), Some(home)) => Layout::under(&absolute(home)?, rest),
+            (Some(_), None) => {
+                let reason = format!("no home folder is known for {template:?}; give a full path");
+                return Err(Error::Refused { reason });
+            }
+            (None, _) if template.is_empty() => return Ok(self),
+            (None, _) if Path::new(template).is_absolute() => {
+                Layout::under(Path::new(""), template)
+            }
+            (None, _) => Layout::under(&absolute(Path::new("."))?, template),
+        };
+        Ok(Self::new(layout))
+    }
+
+    fn new(layout: Layout) -> Self {
+        Self { layout, queue: KeyQueue::default(), stores: Arc::default() }
+    }
+
+    fn folder(&self, agent: &AgentId) -> Arc<Folder> {
+        self.store(agent).folder
+    }
+
+    fn store(&self, agent: &AgentId) -> OpenStore {
+        let path = self.layout.store_path(agent);
+        let mut stores = self.stores.lock();
+        if let Some(store) = stores.get(&path) {
+            return store.clone();
+        }
+        if stores.len() >= MAX_OPEN_STORES {
+            let idle: Vec<_> =
+                stores.extract_if(|_, store| Arc::strong_count(&store.folder) == 1).collect();
+            blocking::unblock(move || drop(idle)).detach();
+        }
+        let folder = Arc::new(Folder::new(path.clone()));
+        stores.entry(path).or_insert(OpenStore { folder, commits: Arc::default() }).clone()
+    }
+
+    /// What `lease` holds, if this backend granted it for `agent`.
+    fn tenure(&self, lease: &Lease, agent: &AgentId) -> Result<Arc<Tenure>, Error> {
+        let tenure = lease.hold::<Arc<Tenure>>();
+        let own = tenure.filter(|tenure| tenure.is_from(&self.queue) && lease.agent() == agent);
+        own.cloned().ok_or_else(|| Error::LeaseLost { key: lease.key().clone() })
+    }
+}
+
+fn absolute(path: &Path) -> Result<PathBuf, Error> {
+    std::path::absolute(path).at(path)
+}

@@ -1,0 +1,184 @@
+//! The [`Backend`] methods of [`Files`]. Each makes one trip to the blocking pool.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use turnkeep_session_store::{AgentId, SessionKey};
+
+use super::disk::{self, At};
+use super::folder::Folder;
+use super::lock_set::{LockSet, Writing};
+use super::log_file::{self, LogFile};
+use super::tenure::Tenure;
+use super::{Files, OpenStore, pool};
+use crate::queue::Deadline;
+use crate::{
+    Append, Backend, Chunk, Durability, Error, Lease, LeaseRequest, Locate, LockLog, LockSettings,
+    LogInfo, Pending, Position, ReadLog, ReadRows, Remove, Rename, RowVersion, StoredRow, SwapRows,
+};
+
+impl Backend for Files {
+    fn lease<'a>(&'a self, request: LeaseRequest<'a>) -> Pending<'a, Lease> {
+        Box::pin(async move {
+            let deadline = Deadline::after(request.timeout());
+            let ticket = self.queue.acquire(&request).await?;
+            let tenure = Tenure::begin(self.folder(request.agent()), &request, ticket, deadline);
+            Ok(Lease::new(request.agent().clone(), request.key().clone(), tenure.await?))
+        })
+    }
+
+    fn release(&self, lease: Lease) -> Pending<'_, ()> {
+        let tenure = lease.hold::<Arc<Tenure>>().cloned();
+        drop(lease);
+        Box::pin(async move {
+            if let Some(tenure) = tenure {
+                tenure.end().await;
+            }
+            Ok(())
+        })
+    }
+
+    fn leased<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Vec<SessionKey>> {
+        let folder = self.folder(agent);
+        Box::pin(async move {
+            let claimed = pool::run(move || folder.claims.keys()).await?;
+            let mut keys = self.queue.held(agent);
+            keys.extend(claimed.iter().map(|key| SessionKey::new(key)));
+            keys.sort_unstable();
+            keys.dedup();
+            Ok(keys)
+        })
+    }
+
+    fn lock_log<'a>(&'a self, request: LockLog<'a>) -> Pending<'a, ()> {
+        let (lease, name) = (request.lease(), request.log().to_owned());
+        Box::pin(self.write(lease.agent(), Some(lease), move |folder, writing| {
+            writing.lock(&folder.resolve(&name)?)
+        }))
+    }
+
+    fn read_rows<'a>(&'a self, request: ReadRows<'a>) -> Pending<'a, Vec<StoredRow>> {
+        let (folder, key) = (self.folder(request.agent()), request.key().cloned());
+        Box::pin(pool::run(move || folder.store.read(key.as_ref())))
+    }
+
+    fn swap_rows<'a>(&'a self, request: SwapRows<'a>) -> Pending<'a, Vec<Option<RowVersion>>> {
+        Box::pin(async move {
+            let fence = request.lease().map(|lease| self.tenure(lease, request.agent()));
+            let OpenStore { folder, commits } = self.store(request.agent());
+            commits.submit(folder, &request, fence.transpose()?).await
+        })
+    }
+
+    fn read<'a>(&'a self, request: ReadLog<'a>) -> Pending<'a, Option<Chunk>> {
+        let (folder, name) = (self.folder(request.agent()), request.log().to_owned());
+        let (span, earlier) = (request.span(), request.earlier());
+        Box::pin(pool::run(move || log_file::read(&folder.resolve(&name)?, span, earlier)))
+    }
+
+    fn append<'a>(&'a self, request: Append<'a>) -> Pending<'a, Position> {
+        Box::pin(async move {
+            let tenure = self.tenure(request.lease(), request.lease().agent())?;
+            let (name, bytes) = (request.log().to_owned(), request.bytes().to_vec());
+            let (expected, durability) = (request.expected(), request.durability());
+            let deadline = tenure.deadline();
+            let job = move || {
+                let writing = tenure.begin_write()?;
+                let path = tenure.folder.resolve(&name)?;
+                writing.lock(&path)?;
+                let end = log_file::append(&path, expected, &bytes, durability)?;
+                if durability < Durability::Power {
+                    tenure.note_unsynced(path);
+                }
+                Ok(end)
+            };
+            pool::retry(deadline, job).await
+        })
+    }
+
+    fn sync<'a>(&'a self, lease: &'a Lease) -> Pending<'a, ()> {
+        let tenure = self.tenure(lease, lease.agent());
+        Box::pin(pool::run(move || tenure?.sync()))
+    }
+
+    fn rename<'a>(&'a self, request: Rename<'a>) -> Pending<'a, Position> {
+        let (old_name, new_name) = (request.from().to_owned(), request.to().to_owned());
+        let replaced = request.replaced();
+        Box::pin(self.write(request.agent(), request.lease(), move |folder, writing| {
+            let (from, to) = (folder.resolve(&old_name)?, folder.resolve(&new_name)?);
+            writing.lock(&from)?;
+            writing.lock(&to)?;
+            // Windows syncs only what is open for writing; elsewhere the log may be read-only.
+            let log = LogFile::open(&from, File::options().read(true).write(cfg!(windows)))?;
+            let log = log.ok_or_else(|| Error::NotFound { name: old_name.clone() })?;
+            let end = log_file::rename(log, &to, replaced)?;
+            writing.unlock(&from);
+            Ok(end)
+        }))
+    }
+
+    fn remove<'a>(&'a self, request: Remove<'a>) -> Pending<'a, bool> {
+        let name = request.log().to_owned();
+        Box::pin(self.write(request.agent(), request.lease(), move |folder, writing| {
+            let path = folder.resolve(&name)?;
+            if !path.try_exists().at(&path)? {
+                return Ok(false);
+            }
+            writing.lock(&path)?;
+            let removed = disk::if_present(fs::remove_file(&path)).at(&path)?;
+            writing.unlock(&path);
+            Ok(removed.is_some())
+        }))
+    }
+
+    fn list<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Vec<LogInfo>> {
+        let folder = self.folder(agent);
+        Box::pin(pool::run(move || folder.list()))
+    }
+
+    fn agents(&self) -> Pending<'_, Vec<AgentId>> {
+        let layout = self.layout.clone();
+        Box::pin(pool::run(move || {
+            let mut agents = layout.candidates()?;
+            agents.retain(|agent| !Folder::new(layout.store_path(agent)).is_vacant());
+            Ok(agents)
+        }))
+    }
+
+    fn locate<'a>(&'a self, request: Locate<'a>) -> Pending<'a, Option<String>> {
+        let folder = self.folder(request.agent());
+        let row = request.row().clone();
+        Box::pin(pool::run(move || Ok(folder.locate(&row))))
+    }
+
+    fn session_file(&self, agent: &AgentId, log: &str) -> String {
+        // A path that JSON cannot hold is written relative to the store, which reads as well.
+        let path = self.folder(agent).path_of(log);
+        path.into_os_string().into_string().unwrap_or_else(|_| log.to_owned())
+    }
+
+    fn store_path(&self, agent: &AgentId) -> PathBuf {
+        self.layout.store_path(agent)
+    }
+}
+
+impl Files {
+    /// Runs a write with the lease's locks, waiting for them as the lease does. Without a lease, a
+    /// lock is tried once and held for this write alone.
+    async fn write<T: Send + 'static>(
+        &self,
+        agent: &AgentId,
+        lease: Option<&Lease>,
+        job: impl Fn(&Folder, &Writing<'_>) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        if let Some(lease) = lease {
+            let tenure = self.tenure(lease, agent)?;
+            let deadline = tenure.deadline();
+            return pool::retry(deadline, move || job(&tenure.folder, &tenure.begin_write()?))
+                .await;
+        }
+        let folder = self.folder(agent);
+        pool::run(move || job(&folder, &LockSet::new(LockSettings::default()).begin_write())).await
+    }
+}

@@ -1,0 +1,214 @@
+//! `sessions.json`: its cached rows, and how it is replaced.
+
+use std::collections::HashMap;
+use std::fs::{self, File, Metadata};
+use std::io::{BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
+use turnkeep_session_store::{Document, Row, SessionKey, SkillsPrompt, StoreFolder};
+use uuid::Uuid;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::disk::{self, At, Draft, Identity};
+use crate::{Durability, Error, RowChange, RowVersion, StoredRow};
+
+const WRITE_BUFFER: usize = 256 * 1024;
+
+#[derive(Debug)]
+pub(super) struct Store {
+    path: PathBuf,
+    lock_path: PathBuf,
+    cache: Mutex<Option<Contents>>,
+}
+
+/// The rows of one state of the file.
+#[derive(Debug, Default)]
+pub(super) struct Contents {
+    document: Document,
+    /// Hashes of the rows that have been asked for.
+    versions: HashMap<SessionKey, RowVersion>,
+    /// `None` if there was no file.
+    stamp: Option<Stamp>,
+    /// While the file is open its inode is not reused, so two quick writes cannot share a stamp.
+    _pinned: Option<File>,
+    is_changed: bool,
+    prompts: Vec<SkillsPrompt>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Stamp {
+    identity: Identity,
+    size: u64,
+    modified: Option<SystemTime>,
+}
+
+impl Stamp {
+    fn of(metadata: &Metadata) -> Self {
+        Self {
+            identity: Identity::of(metadata),
+            size: metadata.len(),
+            modified: metadata.modified().ok(),
+        }
+    }
+}
+
+impl Store {
+    pub(super) fn new(path: PathBuf, locks: &Path) -> Self {
+        Self { path, lock_path: locks.join("store"), cache: Mutex::new(None) }
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn temp_path(&self) -> PathBuf {
+        let name = StoreFolder::of_store(&self.path).temp_name(&Uuid::new_v4().to_string());
+        self.path.with_file_name(name)
+    }
+
+    /// Keeps other turnkeep writers out while the file that is returned stays open.
+    pub(super) fn try_lock(&self) -> Result<Option<File>, Error> {
+        let path = &self.lock_path;
+        let file = disk::create(disk::private().create(true), path).at(path)?;
+        Ok(disk::granted(file.try_lock()).at(path)?.then_some(file))
+    }
+
+    /// The row of one key, or all rows.
+    pub(super) fn read(&self, key: Option<&SessionKey>) -> Result<Vec<StoredRow>, Error> {
+        let mut cache = self.cache.lock();
+        let current = self.current(cache.take())?;
+        let Contents { document, versions, .. } = cache.insert(current);
+        let stored = |(key, row): (&SessionKey, &Row)| {
+            let version = *versions.entry(key.clone()).or_insert_with(|| version_of(row));
+            StoredRow::new(key.clone(), row.clone(), version)
+        };
+        Ok(match key {
+            Some(key) => Some(key).zip(document.get(key)).map(stored).into_iter().collect(),
+            None => document.iter().map(stored).collect(),
+        })
+    }
+
+    /// Runs `edit` on the rows and writes the result. The caller holds the store's lock.
+    ///
+    /// A person's editor takes no lock, so if the file changes meanwhile, `edit` runs again on what
+    /// they saved. After a failure the cache is empty, and the next call reads the file.
+    pub(super) fn update<T>(
+        &self,
+        durability: Durability,
+        edit: impl Fn(&mut Contents) -> T,
+    ) -> Result<T, Error> {
+        let mut cache = self.cache.lock();
+        loop {
+            let mut contents = self.current(cache.take())?;
+            let outcome = edit(&mut contents);
+            if !contents.is_changed || self.replace(&mut contents, durability)? {
+                *cache = Some(contents);
+                return Ok(outcome);
+            }
+        }
+    }
+
+    fn stamp(&self) -> Result<Option<Stamp>, Error> {
+        Ok(disk::if_present(fs::metadata(&self.path)).at(&self.path)?.as_ref().map(Stamp::of))
+    }
+
+    fn current(&self, cached: Option<Contents>) -> Result<Contents, Error> {
+        let stamp = self.stamp()?;
+        cached.filter(|cached| cached.stamp == stamp).map_or_else(|| self.load(), Ok)
+    }
+
+    fn load(&self) -> Result<Contents, Error> {
+        let path = &self.path;
+        let Some(mut file) = disk::if_present(File::open(path)).at(path)? else {
+            return Ok(Contents::default());
+        };
+        let stamp = Some(Stamp::of(&file.metadata().at(path)?));
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).at(path)?;
+        let document = Document::parse(&bytes).map_err(|error| damaged(path, error))?;
+        Ok(Contents { document, stamp, _pinned: Some(file), ..Contents::default() })
+    }
+
+    /// Returns false, leaving the file alone, if it is no longer the one that `contents` came from.
+    fn replace(&self, contents: &mut Contents, durability: Durability) -> Result<bool, Error> {
+        let (path, folder) = (&self.path, disk::parent(&self.path));
+        for prompt in contents.prompts.drain(..) {
+            self.write_prompt(&prompt)?;
+        }
+        let (draft, file) = Draft::create(self.temp_path())?;
+        let mut writer = BufWriter::with_capacity(WRITE_BUFFER, &file);
+        write!(writer, "{}", contents.document).and_then(|()| writer.flush()).at(path)?;
+        drop(writer);
+        if durability >= Durability::Power {
+            file.sync_data().at(path)?;
+        }
+        let stamp = Stamp::of(&file.metadata().at(path)?);
+        if self.stamp()? != contents.stamp {
+            return Ok(false);
+        }
+        draft.place(path)?;
+        if durability >= Durability::Power {
+            disk::sync_folder(folder).at(folder)?;
+        }
+        (contents.stamp, contents._pinned, contents.is_changed) = (Some(stamp), Some(file), false);
+        Ok(true)
+    }
+
+    fn write_prompt(&self, prompt: &SkillsPrompt) -> Result<(), Error> {
+        let (path, text) = (self.path.with_file_name(prompt.name()), prompt.text().as_bytes());
+        if fs::read(&path).is_ok_and(|present| present == text) {
+            // A cleanup spares a fresh blob, though no row refers to it yet.
+            let file = disk::private().open(&path);
+            return file.and_then(|file| file.set_modified(SystemTime::now())).at(&path);
+        }
+        disk::write_whole(self.temp_path(), &path, text)
+    }
+}
+
+impl Contents {
+    /// Makes all the changes, or none if a row is not as expected.
+    pub(super) fn swap(&mut self, changes: &[RowChange]) -> Result<Vec<Option<RowVersion>>, Error> {
+        if let Some(stale) =
+            changes.iter().find(|change| self.version(change.key()) != change.expected())
+        {
+            return Err(Error::Conflict { what: format!("the row of {}", stale.key()) });
+        }
+        self.is_changed = true;
+        Ok(changes.iter().map(|change| self.apply(change)).collect())
+    }
+
+    fn version(&self, key: &SessionKey) -> Option<RowVersion> {
+        self.versions.get(key).copied().or_else(|| self.document.get(key).map(version_of))
+    }
+
+    fn apply(&mut self, change: &RowChange) -> Option<RowVersion> {
+        let key = change.key();
+        let Some(mut row) = change.row().cloned() else {
+            self.document.remove(key);
+            self.versions.remove(key);
+            return None;
+        };
+        self.prompts.extend(row.take_skills_prompt());
+        let version = version_of(&row);
+        self.document.insert(key.clone(), row);
+        self.versions.insert(key.clone(), version);
+        Some(version)
+    }
+}
+
+/// The file has no room for a counter that editors would keep, so a version is a hash of the row.
+fn version_of(row: &Row) -> RowVersion {
+    RowVersion::new(xxh3_64(row.to_json().as_bytes()))
+}
+
+fn damaged(path: &Path, error: turnkeep_session_store::Error) -> Error {
+    let (line, column, reason) = match error {
+        turnkeep_session_store::Error::DamagedStore { line, column, reason } => {
+            (line, column, reason)
+        }
+        other => (1, 1, other.to_string()),
+    };
+    Error::DamagedStore { path: path.to_owned(), line: line as u64, column: column as u64, reason }
+}

@@ -1,0 +1,155 @@
+//! What a lease of the files backend holds.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use turnkeep_session_store::SessionKey;
+
+use super::claim::Claim;
+use super::disk::{self, At};
+use super::folder::Folder;
+use super::lock_set::{LockSet, Writing};
+use super::log_file::LogFile;
+use super::{pool, watchdog};
+use crate::queue::{Deadline, KeyQueue, Ticket};
+use crate::{Error, Hold, LeaseRequest, LockSettings};
+
+/// Shared between a lease and its writes in flight. The key is freed only when all have let go, so
+/// a write whose future was dropped cannot land in the next holder's time.
+#[derive(Debug)]
+pub(super) struct Tenure {
+    pub(super) folder: Arc<Folder>,
+    key: SessionKey,
+    timeout: Option<Duration>,
+    unsynced: Mutex<HashSet<PathBuf>>,
+    locks: Arc<LockSet>,
+    claim: OnceLock<Claim>,
+    ticket: Option<Ticket>,
+}
+
+impl Hold for Arc<Tenure> {
+    fn progress(&self) {
+        self.locks.progress();
+    }
+}
+
+impl Tenure {
+    /// Takes the key from other processes, given that `ticket` has it in this one.
+    pub(super) async fn begin(
+        folder: Arc<Folder>,
+        request: &LeaseRequest<'_>,
+        ticket: Ticket,
+        deadline: Deadline,
+    ) -> Result<Arc<Self>, Error> {
+        let tenure = Arc::new(Self {
+            folder,
+            key: request.key().clone(),
+            timeout: request.timeout(),
+            unsynced: Mutex::default(),
+            locks: Arc::new(LockSet::new(request.settings())),
+            claim: OnceLock::new(),
+            ticket: Some(ticket),
+        });
+        let claimant = tenure.clone();
+        pool::retry(deadline, move || claimant.try_claim()).await?;
+        Ok(tenure)
+    }
+
+    fn try_claim(&self) -> Result<(), Error> {
+        let claim = self.folder.claims.try_claim(self.key.as_str())?;
+        let claim = claim.ok_or_else(|| pool::busy(format_args!("session {}", self.key)))?;
+        self.claim.get_or_init(|| claim);
+        watchdog::watch(&self.locks).at(self.folder.path())
+    }
+
+    pub(super) fn is_from(&self, queue: &KeyQueue) -> bool {
+        self.ticket.as_ref().is_some_and(|ticket| ticket.is_from(queue))
+    }
+
+    /// The limit on a wait that starts now.
+    pub(super) fn deadline(&self) -> Deadline {
+        Deadline::after(self.timeout)
+    }
+
+    pub(super) fn settings(&self) -> LockSettings {
+        self.locks.settings()
+    }
+
+    /// Notes progress, and fails if the claim has been removed by hand and may be another's.
+    pub(super) fn check(&self) -> Result<(), Error> {
+        self.locks.progress();
+        let is_held = self.claim.get().is_some_and(Claim::is_held);
+        if is_held { Ok(()) } else { Err(Error::LeaseLost { key: self.key.clone() }) }
+    }
+
+    pub(super) fn begin_write(&self) -> Result<Writing<'_>, Error> {
+        let writing = self.locks.begin_write();
+        self.check().map(|()| writing)
+    }
+
+    pub(super) fn note_unsynced(&self, log: PathBuf) {
+        self.unsynced.lock().insert(log);
+    }
+
+    /// Syncs each log that was appended to, and its folder, in case the log is new.
+    pub(super) fn sync(&self) -> Result<(), Error> {
+        let _writing = self.begin_write()?;
+        let mut unsynced = self.unsynced.lock();
+        for path in unsynced.iter() {
+            // One that has gone was either removed or synced by its rename.
+            if let Some(log) = LogFile::open(path, File::options().write(true))? {
+                log.sync()?;
+                disk::sync_folder(disk::parent(path)).at(path)?;
+            }
+        }
+        unsynced.clear();
+        Ok(())
+    }
+
+    /// Frees the key and waits for that, unless a write in flight is left to do so.
+    pub(super) async fn end(self: Arc<Self>) {
+        if let Some(ending) = Arc::into_inner(self).and_then(|mut tenure| tenure.ending()) {
+            Detached(Some(blocking::unblock(ending))).wait().await;
+        }
+    }
+
+    /// The work of freeing the key, from the inside out. There is some only the first time.
+    fn ending(&mut self) -> Option<impl FnOnce() + Send + use<>> {
+        let ticket = self.ticket.take()?;
+        let (locks, claim) = (self.locks.clone(), self.claim.take()?);
+        Some(move || {
+            locks.release_all();
+            drop(claim);
+            drop(ticket);
+        })
+    }
+}
+
+impl Drop for Tenure {
+    fn drop(&mut self) {
+        if let Some(ending) = self.ending() {
+            blocking::unblock(ending).detach();
+        }
+    }
+}
+
+/// A task that runs to its end even if nobody waits for it any more.
+struct Detached(Option<blocking::Task<()>>);
+
+impl Detached {
+    async fn wait(mut self) {
+        if let Some(task) = &mut self.0 {
+            task.await;
+        }
+    }
+}
+
+impl Drop for Detached {
+    fn drop(&mut self) {
+        self.0.take().map(blocking::Task::detach);
+    }
+}

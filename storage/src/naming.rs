@@ -1,0 +1,18 @@
+//! The one rule for the names of logs, so that whatever one backend holds, any other can.
+
+use crate::Error;
+
+/// The longest file name that common file systems take, in bytes.
+const MAX_PART: usize = 255;
+
+/// Accepts a path that only goes down, and that no store, lock or hidden folder could have.
+pub(crate) fn check_name(name: &str) -> Result<(), Error> {
+    let is_plain = |part: &str| !matches!(part, "" | "." | "..") && part.len() <= MAX_PART;
+    let is_valid = name.split('/').all(is_plain)
+        && !name.contains(['\0', '\\'])
+        && !(cfg!(windows) && name.contains(':'))
+        && !(name.starts_with('.') && name.contains('/'))
+        && !name.ends_with(".lock")
+        && name != "sessions.json";
+    if is_valid { Ok(()) } else { Err(Error::InvalidName { name: name.to_owned() }) }
+}

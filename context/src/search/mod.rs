@@ -1,1 +1,11 @@
-//! The search.
+//! Ranked search over a conversation, in one pass and bounded memory.
+
+mod hit;
+mod query;
+mod ranking;
+#[cfg(test)]
+mod tests;
+mod words;
+
+pub use hit::SearchHit;
+pub use ranking::Search;

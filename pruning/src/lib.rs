@@ -1,1 +1,61 @@
-//! Token estimates, tool-result pruning and image cleanup for model prompts.
+//! Keeps a model's prompt small: estimates its tokens, shrinks old and oversized tool results, and
+//! takes old images out of view.
+//!
+//! It never changes a stored message, and touches no file, clock or network. It reads messages
+//! through [`MessageView`](turnkeep_transcript::MessageView), so they can be of the host's own
+//! type, and answers with indices and edits for the host to apply to one request.
+//!
+//! An [`Estimator`] counts tokens, and [`ContextSize`] joins its count to what the provider
+//! reported. A [`Pass`] prunes old results once the provider's cache has expired, and
+//! [`ResultLimits`] holds down large ones at any time. Both answer in [`Edit`]s.
+//!
+//! ```
+//! use std::time::{Duration, UNIX_EPOCH};
+//! use turnkeep_pruning::{Estimator, Pass, PruningMode, PruningSettings};
+//! use turnkeep_transcript::Message;
+//!
+//! let mut messages = vec![
+//!     Message::user("What does the log say?"),
+//!     Message::tool_result("c1", "read", "all is well\n".repeat(2000)),
+//!     Message::assistant("That all is well."),
+//! ];
+//! let settings =
+//!     PruningSettings::default().with_mode(PruningMode::AllModels).with_keep_last_assistants(1);
+//! let last_request = UNIX_EPOCH;
+//! let now = last_request + Duration::from_secs(600);
+//!
+//! for change in Pass::new(&settings, 16_000).with_clock(Some(last_request), now).plan(&messages) {
+//!     messages[change.index()] = change.edit().apply(&messages[change.index()]);
+//! }
+//! assert!(Estimator::o200k().messages(&messages) < 2000);
+//! ```
+
+mod clock;
+mod defaults;
+mod edit;
+mod eligibility;
+mod limits;
+mod measure;
+mod old_media;
+mod pass;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod tokens;
+mod truncation;
+#[cfg(test)]
+#[path = "../../tests/support/vectors.rs"]
+mod vector_files;
+#[cfg(test)]
+mod vectors;
+
+pub use clock::CacheClock;
+pub use defaults::{AnthropicAuth, AuthProfile, SmartDefaults};
+pub use edit::{Change, Edit, Replacement};
+pub use eligibility::is_eligible;
+pub use limits::ResultLimits;
+pub use measure::{char_size, text_length};
+pub use old_media::old_media_end;
+pub use pass::Pass;
+pub use settings::{PruningMode, PruningSettings};
+pub use tokens::{ContextSize, Estimator, Tokenizer, newest_usage};

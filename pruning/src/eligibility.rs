@@ -1,0 +1,31 @@
+use crate::measure::folded;
+
+const OPENROUTER_FAMILIES: [&str; 5] =
+    ["anthropic/", "deepseek/", "moonshot/", "moonshotai/", "zai/"];
+
+/// Whether a model is known to have a prompt cache that expires, so that pruning after a pause is free.
+///
+/// `api` is the name that transcripts use, such as `anthropic-messages`.
+pub fn is_eligible(provider: &str, model_id: &str, api: &str) -> bool {
+    let (provider, model, api) = (folded(provider), folded(model_id), folded(api));
+    match (provider.as_str(), api.as_str()) {
+        ("anthropic" | "anthropic-vertex" | "claude-cli", _) => true,
+        ("openrouter", _) => OPENROUTER_FAMILIES.iter().any(|family| model.starts_with(family)),
+        ("amazon-bedrock", _) => is_claude_on_bedrock(&model),
+        (_, "anthropic-messages") => true,
+        ("kilocode", _) if model.starts_with("anthropic/") => true,
+        (_, "google-generative-ai") => {
+            model.starts_with("gemini-2.5") || model.starts_with("gemini-3")
+        }
+        _ => false,
+    }
+}
+
+fn is_claude_on_bedrock(model: &str) -> bool {
+    let inference_profile = model
+        .strip_prefix("arn:")
+        .and_then(|arn| arn.split_once(":application-inference-profile/"));
+    model.contains("anthropic.claude")
+        || model.contains("anthropic/claude")
+        || inference_profile.is_some_and(|(_, name)| name.contains("claude"))
+}

@@ -1,0 +1,156 @@
+//! Sizes in characters. A character is a UTF-16 unit, since the settings were defined that way.
+
+use serde_json::Value;
+use turnkeep_transcript::{MessageView, Part, Role};
+
+/// The rule of thumb that turns a window into characters.
+pub(crate) const CHARS_PER_TOKEN: u64 = 4;
+const IMAGE_CHARS: u64 = 8000;
+const OTHER_ROLE_CHARS: u64 = 256;
+/// The length of the note that stands in for a reply that held only reasoning.
+const OMITTED_REASONING_CHARS: u64 = 29;
+
+/// The ways of measuring whose results a message remembers.
+#[derive(Clone, Copy)]
+pub(crate) enum Measure {
+    Chars,
+    CharsWithoutThinking,
+    TextLength,
+    FittedTokens(u8),
+    ExactTokens(u64),
+}
+
+impl Measure {
+    /// Keys begin with bytes of our own, since other crates remember sizes in the same place.
+    pub(crate) fn key(self) -> u64 {
+        let offset = match self {
+            Self::Chars => 0,
+            Self::CharsWithoutThinking => 1,
+            Self::TextLength => 2,
+            Self::FittedTokens(profile) => 3 + u64::from(profile),
+            Self::ExactTokens(serial) => serial.wrapping_add(512),
+        };
+        u64::from_be_bytes(*b"prn\0\0\0\0\0").wrapping_add(offset)
+    }
+}
+
+/// The size of a message as pruning's thresholds see it.
+///
+/// It is the length of the text, with a Chinese, Japanese or Korean character counting 4 and an
+/// image 8,000. Roles other than user, assistant and tool result count 256.
+pub fn char_size(message: &impl MessageView) -> u64 {
+    message.measured(Measure::Chars.key(), || match message.role() {
+        Role::User | Role::ToolResult => message.parts().map(input_part_size).sum(),
+        Role::Assistant => reply_size(message, |_| true),
+        _ => OTHER_ROLE_CHARS,
+    })
+}
+
+/// The size of an assistant message once the host has dropped its reasoning.
+pub(crate) fn char_size_without_thinking(reply: &impl MessageView) -> u64 {
+    let is_thinking =
+        |part: Part<'_>| matches!(part, Part::Thinking { .. } | Part::RedactedThinking { .. });
+    reply.measured(Measure::CharsWithoutThinking.key(), || {
+        if reply.parts().next().is_some() && reply.parts().all(is_thinking) {
+            OMITTED_REASONING_CHARS
+        } else {
+            reply_size(reply, |part| !is_thinking(part))
+        }
+    })
+}
+
+/// The summed length of a message's text parts, which is what the limits on results count.
+pub fn text_length(message: &impl MessageView) -> u64 {
+    message
+        .measured(Measure::TextLength.key(), || texts(message).map(|(_, text)| length(text)).sum())
+}
+
+/// The text parts of a message, each with its index among all parts.
+pub(crate) fn texts(message: &impl MessageView) -> impl Iterator<Item = (usize, &str)> {
+    message.parts().enumerate().filter_map(|(index, part)| match part {
+        Part::Text(text) => Some((index, text)),
+        _ => None,
+    })
+}
+
+fn input_part_size(part: Part<'_>) -> u64 {
+    match part {
+        Part::Text(text) => weighted_length(text),
+        Part::Image { .. } => IMAGE_CHARS,
+        _ => 0,
+    }
+}
+
+fn reply_size(reply: &impl MessageView, counts: impl Fn(Part<'_>) -> bool) -> u64 {
+    let size = |part| match part {
+        Part::Text(text) | Part::RedactedThinking { data: text } => weighted_length(text),
+        Part::Thinking { text, signature } => {
+            weighted_length(text) + signature.map_or(0, weighted_length)
+        }
+        Part::ToolCall { arguments, .. } => json_length(arguments),
+        _ => 0,
+    };
+    reply.parts().filter(|&part| counts(part)).map(size).sum()
+}
+
+/// An escape that a writer need not have used counts as the character that it stands for.
+fn json_length(json: &str) -> u64 {
+    let has_needless_escapes = json.contains("\\u") || json.contains("\\/");
+    match has_needless_escapes.then(|| serde_json::from_str::<Value>(json)) {
+        Some(Ok(value)) => length(&value.to_string()),
+        _ => length(json),
+    }
+}
+
+pub(crate) fn weighted_length(text: &str) -> u64 {
+    // Every character that weighs more begins with a byte from here up.
+    const FIRST_WIDE_LEAD: u8 = 0xE2;
+    let weight = |character: char| match u32::from(character) {
+        0x2E80..=0xA4FF | 0xAC00..=0xD7AF | 0xF900..=0xFAFF | 0x2_0000..=0x2_FA1F => {
+            CHARS_PER_TOKEN
+        }
+        _ => character.len_utf16() as u64,
+    };
+    if text.bytes().fold(0, u8::max) < FIRST_WIDE_LEAD {
+        length(text)
+    } else {
+        text.chars().map(weight).sum()
+    }
+}
+
+pub(crate) fn length(text: &str) -> u64 {
+    if text.is_ascii() {
+        return text.len() as u64;
+    }
+    // A character has one byte that is not a continuation, and takes two units if it has four.
+    let units = |byte: u8| u64::from(byte & 0xC0 != 0x80) + u64::from(byte >= 0xF0);
+    text.bytes().map(units).sum()
+}
+
+/// The first `units` of a text, less a character that the cut would split.
+pub(crate) fn head(text: &str, units: u64) -> &str {
+    &text[..bytes_within(text.chars(), units)]
+}
+
+/// The last `units` of a text, less a character that the cut would split.
+pub(crate) fn tail(text: &str, units: u64) -> &str {
+    &text[text.len() - bytes_within(text.chars().rev(), units)..]
+}
+
+fn bytes_within(characters: impl Iterator<Item = char>, units: u64) -> usize {
+    let fitting = characters.scan(units, |room, character| {
+        *room = room.checked_sub(character.len_utf16() as u64)?;
+        Some(character.len_utf8())
+    });
+    fitting.sum()
+}
+
+/// Whitespace as JavaScript knows it, which the stored formats follow.
+pub(crate) fn is_space(character: char) -> bool {
+    character == '\u{FEFF}' || (character.is_whitespace() && character != '\u{85}')
+}
+
+/// Tools, providers and models are compared in this form.
+pub(crate) fn folded(name: &str) -> String {
+    name.trim_matches(is_space).to_lowercase()
+}

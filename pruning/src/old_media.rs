@@ -1,0 +1,132 @@
+//! Takes images, and references that would make a host load them again, out of old turns.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use memchr::{memchr, memchr_iter, memmem};
+use turnkeep_transcript::{MessageView, Part, Role};
+
+use crate::measure::is_space;
+
+const RECENT_TURNS: usize = 3;
+const IMAGE_NOTE: &str = "[image data removed - already processed by model]";
+const REFERENCE_NOTE: &str = "[media reference removed - already processed by model]";
+const INBOUND_SCHEME: &str = "media://inbound/";
+
+/// How many messages, from the first, are old enough for [`Edit::RemoveOldMedia`](crate::Edit).
+///
+/// They are those before the last three complete turns. A turn is complete once it has a reply.
+pub fn old_media_end(messages: &[impl MessageView]) -> usize {
+    let mut complete_turns = Vec::new();
+    let (mut open_turn, mut has_begun) = (None, false);
+    for (index, message) in messages.iter().enumerate() {
+        match message.role() {
+            Role::User => (open_turn, has_begun) = (Some(index), true),
+            Role::ToolResult if !has_begun => (open_turn, has_begun) = (Some(index), true),
+            Role::Assistant => complete_turns.extend(open_turn.take()),
+            _ => {}
+        }
+    }
+    if complete_turns.len() <= RECENT_TURNS {
+        return 0;
+    }
+    complete_turns[complete_turns.len() - RECENT_TURNS]
+}
+
+pub(crate) fn replaced_parts(message: &impl MessageView) -> Vec<(usize, String)> {
+    if !matches!(message.role(), Role::User | Role::ToolResult) {
+        return Vec::new();
+    }
+    let replace = |(index, part)| match part {
+        Part::Image { .. } => Some((index, IMAGE_NOTE.to_owned())),
+        Part::Text(text) => Some((index, without_references(text)?)),
+        _ => None,
+    };
+    message.parts().enumerate().filter_map(replace).collect()
+}
+
+/// `None` if the text holds no reference.
+fn without_references(text: &str) -> Option<String> {
+    let mut text = Cow::Borrowed(text);
+    for find in [attachments, image_sources, inbound_addresses] {
+        let references = find(&text);
+        if !references.is_empty() {
+            text = Cow::Owned(with_notes(&text, &references));
+        }
+    }
+    match text {
+        Cow::Owned(text) => Some(text),
+        Cow::Borrowed(_) => None,
+    }
+}
+
+fn with_notes(text: &str, references: &[Range<usize>]) -> String {
+    let (mut replaced, mut copied) = (String::with_capacity(text.len()), 0);
+    for reference in references {
+        replaced.extend([&text[copied..reference.start], REFERENCE_NOTE]);
+        copied = reference.end;
+    }
+    replaced + &text[copied..]
+}
+
+/// `[media attached: …]` and `[media attached 2/3: …]`.
+fn attachments(text: &str) -> Vec<Range<usize>> {
+    bracketed(text, |inside| {
+        let rest = after_any_case(inside, "media attached")?;
+        let after_count = || {
+            let rest = after_run(after_run(rest, is_space)?, |digit| digit.is_ascii_digit())?;
+            after_run(rest.strip_prefix('/')?, |digit| digit.is_ascii_digit())
+        };
+        after_count().unwrap_or(rest).strip_prefix(':')
+    })
+}
+
+/// `[Image: source: …]`.
+fn image_sources(text: &str) -> Vec<Range<usize>> {
+    bracketed(text, |inside| {
+        after_any_case(after_any_case(inside, "image:")?.trim_start_matches(is_space), "source:")
+    })
+}
+
+/// Finds brackets that open with a label and hold something after it.
+fn bracketed(text: &str, after_label: impl Fn(&str) -> Option<&str>) -> Vec<Range<usize>> {
+    let mut found: Vec<Range<usize>> = Vec::new();
+    for start in memchr_iter(b'[', text.as_bytes()) {
+        if found.last().is_some_and(|last| start < last.end) {
+            continue;
+        }
+        let Some(rest) = after_label(&text[start + 1..]) else { continue };
+        match memchr(b']', rest.as_bytes()) {
+            None => break,
+            Some(0) => {}
+            Some(close) => found.push(start..text.len() - rest.len() + close + 1),
+        }
+    }
+    found
+}
+
+/// `media://inbound/name`, where it does not continue a word.
+fn inbound_addresses(text: &str) -> Vec<Range<usize>> {
+    let in_word = |character: char| character.is_ascii_alphanumeric() || character == '_';
+    let in_name = |character| !matches!(character, ']' | '/' | '\\') && !is_space(character);
+    let mut found: Vec<Range<usize>> = Vec::new();
+    for start in memmem::find_iter(text.as_bytes(), INBOUND_SCHEME) {
+        if found.last().is_some_and(|last| start < last.end) || text[..start].ends_with(in_word) {
+            continue;
+        }
+        if let Some(rest) = after_run(&text[start + INBOUND_SCHEME.len()..], in_name) {
+            found.push(start..text.len() - rest.len());
+        }
+    }
+    found
+}
+
+fn after_any_case<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
+    let (start, rest) = text.split_at_checked(prefix.len())?;
+    start.eq_ignore_ascii_case(prefix).then_some(rest)
+}
+
+/// What follows one or more such characters.
+fn after_run(text: &str, belongs: impl Fn(char) -> bool) -> Option<&str> {
+    Some(text.trim_start_matches(belongs)).filter(|rest| rest.len() < text.len())
+}

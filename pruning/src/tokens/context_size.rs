@@ -1,0 +1,80 @@
+use turnkeep_transcript::{MessageView, Role, StopReason, Usage};
+
+use super::Estimator;
+
+/// The tokens of a context: what a provider last counted, and an estimate of the rest.
+///
+/// ```
+/// use turnkeep_pruning::{ContextSize, Estimator};
+/// use turnkeep_transcript::{Message, Usage};
+///
+/// let messages = [
+///     Message::user("Hello"),
+///     Message::assistant("Hello!").with_usage(Usage::new(900, 3)),
+///     Message::user("What next?"),
+/// ];
+/// let estimator = Estimator::o200k();
+/// let size = ContextSize::of(&messages, &estimator, 0);
+///
+/// assert_eq!(size.reported(), 903);
+/// assert_eq!(size.estimated(), estimator.message(&messages[2]));
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ContextSize {
+    reported: u64,
+    estimated: u64,
+}
+
+impl ContextSize {
+    /// A size whose two parts are known.
+    pub fn new(reported: u64, estimated: u64) -> Self {
+        Self { reported, estimated }
+    }
+
+    /// The [`newest_usage`] and an estimate of the messages after it.
+    ///
+    /// `overhead` is the tokens of the system prompt and tools. Reported usage includes those, so
+    /// they are added only when there is none.
+    pub fn of(messages: &[impl MessageView], estimator: &Estimator, overhead: u64) -> Self {
+        match newest_usage(messages) {
+            Some((index, usage)) => {
+                Self::new(usage.total(), estimator.messages(&messages[index + 1..]))
+            }
+            None => Self::new(0, estimator.messages(messages).saturating_add(overhead)),
+        }
+    }
+
+    /// The part that a provider counted. It is 0 if no count still holds.
+    pub fn reported(self) -> u64 {
+        self.reported
+    }
+
+    /// The part that we estimated.
+    pub fn estimated(self) -> u64 {
+        self.estimated
+    }
+
+    /// Both parts together.
+    pub fn total(self) -> u64 {
+        self.reported.saturating_add(self.estimated)
+    }
+}
+
+/// The newest usage that says how large this context is, with the index of its message.
+///
+/// Usage says nothing if it is all zero, if its reply failed, or if it is no newer than a
+/// compaction summary among the messages.
+pub fn newest_usage(messages: &[impl MessageView]) -> Option<(usize, Usage)> {
+    let summaries = messages.iter().filter(|message| message.role() == Role::CompactionSummary);
+    let compacted_at = summaries.filter_map(MessageView::timestamp).max();
+    messages.iter().enumerate().rev().find_map(|(index, message)| {
+        let is_stale = || compacted_at.is_some() && message.timestamp() <= compacted_at;
+        if message.role() != Role::Assistant
+            || message.stop_reason().is_some_and(StopReason::is_failure)
+            || is_stale()
+        {
+            return None;
+        }
+        Some((index, message.usage().filter(|usage| usage.total() > 0)?))
+    })
+}

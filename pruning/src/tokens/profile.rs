@@ -1,0 +1,169 @@
+//! Counts tokens in one pass, without a vocabulary.
+//!
+//! A byte-pair encoding breaks text where words, numbers and punctuation meet, and inside words
+//! that it has seldom seen. So an ASCII character is priced by the one before it and by how far
+//! into a run of its kind it stands, and any other character by its script.
+
+use std::array;
+use std::sync::LazyLock;
+
+use super::weights::{self, Cost};
+
+/// Stands for every character outside ASCII in the table of pairs.
+const NON_ASCII: u8 = 128;
+/// Runs are followed this far. After that their last three places repeat, as groups of digits do.
+const RUN_PLACES: usize = 15;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Profile {
+    O200k,
+    Cl100k,
+    Cautious,
+}
+
+impl Profile {
+    pub(super) fn count(self, text: &str) -> u64 {
+        static O200K: LazyLock<Tables> =
+            LazyLock::new(|| Tables::new(|cost| cost.o200k, |cost| cost.o200k));
+        static CL100K: LazyLock<Tables> =
+            LazyLock::new(|| Tables::new(|cost| cost.cl100k, |cost| cost.cl100k));
+        // Claude counts about a quarter more than either encoding on English and code. On other
+        // scripts cl100k is already the dearer one by far.
+        static CAUTIOUS: LazyLock<Tables> = LazyLock::new(|| {
+            Tables::new(|cost| cost.cl100k * 5 / 4, |cost| cost.cl100k.max(cost.o200k) * 11 / 10)
+        });
+        match self {
+            Self::O200k => O200K.count(text),
+            Self::Cl100k => CL100K.count(text),
+            Self::Cautious => CAUTIOUS.count(text),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Letter,
+    Digit,
+    Space,
+    Break,
+    Mark,
+    Control,
+    Script,
+}
+
+impl Kind {
+    const ALL: [Self; 7] = [
+        Self::Letter,
+        Self::Digit,
+        Self::Space,
+        Self::Break,
+        Self::Mark,
+        Self::Control,
+        Self::Script,
+    ];
+
+    fn of(byte: u8) -> Self {
+        match byte {
+            b'a'..=b'z' | b'A'..=b'Z' => Self::Letter,
+            b'0'..=b'9' => Self::Digit,
+            b' ' | b'\t' => Self::Space,
+            b'\r' | b'\n' => Self::Break,
+            NON_ASCII.. => Self::Script,
+            _ if byte.is_ascii_punctuation() => Self::Mark,
+            _ => Self::Control,
+        }
+    }
+}
+
+/// One profile's costs, laid out so that counting only looks up and adds.
+struct Tables {
+    kinds: [Kind; 129],
+    pairs: Vec<[u16; 129]>,
+    runs: [[u16; RUN_PLACES]; Kind::ALL.len()],
+    scripts: Vec<(u32, u16)>,
+}
+
+impl Tables {
+    fn new(ascii: fn(Cost) -> u16, script: fn(Cost) -> u16) -> Self {
+        let pairs_after = |before| array::from_fn(|byte| ascii(pair_cost(before, byte as u8)));
+        Self {
+            kinds: array::from_fn(|byte| Kind::of(byte as u8)),
+            pairs: (0..=NON_ASCII).map(pairs_after).collect(),
+            runs: Kind::ALL.map(|kind| array::from_fn(|place| ascii(run_cost(kind, place)))),
+            scripts: weights::SCRIPTS.iter().map(|&(first, cost)| (first, script(cost))).collect(),
+        }
+    }
+
+    fn count(&self, text: &str) -> u64 {
+        let mut hundredths = 0;
+        let (mut before, mut kind_before, mut place) = (usize::from(b'\n'), Kind::Break, 0);
+        for character in text.chars() {
+            let current = (character as usize).min(NON_ASCII.into());
+            let kind = self.kinds[current];
+            let next_place = if place + 1 == RUN_PLACES { RUN_PLACES - 3 } else { place + 1 };
+            // A product rather than a branch: no processor can predict where words end.
+            place = next_place * usize::from(kind == kind_before);
+            hundredths += u64::from(self.pairs[before][current] + self.runs[kind as usize][place]);
+            if !character.is_ascii() {
+                hundredths += u64::from(self.script_cost(character));
+            }
+            (before, kind_before) = (current, kind);
+        }
+        ((hundredths + 50) / 100).max(u64::from(!text.is_empty()))
+    }
+
+    fn script_cost(&self, character: char) -> u16 {
+        let ranges_begun = self.scripts.partition_point(|&(first, _)| first <= character.into());
+        self.scripts[..ranges_begun].last().map_or(0, |&(_, cost)| cost)
+    }
+}
+
+fn pair_cost(before: u8, byte: u8) -> Cost {
+    use Kind::{Break, Control, Digit, Letter, Mark, Script, Space};
+    match (Kind::of(before), Kind::of(byte)) {
+        (Letter, Letter) => letters_cost(before, byte),
+        (Space, Letter) if byte.is_ascii_uppercase() => weights::CAPITAL_AFTER_SPACE,
+        (Space, Letter) => weights::WORD_AFTER_SPACE,
+        (Mark, Letter) => weights::WORD_AFTER_MARK,
+        (Digit, Letter) => weights::WORD_AFTER_DIGIT,
+        (Script, Letter) => weights::WORD_AFTER_SCRIPT,
+        (_, Letter) => weights::WORD_OPENING_LINE,
+        (Digit, Digit) | (Mark, Break) => weights::FREE,
+        (Space, Digit) => weights::NUMBER_AFTER_SPACE,
+        (_, Digit) => weights::NUMBER,
+        (Mark, Mark) if before == byte => weights::REPEATED_MARK,
+        (Mark, Mark) => weights::FURTHER_MARK,
+        (Space, Mark) => weights::MARK_AFTER_SPACE,
+        (_, Mark) => weights::MARK,
+        (Break, Break) | (Space, Space) => weights::BLANK,
+        (_, Break) => weights::BREAK,
+        (_, Control) => weights::CONTROL,
+        (Space, Script) => weights::SCRIPT_AFTER_SPACE,
+        (Break, Script) => weights::SCRIPT_OPENING_LINE,
+        (_, Space | Script) => weights::FREE,
+    }
+}
+
+fn letters_cost(before: u8, letter: u8) -> Cost {
+    let followers = weights::COMMON_FOLLOWERS[usize::from(before.to_ascii_lowercase() - b'a')];
+    if before.is_ascii_lowercase() && letter.is_ascii_uppercase() {
+        weights::CASE_CHANGE
+    } else if before == letter || followers.as_bytes().contains(&letter.to_ascii_lowercase()) {
+        weights::FREE
+    } else if letter.is_ascii_uppercase() {
+        weights::RARE_CAPITALS
+    } else {
+        weights::RARE_LETTERS
+    }
+}
+
+/// `place` counts from 0 within a run of one kind.
+fn run_cost(kind: Kind, place: usize) -> Cost {
+    match (kind, place) {
+        (Kind::Letter, 12..) => weights::VERY_LONG_WORD,
+        (Kind::Letter, 6..) => weights::LONG_WORD,
+        (Kind::Digit, 3 | 6 | 9 | 12) => weights::DIGIT_TRIPLE,
+        (Kind::Space, 1) => weights::INDENT,
+        _ => weights::FREE,
+    }
+}

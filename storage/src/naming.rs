@@ -8,11 +8,9 @@ const MAX_PART: usize = 255;
 /// Accepts a path that only goes down, and that no store, lock or hidden folder could have.
 pub(crate) fn check_name(name: &str) -> Result<(), Error> {
     let is_plain = |part: &str| !matches!(part, "" | "." | "..") && part.len() <= MAX_PART;
-    let is_valid = name.split('/').all(is_plain)
-        && !name.contains(['\0', '\\'])
-        && !(cfg!(windows) && name.contains(':'))
-        && !(name.starts_with('.') && name.contains('/'))
-        && !name.ends_with(".lock")
-        && name != "sessions.json";
+    let has_odd_character = name.contains(['\0', '\\']) || (cfg!(windows) && name.contains(':'));
+    let in_hidden_folder = name.starts_with('.') && name.contains('/');
+    let is_reserved = in_hidden_folder || name.ends_with(".lock") || name == "sessions.json";
+    let is_valid = name.split('/').all(is_plain) && !has_odd_character && !is_reserved;
     if is_valid { Ok(()) } else { Err(Error::InvalidName { name: name.to_owned() }) }
 }

@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -15,7 +16,7 @@ pub(super) struct LockSet {
     /// touched meanwhile, however slow the disk.
     writing: Mutex<()>,
     last_progress: Mutex<Instant>,
-    held: Mutex<Vec<(PathBuf, LogLock)>>,
+    held: Mutex<HashMap<PathBuf, LogLock>>,
 }
 
 /// One write in progress.
@@ -51,7 +52,7 @@ impl LockSet {
             self.release_all();
         }
         drop(idle);
-        self.held.lock().retain(|(_, lock)| lock.touch());
+        self.held.lock().retain(|_, lock| lock.touch());
     }
 
     pub(super) fn release_all(&self) {
@@ -66,17 +67,17 @@ impl Writing<'_> {
             return Ok(());
         }
         let mut held = self.locks.held.lock();
-        if held.iter().any(|(path, lock)| path == log && lock.is_held()) {
+        if held.get(log).is_some_and(LogLock::is_held) {
             return Ok(());
         }
-        held.retain(|(path, _)| path != log);
+        held.remove(log);
         let lock = LogLock::try_acquire(log, self.locks.settings)?;
-        held.push((log.to_owned(), lock.ok_or_else(|| pool::busy(log.display()))?));
+        held.insert(log.to_owned(), lock.ok_or_else(|| pool::busy(log.display()))?);
         Ok(())
     }
 
     /// Releases the lock of a log that has gone.
     pub(super) fn unlock(&self, log: &Path) {
-        self.locks.held.lock().retain(|(path, _)| path != log);
+        self.locks.held.lock().remove(log);
     }
 }

@@ -150,6 +150,8 @@ impl Detached {
 
 impl Drop for Detached {
     fn drop(&mut self) {
-        self.0.take().map(blocking::Task::detach);
+        if let Some(task) = self.0.take() {
+            task.detach();
+        }
     }
 }

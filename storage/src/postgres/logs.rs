@@ -1,0 +1,141 @@
+//! Logs, kept as pieces of bytes that are indexed by offset.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_postgres::Row;
+use turnkeep_session_store::AgentId;
+
+use super::connections::{Refusal, values};
+use super::database::{Database, answer, column, malformed, random_id};
+use super::leases::Fence;
+use crate::naming::check_name;
+use crate::{Append, Chunk, Error, LogInfo, Position, ReadLog, Remove, Rename};
+
+/// One statement, so the end and the bytes are of the same moment. A NULL start means the last bytes.
+pub(super) const READ: &str = "
+    SELECT log.generation, log.len, slice.bytes
+    FROM turnkeep_logs log
+    CROSS JOIN LATERAL (SELECT least(coalesce($3, greatest(log.len - $4, 0)), log.len) AS start) span
+    LEFT JOIN LATERAL turnkeep_slices(log.generation, span.start, span.start + least($4, log.len - span.start)) slice ON true
+    WHERE log.agent = $1 AND log.name = $2
+    ORDER BY slice.start";
+const APPEND: &str = "SELECT turnkeep_append($1, $2, $3, $4, $5, $6)";
+const RENAME: &str = "SELECT turnkeep_rename($1, $2, $3, $4, $5, $6, $7)";
+const REMOVE: &str = "SELECT (turnkeep_remove($1, $2, $3, $4))[1] > 0";
+const LIST: &str = "
+    SELECT log.name, log.len, log.modified_at, lease.token IS NOT NULL
+    FROM turnkeep_logs log
+    LEFT JOIN turnkeep_leases lease ON lease.token = log.writer AND lease.expires_at > statement_timestamp()
+    WHERE log.agent = $1
+    ORDER BY log.name";
+
+pub(super) async fn read(
+    database: &Arc<Database>,
+    request: ReadLog<'_>,
+) -> Result<Option<Chunk>, Error> {
+    let span = request.span();
+    let agent = request.agent().as_str().to_owned();
+    let values =
+        values![agent, name(request.log())?, span.start().map(bigint), bigint(span.count())];
+    let slices = database.query(READ, values).await?;
+    let Some(first) = slices.first() else { return Ok(None) };
+
+    let end = position(column(first, 0)?, column(first, 1)?);
+    if request.earlier().is_some_and(|earlier| !end.extends(earlier)) {
+        return Err(changed(request.log()));
+    }
+    let slices = slices.iter().filter_map(|slice| column::<Option<&[u8]>>(slice, 2).transpose());
+    let bytes = slices.collect::<Result<Vec<_>, _>>()?.concat();
+    let range = span.within(end.len());
+    if bytes.len() as u64 != range.end - range.start {
+        return Err(malformed(&format!("log {:?} has pieces missing", request.log())));
+    }
+    Ok(Some(Chunk::new(range.start, bytes, end)))
+}
+
+pub(super) async fn append(
+    database: &Arc<Database>,
+    request: Append<'_>,
+) -> Result<Position, Error> {
+    let fence = Fence::new(Some(request.lease()))?;
+    let values = values![
+        fence.token(),
+        request.lease().agent().as_str().to_owned(),
+        name(request.log())?,
+        request.expected().map(|end| end.generation().cast_signed()),
+        request.expected().map_or(0, |end| bigint(end.len())),
+        request.bytes().to_vec(),
+    ];
+    new_end(&fence.write(database, APPEND, values, |_| changed(request.log())).await?)
+}
+
+pub(super) async fn rename(
+    database: &Arc<Database>,
+    request: Rename<'_>,
+) -> Result<Position, Error> {
+    let fence = Fence::new(request.lease())?;
+    let values = values![
+        random_id(),
+        fence.token(),
+        request.agent().as_str().to_owned(),
+        name(request.from())?,
+        name(request.to())?,
+        request.replaced().map(|end| end.generation().cast_signed()),
+        request.replaced().map(|end| bigint(end.len())),
+    ];
+    let explain = |refusal| match refusal {
+        Refusal::NotFound => Error::NotFound { name: request.from().to_owned() },
+        Refusal::InUse(name) => in_use(&name),
+        _ => changed(request.to()),
+    };
+    new_end(&fence.write(database, RENAME, values, explain).await?)
+}
+
+pub(super) async fn remove(database: &Arc<Database>, request: Remove<'_>) -> Result<bool, Error> {
+    let fence = Fence::new(request.lease())?;
+    let values = values![
+        random_id(),
+        fence.token(),
+        request.agent().as_str().to_owned(),
+        name(request.log())?
+    ];
+    answer(&fence.write(database, REMOVE, values, |_| in_use(request.log())).await?)
+}
+
+pub(super) async fn list(database: &Arc<Database>, agent: &AgentId) -> Result<Vec<LogInfo>, Error> {
+    let info = |log: &Row| {
+        let size = column::<i64>(log, 1)?.cast_unsigned();
+        Ok(LogInfo::new(column::<&str>(log, 0)?, size, column(log, 2)?)
+            .with_locked(column(log, 3)?))
+    };
+    database.query(LIST, values![agent.as_str().to_owned()]).await?.iter().map(info).collect()
+}
+
+fn name(log: &str) -> Result<String, Error> {
+    check_name(log).map(|()| log.to_owned())
+}
+
+/// Offsets beyond any log are all alike. This one leaves the server room to add a length to it.
+fn bigint(offset: u64) -> i64 {
+    offset.min(1 << 62).cast_signed()
+}
+
+fn position(generation: i64, len: i64) -> Position {
+    Position::new(generation.cast_unsigned(), len.cast_unsigned())
+}
+
+fn new_end(rows: &[Row]) -> Result<Position, Error> {
+    match answer::<Vec<i64>>(rows)?[..] {
+        [generation, len] => Ok(position(generation, len)),
+        _ => Err(malformed("a function gave no position")),
+    }
+}
+
+fn changed(log: &str) -> Error {
+    Error::Conflict { what: format!("log {log:?}") }
+}
+
+fn in_use(log: &str) -> Error {
+    Error::Busy { what: format!("log {log:?}"), waited: Duration::ZERO }
+}

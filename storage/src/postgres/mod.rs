@@ -1,0 +1,176 @@
+//! A backend on one Postgres database, which any number of processes may share.
+
+mod address;
+mod connections;
+mod database;
+mod leases;
+mod logs;
+mod rows;
+mod schema;
+mod settings;
+#[cfg(test)]
+pub(crate) mod tests;
+mod tls;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use turnkeep_session_store::{AgentId, SessionKey};
+
+use self::address::Address;
+use self::connections::{Connections, Failure, values};
+use self::database::{Database, column};
+use self::leases::{Fence, Leases};
+pub use self::settings::PostgresSettings;
+use crate::{
+    Append, Backend, Chunk, Error, Lease, LeaseRequest, LogInfo, Pending, Position, ReadLog,
+    ReadRows, Remove, Rename, RowVersion, StoredRow, SwapRows,
+};
+
+const AGENTS: &str =
+    "SELECT agent FROM turnkeep_rows UNION SELECT agent FROM turnkeep_logs ORDER BY agent";
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+
+/// Sessions in a Postgres database, for gateways that run as several replicas.
+///
+/// Each call is one round trip, and each write is committed to disk before it returns. A call whose
+/// connection breaks is repeated, and takes effect once; if the database stays out of reach, the call
+/// fails as [`Error::Unavailable`]. The driver runs on two threads of its own, so any executor will do.
+/// Clones share the connections.
+///
+/// A dropped lease is released in the background. Await [`Backend::release`] before the process
+/// exits, or other replicas wait for the lease to expire.
+///
+/// ```no_run
+/// use turnkeep_storage::{Backend, Postgres};
+///
+/// # futures_lite::future::block_on(async {
+/// let backend = Postgres::connect("postgres://gateway@db.example/sessions?sslmode=verify-full").await?;
+/// let agents = backend.agents().await?;
+/// # Ok::<(), turnkeep_storage::Error>(()) });
+/// ```
+#[derive(Clone)]
+pub struct Postgres {
+    database: Arc<Database>,
+    leases: Leases,
+}
+
+impl Postgres {
+    /// Connects with the default settings, and creates or updates turnkeep's tables.
+    ///
+    /// `sslmode` and `sslrootcert` in the URL mean what they do to `psql`, except that `verify-full`
+    /// trusts the system's roots when no file is named.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Unavailable`] if the database gives no answer in time. [`Error::Refused`] for a bad URL,
+    /// password or certificate, and for tables made by a newer turnkeep. No error holds the password.
+    pub async fn connect(url: &str) -> Result<Self, Error> {
+        Self::connect_with(url, PostgresSettings::default()).await
+    }
+
+    /// Connects as [`connect`](Self::connect) does, with other settings.
+    pub async fn connect_with(url: &str, settings: PostgresSettings) -> Result<Self, Error> {
+        let address = Address::parse(url)?;
+        let database = Arc::new(blocking::unblock(|| Database::new(address, settings)).await?);
+        let calls = database.calls.clone();
+        let start = async move {
+            schema::prepare(&calls).await?;
+            // Once now, because a process may not live to see the first interval.
+            sweep(&calls).await;
+            tokio::spawn(keep_sweeping(calls));
+            Ok(())
+        };
+        database.run(start).await.map_err(Failure::into_error)?;
+        Ok(Self { leases: Leases::start(Arc::clone(&database)), database })
+    }
+
+    /// Whether `text` is meant as a Postgres URL, and not, say, a folder.
+    pub fn is_url(text: &str) -> bool {
+        address::is_url(text)
+    }
+}
+
+async fn keep_sweeping(connections: Connections) {
+    loop {
+        tokio::time::sleep(SWEEP_INTERVAL).await;
+        sweep(&connections).await;
+    }
+}
+
+async fn sweep(connections: &Connections) {
+    // A standby can serve readers, and must not be asked to write.
+    const SWEEP: &str =
+        "SELECT turnkeep_sweep() WHERE current_setting('transaction_read_only') = 'off'";
+    if let Err(failure) = connections.query(SWEEP, &Vec::new()).await {
+        tracing::debug!(error = %failure.into_error(), "old receipts and leases were not cleared");
+    }
+}
+
+impl Backend for Postgres {
+    fn lease<'a>(&'a self, request: LeaseRequest<'a>) -> Pending<'a, Lease> {
+        Box::pin(self.leases.acquire(request))
+    }
+
+    fn release(&self, lease: Lease) -> Pending<'_, ()> {
+        Box::pin(async move {
+            leases::release(lease).await;
+            Ok(())
+        })
+    }
+
+    fn leased<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Vec<SessionKey>> {
+        Box::pin(self.leases.leased(agent))
+    }
+
+    fn read_rows<'a>(&'a self, request: ReadRows<'a>) -> Pending<'a, Vec<StoredRow>> {
+        Box::pin(rows::read(&self.database, request))
+    }
+
+    fn swap_rows<'a>(&'a self, request: SwapRows<'a>) -> Pending<'a, Vec<Option<RowVersion>>> {
+        Box::pin(rows::swap(&self.database, request))
+    }
+
+    fn read<'a>(&'a self, request: ReadLog<'a>) -> Pending<'a, Option<Chunk>> {
+        Box::pin(logs::read(&self.database, request))
+    }
+
+    fn append<'a>(&'a self, request: Append<'a>) -> Pending<'a, Position> {
+        Box::pin(logs::append(&self.database, request))
+    }
+
+    /// Has nothing to do: every append was on disk when it returned.
+    fn sync<'a>(&'a self, lease: &'a Lease) -> Pending<'a, ()> {
+        Box::pin(async move { Fence::new(Some(lease)).map(drop) })
+    }
+
+    fn rename<'a>(&'a self, request: Rename<'a>) -> Pending<'a, Position> {
+        Box::pin(logs::rename(&self.database, request))
+    }
+
+    fn remove<'a>(&'a self, request: Remove<'a>) -> Pending<'a, bool> {
+        Box::pin(logs::remove(&self.database, request))
+    }
+
+    fn list<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Vec<LogInfo>> {
+        Box::pin(logs::list(&self.database, agent))
+    }
+
+    fn agents(&self) -> Pending<'_, Vec<AgentId>> {
+        Box::pin(async move {
+            let agents = self.database.query(AGENTS, values![]).await?;
+            agents.iter().map(|agent| column(agent, 0).map(|id: &str| AgentId::new(id))).collect()
+        })
+    }
+}
+
+impl fmt::Debug for Postgres {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Postgres")
+            .field("at", &self.database.calls.label())
+            .field("settings", &self.database.settings)
+            .finish()
+    }
+}

@@ -1,10 +1,57 @@
-//! Messages, and the append-only tree that stores a conversation.
+//! Messages, and the append-only tree that stores a conversation. A transcript is a log with one
+//! JSON object a line, in the format that OpenClaw uses. This crate reads the context back from the
+//! end of one, pages through its history, forks it, and reads around its damage.
+//!
+//! It never touches a file, a clock or a source of randomness. A reader is a [`Scan`], which asks
+//! for ranges of bytes and is fed them. A writer returns the bytes to append, and nothing changes
+//! in memory until the caller says that they were written.
+//!
+//! A [`Message`] is one thing that was said, and an [`Entry`] is one line of the log. A [`Branch`]
+//! holds the entries that are in context, and grows by [`Draft`]s.
+//!
+//! ```
+//! use std::time::SystemTime;
+//! use turnkeep_transcript::{Branch, Draft, Header, Message, Progress};
+//!
+//! let now = SystemTime::now();
+//! let header = Header::new("7f3a", "/srv/garden", now);
+//! let mut log = Vec::new();
+//!
+//! let mut branch = Branch::empty();
+//! let turn = [Message::user("What grows in March?"), Message::assistant("Peas.")];
+//! let batch = branch.stage(turn.map(Draft::message), now, &header)?;
+//! log.extend_from_slice(batch.bytes());
+//! assert_eq!(branch.commit(batch), Progress::Current);
+//!
+//! let resumed = Branch::resume().run(&log)?;
+//! assert_eq!(resumed.items(), branch.items());
+//! assert_eq!(resumed.items()[1].message().text(), "Peas.");
+//! # Ok::<(), turnkeep_transcript::Error>(())
+//! ```
 
+mod branch;
+mod copy;
+mod error;
+mod format;
+mod history;
+mod mend;
 mod message;
+mod read;
+mod tree;
 #[cfg(test)]
 #[path = "../../tests/support/vectors.rs"]
 mod vector_files;
 
+pub use branch::{Batch, Branch, Draft, ModelRef, Progress, Rewrite};
+pub use copy::{Copied, Repaired, fork, fork_through, migrate, repair, restore_header, successor};
+pub use error::Error;
+pub use format::{Damage, DamageKind, Entry, EntryKind, Header};
+pub use history::{
+    Outline, OutlineBranch, OutlineCompaction, Page, PageCursor, TailLimits, find_entry,
+    last_usage, outline, page_before, tail, walk,
+};
 pub use message::{
     Block, EntryId, Item, Message, MessageView, Part, Role, StopReason, ToolCall, Usage,
 };
+pub use read::{Scan, Step};
+pub use tree::Index;

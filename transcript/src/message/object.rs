@@ -46,6 +46,10 @@ impl Object {
         Ok(object)
     }
 
+    pub(crate) fn with_capacity(fields: usize) -> Self {
+        Self(Vec::with_capacity(fields))
+    }
+
     /// Of a repeated name the last counts, as in JavaScript.
     pub(crate) fn get(&self, name: &str) -> Option<&Field> {
         self.0.iter().rfind(|(key, _)| key == name).map(|(_, field)| field)
@@ -98,6 +102,10 @@ impl Object {
     pub(crate) fn without(mut self, name: &str) -> Self {
         self.0.retain(|(key, _)| key != name);
         self
+    }
+
+    pub(crate) fn write_json(&self, bytes: &mut Vec<u8>) {
+        serde_json::to_writer(bytes, self).expect("keys are strings and stored JSON text is valid");
     }
 
     pub(crate) fn to_json(&self) -> String {

@@ -137,7 +137,7 @@ pub enum Role {
 }
 
 impl Role {
-    pub(super) fn from_name(name: &str) -> Self {
+    pub(crate) fn from_name(name: &str) -> Self {
         match name {
             "user" => Self::User,
             "assistant" => Self::Assistant,

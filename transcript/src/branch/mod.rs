@@ -1,0 +1,195 @@
+//! The live end of a session: what is in context, and how it grows.
+
+mod append;
+mod context;
+mod draft;
+mod resume;
+mod rewrite;
+mod settings;
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+pub use append::{Batch, Progress};
+use context::Context;
+pub use draft::Draft;
+pub use rewrite::Rewrite;
+pub use settings::ModelRef;
+use settings::Settings;
+
+use crate::format::{Damage, Entry, EntryKind, Header, IdSource};
+use crate::message::{EntryId, Item};
+
+/// Only the newest custom entries off the branch are held.
+const MAX_OFF_BRANCH: usize = 1024;
+/// What an entry takes in memory beyond the text of its line.
+const ENTRY_OVERHEAD_BYTES: u64 = 1400;
+
+/// The active branch of a transcript, from its last compaction's first kept entry to its leaf.
+///
+/// [`resume`](Self::resume) reads it from the end of a log. To append, [`stage`](Self::stage) some
+/// drafts, write the bytes, and [`commit`](Self::commit) the batch. A write that fails leaves the
+/// branch as it was.
+#[derive(Clone, Debug)]
+pub struct Branch {
+    header: Option<Header>,
+    entries: Vec<Entry>,
+    compaction: Option<Entry>,
+    off_branch: Vec<Entry>,
+    context: Context,
+    settings: Settings,
+    cursor: Option<EntryId>,
+    /// The ids in the part of the log that was read.
+    seen: HashSet<EntryId>,
+    ids: IdSource,
+    damage: Vec<Damage>,
+    entry_bytes: u64,
+    log_len: u64,
+    /// Whether the log still needs its header.
+    is_blank: bool,
+    /// Whether the log's last line lacks its newline.
+    is_torn: bool,
+    is_stale: bool,
+}
+
+impl Branch {
+    /// The branch of a log that has no bytes yet.
+    pub fn empty() -> Self {
+        Self {
+            header: None,
+            entries: Vec::new(),
+            compaction: None,
+            off_branch: Vec::new(),
+            context: Context::default(),
+            settings: Settings::initial(),
+            cursor: None,
+            seen: HashSet::new(),
+            ids: IdSource::new(None, 0),
+            damage: Vec::new(),
+            entry_bytes: 0,
+            log_len: 0,
+            is_blank: true,
+            is_torn: false,
+            is_stale: false,
+        }
+    }
+
+    /// `None` for an empty log, and for one that has lost its header.
+    pub fn header(&self) -> Option<&Header> {
+        self.header.as_ref()
+    }
+
+    /// Whether the log must go through [`migrate`](crate::migrate) before it is written to.
+    pub fn needs_migration(&self) -> bool {
+        self.header().is_some_and(Header::is_legacy)
+    }
+
+    /// The length of the log that it reflects, which is where the next batch goes.
+    pub fn log_len(&self) -> u64 {
+        self.log_len
+    }
+
+    /// The entry at which the conversation ends.
+    pub fn leaf(&self) -> Option<&EntryId> {
+        self.entries.last().map(Entry::id)
+    }
+
+    /// The parent that the next entry will name. It differs from the leaf after a side entry.
+    pub fn cursor(&self) -> Option<&EntryId> {
+        self.cursor.as_ref()
+    }
+
+    /// The live entries of every kind, oldest first.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// The newest custom entries that are not on the branch, and were written after its first live
+    /// entry. Oldest first.
+    pub fn off_branch(&self) -> &[Entry] {
+        &self.off_branch[self.off_branch.len().saturating_sub(MAX_OFF_BRANCH)..]
+    }
+
+    /// The compaction whose summary opens the context.
+    pub fn compaction(&self) -> Option<&Entry> {
+        self.compaction.as_ref()
+    }
+
+    /// The context as it is stored: the summary, if there is one, and the messages after it.
+    pub fn items(&self) -> &[Item] {
+        self.context.plain()
+    }
+
+    /// The context as it should be used: without blank or corrupt content, and with the results
+    /// that some APIs insist on. Untouched messages are shared with [`items`](Self::items).
+    pub fn repaired(&self) -> Cow<'_, [Item]> {
+        self.context.repaired()
+    }
+
+    /// The model last used or chosen, if the part that was read names one.
+    pub fn model(&self) -> Option<&ModelRef> {
+        self.settings.model.as_ref()
+    }
+
+    /// `None` if it was set before the part that was read, where
+    /// [`resume_with_settings`](Self::resume_with_settings) would find it.
+    pub fn thinking_level(&self) -> Option<&str> {
+        self.settings.thinking_level.as_deref()
+    }
+
+    /// Whether the part of the log that was read has an entry with this id.
+    pub fn contains(&self, id: &EntryId) -> bool {
+        self.seen.contains(id)
+    }
+
+    /// The faults in the part of the log that was read, up to a thousand.
+    pub fn damage(&self) -> &[Damage] {
+        &self.damage
+    }
+
+    /// About how much memory it takes, for the bound of a cache.
+    pub fn bytes_held(&self) -> u64 {
+        self.entry_bytes + (size_of::<Self>() + self.seen.capacity() * size_of::<EntryId>()) as u64
+    }
+
+    fn push(&mut self, entry: Entry) {
+        self.settings.apply(&entry);
+        if entry.kind() != EntryKind::Compaction {
+            self.context.push(&entry);
+        }
+        self.entry_bytes += weight(&entry);
+        self.entries.push(entry);
+    }
+
+    fn push_off_branch(&mut self, entry: Entry) {
+        self.entry_bytes += weight(&entry);
+        self.off_branch.push(entry);
+        if self.off_branch.len() >= 2 * MAX_OFF_BRANCH {
+            let dropped = self.off_branch.drain(..MAX_OFF_BRANCH);
+            self.entry_bytes -= dropped.map(|entry| weight(&entry)).sum::<u64>();
+        }
+    }
+
+    /// Makes `compaction` the one that counts, and lets go of the entries before `first_kept`.
+    fn compact(&mut self, compaction: Entry, first_kept: usize) {
+        self.entries.drain(..first_kept);
+        let kept = self.entries.iter().filter(|entry| entry.kind() != EntryKind::Compaction);
+        self.context.compact(&compaction, &kept.map(Entry::id).collect());
+        self.compaction = Some(compaction);
+        self.release_older();
+    }
+
+    fn release_older(&mut self) {
+        let start = self.start_offset();
+        self.off_branch.retain(|entry| entry.span().offset >= start);
+        self.entry_bytes = self.entries.iter().chain(&self.off_branch).map(weight).sum();
+    }
+
+    fn start_offset(&self) -> u64 {
+        self.entries.first().map_or(0, |entry| entry.span().offset)
+    }
+}
+
+fn weight(entry: &Entry) -> u64 {
+    entry.span().len + ENTRY_OVERHEAD_BYTES
+}

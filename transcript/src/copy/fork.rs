@@ -1,0 +1,110 @@
+//! One branch of a transcript, as a session of its own.
+
+use std::collections::{HashMap, HashSet};
+
+use super::writer::{Copied, Survivors, Writer, inherit};
+use crate::error::{Error, Result};
+use crate::format::{EntryKind, Header, Patch};
+use crate::message::{EntryId, Role};
+use crate::read::{Loader, Log, Scan, parse_whole};
+use crate::tree::{Index, Node, Tree};
+
+/// Copies the active branch, compacted history too, as one chain under `header`.
+///
+/// A branch that has no reply yet gives the header alone. The source's working directory takes
+/// the place of the header's.
+pub fn fork(header: Header) -> Scan<Copied, Vec<u8>> {
+    Scan::streaming(|mut log, output| async move {
+        let index = parse_whole(&mut log).await?;
+        let tree = &index.tree;
+        let has_reply = tree.ancestry(tree.leaf()).any(|node| tree.role(node) == Role::Assistant);
+        let end = if has_reply || tree.was_leaf_moved() { tree.leaf() } else { Node::ROOT };
+        copy_branch(&mut log, &index, end, header, Writer::new(output)).await
+    })
+}
+
+/// Like [`fork`], for the branch that ends at `last`, with or without a reply.
+pub fn fork_through(header: Header, last: EntryId) -> Scan<Copied, Vec<u8>> {
+    Scan::streaming(|mut log, output| async move {
+        let index = parse_whole(&mut log).await?;
+        let end = index.tree.find(last.as_str()).ok_or(Error::UnknownEntry(last))?;
+        copy_branch(&mut log, &index, end, header, Writer::new(output)).await
+    })
+}
+
+async fn copy_branch(
+    log: &mut Log,
+    index: &Index,
+    end: Node,
+    header: Header,
+    mut writer: Writer,
+) -> Result<Copied> {
+    let tree = &index.tree;
+    let mut loader = Loader::new(log, index.log_len);
+    let mut chain = with_unknown_entries(tree, tree.branch_to(end));
+    chain.extend(outside_labels(&mut loader, index, &chain).await?);
+    let live = tree.live(end);
+    let first_kept = live.nodes.first().copied().filter(|&node| Some(node) != live.compaction);
+
+    let header = inherit(header, index);
+    writer.line(header.to_json().as_bytes());
+    let mut parent = None;
+    for &node in &chain {
+        let mut patch = Patch::default();
+        patch.set("parentId", parent);
+        patch.remove("appendMode");
+        // The compaction may name a leaf entry or a lost one, and neither is in the copy.
+        if let Some(first_kept) = first_kept.filter(|_| Some(node) == live.compaction) {
+            patch.set("firstKeptEntryId", tree.id(first_kept));
+        }
+        writer.line(&patch.apply(&loader.line(index, node).await?));
+        writer.flush_if_full().await;
+        parent = tree.id(node);
+    }
+    writer.flush().await;
+    let leaf = chain.iter().rfind(|&&node| tree.kind(node) != Some(EntryKind::Unknown));
+    Ok(Copied::new(&header, leaf.and_then(|&node| tree.id(node)), chain.len()))
+}
+
+/// Puts each entry of unknown type after the entry of the branch that it stands for.
+fn with_unknown_entries(tree: &Tree, branch: Vec<Node>) -> Vec<Node> {
+    let unknown = tree.in_file_order(|kind| kind == EntryKind::Unknown);
+    if unknown.is_empty() || branch.is_empty() {
+        return branch;
+    }
+    let mut known = Survivors::new(tree);
+    unknown.iter().for_each(|&node| known.remove(node));
+    let mut hanging: HashMap<Node, Vec<Node>> = HashMap::new();
+    for node in unknown {
+        hanging.entry(known.nearest(node)).or_default().push(node);
+    }
+    let mut chain = hanging.remove(&Node::ROOT).unwrap_or_default();
+    for node in branch {
+        chain.push(node);
+        chain.extend(hanging.remove(&node).unwrap_or_default());
+    }
+    chain
+}
+
+/// The labels on other branches that name a copied entry, less those that a copied label overrode.
+async fn outside_labels(
+    loader: &mut Loader<'_>,
+    index: &Index,
+    chain: &[Node],
+) -> Result<Vec<Node>> {
+    let tree = &index.tree;
+    let mut is_copied = tree.table(false);
+    chain.iter().for_each(|node| is_copied[node.index()] = true);
+    let (mut outside, mut overridden) = (Vec::new(), HashSet::new());
+    for label in tree.in_file_order(|kind| kind == EntryKind::Label).into_iter().rev() {
+        let target = loader.entry(index, label).await?.and_then(|entry| entry.target_id());
+        let Some(target) = target.and_then(|id| tree.find(id.as_str())) else { continue };
+        if is_copied[label.index()] {
+            overridden.insert(target);
+        } else if is_copied[target.index()] && !overridden.contains(&target) {
+            outside.push(label);
+        }
+    }
+    outside.reverse();
+    Ok(outside)
+}

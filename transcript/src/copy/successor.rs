@@ -1,0 +1,250 @@
+//! A copy without the history that a compaction has summarised.
+
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, SystemTime};
+
+use unicode_normalization::UnicodeNormalization;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::writer::{Copied, Survivors, TreeWriter, Writer, inherit};
+use crate::error::Result;
+use crate::format::{Entry, EntryKind, Header, IdSource, Patch};
+use crate::mend::{answered_call, is_space};
+use crate::message::{Block, Message, Part, Role};
+use crate::read::{Loader, Scan, parse_whole};
+use crate::tree::{End, Index, Node, Tree};
+
+const REPEAT_WINDOW: Duration = Duration::from_secs(60);
+/// Shorter messages, in UTF-16 units, are often repeated on purpose.
+const MIN_REPEAT_LENGTH: usize = 24;
+
+/// Copies a transcript without what its last compaction summarised, under `header`.
+///
+/// The last summarised reply stays with its results, and so do other branches and state. Gives
+/// `None`, and no bytes, if the active branch has no compaction.
+pub fn successor(header: Header) -> Scan<Option<Copied>, Vec<u8>> {
+    Scan::streaming(|mut log, output| async move {
+        let index = parse_whole(&mut log).await?;
+        let Some(mut plan) = Plan::new(&index, Loader::new(&mut log, index.log_len)) else {
+            return Ok(None);
+        };
+        let first_kept = plan.choose_removals().await?;
+        plan.write(first_kept, inherit(header, &index), Writer::new(output)).await.map(Some)
+    })
+}
+
+struct Plan<'a> {
+    index: &'a Index,
+    tree: &'a Tree,
+    loader: Loader<'a>,
+    survivors: Survivors<'a>,
+    branch: Vec<Node>,
+    /// Places on the branch. They are equal at a hard checkpoint.
+    first_kept: usize,
+    compaction: usize,
+}
+
+impl<'a> Plan<'a> {
+    fn new(index: &'a Index, loader: Loader<'a>) -> Option<Self> {
+        let tree = &index.tree;
+        let branch = tree.branch_to(tree.leaf());
+        let compaction =
+            branch.iter().rposition(|&node| tree.kind(node) == Some(EntryKind::Compaction))?;
+        let first_kept = branch.len() - tree.live(tree.leaf()).nodes.len();
+        Some(Self {
+            index,
+            tree,
+            loader,
+            survivors: Survivors::new(tree),
+            branch,
+            first_kept,
+            compaction,
+        })
+    }
+
+    /// Returns the compaction's first kept entry in the copy.
+    async fn choose_removals(&mut self) -> Result<Node> {
+        let anchor = self.branch[..self.first_kept]
+            .iter()
+            .rposition(|&node| self.tree.role(node) == Role::Assistant)
+            .filter(|_| self.first_kept < self.compaction);
+        self.remove_summarised(anchor).await?;
+        self.remove_old_settings();
+        self.remove_repeats().await?;
+        self.remove_dangling_labels().await?;
+        let kept = &self.branch[anchor.unwrap_or(self.first_kept)..self.compaction];
+        let survivor = kept.iter().find(|&&node| !self.survivors.is_removed(node));
+        Ok(*survivor.unwrap_or(&self.branch[self.compaction]))
+    }
+
+    async fn remove_summarised(&mut self, anchor: Option<usize>) -> Result<()> {
+        let reply = match anchor {
+            Some(anchor) => self.message(self.branch[anchor]).await?,
+            None => None,
+        };
+        let calls: HashSet<&str> =
+            reply.iter().flat_map(Message::tool_calls).map(|call| call.id()).collect();
+        for position in 0..self.first_kept {
+            let node = self.branch[position];
+            let follows_anchor = anchor.is_none_or(|anchor| position > anchor);
+            let stays = match self.tree.kind(node) {
+                Some(EntryKind::CustomMessage | EntryKind::BranchSummary) => !follows_anchor,
+                Some(EntryKind::Message) if follows_anchor && !calls.is_empty() => {
+                    let message = self.message(node).await?;
+                    message.as_ref().and_then(answered_call).is_some_and(|id| calls.contains(id))
+                }
+                Some(EntryKind::Message) => Some(position) == anchor,
+                _ => true,
+            };
+            if !stays {
+                self.survivors.remove(node);
+            }
+        }
+        Ok(())
+    }
+
+    fn remove_old_settings(&mut self) {
+        for kind in [EntryKind::ModelChange, EntryKind::ThinkingLevelChange, EntryKind::SessionInfo]
+        {
+            let earlier = self.branch[..self.compaction].iter().rev();
+            for &node in earlier.filter(|&&node| self.tree.kind(node) == Some(kind)).skip(1) {
+                self.survivors.remove(node);
+            }
+        }
+    }
+
+    /// Removes the user messages that a channel delivered twice.
+    async fn remove_repeats(&mut self) -> Result<()> {
+        let mut last_sent: HashMap<u128, SystemTime> = HashMap::new();
+        for position in self.first_kept..self.branch.len() {
+            let node = self.branch[position];
+            let role = self.tree.role(node);
+            if position == self.compaction || role == Role::Assistant {
+                last_sent = HashMap::new();
+            } else if role == Role::User
+                && let Some(message) = self.message(node).await?
+                && let (Some(key), Some(sent)) = (repeat_key(&message), message.timestamp())
+                && let Some(previous) = last_sent.insert(key, sent)
+                && sent.duration_since(previous).unwrap_or_default() <= REPEAT_WINDOW
+            {
+                self.survivors.remove(node);
+            }
+        }
+        Ok(())
+    }
+
+    async fn remove_dangling_labels(&mut self) -> Result<()> {
+        for label in self.tree.in_file_order(|kind| kind == EntryKind::Label) {
+            let target =
+                self.loader.entry(self.index, label).await?.and_then(|entry| entry.target_id());
+            let target = target.and_then(|id| self.tree.find(id.as_str()));
+            if target.is_some_and(|target| self.survivors.is_removed(target)) {
+                self.survivors.remove(label);
+            }
+        }
+        Ok(())
+    }
+
+    async fn message(&mut self, node: Node) -> Result<Option<Message>> {
+        Ok(self.loader.entry(self.index, node).await?.and_then(|entry| entry.message().cloned()))
+    }
+
+    async fn write(
+        mut self,
+        first_kept: Node,
+        header: Header,
+        mut writer: Writer,
+    ) -> Result<Copied> {
+        let tree = self.tree;
+        writer.line(header.to_json().as_bytes());
+        for &span in &self.index.loose {
+            writer.line(self.loader.bytes(span).await?);
+            writer.flush_if_full().await;
+        }
+        let mut copy = TreeWriter::new(writer, tree, &header, IdSource::new(Some(&header), 0));
+        let mut precedes_compaction = tree.table(false);
+        self.branch[..self.compaction]
+            .iter()
+            .for_each(|node| precedes_compaction[node.index()] = true);
+
+        for (node, parent) in self.parents_first() {
+            let Some(entry) = self.loader.entry(self.index, node).await? else { continue };
+            let mut patch = Patch::default();
+            copy.hang(&entry, tree.id(parent), &mut patch);
+            for (name, stand_in) in self.survivors.leaf_references(&entry) {
+                patch.set(name, tree.id(stand_in));
+            }
+            if node == self.branch[self.compaction] {
+                patch.set("firstKeptEntryId", tree.id(first_kept));
+            }
+            if let Some(message) =
+                precedes_compaction[node.index()].then(|| unsigned(&entry)).flatten()
+            {
+                patch.set("message", message);
+            }
+            copy.write(&entry, &self.loader.line(self.index, node).await?, &patch);
+            copy.writer.flush_if_full().await;
+        }
+        let leaf = self.branch.iter().rfind(|&&node| !self.survivors.is_removed(node));
+        let leaf = leaf.and_then(|&node| tree.id(node));
+        copy.move_leaf(leaf);
+        copy.writer.flush().await;
+        Ok(Copied::new(&header, leaf, copy.entry_count()))
+    }
+
+    /// The survivors with their parents: in file order, except that a parent precedes its child.
+    fn parents_first(&mut self) -> Vec<(Node, Node)> {
+        let tree = self.tree;
+        let mut walk = tree.ancestry(tree.leaf());
+        let first = walk.by_ref().filter(|&node| !self.survivors.is_removed(node)).last();
+        // A loop is cut where the branch ended.
+        let cut = first.filter(|_| matches!(walk.end(), End::Cycle(_)));
+        let mut is_placed = tree.table(false);
+        let mut order = Vec::new();
+        for mut node in tree.in_file_order(|_| true) {
+            let start = order.len();
+            while tree.kind(node).is_some()
+                && !self.survivors.is_removed(node)
+                && !std::mem::replace(&mut is_placed[node.index()], true)
+            {
+                let parent = if Some(node) == cut {
+                    Node::ROOT
+                } else {
+                    self.survivors.nearest(tree.parent(node))
+                };
+                order.push((node, parent));
+                node = parent;
+            }
+            order[start..].reverse();
+        }
+        order
+    }
+}
+
+fn repeat_key(message: &Message) -> Option<u128> {
+    if message.blocks().iter().any(|block| matches!(block.part(), Part::Image { .. })) {
+        return None;
+    }
+    let texts = message.blocks().iter().filter_map(Block::as_text);
+    let words: Vec<&str> =
+        texts.flat_map(|text| text.split(is_space)).filter(|word| !word.is_empty()).collect();
+    let key = words.join(" ").nfc().collect::<String>().to_lowercase();
+    (key.encode_utf16().count() >= MIN_REPEAT_LENGTH).then(|| xxh3_128(key.as_bytes()))
+}
+
+/// A signature vouches for reasoning after the history that it followed, which is now gone.
+fn unsigned(entry: &Entry) -> Option<Message> {
+    let strip = |block: &Block| {
+        let names: &[&str] = match block.part() {
+            Part::Thinking { .. } => &["thinkingSignature", "signature", "thought_signature"],
+            Part::RedactedThinking { .. } => {
+                &["thinkingSignature", "signature", "thought_signature", "data"]
+            }
+            _ => &[],
+        };
+        names.iter().fold(block.clone(), |block, name| block.without_field(name))
+    };
+    let message = entry.message()?;
+    let blocks: Vec<Block> = message.blocks().iter().map(strip).collect();
+    (blocks != message.blocks()).then(|| message.with_blocks(blocks))
+}

@@ -1,0 +1,85 @@
+use std::fmt;
+
+/// A report lists this many faults at most, so that a file of rubbish costs no memory.
+const MAX_REPORTED: usize = 1000;
+
+/// A fault that a reader went around.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Damage {
+    kind: DamageKind,
+    offset: u64,
+    line: Option<u64>,
+}
+
+/// What is wrong at one place in a transcript.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DamageKind {
+    /// A line, or part of one, is not a JSON object: torn, garbled or filled with NUL bytes.
+    Unreadable,
+    /// A line is nested past the limit, and is treated as unreadable.
+    TooDeep,
+    /// The file does not start with a header.
+    MissingHeader,
+    /// The active branch ends at an entry whose parent is not in the file.
+    MissingParent,
+    /// The active branch ends at an entry whose parent is one of its own descendants.
+    Cycle,
+    /// An entry has the id of an earlier one, and takes its place.
+    DuplicateId,
+}
+
+impl Damage {
+    pub(crate) fn new(kind: DamageKind, offset: u64, line: Option<u64>) -> Self {
+        Self { kind, offset, line }
+    }
+
+    /// What is wrong.
+    pub fn kind(&self) -> DamageKind {
+        self.kind
+    }
+
+    /// The byte at which it starts.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// The line, counted from 1. A reader that saw only the end of the file does not know it.
+    pub fn line(&self) -> Option<u64> {
+        self.line
+    }
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(formatter, "line {line}: ")?,
+            None => write!(formatter, "byte {}: ", self.offset)?,
+        }
+        formatter.write_str(match self.kind {
+            DamageKind::Unreadable => "skipped text that is not a JSON object",
+            DamageKind::TooDeep => "skipped JSON that is nested too deeply",
+            DamageKind::MissingHeader => "the header is missing",
+            DamageKind::MissingParent => "history ends here, since the entry's parent is missing",
+            DamageKind::Cycle => "history ends here, since the entry's parents form a loop",
+            DamageKind::DuplicateId => "the entry replaces an earlier one with the same id",
+        })
+    }
+}
+
+/// The first faults that a reader met.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct DamageList(Vec<Damage>);
+
+impl DamageList {
+    pub(crate) fn note(&mut self, kind: DamageKind, offset: u64, line: Option<u64>) {
+        if self.0.len() < MAX_REPORTED {
+            self.0.push(Damage::new(kind, offset, line));
+        }
+    }
+
+    pub(crate) fn into_vec(mut self) -> Vec<Damage> {
+        self.0.sort_by_key(Damage::offset);
+        self.0
+    }
+}

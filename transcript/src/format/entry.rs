@@ -1,0 +1,266 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde::de::DeserializeOwned;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use super::Span;
+use super::time::parse_millis;
+use crate::message::object::{Field, Object};
+use crate::message::{EntryId, Item, Message, epoch};
+
+/// One line of a transcript: a message, a compaction, a setting or a note.
+///
+/// It is immutable and cheap to clone, and keeps the fields that we do not know.
+#[derive(Clone)]
+pub struct Entry(Arc<Stored>);
+
+struct Stored {
+    id: EntryId,
+    kind: EntryKind,
+    fields: Object,
+    span: Span,
+}
+
+/// What an entry is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum EntryKind {
+    /// Something that was said.
+    Message,
+    /// Something that an extension tells the model.
+    CustomMessage,
+    /// An extension's state, which no model sees.
+    Custom,
+    /// A summary that stands for the history before its first kept entry.
+    Compaction,
+    /// A summary of a branch that was left.
+    BranchSummary,
+    /// A name for another entry.
+    Label,
+    /// The session's name.
+    SessionInfo,
+    /// A switch to another model.
+    ModelChange,
+    /// A switch to another thinking level.
+    ThinkingLevelChange,
+    /// A move of the conversation's end to another entry.
+    Leaf,
+    /// A type that we do not know. In the tree it stands for its parent.
+    Unknown,
+}
+
+const TYPE_NAMES: [(EntryKind, &str); 10] = [
+    (EntryKind::Message, "message"),
+    (EntryKind::CustomMessage, "custom_message"),
+    (EntryKind::Custom, "custom"),
+    (EntryKind::Compaction, "compaction"),
+    (EntryKind::BranchSummary, "branch_summary"),
+    (EntryKind::Label, "label"),
+    (EntryKind::SessionInfo, "session_info"),
+    (EntryKind::ModelChange, "model_change"),
+    (EntryKind::ThinkingLevelChange, "thinking_level_change"),
+    (EntryKind::Leaf, "leaf"),
+];
+
+impl EntryKind {
+    pub(crate) fn of(fields: &Object) -> Self {
+        Self::from_name(fields.text("type").unwrap_or_default())
+    }
+
+    pub(crate) fn from_name(name: &str) -> Self {
+        TYPE_NAMES.iter().find(|(_, known)| *known == name).map_or(Self::Unknown, |(kind, _)| *kind)
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        TYPE_NAMES.iter().find(|(kind, _)| *kind == self).map_or("", |(_, name)| name)
+    }
+
+    /// A link is never part of a branch: the chain of parents passes through it.
+    pub(crate) fn is_link(self) -> bool {
+        matches!(self, Self::Leaf | Self::Unknown)
+    }
+}
+
+/// A field that names an entry. The tree's rules tell an absent one from a null one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reference<'a> {
+    Absent,
+    Null,
+    Id(&'a str),
+}
+
+impl<'a> Reference<'a> {
+    pub(crate) fn of(fields: &'a Object, name: &str) -> Self {
+        match fields.get(name) {
+            Some(Field::Text(id)) if id.is_empty() => Self::Null,
+            Some(Field::Text(id)) => Self::Id(id),
+            Some(Field::Json(json)) if json == "null" => Self::Null,
+            _ => Self::Absent,
+        }
+    }
+
+    pub(crate) fn id(self) -> Option<&'a str> {
+        match self {
+            Self::Id(id) => Some(id),
+            _ => None,
+        }
+    }
+}
+
+impl Entry {
+    /// What the entry is for.
+    pub fn kind(&self) -> EntryKind {
+        self.0.kind
+    }
+
+    /// The type as it is stored, which tells unknown kinds apart.
+    pub fn type_name(&self) -> &str {
+        self.str_field("type").unwrap_or_default()
+    }
+
+    /// The entry's id.
+    pub fn id(&self) -> &EntryId {
+        &self.0.id
+    }
+
+    /// The parent as it is stored. On a branch, side entries and links may lie between the two.
+    pub fn parent_id(&self) -> Option<EntryId> {
+        self.reference("parentId").id().map(EntryId::new)
+    }
+
+    /// When it was written, or the epoch if that is unreadable.
+    pub fn timestamp(&self) -> SystemTime {
+        epoch::from_millis(self.millis())
+    }
+
+    /// Whether it was appended beside the conversation, without becoming its end.
+    pub fn is_side(&self) -> bool {
+        self.str_field("appendMode") == Some("side")
+    }
+
+    /// The message of a message entry.
+    pub fn message(&self) -> Option<&Message> {
+        match self.0.fields.get("message") {
+            Some(Field::Message(message)) if self.kind() == EntryKind::Message => Some(message),
+            _ => None,
+        }
+    }
+
+    /// An extension's name for its custom entry or custom message.
+    pub fn custom_type(&self) -> Option<&str> {
+        self.str_field("customType")
+    }
+
+    /// The state in a custom entry, if it is a `T`.
+    pub fn data<T: DeserializeOwned>(&self) -> Option<T> {
+        self.field("data")
+    }
+
+    /// The details of a summary or a custom message, if they are a `T`.
+    pub fn details<T: DeserializeOwned>(&self) -> Option<T> {
+        self.field("details")
+    }
+
+    /// The text of a compaction or a branch summary.
+    pub fn summary(&self) -> Option<&str> {
+        self.str_field("summary")
+    }
+
+    /// The oldest entry that a compaction leaves in context. Its own id means that it leaves none.
+    pub fn first_kept_entry_id(&self) -> Option<EntryId> {
+        self.reference("firstKeptEntryId").id().map(EntryId::new)
+    }
+
+    /// The size of the context before a compaction.
+    pub fn tokens_before(&self) -> Option<u64> {
+        self.field::<f64>("tokensBefore").map(|tokens| tokens as u64)
+    }
+
+    /// The entry that a label names, or that a leaf entry moves to.
+    pub fn target_id(&self) -> Option<EntryId> {
+        self.reference("targetId").id().map(EntryId::new)
+    }
+
+    /// The stored field of that name, if it holds a string.
+    pub fn str_field(&self, name: &str) -> Option<&str> {
+        self.0.fields.text(name)
+    }
+
+    /// The stored field of that name, if it holds a `T`.
+    pub fn field<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        self.0.fields.decode(name)
+    }
+
+    /// The message that stands for this entry in a context, if any does.
+    pub fn item(&self) -> Option<Item> {
+        let message = match self.kind() {
+            EntryKind::Message => self.message()?.clone(),
+            EntryKind::CustomMessage => {
+                self.as_message("custom", &["customType", "content", "display", "details"])
+            }
+            EntryKind::BranchSummary if !self.summary()?.is_empty() => {
+                self.as_message("branchSummary", &["summary", "fromId"])
+            }
+            EntryKind::Compaction => {
+                self.as_message("compactionSummary", &["summary", "tokensBefore"])
+            }
+            _ => return None,
+        };
+        Some(Item::new(self.id().clone(), message))
+    }
+
+    pub(crate) fn new(id: EntryId, fields: Object, span: Span) -> Self {
+        Self(Arc::new(Stored { id, kind: EntryKind::of(&fields), fields, span }))
+    }
+
+    /// Where it is in its log.
+    pub(crate) fn span(&self) -> Span {
+        self.0.span
+    }
+
+    pub(crate) fn fields(&self) -> &Object {
+        &self.0.fields
+    }
+
+    pub(crate) fn reference(&self, name: &str) -> Reference<'_> {
+        Reference::of(&self.0.fields, name)
+    }
+
+    fn millis(&self) -> i64 {
+        parse_millis(self.str_field("timestamp"))
+    }
+
+    fn as_message(&self, role: &str, copied: &[&str]) -> Message {
+        let mut fields = Object::default().with("role", role);
+        for name in copied {
+            if let Some(field) = self.0.fields.get(name) {
+                fields.set(name, field.clone());
+            }
+        }
+        Message::from_object(fields.with("timestamp", Value::from(self.millis())))
+    }
+}
+
+impl Serialize for Entry {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.fields.serialize(serializer)
+    }
+}
+
+/// Entries are equal if they would be stored as the same text.
+impl PartialEq for Entry {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.0.fields.to_json() == other.0.fields.to_json()
+    }
+}
+
+impl Eq for Entry {}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0.fields.to_json())
+    }
+}

@@ -1,0 +1,22 @@
+//! The stored form: lines, and what each can hold.
+
+mod damage;
+mod entry;
+mod header;
+mod ids;
+mod legacy;
+mod line;
+mod patch;
+mod time;
+
+pub(crate) use damage::DamageList;
+pub use damage::{Damage, DamageKind};
+pub(crate) use entry::Reference;
+pub use entry::{Entry, EntryKind};
+pub use header::Header;
+pub(crate) use header::VERSION;
+pub(crate) use ids::IdSource;
+pub(crate) use legacy::{Upgrader, rename_hook_role};
+pub(crate) use line::{MAX_DEPTH, MAX_LINE_BYTES, Record, Span, decode, is_too_deep, trim};
+pub(crate) use patch::Patch;
+pub(crate) use time::format_time;

@@ -1,0 +1,166 @@
+//! Pages of history as people see it.
+
+use std::fmt;
+use std::str::FromStr;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+
+use crate::error::{Error, Result};
+use crate::format::{Damage, DamageKind, DamageList, Entry, EntryKind};
+use crate::message::object::Object;
+use crate::message::{Block, EntryId, Item, Message, Role};
+use crate::read::{Loader, Log, Scan};
+use crate::tree::{Index, Node};
+
+const MAX_SHOWN_BYTES: u64 = 256 << 10;
+const TOO_LARGE: &str = "[chat.history omitted: message too large]";
+
+/// Some messages and compactions of a branch. A compaction hides nothing here.
+#[derive(Clone, Debug)]
+pub struct Page {
+    items: Vec<Item>,
+    older: Option<PageCursor>,
+    damage: Vec<Damage>,
+}
+
+impl Page {
+    /// Oldest first. A compaction shows as its summary, and a line over 256 KiB as a placeholder.
+    /// Messages marked `turnkeepHidden` are left out.
+    pub fn items(&self) -> &[Item] {
+        &self.items
+    }
+
+    /// What to give [`page_before`], unless this page starts the history.
+    pub fn older(&self) -> Option<&PageCursor> {
+        self.older.as_ref()
+    }
+
+    /// The faults in the part of the log that was read.
+    pub fn damage(&self) -> &[Damage] {
+        &self.damage
+    }
+
+    /// The newest `count` of what was found. One more than that shows that there are older ones.
+    pub(super) fn new(mut found: Found, count: usize) -> Self {
+        let has_older = found.is_cut_short || found.items.len() > count;
+        found.items.truncate(count);
+        let oldest = found.items.last().and_then(Item::entry_id).cloned();
+        let older = has_older.then_some(PageCursor(oldest));
+        found.items.extend(found.compaction_above);
+        found.items.truncate(count);
+        found.items.reverse();
+        Self { items: found.items, older, damage: found.damage.into_vec() }
+    }
+}
+
+/// What a search from the end of a branch came to.
+#[derive(Default)]
+pub(super) struct Found {
+    /// Newest first.
+    pub(super) items: Vec<Item>,
+    pub(super) compaction_above: Option<Item>,
+    /// Whether a limit ended the search before the branch did.
+    pub(super) is_cut_short: bool,
+    pub(super) damage: DamageList,
+}
+
+/// A place in a history. It prints as text that is safe in a URL, and parses back.
+///
+/// It stays valid as the transcript grows, and in a fork or a successor that has its entry.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PageCursor(Option<EntryId>);
+
+impl fmt::Display for PageCursor {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let id = self.0.as_ref().map_or("", EntryId::as_str);
+        write!(formatter, "p{}", URL_SAFE_NO_PAD.encode(id))
+    }
+}
+
+impl FromStr for PageCursor {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let bytes = text.strip_prefix('p').and_then(|digits| URL_SAFE_NO_PAD.decode(digits).ok());
+        let id =
+            bytes.and_then(|bytes| String::from_utf8(bytes).ok()).ok_or(Error::InvalidCursor)?;
+        Ok(Self((!id.is_empty()).then(|| id.into())))
+    }
+}
+
+/// Reads up to `count` messages and compactions from before an earlier page.
+pub fn page_before(cursor: PageCursor, count: usize) -> Scan<Page> {
+    Scan::new(|mut log| async move {
+        let index = log.index().await?;
+        let find =
+            |id: &EntryId| index.tree.find(id.as_str()).ok_or(Error::UnknownEntry(id.clone()));
+        let before = cursor.0.as_ref().map(find).transpose()?;
+        let found = search_index(&mut log, &index, before, count.saturating_add(1), shown).await?;
+        let mut page = Page::new(found, count);
+        if page.items.is_empty() {
+            page.older = page.older.and(Some(cursor));
+        }
+        Ok(page)
+    })
+}
+
+/// The newest `count` entries that `select` takes, from the leaf or from before an entry.
+pub(super) async fn search_index(
+    log: &mut Log,
+    index: &Index,
+    before: Option<Node>,
+    count: usize,
+    select: fn(&Entry) -> Option<Item>,
+) -> Result<Found> {
+    let tree = &index.tree;
+    let mut ancestry = tree.ancestry(tree.leaf());
+    // Coming from the leaf where possible makes pages end where the branch does, in a loop too.
+    if let Some(before) = before
+        && !ancestry.any(|node| node == before)
+    {
+        ancestry = tree.ancestry(before);
+        ancestry.next();
+    }
+    let mut found = Found { damage: index.damage.clone(), ..Found::default() };
+    let mut loader = Loader::new(log, index.log_len);
+    while found.items.len() < count {
+        let Some(node) = ancestry.next() else {
+            ancestry.end().report(tree, &mut found.damage);
+            break;
+        };
+        if matches!(tree.kind(node), Some(EntryKind::Message | EntryKind::Compaction)) {
+            match loader.entry(index, node).await? {
+                Some(entry) => found.items.extend(select(&entry)),
+                None => found.damage.note(DamageKind::Unreadable, tree.span(node).offset, None),
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// How an entry looks on a page, if it is shown.
+pub(super) fn shown(entry: &Entry) -> Option<Item> {
+    if !matches!(entry.kind(), EntryKind::Message | EntryKind::Compaction) {
+        return None;
+    }
+    let item = entry.item().filter(|item| !item.message().fields().is_true("turnkeepHidden"))?;
+    if entry.span().len <= MAX_SHOWN_BYTES {
+        return Some(item);
+    }
+    Some(item.with_message(placeholder(item.message())))
+}
+
+fn placeholder(message: &Message) -> Message {
+    let mut fields = Object::default();
+    for name in ["role", "toolCallId", "toolName", "isError", "customType", "timestamp"] {
+        if let Some(field) = message.fields().get(name) {
+            fields.set(name, field.clone());
+        }
+    }
+    Message::from_object(match message.role() {
+        Role::CompactionSummary | Role::BranchSummary => fields.with("summary", TOO_LARGE),
+        Role::BashExecution => fields.with("output", TOO_LARGE),
+        _ => fields.with("content", vec![Block::text(TOO_LARGE)]),
+    })
+}

@@ -1,0 +1,17 @@
+//! Reading a log without touching it: the protocol, and the ways of moving through the bytes.
+
+mod forward;
+mod indexing;
+mod loader;
+mod opening;
+mod scan;
+mod slice;
+mod window;
+
+pub(crate) use forward::{Forward, Line};
+pub(crate) use indexing::parse_whole;
+pub(crate) use loader::Loader;
+pub(crate) use opening::Opening;
+pub(crate) use scan::{Log, Output};
+pub use scan::{Scan, Step};
+pub(crate) use window::Window;

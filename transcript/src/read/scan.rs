@@ -1,0 +1,239 @@
+//! The one protocol of every reader.
+//!
+//! A reader is written as an `async` function over a [`Log`], so that the compiler makes the state
+//! machine. It awaits nothing but its [`Scan`]'s caller, and so needs no executor.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::future::poll_fn;
+use std::ops::Range;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, Waker};
+
+use crate::error::{Error, Result};
+use crate::tree::Index;
+
+const PAGE_BYTES: u64 = 4096;
+const FIRST_READ_PAGES: u64 = 32;
+
+/// A read of a transcript that is under way. It asks for bytes and is fed them, until it has a `T`.
+///
+/// A scan that streams also hands out batches of `Y` on the way. Reads are few and grow in size,
+/// and a small log takes one.
+///
+/// ```
+/// use turnkeep_transcript::{Branch, Index, Step};
+///
+/// let log: &[u8] = br#"{"type":"session","version":3,"id":"7f3a"}"#;
+/// let len = log.len() as u64;
+///
+/// let mut scan = Branch::resume();
+/// let branch = loop {
+///     match scan.step()? {
+///         Step::Read(range) => scan.feed(log[range.start as usize..range.end as usize].into(), len),
+///         Step::ReadLast(count) => scan.feed(log[len.saturating_sub(count) as usize..].into(), len),
+///         Step::Index => scan.feed_index(Index::build().run(log)?.into()),
+///         Step::Done(branch) => break branch,
+///     }
+/// };
+/// assert_eq!(branch.header().unwrap().id(), "7f3a");
+/// # Ok::<(), turnkeep_transcript::Error>(())
+/// ```
+#[must_use = "a scan does nothing until it is stepped or run"]
+pub struct Scan<T, Y = Infallible> {
+    reader: Option<Reader<T>>,
+    exchange: Shared<Exchange>,
+    batch: Shared<Option<Y>>,
+}
+
+type Reader<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
+
+/// What a [`Scan`] wants next.
+#[derive(Debug)]
+pub enum Step<T, Y = Infallible> {
+    /// [`feed`](Scan::feed) it these bytes of the log.
+    Read(Range<u64>),
+    /// [`feed`](Scan::feed) it this many bytes from the end of the log, or all if it has fewer.
+    /// The scan ignores whatever is appended after that.
+    ReadLast(u64),
+    /// [`feed_index`](Scan::feed_index) with an index of the log as it is now.
+    Index,
+    /// Take this batch, and step again.
+    Yield(Y),
+    /// The scan is over.
+    Done(T),
+}
+
+impl<T, Y> Scan<T, Y> {
+    /// Works on what it has been fed, until it needs something or is done.
+    pub fn step(&mut self) -> Result<Step<T, Y>> {
+        let mut reader = self.reader.take().ok_or(Error::OutOfTurn)?;
+        if let Poll::Ready(result) = reader.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            return result.map(Step::Done);
+        }
+        self.reader = Some(reader);
+        if let Some(batch) = self.batch.lock().take() {
+            return Ok(Step::Yield(batch));
+        }
+        Ok(match self.exchange.lock().request.take().ok_or(Error::OutOfTurn)? {
+            Request::Range(range) => Step::Read(range),
+            Request::Last(count) => Step::ReadLast(count),
+            Request::Index => Step::Index,
+        })
+    }
+
+    /// Answers a read. `log_len` is the length that the whole log had at that moment.
+    pub fn feed(&mut self, bytes: Vec<u8>, log_len: u64) {
+        self.exchange.lock().bytes = Some((bytes, log_len));
+    }
+
+    /// Answers [`Step::Index`].
+    pub fn feed_index(&mut self, index: Arc<Index>) {
+        self.exchange.lock().index = Some(index);
+    }
+
+    pub(crate) fn streaming<F>(reader: impl FnOnce(Log, Output<Y>) -> F) -> Self
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let exchange = Exchange { request: None, bytes: None, index: None, page_bytes: PAGE_BYTES };
+        let (exchange, batch) = (Shared::new(exchange), Shared::new(None));
+        let log = Log { exchange: exchange.share(), len: None, end: Vec::new() };
+        Self { reader: Some(Box::pin(reader(log, Output(batch.share())))), exchange, batch }
+    }
+
+    /// Scales every read and budget down, so that small logs take the paths of large ones.
+    #[cfg(test)]
+    pub(crate) fn with_page_bytes(self, page_bytes: u64) -> Self {
+        self.exchange.lock().page_bytes = page_bytes;
+        self
+    }
+}
+
+impl<T> Scan<T> {
+    pub(crate) fn new<F>(reader: impl FnOnce(Log) -> F) -> Self
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        Self::streaming(|log, _| reader(log))
+    }
+}
+
+impl<T, Y> fmt::Debug for Scan<T, Y> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Scan").field("is_over", &self.reader.is_none()).finish()
+    }
+}
+
+enum Request {
+    Range(Range<u64>),
+    Last(u64),
+    Index,
+}
+
+struct Exchange {
+    request: Option<Request>,
+    bytes: Option<(Vec<u8>, u64)>,
+    index: Option<Arc<Index>>,
+    page_bytes: u64,
+}
+
+/// A reader's side of the exchange.
+pub(crate) struct Log {
+    exchange: Shared<Exchange>,
+    len: Option<u64>,
+    /// The bytes that came with the length.
+    end: Vec<u8>,
+}
+
+impl Log {
+    /// A number of bytes, stated in pages.
+    pub(crate) fn pages(&self, count: u64) -> u64 {
+        count * self.exchange.lock().page_bytes
+    }
+
+    pub(crate) fn first_read_bytes(&self) -> u64 {
+        self.pages(FIRST_READ_PAGES)
+    }
+
+    pub(crate) async fn len(&mut self) -> Result<u64> {
+        if let Some(len) = self.len {
+            return Ok(len);
+        }
+        let count = self.first_read_bytes();
+        let (end, len) = self.ask(Request::Last(count), |exchange| exchange.bytes.take()).await?;
+        if end.len() as u64 != count.min(len) {
+            return Err(Error::Changed { offset: len.saturating_sub(count) });
+        }
+        (self.end, self.len) = (end, Some(len));
+        Ok(len)
+    }
+
+    /// Whether the last line lacks its newline.
+    pub(crate) async fn is_torn(&mut self) -> Result<bool> {
+        self.len().await?;
+        Ok(self.end.last().is_some_and(|&byte| byte != b'\n'))
+    }
+
+    pub(crate) async fn read(&mut self, range: Range<u64>) -> Result<Vec<u8>> {
+        if let Some(len) = self.len
+            && let Some(start) = range.start.checked_sub(len - self.end.len() as u64)
+            && range.end <= len
+        {
+            return Ok(self.end[start as usize..][..(range.end - range.start) as usize].to_vec());
+        }
+        let request = Request::Range(range.clone());
+        let (bytes, _) = self.ask(request, |exchange| exchange.bytes.take()).await?;
+        if bytes.len() as u64 != range.end - range.start {
+            return Err(Error::Changed { offset: range.start });
+        }
+        Ok(bytes)
+    }
+
+    pub(crate) async fn index(&mut self) -> Result<Arc<Index>> {
+        self.ask(Request::Index, |exchange| exchange.index.take()).await
+    }
+
+    async fn ask<A>(&self, request: Request, answer: fn(&mut Exchange) -> Option<A>) -> Result<A> {
+        self.exchange.lock().request = Some(request);
+        pause().await;
+        answer(&mut self.exchange.lock()).ok_or(Error::OutOfTurn)
+    }
+}
+
+/// Where a streaming reader puts its batches.
+pub(crate) struct Output<Y>(Shared<Option<Y>>);
+
+impl<Y> Output<Y> {
+    pub(crate) async fn send(&self, batch: Y) {
+        *self.0.lock() = Some(batch);
+        pause().await;
+    }
+}
+
+/// Returns from the current step, and goes on in the next.
+async fn pause() {
+    let mut has_paused = false;
+    poll_fn(
+        |_| if std::mem::replace(&mut has_paused, true) { Poll::Ready(()) } else { Poll::Pending },
+    )
+    .await;
+}
+
+/// The two sides never run at once. The lock is what lets a scan move between threads.
+struct Shared<T>(Arc<Mutex<T>>);
+
+impl<T> Shared<T> {
+    fn new(value: T) -> Self {
+        Self(Arc::new(Mutex::new(value)))
+    }
+
+    fn share(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,1 +1,5 @@
-//! The compactor.
+//! Runs a compaction with the host's hook, providers and summariser.
+
+mod summarizer;
+
+pub use summarizer::{Summarizer, SummaryFuture};

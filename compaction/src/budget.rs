@@ -1,0 +1,102 @@
+//! How a model's window is shared out.
+
+use crate::error::Error;
+use crate::settings::CompactionSettings;
+
+/// Below this, the summariser's instructions leave no room for any history.
+pub(crate) const SMALLEST_WINDOW: u64 = 1_024;
+/// However large the reserve, a prompt may use this much, or half of a smaller window.
+const LEAST_PROMPT_TOKENS: u64 = 8_000;
+
+/// The settings' sizes, scaled to one model's window.
+///
+/// ```
+/// use turnkeep_compaction::{Budget, CompactionSettings};
+///
+/// let settings = CompactionSettings::default();
+/// assert_eq!(Budget::new(200_000, &settings)?.threshold(), 180_000);
+///
+/// let small = Budget::new(4_096, &settings)?;
+/// assert_eq!((small.threshold(), small.keep_recent()), (2_048, 1_024));
+/// # Ok::<(), turnkeep_compaction::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Budget {
+    window: u64,
+    reserve: u64,
+    keep_recent: u64,
+    flush_margin: u64,
+}
+
+impl Budget {
+    /// Fails for a window under 1,024 tokens.
+    pub fn new(window: u64, settings: &CompactionSettings) -> Result<Self, Error> {
+        if window < SMALLEST_WINDOW {
+            return Err(Error::WindowTooSmall { window });
+        }
+        let wanted = settings.reserve_tokens().max(settings.reserve_tokens_floor());
+        let reserve = wanted.min(window - LEAST_PROMPT_TOKENS.min(window / 2));
+        let threshold = window - reserve;
+        Ok(Self {
+            window,
+            reserve,
+            keep_recent: settings.keep_recent_tokens().min(threshold / 2),
+            flush_margin: settings.memory_flush().soft_threshold_tokens().min(threshold / 4),
+        })
+    }
+
+    /// The model's window.
+    pub fn window(self) -> u64 {
+        self.window
+    }
+
+    /// The part of the window that is kept free for a turn and its reply.
+    pub fn reserve(self) -> u64 {
+        self.reserve
+    }
+
+    /// The size at which the context is compacted: the window less the reserve.
+    pub fn threshold(self) -> u64 {
+        self.window - self.reserve
+    }
+
+    /// How much of the conversation's end a compaction keeps: at most half the threshold.
+    pub fn keep_recent(self) -> u64 {
+        self.keep_recent
+    }
+
+    /// The size at which a memory flush falls due.
+    pub fn flush_threshold(self) -> u64 {
+        self.threshold() - self.flush_margin
+    }
+
+    /// The most that a summary takes, pinned text aside: a quarter of the threshold.
+    pub fn summary_tokens(self) -> u64 {
+        self.threshold() / 4
+    }
+
+    /// The most that the host may pin: what a full tail and a full summary leave.
+    pub fn pin_tokens(self) -> u64 {
+        self.threshold() - self.keep_recent - self.summary_tokens()
+    }
+}
+
+/// An estimate with a fifth added, for what the estimator may have missed.
+pub(crate) fn with_margin(tokens: u64) -> u64 {
+    tokens.saturating_add(tokens.div_ceil(5))
+}
+
+/// The largest estimate that stays within `tokens` once the margin is added.
+pub(crate) fn less_margin(tokens: u64) -> u64 {
+    share(tokens, 5, 6)
+}
+
+/// `tokens * numerator / denominator`, rounded down.
+pub(crate) fn share(tokens: u64, numerator: u64, denominator: u64) -> u64 {
+    let exact = u128::from(tokens) * u128::from(numerator) / u128::from(denominator.max(1));
+    u64::try_from(exact).unwrap_or(u64::MAX)
+}
+
+pub(crate) fn total(sizes: impl IntoIterator<Item = u64>) -> u64 {
+    sizes.into_iter().fold(0, u64::saturating_add)
+}

@@ -1,0 +1,88 @@
+//! What is sent to a summariser, and what comes back.
+
+use std::fmt;
+
+use turnkeep_transcript::{Message, StopReason};
+
+/// One call to a summarising model: a system text and a user text, with no tools.
+#[derive(Clone, PartialEq, Eq)]
+pub struct SummaryRequest {
+    pub(crate) system: String,
+    pub(crate) user: String,
+    pub(crate) max_output_tokens: u64,
+    pub(crate) model: Option<String>,
+    /// The length that the system text asks for.
+    pub(crate) target_tokens: u64,
+    /// The strand of the job that waits for the answer.
+    pub(crate) strand: usize,
+}
+
+impl SummaryRequest {
+    /// The instructions, for the system prompt.
+    pub fn system(&self) -> &str {
+        &self.system
+    }
+
+    /// The quoted history, for the one user message.
+    pub fn user(&self) -> &str {
+        &self.user
+    }
+
+    /// The output limit to call the model with.
+    pub fn max_output_tokens(&self) -> u64 {
+        self.max_output_tokens
+    }
+
+    /// The model that the settings name, to be used with no fallback. `None` means the session's.
+    pub fn model(&self) -> Option<&str> {
+        self.model.as_deref()
+    }
+}
+
+/// Leaves the text out, so that a logged request gives nothing away.
+impl fmt::Debug for SummaryRequest {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("SummaryRequest")
+            .field("max_output_tokens", &self.max_output_tokens)
+            .field("model", &self.model)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A summarising model's answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SummaryReply {
+    text: String,
+    stop_reason: StopReason,
+}
+
+impl SummaryReply {
+    /// An answer that the model finished.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), stop_reason: StopReason::Stop }
+    }
+
+    /// Says why the model stopped, so that an answer that was cut off is never taken for a summary.
+    #[must_use]
+    pub fn with_stop_reason(self, stop_reason: StopReason) -> Self {
+        Self { stop_reason, ..self }
+    }
+
+    /// What the model wrote.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Why it stopped.
+    pub fn stop_reason(&self) -> StopReason {
+        self.stop_reason
+    }
+}
+
+impl From<&Message> for SummaryReply {
+    fn from(message: &Message) -> Self {
+        Self::new(message.text())
+            .with_stop_reason(message.stop_reason().unwrap_or(StopReason::Stop))
+    }
+}

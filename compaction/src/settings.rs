@@ -1,0 +1,454 @@
+//! What a host or its config file can choose.
+
+use std::time::Duration;
+
+const DEFAULT_KEEP_RECENT_TOKENS: u64 = 20_000;
+const DEFAULT_HISTORY_SHARE: f64 = 0.5;
+
+/// How and when a conversation is compacted.
+///
+/// Sizes are upper bounds: [`Budget`](crate::Budget) scales them down for a small window.
+///
+/// ```
+/// use turnkeep_compaction::{CompactionMode, CompactionSettings};
+///
+/// let settings = CompactionSettings::default()
+///     .with_mode(CompactionMode::Safeguard)
+///     .with_keep_recent_tokens(8_000);
+/// assert_eq!(settings.keep_recent_tokens(), 8_000);
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct CompactionSettings {
+    enabled: bool,
+    reserve_tokens: u64,
+    reserve_tokens_floor: u64,
+    keep_recent_tokens: Option<u64>,
+    mode: CompactionMode,
+    provider: Option<String>,
+    model: Option<String>,
+    timeout: Duration,
+    identifier_policy: IdentifierPolicy,
+    custom_instructions: Option<String>,
+    recent_turns_preserve: u64,
+    quality_guard: bool,
+    quality_retries: u64,
+    max_history_share: f64,
+    mid_turn_precheck: bool,
+    truncate_after_compaction: bool,
+    max_active_transcript_bytes: u64,
+    notify_user: bool,
+    post_compaction_sections: Vec<String>,
+    extractive_fallback: bool,
+    memory_flush: FlushSettings,
+}
+
+impl Default for CompactionSettings {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            reserve_tokens: 16_384,
+            reserve_tokens_floor: 20_000,
+            keep_recent_tokens: None,
+            mode: CompactionMode::Default,
+            provider: None,
+            model: None,
+            timeout: Duration::from_secs(180),
+            identifier_policy: IdentifierPolicy::Strict,
+            custom_instructions: None,
+            recent_turns_preserve: 3,
+            quality_guard: true,
+            quality_retries: 1,
+            max_history_share: DEFAULT_HISTORY_SHARE,
+            mid_turn_precheck: false,
+            truncate_after_compaction: false,
+            max_active_transcript_bytes: 0,
+            notify_user: false,
+            post_compaction_sections: Vec::new(),
+            extractive_fallback: false,
+            memory_flush: FlushSettings::default(),
+        }
+    }
+}
+
+impl CompactionSettings {
+    /// Whether to compact after a turn that left the context over its threshold. On by default.
+    /// Prompts that would not fit are recovered either way.
+    #[must_use]
+    pub fn with_enabled(self, enabled: bool) -> Self {
+        Self { enabled, ..self }
+    }
+
+    /// See [`Self::with_enabled`].
+    pub fn enabled(&self) -> bool {
+        self.enabled
+    }
+
+    /// The part of the window to keep free for a turn and its reply. 16,384 by default.
+    #[must_use]
+    pub fn with_reserve_tokens(self, reserve_tokens: u64) -> Self {
+        Self { reserve_tokens, ..self }
+    }
+
+    /// See [`Self::with_reserve_tokens`].
+    pub fn reserve_tokens(&self) -> u64 {
+        self.reserve_tokens
+    }
+
+    /// The least reserve, whatever is set. 20,000 by default, and 0 for none.
+    #[must_use]
+    pub fn with_reserve_tokens_floor(self, reserve_tokens_floor: u64) -> Self {
+        Self { reserve_tokens_floor, ..self }
+    }
+
+    /// See [`Self::with_reserve_tokens_floor`].
+    pub fn reserve_tokens_floor(&self) -> u64 {
+        self.reserve_tokens_floor
+    }
+
+    /// The id of a registered provider that writes summaries. It forces safeguard mode.
+    #[must_use]
+    pub fn with_provider(self, provider: impl Into<String>) -> Self {
+        Self { provider: non_blank(provider.into()), ..self }
+    }
+
+    /// See [`Self::with_provider`].
+    pub fn provider(&self) -> Option<&str> {
+        self.provider.as_deref()
+    }
+
+    /// The model that the summariser is asked to use in place of the session's.
+    #[must_use]
+    pub fn with_model(self, model: impl Into<String>) -> Self {
+        Self { model: non_blank(model.into()), ..self }
+    }
+
+    /// See [`Self::with_model`].
+    pub fn model(&self) -> Option<&str> {
+        self.model.as_deref()
+    }
+
+    /// How long one compaction may take. Three minutes by default.
+    #[must_use]
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// See [`Self::with_timeout`].
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    /// What the summariser is told about ids, addresses and file names.
+    #[must_use]
+    pub fn with_identifier_policy(self, identifier_policy: IdentifierPolicy) -> Self {
+        Self { identifier_policy, ..self }
+    }
+
+    /// See [`Self::with_identifier_policy`].
+    pub fn identifier_policy(&self) -> &IdentifierPolicy {
+        &self.identifier_policy
+    }
+
+    /// What summaries should dwell on, when the caller gives no focus.
+    #[must_use]
+    pub fn with_custom_instructions(self, custom_instructions: impl Into<String>) -> Self {
+        Self { custom_instructions: non_blank(custom_instructions.into()), ..self }
+    }
+
+    /// See [`Self::with_custom_instructions`].
+    pub fn custom_instructions(&self) -> Option<&str> {
+        self.custom_instructions.as_deref()
+    }
+
+    /// How many of the last summarised turns safeguard mode quotes. 3 by default, at most 12.
+    #[must_use]
+    pub fn with_recent_turns_preserve(self, recent_turns_preserve: u64) -> Self {
+        Self { recent_turns_preserve: recent_turns_preserve.min(12), ..self }
+    }
+
+    /// See [`Self::with_recent_turns_preserve`].
+    pub fn recent_turns_preserve(&self) -> u64 {
+        self.recent_turns_preserve
+    }
+
+    /// Whether safeguard mode audits a summary before it is used. On by default.
+    #[must_use]
+    pub fn with_quality_guard(self, quality_guard: bool) -> Self {
+        Self { quality_guard, ..self }
+    }
+
+    /// See [`Self::with_quality_guard`].
+    pub fn quality_guard(&self) -> bool {
+        self.quality_guard
+    }
+
+    /// How often a summary that fails its audit is written again. Once by default, at most 3.
+    #[must_use]
+    pub fn with_quality_retries(self, quality_retries: u64) -> Self {
+        Self { quality_retries: quality_retries.min(3), ..self }
+    }
+
+    /// See [`Self::with_quality_retries`].
+    pub fn quality_retries(&self) -> u64 {
+        self.quality_retries
+    }
+
+    /// The share of the window beyond which safeguard mode summarises older history apart.
+    /// 0.5 by default, and held between 0.1 and 0.9.
+    #[must_use]
+    pub fn with_max_history_share(self, max_history_share: f64) -> Self {
+        Self { max_history_share: history_share(max_history_share), ..self }
+    }
+
+    /// See [`Self::with_max_history_share`].
+    pub fn max_history_share(&self) -> f64 {
+        self.max_history_share
+    }
+
+    /// Whether calls inside a tool loop must leave the reserve free too. Off by default.
+    #[must_use]
+    pub fn with_mid_turn_precheck(self, mid_turn_precheck: bool) -> Self {
+        Self { mid_turn_precheck, ..self }
+    }
+
+    /// See [`Self::with_mid_turn_precheck`].
+    pub fn mid_turn_precheck(&self) -> bool {
+        self.mid_turn_precheck
+    }
+
+    /// Whether a compaction moves the session to a file without the summarised history.
+    #[must_use]
+    pub fn with_truncate_after_compaction(self, truncate_after_compaction: bool) -> Self {
+        Self { truncate_after_compaction, ..self }
+    }
+
+    /// See [`Self::with_truncate_after_compaction`].
+    pub fn truncate_after_compaction(&self) -> bool {
+        self.truncate_after_compaction
+    }
+
+    /// Whether the user is told when an automatic compaction starts and ends.
+    #[must_use]
+    pub fn with_notify_user(self, notify_user: bool) -> Self {
+        Self { notify_user, ..self }
+    }
+
+    /// See [`Self::with_notify_user`].
+    pub fn notify_user(&self) -> bool {
+        self.notify_user
+    }
+
+    /// Whether excerpts stand in for a summary when the summariser fails. Off by default.
+    #[must_use]
+    pub fn with_extractive_fallback(self, extractive_fallback: bool) -> Self {
+        Self { extractive_fallback, ..self }
+    }
+
+    /// See [`Self::with_extractive_fallback`].
+    pub fn extractive_fallback(&self) -> bool {
+        self.extractive_fallback
+    }
+
+    /// The silent turn that saves notes before a compaction.
+    #[must_use]
+    pub fn with_memory_flush(self, memory_flush: FlushSettings) -> Self {
+        Self { memory_flush, ..self }
+    }
+
+    /// See [`Self::with_memory_flush`].
+    pub fn memory_flush(&self) -> &FlushSettings {
+        &self.memory_flush
+    }
+
+    /// How much of the end of the conversation stays as it is. 20,000 by default.
+    /// Once this is set, a manual compaction keeps that tail too.
+    #[must_use]
+    pub fn with_keep_recent_tokens(self, keep_recent_tokens: u64) -> Self {
+        Self { keep_recent_tokens: Some(keep_recent_tokens), ..self }
+    }
+
+    /// See [`Self::with_keep_recent_tokens`].
+    pub fn keep_recent_tokens(&self) -> u64 {
+        self.keep_recent_tokens.unwrap_or(DEFAULT_KEEP_RECENT_TOKENS)
+    }
+
+    /// Whether a manual compaction keeps a tail, rather than summarising everything.
+    pub fn manual_keeps_tail(&self) -> bool {
+        self.keep_recent_tokens.is_some()
+    }
+
+    /// How summaries are written.
+    #[must_use]
+    pub fn with_mode(self, mode: CompactionMode) -> Self {
+        Self { mode, ..self }
+    }
+
+    /// The mode in effect, which is safeguard whenever a provider is set.
+    pub fn mode(&self) -> CompactionMode {
+        if self.provider.is_some() { CompactionMode::Safeguard } else { self.mode }
+    }
+
+    /// The transcript size at which a turn starts with a compaction, or 0 for never.
+    #[must_use]
+    pub fn with_max_active_transcript_bytes(self, max_active_transcript_bytes: u64) -> Self {
+        Self { max_active_transcript_bytes, ..self }
+    }
+
+    /// The transcript size limit in effect. Only a successor file makes a transcript smaller, so
+    /// there is none without [`Self::with_truncate_after_compaction`].
+    pub fn byte_guard(&self) -> Option<u64> {
+        Some(self.max_active_transcript_bytes)
+            .filter(|limit| *limit > 0 && self.truncate_after_compaction)
+    }
+
+    /// The headings of `AGENTS.md` whose sections are repeated after a compaction.
+    #[must_use]
+    pub fn with_post_compaction_sections(
+        self,
+        names: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        Self { post_compaction_sections: names.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// See [`Self::with_post_compaction_sections`].
+    pub fn post_compaction_sections(&self) -> &[String] {
+        &self.post_compaction_sections
+    }
+}
+
+/// How summaries are written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum CompactionMode {
+    /// The summariser updates the previous summary, in one request where the history fits.
+    #[default]
+    Default,
+    /// Long history is summarised in parts and merged. The result is audited, and gains recent
+    /// turns, tool failures and workspace rules.
+    Safeguard,
+}
+
+/// What the summariser is told about ids, addresses and file names.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum IdentifierPolicy {
+    /// Copy them exactly. Safeguard mode checks the recent ones.
+    #[default]
+    Strict,
+    /// Nothing.
+    Off,
+    /// These instructions. Blank ones mean [`Self::Strict`].
+    Custom(String),
+}
+
+impl IdentifierPolicy {
+    pub(crate) fn is_strict(&self) -> bool {
+        match self {
+            Self::Strict => true,
+            Self::Off => false,
+            Self::Custom(instructions) => instructions.trim().is_empty(),
+        }
+    }
+}
+
+/// When the memory flush falls due, and how it is worded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FlushSettings {
+    enabled: bool,
+    soft_threshold_tokens: u64,
+    force_transcript_bytes: u64,
+    prompt: Option<String>,
+    system_prompt: Option<String>,
+    model: Option<String>,
+}
+
+impl Default for FlushSettings {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            soft_threshold_tokens: 4_000,
+            force_transcript_bytes: 2 * 1024 * 1024,
+            prompt: None,
+            system_prompt: None,
+            model: None,
+        }
+    }
+}
+
+impl FlushSettings {
+    /// Whether flushes are offered. On by default.
+    #[must_use]
+    pub fn with_enabled(self, enabled: bool) -> Self {
+        Self { enabled, ..self }
+    }
+
+    /// See [`Self::with_enabled`].
+    pub fn enabled(&self) -> bool {
+        self.enabled
+    }
+
+    /// How far below the compaction threshold a flush falls due. 4,000 by default.
+    #[must_use]
+    pub fn with_soft_threshold_tokens(self, soft_threshold_tokens: u64) -> Self {
+        Self { soft_threshold_tokens, ..self }
+    }
+
+    /// See [`Self::with_soft_threshold_tokens`].
+    pub fn soft_threshold_tokens(&self) -> u64 {
+        self.soft_threshold_tokens
+    }
+
+    /// The transcript size at which a flush is due anyway. 2 MiB by default, and 0 for never.
+    #[must_use]
+    pub fn with_force_transcript_bytes(self, force_transcript_bytes: u64) -> Self {
+        Self { force_transcript_bytes, ..self }
+    }
+
+    /// See [`Self::with_force_transcript_bytes`].
+    pub fn force_transcript_bytes(&self) -> u64 {
+        self.force_transcript_bytes
+    }
+
+    /// Replaces the flush's user message. The rules of the flush are still added.
+    #[must_use]
+    pub fn with_prompt(self, prompt: impl Into<String>) -> Self {
+        Self { prompt: non_blank(prompt.into()), ..self }
+    }
+
+    /// See [`Self::with_prompt`].
+    pub fn prompt(&self) -> Option<&str> {
+        self.prompt.as_deref()
+    }
+
+    /// Replaces the addition to the system prompt. The rules of the flush are still added.
+    #[must_use]
+    pub fn with_system_prompt(self, system_prompt: impl Into<String>) -> Self {
+        Self { system_prompt: non_blank(system_prompt.into()), ..self }
+    }
+
+    /// See [`Self::with_system_prompt`].
+    pub fn system_prompt(&self) -> Option<&str> {
+        self.system_prompt.as_deref()
+    }
+
+    /// The model that runs the flush in place of the session's, with no fallback.
+    #[must_use]
+    pub fn with_model(self, model: impl Into<String>) -> Self {
+        Self { model: non_blank(model.into()), ..self }
+    }
+
+    /// See [`Self::with_model`].
+    pub fn model(&self) -> Option<&str> {
+        self.model.as_deref()
+    }
+}
+
+fn non_blank(text: String) -> Option<String> {
+    Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+fn history_share(share: f64) -> f64 {
+    if share.is_nan() { DEFAULT_HISTORY_SHARE } else { share.clamp(0.1, 0.9) }
+}

@@ -1,0 +1,48 @@
+//! The host's way to a model that writes summaries.
+
+use std::pin::Pin;
+
+use turnkeep_compaction::{SummaryError, SummaryReply, SummaryRequest};
+
+/// A summariser's answer, once it has come.
+pub type SummaryFuture<'a> =
+    Pin<Box<dyn Future<Output = Result<SummaryReply, SummaryError>> + Send + 'a>>;
+
+/// Calls a model for a summary. A closure from a request to a future is one.
+///
+/// ```
+/// use turnkeep_compaction::{SummaryReply, SummaryRequest};
+/// use turnkeep_context::Summarizer;
+///
+/// # async fn ask_model(_: &str, _: &str, _: u64) -> String { String::new() }
+/// fn summarizer() -> impl Summarizer {
+///     |request: SummaryRequest| async move {
+///         let text = ask_model(request.system(), request.user(), request.max_output_tokens()).await;
+///         Ok(SummaryReply::new(text))
+///     }
+/// }
+/// ```
+pub trait Summarizer: Send + Sync {
+    /// Makes one call. Several may be under way at once, and dropping the future cancels one.
+    fn summarize<'a>(&'a self, request: &'a SummaryRequest) -> SummaryFuture<'a>;
+
+    /// The summarising model's window, if it is not the chat model's.
+    fn window(&self) -> Option<u64> {
+        None
+    }
+
+    /// The most that the summarising model can write, if that is not the chat model's limit.
+    fn max_output_tokens(&self) -> Option<u64> {
+        None
+    }
+}
+
+impl<Call, Reply> Summarizer for Call
+where
+    Call: Fn(SummaryRequest) -> Reply + Send + Sync,
+    Reply: Future<Output = Result<SummaryReply, SummaryError>> + Send + 'static,
+{
+    fn summarize<'a>(&'a self, request: &'a SummaryRequest) -> SummaryFuture<'a> {
+        Box::pin(self(request.clone()))
+    }
+}

@@ -13,6 +13,7 @@ pub struct SummaryRequest {
     pub(crate) model: Option<String>,
     /// The length that the system text asks for.
     pub(crate) target_tokens: u64,
+    pub(crate) wants_headings: bool,
     /// The strand of the job that waits for the answer.
     pub(crate) strand: usize,
 }

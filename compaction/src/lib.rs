@@ -1,21 +1,78 @@
-//! When and where to compact a conversation, and the summary requests that do it.
+//! Keeps a conversation inside a model's window by replacing its older part with a summary. This
+//! crate decides when to do that and where to cut, writes the requests for a summarising model,
+//! checks the answers, and carries pinned text and the user's standing rules through word for word.
+//!
+//! It never calls a model, reads a clock or changes a conversation. It reads your messages through
+//! [`MessageView`](turnkeep_transcript::MessageView), and answers with decisions, indices and text.
+//! So a compaction that fails leaves nothing to undo.
+//!
+//! A [`Governor`] says before each model call whether to send, flush, truncate or compact. A
+//! [`Plan`] carries out one compaction, and its [`SummaryJob`] hands out the requests.
+//!
+//! ```
+//! use turnkeep_compaction::{
+//!     Brief, Budget, CompactionSettings, Decision, Governor, Load, Plan, Slot, SummaryCache,
+//! };
+//! use turnkeep_pruning::Estimator;
+//! use turnkeep_transcript::Message;
+//!
+//! let (settings, estimator) = (CompactionSettings::default(), Estimator::default());
+//! let messages: Vec<Message> = (0..200)
+//!     .flat_map(|day| [Message::user(format!("Plan day {day}.")), Message::assistant("Done.")])
+//!     .collect();
+//!
+//! let load = Load::new(Budget::new(4_096, &settings)?, 0, estimator.messages(&messages));
+//! let Decision::Compact(order) = Governor::new(&settings).decide(&load)? else { panic!() };
+//!
+//! let slots: Vec<_> = messages.iter().map(|m| Slot::Message(m, estimator.message(m))).collect();
+//! let plan = Plan::new(&slots, Brief::new(&settings, &estimator, order)).unwrap();
+//! // A real host sends `request.system()` and `request.user()` to its model here.
+//! let job = plan.job(4_096, None)?;
+//! let narrative = job.run(&mut SummaryCache::default(), |request| Ok(request.extract()))?;
+//! let summary = plan.finish(&narrative)?;
+//!
+//! let kept = &messages[plan.first_kept().unwrap()..];
+//! assert!(estimator.text(summary.text()) + estimator.messages(kept) < 2_048);
+//! # Ok::<(), turnkeep_compaction::Error>(())
+//! ```
 
+mod appendix;
+mod audit;
 mod budget;
+mod carried;
+mod chunk;
+mod content;
+mod cut;
 mod error;
 mod exchange;
+mod extractive;
 mod flush;
 mod governor;
+mod instructions;
+mod job;
 mod load;
+mod narrative;
 mod notice;
 mod order;
+mod plan;
+mod quote;
+mod rules;
+mod sections;
 mod settings;
+mod text;
 
 pub use budget::Budget;
+pub use carried::{Carried, PinChange};
+pub use cut::Slot;
 pub use error::{Error, Flaw, Sizes, SummaryError};
 pub use exchange::{SummaryReply, SummaryRequest};
 pub use flush::{FlushDirective, FlushState};
 pub use governor::{Decision, Governor, Outcome};
+pub use job::{SummaryCache, SummaryJob, Writer};
 pub use load::{EngineRole, Load};
+pub use narrative::Narrative;
 pub use notice::Notice;
 pub use order::{Order, Reason};
+pub use plan::{Brief, Plan, Summary};
+pub use sections::reminder;
 pub use settings::{CompactionMode, CompactionSettings, FlushSettings, IdentifierPolicy};

@@ -9,7 +9,7 @@ use crate::settings::CompactionSettings;
 /// The lead-in and tags that a model sees around a summary.
 pub(crate) const WRAPPER_TOKENS: u64 = 56;
 /// A summary that is smaller than this says next to nothing.
-const LEAST_SUMMARY_TOKENS: u64 = 192;
+const USEFUL_SUMMARY_TOKENS: u64 = 192;
 
 /// A compaction that the [`Governor`](crate::Governor) or the user asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,7 +88,7 @@ impl Order {
         let room = self.room.saturating_sub(pinned_tokens);
         let usable = room.saturating_sub(WRAPPER_TOKENS);
         let summary = share(room, 3, 10)
-            .max(LEAST_SUMMARY_TOKENS.min(usable))
+            .max(USEFUL_SUMMARY_TOKENS.min(usable))
             .min(self.budget.summary_tokens());
         let tail_limit = usable.saturating_sub(summary);
         let normal = self.budget.keep_recent().min(share(room, 6, 10));

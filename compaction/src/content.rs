@@ -1,0 +1,85 @@
+//! What a message says and does, as compaction needs to know it.
+
+use std::collections::HashMap;
+
+use turnkeep_transcript::{MessageView, Part, Role, StopReason};
+
+/// The whole of a reply to a background turn that has nothing to report.
+const SILENT_TOKENS: [&str; 2] = ["NO_REPLY", "HEARTBEAT_OK"];
+
+/// The text, with a mark in place of each image. Reasoning and tool calls are left out.
+pub(crate) fn text_of(message: &impl MessageView) -> String {
+    let pieces = message.parts().filter_map(|part| match part {
+        Part::Text(text) => Some(text),
+        Part::Image { .. } => Some("[image]"),
+        _ => None,
+    });
+    pieces.collect::<Vec<_>>().join("\n")
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    pub(crate) id: &'a str,
+    pub(crate) name: &'a str,
+    pub(crate) arguments: &'a str,
+}
+
+pub(crate) fn calls_of(message: &impl MessageView) -> impl Iterator<Item = Call<'_>> {
+    message.parts().filter_map(|part| match part {
+        Part::ToolCall { id, name, arguments } => Some(Call { id, name, arguments }),
+        _ => None,
+    })
+}
+
+pub(crate) fn broke_off(message: &impl MessageView) -> bool {
+    message.stop_reason().is_some_and(StopReason::is_failure)
+}
+
+pub(crate) fn starts_turn(message: &impl MessageView) -> bool {
+    matches!(message.role(), Role::User | Role::BashExecution | Role::Custom | Role::BranchSummary)
+}
+
+/// For each message, the index of the result of each of its calls. Ids may be used again, so a
+/// result answers the newest call that has its id.
+pub(crate) fn find_results(messages: &[impl MessageView]) -> Vec<Vec<Option<usize>>> {
+    let mut waiting: HashMap<&str, Vec<(usize, usize)>> = HashMap::new();
+    let mut results: Vec<Vec<Option<usize>>> = Vec::with_capacity(messages.len());
+    for (index, message) in messages.iter().enumerate() {
+        let calls: Vec<Call> = calls_of(message).collect();
+        for (position, call) in calls.iter().enumerate().rev() {
+            waiting.entry(call.id).or_default().push((index, position));
+        }
+        results.push(vec![None; calls.len()]);
+        if let Some(calls) = message.tool_call_id().and_then(|id| waiting.get_mut(id))
+            && let Some((caller, position)) = calls.pop()
+        {
+            results[caller][position] = Some(index);
+            // An older call with this id was abandoned, and must not claim a repeated result.
+            if calls.last().is_some_and(|(older, _)| *older != caller) {
+                calls.clear();
+            }
+        }
+    }
+    results
+}
+
+pub(crate) fn is_silent_token(text: &str) -> bool {
+    SILENT_TOKENS.iter().any(|token| text.trim().eq_ignore_ascii_case(token))
+}
+
+/// Whether the text asks for a silent reply, as the prompt of a heartbeat or a memory flush does.
+pub(crate) fn invites_silence(text: &str) -> bool {
+    SILENT_TOKENS.iter().any(|token| text.contains(token))
+}
+
+/// Whether the messages are only background prompts and their silent replies.
+pub(crate) fn is_silent_traffic(messages: &[impl MessageView]) -> bool {
+    let mut is_answered_silently = false;
+    messages.iter().rev().all(|message| {
+        let text = text_of(message);
+        let is_background = message.role() == Role::User && is_answered_silently && invites_silence(&text);
+        is_answered_silently = is_silent_token(&text);
+        let says_nothing = is_answered_silently || text.trim().is_empty();
+        (says_nothing || is_background) && calls_of(message).next().is_none()
+    })
+}

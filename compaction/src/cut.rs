@@ -1,0 +1,97 @@
+//! Where the summarised history ends and the kept tail begins.
+
+use std::ops::Range;
+
+use turnkeep_transcript::{MessageView, Role};
+
+use crate::content::{find_results, starts_turn};
+
+/// One entry of a conversation's branch, as compaction sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Slot<Message> {
+    /// Something that the model sees, and its size in tokens as the model sees it.
+    Message(Message, u64),
+    /// An earlier compaction.
+    Compaction {
+        /// The index of the first slot that it kept. `None` if it kept nothing.
+        first_kept: Option<usize>,
+    },
+    /// Anything else, such as a label or a change of model.
+    Other,
+}
+
+/// The messages that are still in view: those that the last compaction kept, and all since.
+#[derive(Debug)]
+pub(crate) struct Live<'a, Message> {
+    pub(crate) messages: Vec<&'a Message>,
+    pub(crate) sizes: Vec<u64>,
+    /// For each message, the slot that a tail beginning with it starts at. State entries directly
+    /// before a message go with it.
+    tail_starts: Vec<usize>,
+}
+
+/// Indices into [`Live::messages`]. Before `prefix` is the history, and after it the kept tail.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Cut {
+    /// The summarised beginning of the turn that the cut splits. Empty if it splits none.
+    pub(crate) prefix: Range<usize>,
+    /// The index of the first kept slot. `None` for a hard checkpoint.
+    pub(crate) first_kept: Option<usize>,
+}
+
+impl<'a, Message: MessageView> Live<'a, Message> {
+    pub(crate) fn new(slots: &'a [Slot<Message>]) -> Self {
+        let start = slots.iter().enumerate().rev().find_map(|(index, slot)| match slot {
+            Slot::Compaction { first_kept } => Some(first_kept.map_or(index, |kept| kept.min(index))),
+            _ => None,
+        });
+        let mut tail_start = start.unwrap_or(0);
+        let mut live = Self { messages: Vec::new(), sizes: Vec::new(), tail_starts: Vec::new() };
+        for (index, slot) in slots.iter().enumerate().skip(tail_start) {
+            if let Slot::Message(message, tokens) = slot {
+                live.messages.push(message);
+                live.sizes.push(*tokens);
+                live.tail_starts.push(tail_start);
+            }
+            if !matches!(slot, Slot::Other) {
+                tail_start = index + 1;
+            }
+        }
+        live
+    }
+
+    /// Summarises everything.
+    pub(crate) fn checkpoint(&self) -> Cut {
+        Cut { prefix: self.messages.len()..self.messages.len(), first_kept: None }
+    }
+
+    /// Keeps about `keep_tokens`, and no more than `tail_limit` if any cut allows that.
+    pub(crate) fn cut(&self, keep_tokens: u64, tail_limit: u64) -> Option<Cut> {
+        let mut tails = self.sizes.clone();
+        for index in (1..tails.len()).rev() {
+            tails[index - 1] = tails[index - 1].saturating_add(tails[index]);
+        }
+        let crossing = tails.iter().rposition(|tail| *tail >= keep_tokens)?;
+        let candidates = self.candidates();
+        let cut = *candidates
+            .iter()
+            .find(|index| **index >= crossing && tails[**index] <= tail_limit)
+            .or(candidates.last())?;
+        let turn_start = self.messages[..=cut].iter().rposition(starts_turn).unwrap_or(cut);
+        (cut > 0).then(|| Cut { prefix: turn_start..cut, first_kept: Some(self.tail_starts[cut]) })
+    }
+
+    /// The messages that a tail can begin with, without parting a call from its result.
+    fn candidates(&self) -> Vec<usize> {
+        let mut last_owed_result = None;
+        let mut candidates = Vec::new();
+        for (index, results) in find_results(&self.messages).into_iter().enumerate() {
+            if self.messages[index].role() != Role::ToolResult && last_owed_result < Some(index) {
+                candidates.push(index);
+            }
+            last_owed_result = results.into_iter().fold(last_owed_result, Option::max);
+        }
+        candidates
+    }
+}

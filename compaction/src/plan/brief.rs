@@ -1,0 +1,87 @@
+//! What a compaction needs to know besides the messages.
+
+use serde_json::Value;
+use turnkeep_pruning::Estimator;
+
+use crate::carried::{Carried, PinChange};
+use crate::order::Order;
+use crate::settings::CompactionSettings;
+
+/// How many bytes at the start of a summary a summariser wrote. Code wrote the rest.
+pub(super) const NARRATIVE_BYTES_KEY: &str = "turnkeepNarrativeBytes";
+
+/// What a [`Plan`](crate::Plan) needs to know besides the messages.
+#[derive(Clone, Debug)]
+pub struct Brief<'a> {
+    pub(super) settings: &'a CompactionSettings,
+    pub(super) estimator: &'a Estimator,
+    pub(super) order: Order,
+    pub(super) previous_summary: Option<&'a str>,
+    pub(super) previous_details: Option<&'a Value>,
+    pub(super) pin_changes: Vec<PinChange>,
+    pub(super) tokens_before: Option<u64>,
+    pub(super) focus: Option<&'a str>,
+    pub(super) agents_md: &'a str,
+}
+
+impl<'a> Brief<'a> {
+    /// For the first compaction of a conversation with nothing pinned.
+    pub fn new(settings: &'a CompactionSettings, estimator: &'a Estimator, order: Order) -> Self {
+        Self {
+            settings,
+            estimator,
+            order,
+            previous_summary: None,
+            previous_details: None,
+            pin_changes: Vec::new(),
+            tokens_before: None,
+            focus: None,
+            agents_md: "",
+        }
+    }
+
+    /// The text and the details of the summary that is now in view.
+    #[must_use]
+    pub fn with_previous(self, summary: &'a str, details: Option<&'a Value>) -> Self {
+        Self { previous_summary: Some(summary), previous_details: details, ..self }
+    }
+
+    /// What the host has pinned and unpinned since that summary, oldest first.
+    #[must_use]
+    pub fn with_pin_changes(self, changes: impl IntoIterator<Item = PinChange>) -> Self {
+        Self { pin_changes: changes.into_iter().collect(), ..self }
+    }
+
+    /// The size of the whole context, where more is known of it than its messages' sizes.
+    #[must_use]
+    pub fn with_tokens_before(self, tokens_before: u64) -> Self {
+        Self { tokens_before: Some(tokens_before), ..self }
+    }
+
+    /// What the summary should dwell on, in place of the configured instructions.
+    #[must_use]
+    pub fn with_focus(self, focus: &'a str) -> Self {
+        Self { focus: Some(focus), ..self }
+    }
+
+    /// The text of the workspace's `AGENTS.md`.
+    #[must_use]
+    pub fn with_agents_md(self, agents_md: &'a str) -> Self {
+        Self { agents_md, ..self }
+    }
+
+    pub(super) fn carried(&self) -> Carried {
+        let mut carried = Carried::from_details(self.previous_details);
+        self.pin_changes.iter().for_each(|change| carried.apply(change));
+        carried
+    }
+
+    /// The previous summary without what code added, which code adds afresh. Left in, an unpinned
+    /// text or a settled request would live on in the summariser's words.
+    pub(super) fn previous_narrative(&self) -> Option<&'a str> {
+        let summary = self.previous_summary?;
+        let bytes = self.previous_details.and_then(|details| details[NARRATIVE_BYTES_KEY].as_u64());
+        let narrative = bytes.and_then(|bytes| summary.get(..usize::try_from(bytes).ok()?));
+        Some(narrative.unwrap_or(summary).trim()).filter(|narrative| !narrative.is_empty())
+    }
+}

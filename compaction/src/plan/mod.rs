@@ -1,0 +1,280 @@
+//! One compaction, from its cut to its finished summary.
+
+mod brief;
+#[cfg(test)]
+mod tests;
+
+use serde_json::{Map, Value};
+use turnkeep_transcript::MessageView;
+
+pub use self::brief::Brief;
+use self::brief::NARRATIVE_BYTES_KEY;
+use crate::appendix::{self, Files, List, SAFEGUARD_FILE_LIST_CHARS};
+use crate::budget::{share, total};
+use crate::carried::Carried;
+use crate::cut::{Cut, Live, Slot};
+use crate::error::{Error, Flaw};
+use crate::job::{Material, SummaryJob, Writer, effective_focus};
+use crate::narrative::Narrative;
+use crate::order::{Allowance, Depth, Reason, WRAPPER_TOKENS};
+use crate::sections;
+use crate::settings::CompactionMode;
+use crate::text::{char_count, fit_ends, fit_summary};
+
+const SUMMARY_CHARS: u64 = 16_000;
+/// What to ask for at most, so that the answer stays well inside [`SUMMARY_CHARS`].
+const MOST_TARGET_TOKENS: u64 = 2_400;
+const LEAST_TARGET_TOKENS: u64 = 48;
+/// With less room than this, no request is worth making.
+const LEAST_SUMMARY_TOKENS: u64 = 64;
+
+/// One compaction: which messages it summarises, and which it keeps.
+///
+/// Get a narrative from its [`job`](Self::job), then [`finish`](Self::finish) it. A plan changes
+/// nothing, so one that fails is simply dropped.
+#[derive(Debug)]
+pub struct Plan<'a, Message> {
+    brief: Brief<'a>,
+    live: Live<'a, Message>,
+    cut: Cut,
+    allowance: Allowance,
+    carried: Carried,
+}
+
+impl<'a, Message: MessageView> Plan<'a, Message> {
+    /// Finds the cut in a branch, given root first. `None` means that there is nothing to compact.
+    pub fn new(slots: &'a [Slot<Message>], brief: Brief<'a>) -> Option<Self> {
+        let order = brief.order;
+        // Only a prompt that still does not fit is a reason to compact twice running.
+        let is_escalation = order.depth != Depth::Normal && order.reason != Reason::Manual;
+        if !is_escalation && matches!(slots.last(), Some(Slot::Compaction { .. })) {
+            return None;
+        }
+        let live = Live::new(slots);
+        let mut carried = brief.carried();
+        let pinned_tokens = brief.estimator.text(&carried.pins_text());
+        let allowance = order.allowance(pinned_tokens, total(live.sizes.iter().copied()));
+        let cut = match allowance.keep {
+            Some(keep) => live.cut(keep, allowance.tail_limit)?,
+            None if live.messages.is_empty() && !is_escalation => return None,
+            None => live.checkpoint(),
+        };
+        let (covered, kept) = live.messages.split_at(cut.prefix.end);
+        carried.track_requests(covered, kept);
+        let plan = Self { brief, live, cut, allowance, carried };
+        (plan.covered_tokens() > WRAPPER_TOKENS + pinned_tokens).then_some(plan)
+    }
+
+    /// The index of the first slot that stays. `None` for a hard checkpoint, which keeps nothing.
+    pub fn first_kept(&self) -> Option<usize> {
+        self.cut.first_kept
+    }
+
+    /// The whole turns that are summarised.
+    pub fn history(&self) -> &[&'a Message] {
+        &self.live.messages[..self.cut.prefix.start]
+    }
+
+    /// The beginning of the turn that the cut splits, which is summarised too.
+    pub fn turn_prefix(&self) -> &[&'a Message] {
+        &self.live.messages[self.cut.prefix.clone()]
+    }
+
+    /// What a summariser wrote of the summary that is now in view.
+    pub fn previous_summary(&self) -> Option<&'a str> {
+        self.brief.previous_narrative()
+    }
+
+    /// What the summary should dwell on, in at most 800 characters.
+    pub fn focus(&self) -> Option<&'a str> {
+        effective_focus(self.brief.settings, self.brief.focus)
+    }
+
+    /// The size of the context now.
+    pub fn tokens_before(&self) -> u64 {
+        self.brief.tokens_before.unwrap_or(self.covered_tokens().saturating_add(self.kept_tokens()))
+    }
+
+    /// The length that a summariser should aim for. It leaves room for what code adds.
+    pub fn target_tokens(&self) -> u64 {
+        let (carried, _) = self.carried.unpinned_text(self.carried_limit(), |text| self.weigh(text));
+        let carried_tokens = self.brief.estimator.text(&carried).min(self.summary_limit() / 2);
+        share(self.summary_limit() - carried_tokens, 3, 5)
+            .min(MOST_TARGET_TOKENS)
+            .min(self.covered_tokens() / 2)
+            .max(LEAST_TARGET_TOKENS)
+    }
+
+    /// The requests that write the narrative, for a summariser with this window and output limit.
+    pub fn job(&self, window: u64, output_limit: Option<u64>) -> Result<SummaryJob, Error> {
+        if self.summary_limit() < LEAST_SUMMARY_TOKENS {
+            return Err(Error::NoGain);
+        }
+        let sizes = &self.live.sizes[..self.cut.prefix.end];
+        Writer::new(self.brief.settings, self.brief.estimator, window)
+            .with_output_limit(output_limit.unwrap_or(u64::MAX))
+            .with_focus(self.brief.focus.unwrap_or_default())
+            .compact(&Material {
+                messages: self.covered(),
+                sizes,
+                prefix_start: self.cut.prefix.start,
+                previous: self.previous_summary(),
+                rules: self.carried.rules(),
+                staying_tokens: self.tokens_before().saturating_sub(total(sizes.iter().copied())),
+                target_tokens: self.target_tokens(),
+                summary_tokens: self.summary_limit(),
+            })
+    }
+
+    /// Adds the lists and the carried text to a narrative. Fails unless the context shrinks.
+    pub fn finish(&self, narrative: &Narrative) -> Result<Summary, Error> {
+        self.assemble(narrative, true)
+    }
+
+    /// Finishes with a text that was written some other way. The split turn is quoted after it.
+    pub fn finish_with(&self, text: &str) -> Result<Summary, Error> {
+        if text.trim().is_empty() {
+            return Err(Flaw::Blank.into());
+        }
+        let lines = appendix::message_lines(self.turn_prefix()).join("\n");
+        let limit = self.summary_limit().min(self.covered_tokens()) / 4;
+        let quoted = fit_ends(&lines, |text| self.weigh(text) <= limit);
+        self.finish(&Narrative::new(text, Some(&*quoted).filter(|_| !lines.is_empty())))
+    }
+
+    /// Finishes with a text that is the whole summary. Only the carried text is added.
+    pub fn finish_as_is(&self, text: &str) -> Result<Summary, Error> {
+        self.assemble(&Narrative::new(text, None), false)
+    }
+
+    fn assemble(&self, narrative: &Narrative, has_appendix: bool) -> Result<Summary, Error> {
+        if narrative.text.is_empty() {
+            return Err(Flaw::Blank.into());
+        }
+        let weigh = |text: &str| self.weigh(text);
+        let tokens = |text: &str| self.brief.estimator.text(text).saturating_add(WRAPPER_TOKENS);
+        let mut carried = self.carried.clone();
+        carried.learn(narrative);
+        let (unpinned, rules_left_out) = carried.unpinned_text(self.carried_limit(), weigh);
+        let room = self.summary_limit() - weigh(&unpinned).min(self.summary_limit() / 2);
+        let ending = carried.pins_text() + &unpinned;
+
+        let files = Files::new(self.brief.previous_details, self.covered());
+        let lists = if has_appendix { self.lists(&files) } else { Vec::new() };
+        // The lists are sure of a third of the room, and may have half if the narrative is short.
+        let lists_limit = room.saturating_sub(weigh(&narrative.text)).clamp(room / 3, room / 2);
+        let lists_weight = weigh(&appendix::render(&lists, lists_limit, weigh));
+        let body = fit_summary(&narrative.text, room - lists_weight, weigh);
+
+        // The lists give way before they would undo the gain.
+        let gain = self.covered_tokens().saturating_sub(tokens(&format!("{body}{ending}")));
+        let within_gain = |text: &str| match self.brief.estimator.text(text) {
+            0 => 0,
+            tokens => weigh(text).max(share(tokens + 1, lists_limit, gain.saturating_sub(1))),
+        };
+        let text = format!("{body}{}{ending}", appendix::render(&lists, lists_limit, within_gain));
+        let tokens_saved = self.covered_tokens().saturating_sub(tokens(&text));
+        if tokens_saved == 0 || body.is_empty() {
+            return Err(Error::NoGain);
+        }
+
+        let mut details = Map::new();
+        files.write_to(&mut details);
+        carried.write_to(&mut details);
+        details.insert(NARRATIVE_BYTES_KEY.to_owned(), body.len().into());
+        Ok(Summary {
+            tokens_after: tokens(&text).saturating_add(self.kept_tokens()),
+            text,
+            details: Value::Object(details),
+            rules_left_out,
+            omitted_messages: narrative.omitted_messages,
+        })
+    }
+
+    fn lists(&self, files: &Files) -> Vec<List> {
+        let Brief { settings, agents_md, .. } = self.brief;
+        if settings.mode() == CompactionMode::Default {
+            return files.lists().into();
+        }
+        let sections = sections::extract(settings.post_compaction_sections(), agents_md, sections::SUMMARY_CHARS);
+        let [read, modified] = files.lists().map(|list| list.within_chars(SAFEGUARD_FILE_LIST_CHARS));
+        vec![
+            appendix::recent_turns(self.history(), settings.recent_turns_preserve()),
+            appendix::tool_failures(self.covered()),
+            read,
+            modified,
+            appendix::workspace_rules(sections.as_deref()),
+        ]
+    }
+
+    fn covered(&self) -> &[&'a Message] {
+        &self.live.messages[..self.cut.prefix.end]
+    }
+
+    /// The size of what the summary replaces, the previous summary included.
+    fn covered_tokens(&self) -> u64 {
+        let previous = self.brief.previous_summary.map(|summary| self.brief.estimator.text(summary));
+        let previous = previous.map(|tokens| tokens.saturating_add(WRAPPER_TOKENS));
+        total(self.live.sizes[..self.cut.prefix.end].iter().copied().chain(previous))
+    }
+
+    fn kept_tokens(&self) -> u64 {
+        total(self.live.sizes[self.cut.prefix.end..].iter().copied())
+    }
+
+    fn summary_limit(&self) -> u64 {
+        self.allowance.summary.min(SUMMARY_CHARS)
+    }
+
+    /// Rules and the open request may have half of the summary. A hard checkpoint has no tail, so
+    /// there they may have the tail's room as well.
+    fn carried_limit(&self) -> u64 {
+        let tail_room = if self.cut.first_kept.is_none() { self.allowance.tail_limit } else { 0 };
+        self.summary_limit() / 2 + tail_room.min(self.covered_tokens() / 2)
+    }
+
+    /// One measure for both caps: what weighs no more than the summary's limit is within that many
+    /// tokens, and within the cap on characters.
+    fn weigh(&self, text: &str) -> u64 {
+        let by_chars = char_count(text).saturating_mul(self.summary_limit()).div_ceil(SUMMARY_CHARS);
+        self.brief.estimator.text(text).max(by_chars)
+    }
+}
+
+/// A finished summary, ready to be stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Summary {
+    text: String,
+    details: Value,
+    tokens_after: u64,
+    rules_left_out: usize,
+    omitted_messages: usize,
+}
+
+impl Summary {
+    /// What the model sees in place of the history.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// What to store beside it, and to hand to the next compaction's [`Brief`].
+    pub fn details(&self) -> &Value {
+        &self.details
+    }
+
+    /// The estimated size of the summary and the kept tail.
+    pub fn tokens_after(&self) -> u64 {
+        self.tokens_after
+    }
+
+    /// How many standing rules had no room in the text. They are still in the details, and come
+    /// back when there is room.
+    pub fn rules_left_out(&self) -> usize {
+        self.rules_left_out
+    }
+
+    /// How many very large messages the summariser never read, because it failed on them.
+    pub fn omitted_messages(&self) -> usize {
+        self.omitted_messages
+    }
+}

@@ -63,13 +63,15 @@ impl List {
 
 /// The lists in order, within `limit`. The longest give way first.
 pub(crate) fn render(lists: &[List], limit: u64, measure: impl Fn(&str) -> u64) -> String {
-    let sizes: Vec<u64> = lists.iter().map(|list| measure(&list.render(list.lines.len()))).collect();
+    let sizes: Vec<u64> =
+        lists.iter().map(|list| measure(&list.render(list.lines.len()))).collect();
     let cap = fair_cap(&sizes, limit);
     lists.iter().map(|list| list.render(list.count_within(cap, &measure))).collect()
 }
 
 pub(crate) fn recent_turns(history: &[impl MessageView], turns: u64) -> List {
-    let turn_starts = history.iter().enumerate().rev().filter(|(_, message)| message.role() == Role::User);
+    let turn_starts =
+        history.iter().enumerate().rev().filter(|(_, message)| message.role() == Role::User);
     let start = turn_starts.take(turns as usize).last().map_or(history.len(), |(index, _)| index);
     let lines = message_lines(&history[start..]);
     List { keeps_newest: true, ..List::new("## Recent turns preserved verbatim", lines, "") }
@@ -96,14 +98,16 @@ pub(crate) fn tool_failures(messages: &[impl MessageView]) -> List {
     let mut failures = messages
         .iter()
         .filter(|message| message.role() == Role::ToolResult && message.is_error())
-        .filter(|message| message.tool_call_id().is_none_or(|id| seen.insert(id)));
+        .filter(|&message| message.tool_call_id().is_none_or(|id| seen.insert(id)));
     let lines = failures.by_ref().take(MOST_FAILURES).map(failure_line).collect();
     List { left_out: failures.count(), ..List::new("## Tool Failures", lines, "") }
 }
 
 fn failure_line(result: &impl MessageView) -> String {
-    let details: Value = result.details().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-    let status = details["status"].as_str().map(|status| format!("status={}", excerpt(status, NAME_CHARS)));
+    let details: Value =
+        result.details().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+    let status =
+        details["status"].as_str().map(|status| format!("status={}", excerpt(status, NAME_CHARS)));
     let exit_code = details["exitCode"].as_f64().map(|code| format!("exitCode={code}"));
     let facts = [status, exit_code].into_iter().flatten().collect::<Vec<_>>().join(" ");
     let facts = if facts.is_empty() { facts } else { format!(" ({facts})") };
@@ -135,7 +139,8 @@ struct PathArgument {
 impl Files {
     pub(crate) fn new(previous_details: Option<&Value>, messages: &[impl MessageView]) -> Self {
         let previous = |key: &str| {
-            let paths = previous_details.and_then(|details| details[key].as_array()).into_iter().flatten();
+            let paths =
+                previous_details.and_then(|details| details[key].as_array()).into_iter().flatten();
             paths.filter_map(Value::as_str).map(str::to_owned).collect::<BTreeSet<_>>()
         };
         let (mut read, mut modified) = (previous("readFiles"), previous("modifiedFiles"));
@@ -153,7 +158,8 @@ impl Files {
     }
 
     pub(crate) fn lists(&self) -> [List; 2] {
-        let lines = |paths: &BTreeSet<String>| paths.iter().map(|path| excerpt(path, PATH_CHARS)).collect();
+        let lines =
+            |paths: &BTreeSet<String>| paths.iter().map(|path| excerpt(path, PATH_CHARS)).collect();
         [
             List::new("<read-files>", lines(&self.read), "\n</read-files>"),
             List::new("<modified-files>", lines(&self.modified), "\n</modified-files>"),

@@ -49,7 +49,9 @@ impl Audit {
         let fits = |text: &str| estimator.text(&to_json(&text)) <= limit;
         let recent = &messages[messages.len().saturating_sub(RECENT_MESSAGES)..];
         let mut identifiers = if is_strict { first_identifiers(recent) } else { Vec::new() };
-        identifiers.truncate(largest_fitting(identifiers.len(), |count| fits(&identifiers[..count].join(" "))));
+        identifiers.truncate(largest_fitting(identifiers.len(), |count| {
+            fits(&identifiers[..count].join(" "))
+        }));
 
         let latest = messages.iter().rfind(|message| message.role() == Role::User);
         let request = excerpt(&latest.map(text_of).unwrap_or_default(), REQUEST_CHARS);
@@ -71,14 +73,16 @@ impl Audit {
 
         let lower = summary.to_lowercase();
         let holds = |identifier: &str| {
-            summary.contains(identifier) || (is_hex(identifier) && lower.contains(&identifier.to_lowercase()))
+            summary.contains(identifier)
+                || (is_hex(identifier) && lower.contains(&identifier.to_lowercase()))
         };
         let identifiers = self.identifiers.iter().filter(|identifier| !holds(identifier)).count();
 
         let wanted = keywords(&self.request);
         let said: HashSet<String> = words(&lower).into_iter().collect();
         let needed: usize = if wanted.len() < 3 { wanted.len().min(1) } else { 2 };
-        let keywords = needed.saturating_sub(wanted.iter().filter(|word| said.contains(*word)).count());
+        let keywords =
+            needed.saturating_sub(wanted.iter().filter(|word| said.contains(*word)).count());
 
         match (headings, identifiers, keywords) {
             (0, 0, 0) => Ok(()),
@@ -108,14 +112,16 @@ fn first_identifiers(messages: &[impl MessageView]) -> Vec<String> {
 
 /// URLs, paths, `host:port` pairs, and runs of eight hex digits or six decimal ones.
 pub(crate) fn identifiers(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|character: char| !character.is_ascii_graphic() || "\"'`<>()[]{},;|*".contains(character))
-        .map(|word| word.trim_end_matches(['.', ':', '!', '?']))
-        .filter(|word| word.len() <= LONGEST_IDENTIFIER)
-        .flat_map(|word| {
-            let is_whole = is_address(word);
-            word.split(move |character: char| !is_whole && !character.is_ascii_alphanumeric())
-                .filter(move |run| is_whole || is_hex(run) || is_number(run))
-        })
+    text.split(|character: char| {
+        !character.is_ascii_graphic() || "\"'`<>()[]{},;|*".contains(character)
+    })
+    .map(|word| word.trim_end_matches(['.', ':', '!', '?']))
+    .filter(|word| word.len() <= LONGEST_IDENTIFIER)
+    .flat_map(|word| {
+        let is_whole = is_address(word);
+        word.split(move |character: char| !is_whole && !character.is_ascii_alphanumeric())
+            .filter(move |run| is_whole || is_hex(run) || is_number(run))
+    })
 }
 
 fn is_hex(word: &str) -> bool {
@@ -128,11 +134,14 @@ fn is_number(word: &str) -> bool {
 
 fn is_address(word: &str) -> bool {
     let has_name = word.bytes().any(|byte| byte.is_ascii_alphabetic());
-    let is_url = word.split_once("://").is_some_and(|(scheme, rest)| !scheme.is_empty() && !rest.is_empty());
+    let is_url =
+        word.split_once("://").is_some_and(|(scheme, rest)| !scheme.is_empty() && !rest.is_empty());
     // One slash alone is as likely to be "and/or", or a command such as "/new".
     let is_path = has_name
         && !word.starts_with("//")
-        && (word.matches('/').count() >= 2 || (word.contains('/') && word.contains('.')) || word.contains(":\\"));
+        && (word.matches('/').count() >= 2
+            || (word.contains('/') && word.contains('.'))
+            || word.contains(":\\"));
     let is_endpoint = word.rsplit_once(':').is_some_and(|(host, port)| {
         (has_name || host.contains('.')) && port.len() >= 2 && port.parse::<u16>().is_ok()
     });

@@ -61,7 +61,9 @@ pub struct Carried {
 impl Carried {
     /// What the compaction with these `details` carried. Another program's carried nothing.
     pub fn from_details(details: Option<&Value>) -> Self {
-        details.and_then(|details| Self::deserialize(details.get(DETAILS_KEY)?).ok()).unwrap_or_default()
+        details
+            .and_then(|details| Self::deserialize(details.get(DETAILS_KEY)?).ok())
+            .unwrap_or_default()
     }
 
     /// Puts it into the `details` of a compaction entry.
@@ -97,7 +99,12 @@ impl Carried {
     }
 
     /// Fails if pinning `text` as well would leave a compacted conversation no room.
-    pub fn check_pin(&self, text: &str, budget: Budget, estimator: &Estimator) -> Result<(), Error> {
+    pub fn check_pin(
+        &self,
+        text: &str,
+        budget: Budget,
+        estimator: &Estimator,
+    ) -> Result<(), Error> {
         let mut with_pin = self.clone();
         with_pin.apply(&PinChange::Pin(text.to_owned()));
         let (tokens, limit) = (estimator.text(&with_pin.pins_text()), budget.pin_tokens());
@@ -118,7 +125,9 @@ impl Carried {
         covered.iter().for_each(|message| open.read(message, true));
         kept.iter().for_each(|message| open.read(message, false));
         let newest = &open.covered[open.covered.len().saturating_sub(MOST_REQUESTS)..];
-        let bounded = |text: &String| fit_ends(text, |text| char_count(text) <= LONGEST_REQUEST_CHARS).into_owned();
+        let bounded = |text: &String| {
+            fit_ends(text, |text| char_count(text) <= LONGEST_REQUEST_CHARS).into_owned()
+        };
         self.open_requests = newest.iter().map(bounded).collect();
     }
 
@@ -130,12 +139,20 @@ impl Carried {
     }
 
     pub(crate) fn pins_text(&self) -> String {
-        section(PINS_HEADING, "The host keeps these in force:", self.pins.iter().map(String::as_str))
+        section(
+            PINS_HEADING,
+            "The host keeps these in force:",
+            self.pins.iter().map(String::as_str),
+        )
     }
 
     /// The rules and the open request within `limit`, and how many rules did not fit. Each is sure
     /// of half, and may use what the other leaves.
-    pub(crate) fn unpinned_text(&self, limit: u64, measure: impl Fn(&str) -> u64) -> (String, usize) {
+    pub(crate) fn unpinned_text(
+        &self,
+        limit: u64,
+        measure: impl Fn(&str) -> u64,
+    ) -> (String, usize) {
         let request_share = measure(&self.request_text(limit / 2, &measure));
         let (rules, left_out) = self.rules_text(limit.saturating_sub(request_share), &measure);
         let request = self.request_text(limit.saturating_sub(measure(&rules)), &measure);
@@ -152,7 +169,8 @@ impl Carried {
             let rules = shown.iter().map(|index| self.rules[*index].as_str());
             section(RULES_HEADING, "The user's own words. Later ones win:", rules)
         };
-        let count = largest_fitting(self.rules.len(), |count| measure(&with_shortest(count)) <= limit);
+        let count =
+            largest_fitting(self.rules.len(), |count| measure(&with_shortest(count)) <= limit);
         (with_shortest(count), self.rules.len() - count)
     }
 
@@ -198,7 +216,8 @@ impl OpenRequests {
             Role::Assistant if calls_of(message).next().is_some() => self.was_aborted = false,
             Role::Assistant => match self.background.take() {
                 Some(prompt) if is_silent_token(&text_of(message)) => {
-                    self.covered.truncate(self.covered.len().saturating_sub(prompt.is_covered.into()));
+                    self.covered
+                        .truncate(self.covered.len().saturating_sub(prompt.is_covered.into()));
                 }
                 _ => self.covered.clear(),
             },

@@ -50,7 +50,11 @@ enum RunKind {
 }
 
 /// Splits into at most `parts` ranges of about equal size. `sizes` has one size a message.
-pub(crate) fn by_share(messages: &[impl MessageView], sizes: &[u64], parts: usize) -> Vec<Range<usize>> {
+pub(crate) fn by_share(
+    messages: &[impl MessageView],
+    sizes: &[u64],
+    parts: usize,
+) -> Vec<Range<usize>> {
     let parts = parts.min(messages.len());
     let whole = u128::from(total(sizes.iter().copied()));
     let is_over_share = |tokens: u64| u128::from(tokens) * parts as u128 > whole;

@@ -77,7 +77,8 @@ pub(crate) fn is_silent_traffic(messages: &[impl MessageView]) -> bool {
     let mut is_answered_silently = false;
     messages.iter().rev().all(|message| {
         let text = text_of(message);
-        let is_background = message.role() == Role::User && is_answered_silently && invites_silence(&text);
+        let is_background =
+            message.role() == Role::User && is_answered_silently && invites_silence(&text);
         is_answered_silently = is_silent_token(&text);
         let says_nothing = is_answered_silently || text.trim().is_empty();
         (says_nothing || is_background) && calls_of(message).next().is_none()

@@ -43,7 +43,9 @@ pub(crate) struct Cut {
 impl<'a, Message: MessageView> Live<'a, Message> {
     pub(crate) fn new(slots: &'a [Slot<Message>]) -> Self {
         let start = slots.iter().enumerate().rev().find_map(|(index, slot)| match slot {
-            Slot::Compaction { first_kept } => Some(first_kept.map_or(index, |kept| kept.min(index))),
+            Slot::Compaction { first_kept } => {
+                Some(first_kept.map_or(index, |kept| kept.min(index)))
+            }
             _ => None,
         });
         let mut tail_start = start.unwrap_or(0);

@@ -52,13 +52,16 @@ impl Notes {
             Speaker::User => {
                 self.events.push(event(USER, STATEMENT_CHARS));
                 self.rules.extend(rule_lines(text));
-                self.identifiers.extend(identifiers(text).map(|found| format!("{IDENTIFIERS}{found}")));
+                self.identifiers
+                    .extend(identifiers(text).map(|found| format!("{IDENTIFIERS}{found}")));
             }
             Speaker::Assistant => self.events.push(event("- Assistant: ", STATEMENT_CHARS)),
             Speaker::Shell => self.events.push(event("- Shell: ", TOOL_CHARS)),
             Speaker::Host => self.events.push(event("- Host: ", STATEMENT_CHARS)),
             Speaker::ToolCall => self.events.push(event(&format!("- Called {tool}: "), TOOL_CHARS)),
-            Speaker::ToolError => self.events.push(event(&format!("- Error from {tool}: "), TOOL_CHARS)),
+            Speaker::ToolError => {
+                self.events.push(event(&format!("- Error from {tool}: "), TOOL_CHARS))
+            }
             Speaker::EarlierSummary => text.lines().for_each(|line| self.reread(line.trim())),
             Speaker::KeepExact => self.required_identifiers = Some(format!("{IDENTIFIERS}{text}")),
             Speaker::LatestRequest => self.required_request = Some(format!("{LATEST}{text}")),
@@ -69,7 +72,11 @@ impl Notes {
     /// Takes up a line of an earlier summary, ours or a model's.
     fn reread(&mut self, line: &str) {
         let is_frame = line.starts_with(['#', '[', '<']) || line.starts_with("**Turn Context");
-        if is_frame || line == NOTHING || line.starts_with(LATEST) || !line.contains(char::is_alphanumeric) {
+        if is_frame
+            || line == NOTHING
+            || line.starts_with(LATEST)
+            || !line.contains(char::is_alphanumeric)
+        {
             return;
         }
         if let Some(found) = line.strip_prefix(IDENTIFIERS) {
@@ -77,7 +84,8 @@ impl Notes {
         } else if line.starts_with(RULE) {
             self.rules.push(line.to_owned());
         } else {
-            self.events.push(format!("- {}", excerpt(line.trim_start_matches(['-', ' ']), RULE_CHARS)));
+            self.events
+                .push(format!("- {}", excerpt(line.trim_start_matches(['-', ' ']), RULE_CHARS)));
         }
     }
 
@@ -90,7 +98,8 @@ impl Notes {
             for (heading, lines) in HEADINGS.iter().zip([events, &[], rules, &request, &found]) {
                 let body = lines.join("\n");
                 if wants_headings {
-                    text += &format!("\n{heading}\n{}", if body.is_empty() { NOTHING } else { &body });
+                    text +=
+                        &format!("\n{heading}\n{}", if body.is_empty() { NOTHING } else { &body });
                 } else if !body.is_empty() {
                     text += &format!("\n{body}");
                 }
@@ -107,7 +116,11 @@ impl Notes {
         picker.pick(from_user().rev(), free / 4);
         picker.pick(self.identifiers.iter().rev(), free / 8);
         picker.pick(self.events.iter().rev(), free);
-        compose(&picker.take(&self.events), &picker.take(&self.rules), &picker.take(&self.identifiers))
+        compose(
+            &picker.take(&self.events),
+            &picker.take(&self.rules),
+            &picker.take(&self.identifiers),
+        )
     }
 }
 

@@ -34,7 +34,8 @@ pub(crate) enum Correction {
 }
 
 impl Correction {
-    pub(crate) const LONGEST: Self = Self::Incomplete { headings: true, identifiers: true, request: true };
+    pub(crate) const LONGEST: Self =
+        Self::Incomplete { headings: true, identifiers: true, request: true };
 
     pub(crate) fn of(flaw: &Flaw) -> Option<Self> {
         match *flaw {
@@ -57,7 +58,8 @@ impl Correction {
             (identifiers, "keep_exact items"),
             (request, "the words of latest_request"),
         ];
-        let lacks: Vec<&str> = lacks.iter().filter(|(lacks, _)| *lacks).map(|(_, what)| *what).collect();
+        let lacks: Vec<&str> =
+            lacks.iter().filter(|(lacks, _)| *lacks).map(|(_, what)| *what).collect();
         format!("Your last try lacked {}.", lacks.join(", "))
     }
 }
@@ -75,7 +77,9 @@ pub(crate) struct Instructions<'a> {
 impl Instructions<'_> {
     pub(crate) fn text(self) -> String {
         let task = match self.purpose {
-            Purpose::History => "Fold any earlier_summary in: condense it, update it, and drop what is stale.",
+            Purpose::History => {
+                "Fold any earlier_summary in: condense it, update it, and drop what is stale."
+            }
             Purpose::TurnPrefix => {
                 "This is the start of a turn whose end stays in view. Give its request, the work so far \
                  and what the end needs, with any earlier_summary folded in."
@@ -88,7 +92,8 @@ impl Instructions<'_> {
             (true, _) => format!("Use exactly these heading lines:\n{}", HEADINGS.join("\n")),
             (false, Purpose::TurnPrefix) => String::new(),
             (false, _) => {
-                "Cover the goal, constraints, progress, decisions, next steps and key context.".to_owned()
+                "Cover the goal, constraints, progress, decisions, next steps and key context."
+                    .to_owned()
             }
         };
         // Words, because a model cannot count its tokens.

@@ -65,19 +65,24 @@ impl Quote {
 
     /// Loses as much of its middle as it must to stay within `limit`.
     pub(crate) fn trimmed(&self, limit: u64, estimator: &Estimator) -> Self {
-        self.with_text(&fit_ends(&self.text, |text| self.with_text(text).tokens(estimator) <= limit))
+        self.with_text(&fit_ends(&self.text, |text| {
+            self.with_text(text).tokens(estimator) <= limit
+        }))
     }
 
     /// The same text in as many quotes of at most `limit` as it takes.
     pub(crate) fn pieces(&self, limit: u64, estimator: &Estimator) -> Vec<Self> {
-        let reach = usize::try_from(limit.saturating_mul(MOST_BYTES_PER_TOKEN)).unwrap_or(usize::MAX);
+        let reach =
+            usize::try_from(limit.saturating_mul(MOST_BYTES_PER_TOKEN)).unwrap_or(usize::MAX);
         let mut pieces = Vec::new();
         let mut rest = self.text.as_str();
         while !rest.is_empty() {
             let near = &rest[..rest.floor_char_boundary(reach)];
             let fitting = fit_head(near, |text| self.with_text(text).tokens(estimator) <= limit);
             let end = match fitting.rfind('\n') {
-                Some(line_end) if fitting.len() < rest.len() && line_end > fitting.len() / 2 => line_end + 1,
+                Some(line_end) if fitting.len() < rest.len() && line_end > fitting.len() / 2 => {
+                    line_end + 1
+                }
                 _ => fitting.len().max(rest.ceil_char_boundary(1)),
             };
             pieces.push(self.with_text(&rest[..end]));
@@ -115,7 +120,10 @@ impl Passage {
         }
         let sizes: Vec<u64> = self.quotes.iter().map(|quote| quote.tokens(estimator)).collect();
         let cap = fair_cap(&sizes, limit);
-        Self::new(self.quotes.iter().map(|quote| quote.trimmed(cap, estimator)).collect(), estimator)
+        Self::new(
+            self.quotes.iter().map(|quote| quote.trimmed(cap, estimator)).collect(),
+            estimator,
+        )
     }
 }
 
@@ -128,18 +136,24 @@ pub(crate) fn into_chunks<'a>(
     limit: u64,
     estimator: &Estimator,
 ) -> Vec<Chunk> {
-    let passages: Vec<Passage> = passages.map(|passage| passage.trimmed(limit, estimator)).collect();
+    let passages: Vec<Passage> =
+        passages.map(|passage| passage.trimmed(limit, estimator)).collect();
     let groups = pack(passages.iter().map(|passage| passage.tokens), limit);
     let mut passages = passages.into_iter();
     groups
         .into_iter()
-        .map(|group| passages.by_ref().take(group.len()).flat_map(|passage| passage.quotes).collect())
+        .map(|group| {
+            passages.by_ref().take(group.len()).flat_map(|passage| passage.quotes).collect()
+        })
         .collect()
 }
 
 /// The passages of each message. A result is quoted with its call, so its own list is empty, and
 /// one that answers no call is left out.
-pub(crate) fn quote_messages(messages: &[impl MessageView], estimator: &Estimator) -> Vec<Vec<Passage>> {
+pub(crate) fn quote_messages(
+    messages: &[impl MessageView],
+    estimator: &Estimator,
+) -> Vec<Vec<Passage>> {
     let quote_message = |(message, results): (_, Vec<Option<usize>>)| {
         let statement = statement(message).map(|quote| vec![quote]);
         let exchanges = calls_of(message).zip(results).map(|(call, result)| {
@@ -149,7 +163,11 @@ pub(crate) fn quote_messages(messages: &[impl MessageView], estimator: &Estimato
             };
             vec![Quote::of_tool(Speaker::ToolCall, Some(call.name), call.arguments), answer]
         });
-        statement.into_iter().chain(exchanges).map(|quotes| Passage::new(quotes, estimator)).collect()
+        statement
+            .into_iter()
+            .chain(exchanges)
+            .map(|quotes| Passage::new(quotes, estimator))
+            .collect()
     };
     messages.iter().zip(find_results(messages)).map(quote_message).collect()
 }

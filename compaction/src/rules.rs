@@ -34,7 +34,9 @@ impl RuleChange {
                 rules.push(rule.clone());
             }
             Self::Withdrawn { words, rule } => {
-                let is_named = |known: &String| char_count(rule) >= SHORTEST_RULE_CHARS && known.contains(rule);
+                let is_named = |known: &String| {
+                    char_count(rule) >= SHORTEST_RULE_CHARS && known.contains(rule)
+                };
                 match rules.iter().position(is_named) {
                     // A rule is no evidence of its own withdrawal.
                     Some(index) if rules[index] == *words => {}
@@ -84,7 +86,10 @@ fn verify(label: &str, claim: &str, chunk: &[Quote]) -> Option<((usize, usize), 
         Some((index, offset, &quote.text))
     })?;
     let sentence = whole_sentence(text, offset, offset + words.len());
-    let words = [sentence, &words].into_iter().find(|text| char_count(text) <= LONGEST_RULE_CHARS)?.to_owned();
+    let words = [sentence, &words]
+        .into_iter()
+        .find(|text| char_count(text) <= LONGEST_RULE_CHARS)?
+        .to_owned();
     let change = match label {
         "RULE" => RuleChange::Given(words),
         _ => RuleChange::Withdrawn { words, rule: unquote(ended) },
@@ -94,7 +99,8 @@ fn verify(label: &str, claim: &str, chunk: &[Quote]) -> Option<((usize, usize), 
 
 fn unquote(text: &str) -> String {
     let text = text.trim();
-    serde_json::from_str(text).unwrap_or_else(|_| text.trim_matches(['"', '“', '”', '`', '*', ' ']).to_owned())
+    serde_json::from_str(text)
+        .unwrap_or_else(|_| text.trim_matches(['"', '“', '”', '`', '*', ' ']).to_owned())
 }
 
 /// Widens a quotation to the sentences that it is part of: "send mail" is word for word in

@@ -34,7 +34,8 @@ pub(crate) fn extract(names: &[String], markdown: &str, max_chars: usize) -> Opt
     let find = |name: &str| section(&markdown, &headings, name);
 
     let mut found: Vec<&str> = names.iter().filter_map(|name| find(name)).collect();
-    let are_usual = names.len() == 2 && USUAL_NAMES.iter().all(|usual| names.iter().any(|name| name == usual));
+    let are_usual =
+        names.len() == 2 && USUAL_NAMES.iter().all(|usual| names.iter().any(|name| name == usual));
     if found.is_empty() && are_usual {
         found = OLDER_NAMES.into_iter().filter_map(find).collect();
     }
@@ -67,7 +68,9 @@ fn headings(markdown: &str) -> Vec<Heading> {
 
 fn section<'a>(markdown: &'a str, headings: &[Heading], name: &str) -> Option<&'a str> {
     let mut headings = headings.iter();
-    let start = headings.find(|heading| matches!(heading.level, 2 | 3) && heading.lowercase_title == name)?;
-    let end = headings.find(|next| next.level <= start.level).map_or(markdown.len(), |next| next.offset);
+    let start = headings
+        .find(|heading| matches!(heading.level, 2 | 3) && heading.lowercase_title == name)?;
+    let end =
+        headings.find(|next| next.level <= start.level).map_or(markdown.len(), |next| next.offset);
     Some(markdown[start.offset..end].trim())
 }

@@ -81,7 +81,8 @@ pub(crate) fn fit_summary(summary: &str, limit: u64, measure: impl Fn(&str) -> u
     }
     let sections = split_sections(summary);
     let shortened = |bytes: usize| {
-        let heads = sections.iter().map(|section| section[..section.floor_char_boundary(bytes)].trim_end());
+        let heads =
+            sections.iter().map(|section| section[..section.floor_char_boundary(bytes)].trim_end());
         let kept: Vec<&str> = heads.filter(|head| !head.is_empty()).collect();
         (kept.join("\n\n") + TRUNCATED).trim_start().to_owned()
     };

@@ -57,7 +57,10 @@ impl SummaryCache {
         while self.entries.len() > MOST_ENTRIES || self.bytes_held() > MOST_BYTES as u64 {
             // A long strand gives up its own early answers before another strand's last.
             let is_superseded = |index: &usize| {
-                self.entries.iter().skip(index + 1).any(|later| later.strand == self.entries[*index].strand)
+                self.entries
+                    .iter()
+                    .skip(index + 1)
+                    .any(|later| later.strand == self.entries[*index].strand)
             };
             let victim = (0..self.entries.len()).find(is_superseded).unwrap_or(0);
             self.entries.remove(victim);

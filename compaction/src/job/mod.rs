@@ -85,9 +85,11 @@ impl SummaryJob {
         }
         if narrative.omitted_messages > 0 {
             let count = narrative.omitted_messages;
-            narrative.text += &format!("\n\n[Very large messages left out of this summary: {count}]");
+            narrative.text +=
+                &format!("\n\n[Very large messages left out of this summary: {count}]");
         }
-        narrative.text = fit_summary(&narrative.text, self.max_tokens, |text| self.frame.estimator.text(text));
+        narrative.text =
+            fit_summary(&narrative.text, self.max_tokens, |text| self.frame.estimator.text(text));
         Some(narrative)
     }
 

@@ -64,7 +64,12 @@ pub(super) struct Strand {
 }
 
 impl Strand {
-    pub(super) fn new(purpose: Purpose, leads: Vec<Lead>, history: Vec<Chunk>, target_tokens: u64) -> Self {
+    pub(super) fn new(
+        purpose: Purpose,
+        leads: Vec<Lead>,
+        history: Vec<Chunk>,
+        target_tokens: u64,
+    ) -> Self {
         Self {
             purpose,
             wants_headings: false,
@@ -97,10 +102,14 @@ impl Strand {
         chunks.append(&mut self.history);
 
         self.steps = self.keyed(chunks, &summary, frame);
-        let cached = self.steps.iter().enumerate().rev().find_map(|(index, (_, key))| {
-            Some((index + 1, cache.get(*key)?.clone()))
-        });
-        (self.position, self.progress) = cached.unwrap_or((0, Progress { summary, ..Progress::default() }));
+        let cached = self
+            .steps
+            .iter()
+            .enumerate()
+            .rev()
+            .find_map(|(index, (_, key))| Some((index + 1, cache.get(*key)?.clone())));
+        (self.position, self.progress) =
+            cached.unwrap_or((0, Progress { summary, ..Progress::default() }));
         self.move_on();
     }
 
@@ -113,7 +122,9 @@ impl Strand {
         let keyed = chunks.into_iter().enumerate().map(|(index, chunk)| {
             chunk.iter().for_each(|quote| hasher.update(quote.line().as_bytes()));
             if index + 1 == count {
-                hasher.update(format!("{:?}", self.audit.as_ref().map(|(audit, _)| audit)).as_bytes());
+                hasher.update(
+                    format!("{:?}", self.audit.as_ref().map(|(audit, _)| audit)).as_bytes(),
+                );
             }
             (chunk, hasher.digest128())
         });
@@ -131,10 +142,19 @@ impl Strand {
     }
 
     /// `rules` are the standing rules from before this job.
-    pub(super) fn request(&mut self, index: usize, frame: &Frame, rules: &[String]) -> SummaryRequest {
+    pub(super) fn request(
+        &mut self,
+        index: usize,
+        frame: &Frame,
+        rules: &[String],
+    ) -> SummaryRequest {
         self.state = State::Asked;
         let max_output_tokens = frame.output_tokens(self.purpose);
-        let room = if self.is_last_step() { max_output_tokens } else { max_output_tokens.min(frame.lead_tokens) };
+        let room = if self.is_last_step() {
+            max_output_tokens
+        } else {
+            max_output_tokens.min(frame.lead_tokens)
+        };
         let target_tokens = self.target_tokens.min(share(room, 3, 4));
         let instructions = Instructions {
             purpose: self.purpose,
@@ -157,7 +177,8 @@ impl Strand {
     fn record(&self, frame: &Frame, rules: &[String]) -> String {
         let estimator = &frame.estimator;
         let audit = self.audit.iter().filter(|_| self.is_last_step());
-        let checklist: String = audit.flat_map(|(audit, _)| audit.quotes()).map(|quote| quote.line()).collect();
+        let checklist: String =
+            audit.flat_map(|(audit, _)| audit.quotes()).map(|quote| quote.line()).collect();
 
         let mut record = RECORD_OPENING.to_owned();
         let mut rules = rules.to_vec();
@@ -172,7 +193,8 @@ impl Strand {
         }
         if !self.progress.summary.is_empty() {
             let measure = |text: &str| as_lead(text).tokens(estimator);
-            record += &as_lead(&fit_summary(&self.progress.summary, frame.lead_tokens, measure)).line();
+            record +=
+                &as_lead(&fit_summary(&self.progress.summary, frame.lead_tokens, measure)).line();
         }
         record.extend(self.steps[self.position].0.iter().map(Quote::line));
         record + &checklist + RECORD_CLOSING
@@ -187,10 +209,11 @@ impl Strand {
         cache: &mut SummaryCache,
     ) -> Result<(), Error> {
         self.state = State::Ready;
-        let text = match answer.map_err(Error::from).and_then(|reply| self.usable_text(&reply, frame)) {
-            Ok(text) => text,
-            Err(error) => return self.retry(error),
-        };
+        let text =
+            match answer.map_err(Error::from).and_then(|reply| self.usable_text(&reply, frame)) {
+                Ok(text) => text,
+                Err(error) => return self.retry(error),
+            };
         let (chunk, key) = &self.steps[self.position];
         let (summary, changes) = take_changes(&text, chunk);
         if !summary.contains(char::is_alphanumeric) {
@@ -234,7 +257,9 @@ impl Strand {
 
     fn retry(&mut self, error: Error) -> Result<(), Error> {
         self.failures = match &error {
-            Error::Summarizer(SummaryError::Cancelled | SummaryError::Timeout) => return Err(error),
+            Error::Summarizer(SummaryError::Cancelled | SummaryError::Timeout) => {
+                return Err(error);
+            }
             // The same request would overflow again.
             Error::Summarizer(SummaryError::Overflow) => TRIES_PER_REQUEST,
             _ => self.failures + 1,

@@ -93,7 +93,8 @@ impl<'a> Writer<'a> {
         max_tokens: u64,
         carried: &Carried,
     ) -> Result<SummaryJob, Error> {
-        let sizes: Vec<u64> = messages.iter().map(|message| self.estimator.message(message)).collect();
+        let sizes: Vec<u64> =
+            messages.iter().map(|message| self.estimator.message(message)).collect();
         let material = Material {
             messages,
             sizes: &sizes,
@@ -105,7 +106,8 @@ impl<'a> Writer<'a> {
             summary_tokens: max_tokens,
         };
         let mut layout = Layout::new(self, &material)?;
-        let history = layout.part(Purpose::History, Vec::new(), 0..messages.len(), material.target_tokens);
+        let history =
+            layout.part(Purpose::History, Vec::new(), 0..messages.len(), material.target_tokens);
         Ok(SummaryJob { max_tokens, ..layout.into_job(history, None) })
     }
 
@@ -123,7 +125,10 @@ impl<'a> Writer<'a> {
         })
     }
 
-    pub(crate) fn compact(&self, material: &Material<'_, impl MessageView>) -> Result<SummaryJob, Error> {
+    pub(crate) fn compact(
+        &self,
+        material: &Material<'_, impl MessageView>,
+    ) -> Result<SummaryJob, Error> {
         let mut layout = Layout::new(self, material)?;
         let is_safeguard = self.settings.mode() == CompactionMode::Safeguard;
         let Material { messages, prefix_start, previous, target_tokens, .. } = *material;
@@ -150,8 +155,14 @@ impl<'a> Writer<'a> {
             layout.part(Purpose::History, vec![previous_text()], 0..prefix_start, history_target)
         };
         let history_strands = layout.strands.len();
-        let prefix = has_prefix
-            .then(|| layout.staged(Purpose::TurnPrefix, Vec::new(), prefix_start..messages.len(), prefix_target));
+        let prefix = has_prefix.then(|| {
+            layout.staged(
+                Purpose::TurnPrefix,
+                Vec::new(),
+                prefix_start..messages.len(),
+                prefix_target,
+            )
+        });
         if is_safeguard {
             // With no history to summarise, the split turn's summary is the one with the headings.
             let audited = if history_strands > 0 { history_strands } else { layout.strands.len() };
@@ -235,9 +246,17 @@ impl<'a, Message: MessageView> Layout<'a, Message> {
     }
 
     /// In safeguard mode a long range is summarised as two halves at once, which are then merged.
-    fn staged(&mut self, purpose: Purpose, leads: Vec<Lead>, range: Range<usize>, target_tokens: u64) -> Lead {
-        let is_long = range.len() >= LEAST_MESSAGES_TO_SPLIT && self.tokens(range.clone()) > self.stage_tokens();
-        let middle = (self.is_safeguard() && is_long).then(|| self.midpoint(range.clone())).flatten();
+    fn staged(
+        &mut self,
+        purpose: Purpose,
+        leads: Vec<Lead>,
+        range: Range<usize>,
+        target_tokens: u64,
+    ) -> Lead {
+        let is_long = range.len() >= LEAST_MESSAGES_TO_SPLIT
+            && self.tokens(range.clone()) > self.stage_tokens();
+        let middle =
+            (self.is_safeguard() && is_long).then(|| self.midpoint(range.clone())).flatten();
         let Some(middle) = middle else {
             return self.part(purpose, leads, range, target_tokens);
         };
@@ -256,7 +275,13 @@ impl<'a, Message: MessageView> Layout<'a, Message> {
         (tokens - STAGE_OVERHEAD_TOKENS.min(tokens / 2)).max(1)
     }
 
-    fn part(&mut self, purpose: Purpose, leads: Vec<Lead>, range: Range<usize>, target_tokens: u64) -> Lead {
+    fn part(
+        &mut self,
+        purpose: Purpose,
+        leads: Vec<Lead>,
+        range: Range<usize>,
+        target_tokens: u64,
+    ) -> Lead {
         let chunks = self.chunks(range.clone(), &self.passages[range.clone()]);
         let mut strand = Strand::new(purpose, leads, chunks, target_tokens);
         strand.lighter = self.is_safeguard().then(|| self.lighter(range)).flatten();
@@ -272,23 +297,30 @@ impl<'a, Message: MessageView> Layout<'a, Message> {
     fn chunks(&self, range: Range<usize>, passages: &[Vec<Passage>]) -> Vec<Chunk> {
         let Frame { chunk_tokens, ref estimator, .. } = self.frame;
         let stage = if self.is_safeguard() { self.stage_tokens() } else { u64::MAX };
-        let sizes: Vec<u64> = passages.iter().map(|own| total(own.iter().map(|passage| passage.tokens))).collect();
-        chunk::by_maximum(&self.material.messages[range], &sizes, with_margin(chunk_tokens).min(stage))
-            .into_iter()
-            .flat_map(|group| into_chunks(passages[group].iter().flatten(), chunk_tokens, estimator))
-            .collect()
+        let sizes: Vec<u64> =
+            passages.iter().map(|own| total(own.iter().map(|passage| passage.tokens))).collect();
+        chunk::by_maximum(
+            &self.material.messages[range],
+            &sizes,
+            with_margin(chunk_tokens).min(stage),
+        )
+        .into_iter()
+        .flat_map(|group| into_chunks(passages[group].iter().flatten(), chunk_tokens, estimator))
+        .collect()
     }
 
     fn lighter(&self, range: Range<usize>) -> Option<Lighter> {
         let is_huge = |index: &usize| {
-            with_margin(self.material.sizes[*index]) > self.frame.window / 2 && !self.passages[*index].is_empty()
+            with_margin(self.material.sizes[*index]) > self.frame.window / 2
+                && !self.passages[*index].is_empty()
         };
         let omitted = Some(range.clone().filter(is_huge).count()).filter(|count| *count > 0)?;
         let passages_of = |index: usize| {
             if !is_huge(&index) {
                 return self.passages[index].clone();
             }
-            let note = format!("[a message of about {} tokens is left out]", self.material.sizes[index]);
+            let note =
+                format!("[a message of about {} tokens is left out]", self.material.sizes[index]);
             vec![Passage::new(vec![Quote::new(Speaker::Host, note)], &self.frame.estimator)]
         };
         let passages: Vec<Vec<Passage>> = range.clone().map(passages_of).collect();

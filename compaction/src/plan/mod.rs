@@ -97,7 +97,8 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
 
     /// The length that a summariser should aim for. It leaves room for what code adds.
     pub fn target_tokens(&self) -> u64 {
-        let (carried, _) = self.carried.unpinned_text(self.carried_limit(), |text| self.weigh(text));
+        let (carried, _) =
+            self.carried.unpinned_text(self.carried_limit(), |text| self.weigh(text));
         let carried_tokens = self.brief.estimator.text(&carried).min(self.summary_limit() / 2);
         share(self.summary_limit() - carried_tokens, 3, 5)
             .min(MOST_TARGET_TOKENS)
@@ -196,8 +197,13 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
         if settings.mode() == CompactionMode::Default {
             return files.lists().into();
         }
-        let sections = sections::extract(settings.post_compaction_sections(), agents_md, sections::SUMMARY_CHARS);
-        let [read, modified] = files.lists().map(|list| list.within_chars(SAFEGUARD_FILE_LIST_CHARS));
+        let sections = sections::extract(
+            settings.post_compaction_sections(),
+            agents_md,
+            sections::SUMMARY_CHARS,
+        );
+        let [read, modified] =
+            files.lists().map(|list| list.within_chars(SAFEGUARD_FILE_LIST_CHARS));
         vec![
             appendix::recent_turns(self.history(), settings.recent_turns_preserve()),
             appendix::tool_failures(self.covered()),
@@ -213,7 +219,8 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
 
     /// The size of what the summary replaces, the previous summary included.
     fn covered_tokens(&self) -> u64 {
-        let previous = self.brief.previous_summary.map(|summary| self.brief.estimator.text(summary));
+        let previous =
+            self.brief.previous_summary.map(|summary| self.brief.estimator.text(summary));
         let previous = previous.map(|tokens| tokens.saturating_add(WRAPPER_TOKENS));
         total(self.live.sizes[..self.cut.prefix.end].iter().copied().chain(previous))
     }
@@ -236,7 +243,8 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
     /// One measure for both caps: what weighs no more than the summary's limit is within that many
     /// tokens, and within the cap on characters.
     fn weigh(&self, text: &str) -> u64 {
-        let by_chars = char_count(text).saturating_mul(self.summary_limit()).div_ceil(SUMMARY_CHARS);
+        let by_chars =
+            char_count(text).saturating_mul(self.summary_limit()).div_ceil(SUMMARY_CHARS);
         self.brief.estimator.text(text).max(by_chars)
     }
 }

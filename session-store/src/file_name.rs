@@ -8,7 +8,8 @@ use jiff::tz::Offset;
 
 use crate::epoch;
 use crate::id::{SessionId, is_uuid, without_checkpoint_suffix};
-use crate::row::{PROMPT_FOLDER, Row};
+
+pub(crate) const PROMPT_FOLDER: &str = "skills-prompts/sha256/";
 
 /// Leaves room, within the 255 bytes that file systems allow, for an archive's or a lock's suffix.
 const MAX_TRANSCRIPT_NAME: usize = 210;
@@ -110,15 +111,6 @@ impl SessionId {
     /// The name of a transcript that begins as a copy: a fork, a branch or a successor.
     pub fn fork_name(&self, now: SystemTime) -> String {
         format!("{}_{self}.jsonl", stamp(now).replace('.', "-"))
-    }
-}
-
-impl Row {
-    /// The names that the transcript may have when `sessionFile` is of no use, the likelier first.
-    pub fn default_transcript_names(&self) -> Vec<String> {
-        let Some(id) = self.session_id() else { return Vec::new() };
-        let in_thread = self.id("lastThreadId").map(|thread| id.transcript_name(Some(&thread)));
-        in_thread.into_iter().chain([id.transcript_name(None)]).collect()
     }
 }
 

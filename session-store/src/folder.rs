@@ -54,8 +54,7 @@ impl StoreFolder {
             _ => moved_file_name(session_file)?.to_owned(),
         };
         let file = name.rsplit('/').next().unwrap_or_default();
-        (file != self.store_name && !file.ends_with(".lock") && !name.contains('\0'))
-            .then_some(name)
+        (!self.is_store(file) && !file.ends_with(".lock") && !name.contains('\0')).then_some(name)
     }
 
     /// Where a name leads.
@@ -76,6 +75,10 @@ impl StoreFolder {
     /// A name to write a file under before renaming it, given a fresh UUID.
     pub fn temp_name(&self, uuid: &str) -> String {
         format!("{}.{uuid}.tmp", self.store_name)
+    }
+
+    pub(crate) fn is_store(&self, name: &str) -> bool {
+        name == self.store_name
     }
 
     fn name_within(&self, path: &Path) -> Option<String> {

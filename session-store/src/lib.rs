@@ -1,21 +1,80 @@
-//! Session keys, routing, rows, reset policy and maintenance plans.
+//! Which conversation a message belongs to, when that conversation starts afresh, and what a store
+//! of conversations may throw away. The keys, rows and file names are those of OpenClaw's
+//! `sessions.json`, so that either program can take over the other's folder.
+//!
+//! This crate never touches a file, a clock, the environment or a source of random numbers. The
+//! time, the zone, fresh ids and listings of files come in as arguments, and each decision goes out
+//! as a value that says what to do and why. The `turnkeep` crate does the rest.
+//!
+//! [`SessionSettings::route`] turns an [`Inbound`] message into a [`SessionKey`]. The [`Row`] under
+//! that key, from a [`Document`] or a database, goes into an [`Arrival`], which decides whether the
+//! session goes on. An [`Inventory`] of rows and files gives a [`MaintenancePlan`].
+//!
+//! ```
+//! use std::time::{Duration, UNIX_EPOCH};
+//! use turnkeep_session_store::*;
+//!
+//! let settings = SessionSettings::default().with_dm_scope(DmScope::PerChannelPeer);
+//! let mut store = Document::default();
+//! let mut receive = |inbound: &Inbound, fresh_id: SessionId, hour: u64| {
+//!     let route = settings.route(inbound);
+//!     let has_separate_row = route.separate_key().is_some_and(|key| store.get(key).is_some());
+//!     let key = route.choose(store.get(route.key()), has_separate_row);
+//!     let now = UNIX_EPOCH + Duration::from_secs(hour * 3600);
+//!     let opening = Arrival::new(key, store.get(key), fresh_id, now)
+//!         .with_inbound(inbound)
+//!         .open(&settings, &FixedOffset::UTC);
+//!     store.insert(key.clone(), opening.row().clone());
+//!     opening.start()
+//! };
+//!
+//! let mira = Inbound::direct("telegram", "5550101");
+//! assert_eq!(receive(&mira, "s1".parse()?, 1), Start::New);
+//! assert_eq!(receive(&mira, "s2".parse()?, 3), Start::Continued);
+//! assert_eq!(receive(&mira, "s3".parse()?, 5), Start::RolledOver(ResetReason::Daily));
+//! # Ok::<(), Error>(())
+//! ```
 
+mod checkpoint;
 mod document;
 mod epoch;
 mod error;
 mod file_name;
 mod folder;
+mod fork;
 mod id;
 mod json;
 mod key;
 mod lock;
+mod maintenance;
+mod opening;
+mod quantity;
+mod reset;
+mod rollover;
+mod routing;
 mod row;
+mod settings;
 
+pub use checkpoint::{Checkpoint, CheckpointSide};
 pub use document::Document;
 pub use error::Error;
 pub use file_name::{ArchiveReason, FileClass, archive_name};
 pub use folder::StoreFolder;
+pub use fork::ParentSize;
 pub use id::{AgentId, SessionId};
 pub use key::{SessionKey, SessionKind};
 pub use lock::LockSettings;
-pub use row::{ChatType, Delivery, OverrideSource, Row, SendPolicy, SkillsPrompt};
+pub use maintenance::{
+    CronSettings, DiskUsage, FileReason, FileRemoval, Inventory, ListedFile, MaintenanceDue,
+    MaintenanceMode, MaintenancePlan, MaintenanceSchedule, MaintenanceSettings, Pass, RowReason,
+    RowRemoval,
+};
+pub use opening::{Arrival, Opening, Start};
+pub use quantity::{parse_bytes, parse_duration};
+pub use reset::{FixedOffset, NextReset, ResetReason, ResetRule, ResetType, Zone};
+pub use routing::{Inbound, Route};
+pub use row::{
+    ChatType, CompactionReason, Delivery, FlushOutcome, OverrideSource, Row, SendPolicy,
+    SkillsPrompt, TurnUsage,
+};
+pub use settings::{DmScope, SessionSettings};

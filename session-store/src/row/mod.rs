@@ -1,6 +1,8 @@
 //! A row: what the store knows about one conversation.
 
+mod counters;
 mod fields;
+mod lineage;
 mod skills;
 
 use std::borrow::Cow;
@@ -14,9 +16,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
+pub use self::counters::{CompactionReason, FlushOutcome, TurnUsage};
 pub use self::fields::{ChatType, Delivery, OverrideSource, SendPolicy};
 pub use self::skills::SkillsPrompt;
-pub(crate) use self::skills::{PROMPT_FOLDER, sha256_hex};
+pub(crate) use self::skills::sha256_hex;
 use crate::error::Error;
 use crate::{epoch, json};
 
@@ -119,7 +122,7 @@ impl Row {
         self.position(name).map(|index| Arc::make_mut(&mut self.fields).remove(index)).is_some()
     }
 
-    fn parse_object(text: &str) -> serde_json::Result<Self> {
+    pub(crate) fn parse_object(text: &str) -> serde_json::Result<Self> {
         let members: IndexMap<SmolStr, &RawValue> = serde_json::from_str(text)?;
         let fields = members.into_iter().map(|(name, raw)| (name, Field::from_json(raw.get())));
         Ok(Self { fields: Arc::new(fields.collect()) })

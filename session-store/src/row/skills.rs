@@ -3,8 +3,8 @@
 use sha2::{Digest, Sha256};
 
 use super::Row;
+use crate::file_name::PROMPT_FOLDER;
 
-pub(crate) const PROMPT_FOLDER: &str = "skills-prompts/sha256/";
 const MIN_UTF16_UNITS: usize = 512;
 const MAX_BYTES: usize = 512 * 1024;
 

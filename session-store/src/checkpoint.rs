@@ -1,0 +1,254 @@
+//! The places in a history that its compactions mark, and going back to them.
+
+use std::time::SystemTime;
+
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use crate::epoch;
+use crate::id::SessionId;
+use crate::key::SessionKey;
+use crate::row::{CompactionReason, Row};
+
+const CHECKPOINTS: &str = "compactionCheckpoints";
+const KEPT: usize = 25;
+
+/// What belongs to one run of a session's history, and would be untrue of a copy.
+const RUN_STATE: [&str; 12] = [
+    "inputTokens",
+    "outputTokens",
+    "cacheRead",
+    "cacheWrite",
+    "totalTokens",
+    "estimatedCostUsd",
+    "memoryFlushAt",
+    "memoryFlushCompactionCount",
+    "memoryFlushFailureCount",
+    "cliSessionBindings",
+    "cliSessionIds",
+    "claudeCliSessionId",
+];
+
+/// A row's record of one compaction, from which the conversation can be branched or restored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Checkpoint {
+    fields: Row,
+    before: CheckpointSide,
+    after: CheckpointSide,
+}
+
+impl Checkpoint {
+    /// A checkpoint of the conversation under `key`. Its `id` is a fresh UUID.
+    pub fn new(
+        id: &str,
+        key: &SessionKey,
+        reason: CompactionReason,
+        now: SystemTime,
+        mut before: CheckpointSide,
+        after: CheckpointSide,
+    ) -> Self {
+        let mut fields = Row::default();
+        fields.set_text("checkpointId", id);
+        fields.set_text("sessionKey", key.as_str());
+        fields.copy_from(&after.0, &["sessionId"]);
+        fields.set_time("createdAt", now);
+        fields.set_value("reason", json!(reason));
+        // A file on this side would mark an old-style copy, and be branched from.
+        before.0.remove("sessionFile");
+        fields.set_object("preCompaction", &before.0);
+        fields.set_object("postCompaction", &after.0);
+        Self { fields, before, after }
+    }
+
+    /// Gives the size of the context on each side of the compaction.
+    #[must_use]
+    pub fn with_tokens(mut self, before: u64, after: impl Into<Option<u64>>) -> Self {
+        self.fields.set_value("tokensBefore", before);
+        if let Some(after) = after.into() {
+            self.fields.set_value("tokensAfter", after);
+        }
+        self
+    }
+
+    /// Sets [`Self::summary`].
+    #[must_use]
+    pub fn with_summary(mut self, summary: &str) -> Self {
+        self.fields.set_text("summary", summary);
+        self
+    }
+
+    /// Gives the id of the first entry that the compaction kept.
+    #[must_use]
+    pub fn with_first_kept_entry(mut self, id: &str) -> Self {
+        self.fields.set_text("firstKeptEntryId", id);
+        self
+    }
+
+    /// What to ask for this checkpoint by.
+    pub fn id(&self) -> &str {
+        self.fields.text("checkpointId").unwrap_or_default()
+    }
+
+    /// When the compaction was made.
+    pub fn created_at(&self) -> Option<SystemTime> {
+        self.fields.millis("createdAt").map(epoch::instant)
+    }
+
+    /// What set the compaction off.
+    pub fn reason(&self) -> Option<CompactionReason> {
+        self.fields.get("reason")
+    }
+
+    /// The size of the context before the compaction.
+    pub fn tokens_before(&self) -> Option<u64> {
+        self.fields.count("tokensBefore")
+    }
+
+    /// The size of the context after it.
+    pub fn tokens_after(&self) -> Option<u64> {
+        self.fields.count("tokensAfter")
+    }
+
+    /// The summary that it wrote.
+    pub fn summary(&self) -> Option<&str> {
+        self.fields.text("summary")
+    }
+
+    /// What a branch or a restore copies: the history just after the compaction, or just before it
+    /// if an older program kept a copy of that.
+    pub fn source(&self) -> &CheckpointSide {
+        if self.has_old_copy() { &self.before } else { &self.after }
+    }
+
+    pub(crate) fn files(&self) -> impl Iterator<Item = &str> {
+        [&self.before, &self.after].into_iter().filter_map(CheckpointSide::file)
+    }
+
+    fn has_old_copy(&self) -> bool {
+        self.before.file().is_some()
+    }
+
+    fn read(raw: &RawValue) -> Option<Self> {
+        let fields = Row::parse_object(raw.get()).ok()?;
+        let side = |name| CheckpointSide(fields.object(name).unwrap_or_default());
+        Some(Self { before: side("preCompaction"), after: side("postCompaction"), fields })
+    }
+}
+
+/// A place in a transcript, on one side of a compaction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CheckpointSide(Row);
+
+impl CheckpointSide {
+    /// A place in this session.
+    pub fn new(session: &SessionId) -> Self {
+        let mut fields = Row::default();
+        fields.set_text("sessionId", session.as_str());
+        Self(fields)
+    }
+
+    /// Sets [`Self::file`].
+    #[must_use]
+    pub fn with_file(mut self, session_file: &str) -> Self {
+        self.0.set_session_file(session_file);
+        self
+    }
+
+    /// Sets [`Self::entry`].
+    #[must_use]
+    pub fn with_entry(mut self, id: &str) -> Self {
+        self.0.set_text("leafId", id);
+        self.0.set_text("entryId", id);
+        self
+    }
+
+    /// The session that the place is in.
+    pub fn session_id(&self) -> Option<SessionId> {
+        self.0.session_id()
+    }
+
+    /// The transcript, spelled as a row's `sessionFile` is.
+    pub fn file(&self) -> Option<&str> {
+        self.0.session_file()
+    }
+
+    /// The last entry to copy.
+    pub fn entry(&self) -> Option<&str> {
+        self.0.filled("entryId").or(self.0.filled("leafId"))
+    }
+
+    /// A row that names the same transcript, for finding it as any other is found.
+    pub fn to_row(&self) -> Row {
+        self.0.clone()
+    }
+}
+
+impl Row {
+    /// The checkpoints, oldest first.
+    pub fn checkpoints(&self) -> Vec<Checkpoint> {
+        self.raw_checkpoints().iter().filter_map(|raw| Checkpoint::read(raw)).collect()
+    }
+
+    /// Adds a checkpoint, and forgets all but the newest 25.
+    pub fn add_checkpoint(&mut self, checkpoint: &Checkpoint) {
+        let (stored, added) = (self.raw_checkpoints(), checkpoint.fields.to_json());
+        let kept = stored.iter().skip(stored.len().saturating_sub(KEPT - 1));
+        let all: Vec<_> = kept.map(|raw| raw.get()).chain([added.as_str()]).collect();
+        self.set_json(CHECKPOINTS, &format!("[{}]", all.join(",")));
+    }
+
+    /// The row of a new conversation that starts from a copy of a checkpoint. `key` is this row's.
+    #[must_use]
+    pub fn branched(
+        &self,
+        key: &SessionKey,
+        checkpoint: &Checkpoint,
+        id: &SessionId,
+        session_file: &str,
+        now: SystemTime,
+    ) -> Self {
+        let mut branch = self.clone();
+        // Were the branch to list its source's files, erasing one would reach the other's.
+        branch.forget_lineage();
+        branch.remove(CHECKPOINTS);
+        branch.set_text("parentSessionKey", key.as_str());
+        branch.set_text("sessionId", id.as_str());
+        branch.set_session_file(session_file);
+        branch.start_from(checkpoint, now);
+        branch
+    }
+
+    /// Points the row at a copy of a checkpoint. The transcript that it leaves, whose name is
+    /// `replaced`, becomes a predecessor.
+    pub fn restore(
+        &mut self,
+        checkpoint: &Checkpoint,
+        id: &SessionId,
+        session_file: &str,
+        replaced: &str,
+        now: SystemTime,
+    ) {
+        self.move_to_successor(id, session_file, replaced);
+        self.start_from(checkpoint, now);
+    }
+
+    /// The copy counts as a new session, or the next message could reset it at once.
+    fn start_from(&mut self, checkpoint: &Checkpoint, now: SystemTime) {
+        self.remove_all(&RUN_STATE);
+        for name in ["updatedAt", "sessionStartedAt", "lastInteractionAt"] {
+            self.set_time(name, now);
+        }
+        self.set_value("systemSent", false);
+        self.set_value("abortedLastRun", false);
+        let size = if checkpoint.has_old_copy() {
+            checkpoint.tokens_before()
+        } else {
+            checkpoint.tokens_after()
+        };
+        self.set_context_size(size);
+    }
+
+    fn raw_checkpoints(&self) -> Vec<Box<RawValue>> {
+        self.get(CHECKPOINTS).unwrap_or_default()
+    }
+}

@@ -1,0 +1,60 @@
+//! Whether a thread or a subagent may start from its parent's history.
+
+use crate::row::Row;
+
+const MAX_FORK_TOKENS: u64 = 100_000;
+const BYTES_PER_TOKEN: u64 = 4;
+
+/// The size of a session that another might be forked from.
+///
+/// ```
+/// use turnkeep_session_store::{ParentSize, Row};
+///
+/// let size = ParentSize::of(&Row::parse(r#"{"totalTokens": 5, "totalTokensFresh": false}"#)?);
+/// assert!(size.needs_transcript());
+/// assert!(!size.with_transcript_bytes(2_000_000).allows_fork());
+/// # Ok::<(), turnkeep_session_store::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ParentSize {
+    tokens: Option<u64>,
+    is_fresh: bool,
+}
+
+impl ParentSize {
+    /// The size as the parent's row has it.
+    pub fn of(parent: &Row) -> Self {
+        Self { tokens: parent.total_tokens(), is_fresh: parent.fresh_total_tokens().is_some() }
+    }
+
+    /// Whether the row's figure is missing or out of date, so that the transcript's figures count.
+    pub fn needs_transcript(&self) -> bool {
+        !self.is_fresh
+    }
+
+    /// Gives the size of the parent's transcript.
+    #[must_use]
+    pub fn with_transcript_bytes(self, bytes: u64) -> Self {
+        self.at_least(bytes.div_ceil(BYTES_PER_TOKEN))
+    }
+
+    /// Gives the input, cached input and output of the parent's last model call, summed.
+    #[must_use]
+    pub fn with_last_usage(self, tokens: u64) -> Self {
+        self.at_least(tokens)
+    }
+
+    /// The largest figure that counts, if there is any.
+    pub fn tokens(&self) -> Option<u64> {
+        self.tokens
+    }
+
+    /// Whether to copy the history. Above 100,000 tokens the child starts empty instead.
+    pub fn allows_fork(&self) -> bool {
+        self.tokens.is_none_or(|tokens| tokens <= MAX_FORK_TOKENS)
+    }
+
+    fn at_least(self, tokens: u64) -> Self {
+        if self.is_fresh { self } else { Self { tokens: self.tokens.max(Some(tokens)), ..self } }
+    }
+}

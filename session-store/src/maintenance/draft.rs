@@ -1,0 +1,184 @@
+//! A plan being drawn up: what the store would hold after the removals chosen so far.
+//!
+//! Rows and files are named by their index in the inventory. Holds are counted, so that asking
+//! whether a file is still wanted takes constant time.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, SystemTime};
+
+use super::inventory::{Hold, Holder, Inventory, ListedFile};
+use super::plan::{DiskUsage, FileReason, FileRemoval, MaintenancePlan, RowReason, RowRemoval};
+use crate::epoch::{self, MINUTE};
+use crate::file_name::{ArchiveReason, FileClass, archive_name, base, trajectory_names};
+
+/// A file written more recently than this may be about to get its row, or its final name.
+const STALE_AFTER: i64 = 5 * MINUTE;
+
+pub(super) struct Draft<'a> {
+    pub(super) inventory: &'a Inventory,
+    pub(super) now: i64,
+    pub(super) disk: Option<DiskUsage>,
+    pub(super) deleted_bytes: u64,
+    file_indices: HashMap<&'a str, usize>,
+    holds: HashMap<Hold, usize>,
+    removed_rows: BTreeMap<usize, RowReason>,
+    removed_files: BTreeMap<usize, FileRemoval>,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(inventory: &'a Inventory, now: SystemTime) -> Self {
+        let mut holds = HashMap::new();
+        let own = inventory.rows.iter().flat_map(Holder::holds);
+        for hold in own.chain(inventory.held_elsewhere.iter().cloned()) {
+            *holds.entry(hold).or_default() += 1;
+        }
+        let names = inventory.files.iter().map(|(file, _)| file.name.as_str());
+        Self {
+            inventory,
+            now: epoch::millis(now),
+            disk: None,
+            deleted_bytes: 0,
+            file_indices: names.zip(0..).collect(),
+            holds,
+            removed_rows: BTreeMap::new(),
+            removed_files: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn finish(self, is_enforced: bool) -> MaintenancePlan {
+        let rows = &self.inventory.rows;
+        let removal =
+            |(index, reason): (usize, _)| RowRemoval { key: rows[index].key.clone(), reason };
+        MaintenancePlan {
+            is_enforced,
+            rows_before: rows.len(),
+            rows: self.removed_rows.into_iter().map(removal).collect(),
+            files: self.removed_files.into_values().collect(),
+            disk: self.disk,
+        }
+    }
+
+    pub(super) fn ago(&self, span: Duration) -> i64 {
+        self.now.saturating_sub(epoch::span(span))
+    }
+
+    pub(super) fn row_count(&self) -> usize {
+        self.inventory.rows.len() - self.removed_rows.len()
+    }
+
+    /// The rows that are left and meet `wanted`, in the store's order.
+    pub(super) fn rows_where(&self, wanted: impl Fn(&Holder) -> bool) -> Vec<(usize, &'a Holder)> {
+        let rows = self.inventory.rows.iter().enumerate();
+        rows.filter(|(index, row)| !self.removed_rows.contains_key(index) && wanted(row)).collect()
+    }
+
+    /// The files that are left and meet `wanted`, oldest first. One to be archived is an archive.
+    pub(super) fn files_where(
+        &self,
+        wanted: impl Fn(&ListedFile, FileClass) -> bool,
+    ) -> Vec<usize> {
+        let files = &self.inventory.files;
+        let is_wanted = |index: &usize| match (&files[*index], self.removed_files.get(index)) {
+            ((file, class), None) => wanted(file, *class),
+            ((file, _), Some(removal)) => {
+                removal.archive_as.is_some() && wanted(file, FileClass::Archive(None))
+            }
+        };
+        let mut indices: Vec<_> = (0..files.len()).filter(is_wanted).collect();
+        indices.sort_by_key(|index| files[*index].0.modified);
+        indices
+    }
+
+    pub(super) fn file_named(&self, name: &str) -> Option<usize> {
+        self.file_indices.get(name).copied()
+    }
+
+    pub(super) fn is_in_use(&self, row: &Holder) -> bool {
+        self.inventory.in_use.contains(&row.key)
+    }
+
+    pub(super) fn is_spared(&self, row: &Holder) -> bool {
+        self.is_in_use(row) || row.key.is_protected(&row.row)
+    }
+
+    pub(super) fn is_held(&self, hold: &Hold) -> bool {
+        self.holds.get(hold).is_some_and(|count| *count > 0)
+    }
+
+    pub(super) fn is_referred_to(&self, name: &str) -> bool {
+        self.is_held(&Hold::Transcript(base(name).into()))
+            || self.is_held(&Hold::Predecessor(base(name).into()))
+            || self.is_held(&Hold::Attachment(name.into()))
+    }
+
+    pub(super) fn is_stale(&self, file: &ListedFile) -> bool {
+        file.modified <= self.now - STALE_AFTER
+    }
+
+    pub(super) fn is_orphan(&self, file: &ListedFile, class: FileClass) -> bool {
+        let can_be_orphaned = match class {
+            FileClass::Transcript | FileClass::Checkpoint | FileClass::Trajectory => true,
+            FileClass::SkillsPrompt => self.is_stale(file),
+            FileClass::Temp | FileClass::Archive(_) | FileClass::Other => false,
+        };
+        can_be_orphaned && !self.is_referred_to(&file.name)
+    }
+
+    pub(super) fn remove_rows(&mut self, rows: Vec<(usize, &Holder)>, reason: RowReason) {
+        for (index, row) in rows {
+            self.removed_rows.insert(index, reason);
+            for hold in row.holds() {
+                self.holds.entry(hold).and_modify(|count| *count -= 1);
+            }
+        }
+    }
+
+    /// The transcript and trajectories of a removed row, less any that a remaining row shares.
+    pub(super) fn files_left_by(&self, row: &Holder) -> Vec<usize> {
+        if row.row.filled("sessionId").is_some_and(|id| self.is_held(&Hold::Session(id.into()))) {
+            return Vec::new();
+        }
+        let transcripts = row.transcripts.iter().filter(|name| !self.is_referred_to(name));
+        let names =
+            transcripts.flat_map(|name| trajectory_names(name).into_iter().chain([name.clone()]));
+        names.filter_map(|name| self.file_named(&name)).collect()
+    }
+
+    /// Archives the transcripts of the rows removed so far, and deletes their trajectories.
+    pub(super) fn retire_files_of_removed_rows(&mut self) {
+        let rows = self.removed_rows.keys().map(|index| &self.inventory.rows[*index]);
+        let files: Vec<_> = rows.flat_map(|row| self.files_left_by(row)).collect();
+        for index in files {
+            match self.inventory.files[index].1 {
+                FileClass::Trajectory => self.delete(index, FileReason::RowRemoved),
+                _ => self.archive(index),
+            }
+        }
+    }
+
+    /// A locked file is passed over, except by an erase, which must fail rather than leave it.
+    pub(super) fn delete(&mut self, index: usize, reason: FileReason) {
+        let (ListedFile { name, size, is_locked, .. }, _) = &self.inventory.files[index];
+        let is_deleted =
+            self.removed_files.get(&index).is_some_and(|file| file.archive_as.is_none());
+        if !is_deleted && (!is_locked || reason == FileReason::Erased) {
+            self.deleted_bytes = self.deleted_bytes.saturating_add(*size);
+            let removal = FileRemoval { name: name.clone(), size: *size, reason, archive_as: None };
+            self.removed_files.insert(index, removal);
+        }
+    }
+
+    fn archive(&mut self, index: usize) {
+        let (file, _) = &self.inventory.files[index];
+        if !file.is_locked {
+            let archive =
+                archive_name(&file.name, ArchiveReason::Deleted, epoch::instant(self.now));
+            self.removed_files.entry(index).or_insert_with(|| FileRemoval {
+                name: file.name.clone(),
+                size: file.size,
+                reason: FileReason::RowRemoved,
+                archive_as: Some(archive),
+            });
+        }
+    }
+}

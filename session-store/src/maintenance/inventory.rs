@@ -1,0 +1,173 @@
+//! Everything that is in a store and its folder, and which row holds on to which file.
+
+use std::collections::HashSet;
+use std::time::SystemTime;
+
+use crate::epoch;
+use crate::file_name::{FileClass, base};
+use crate::folder::StoreFolder;
+use crate::key::SessionKey;
+use crate::row::Row;
+
+/// A file in the store's folder.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ListedFile {
+    pub(super) name: String,
+    pub(super) size: u64,
+    pub(super) modified: i64,
+    pub(super) is_locked: bool,
+}
+
+impl ListedFile {
+    /// A file, named by its path from the folder.
+    pub fn new(name: impl Into<String>, size: u64, modified: SystemTime) -> Self {
+        Self { name: name.into(), size, modified: epoch::millis(modified), is_locked: false }
+    }
+
+    /// Says that a writer holds the file's lock. Listing its `.lock` file says the same.
+    #[must_use]
+    pub fn with_locked(self, is_locked: bool) -> Self {
+        Self { is_locked, ..self }
+    }
+}
+
+/// A store's rows and files at one moment, from which every [`MaintenancePlan`](crate::MaintenancePlan) is made.
+///
+/// ```
+/// use std::time::{Duration, UNIX_EPOCH};
+/// use turnkeep_session_store::*;
+///
+/// let row = Row::parse(r#"{"sessionId": "s1", "updatedAt": 0}"#)?;
+/// let inventory = Inventory::new(
+///     StoreFolder::of_store("/state/sessions.json"),
+///     [(SessionKey::new("agent:main:hook:1"), row)],
+///     [ListedFile::new("s1.jsonl", 900, UNIX_EPOCH)],
+/// );
+/// let now = UNIX_EPOCH + Duration::from_secs(31 * 86_400);
+/// let plan = inventory.plan(&MaintenanceSettings::default(), &Pass::write(), now);
+/// assert_eq!(plan.rows()[0].reason(), RowReason::Age);
+/// assert_eq!(plan.files()[0].archive_as(), Some("s1.jsonl.deleted.1970-02-01T00-00-00.000Z"));
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Inventory {
+    pub(super) folder: StoreFolder,
+    pub(super) rows: Vec<Holder>,
+    pub(super) files: Vec<(ListedFile, FileClass)>,
+    pub(super) in_use: HashSet<SessionKey>,
+    pub(super) held_elsewhere: Vec<Hold>,
+}
+
+impl Inventory {
+    /// Takes the rows in the store's order, and the files in any.
+    pub fn new(
+        folder: StoreFolder,
+        rows: impl IntoIterator<Item = (SessionKey, Row)>,
+        files: impl IntoIterator<Item = ListedFile>,
+    ) -> Self {
+        let files: Vec<_> = files.into_iter().filter(|file| !folder.is_store(&file.name)).collect();
+        let locked: HashSet<_> = files
+            .iter()
+            .filter_map(|file| file.name.strip_suffix(".lock"))
+            .map(String::from)
+            .collect();
+        let classified = files.into_iter().map(|mut file| {
+            file.is_locked |= locked.contains(&file.name);
+            let class = folder.classify(&file.name);
+            (file, class)
+        });
+        Self {
+            files: classified.collect(),
+            rows: rows.into_iter().map(|(key, row)| Holder::new(&folder, key, row)).collect(),
+            folder,
+            in_use: HashSet::new(),
+            held_elsewhere: Vec::new(),
+        }
+    }
+
+    /// Spares these keys: the ones that are leased, the active one, and any that the host pins.
+    #[must_use]
+    pub fn with_in_use(mut self, keys: impl IntoIterator<Item = SessionKey>) -> Self {
+        self.in_use.extend(keys);
+        self
+    }
+
+    /// Spares the files here that another store's rows refer to, as when two share one folder.
+    #[must_use]
+    pub fn with_neighbor(
+        mut self,
+        folder: &StoreFolder,
+        rows: impl IntoIterator<Item = (SessionKey, Row)>,
+    ) -> Self {
+        for (key, row) in rows {
+            let holder = Holder::new(folder, key, row);
+            let names =
+                holder.transcripts.iter().chain(&holder.predecessors).chain(&holder.attachments);
+            let here = names.filter_map(|name| self.folder.name_of(folder.path_of(name).to_str()?));
+            self.held_elsewhere.extend(here.map(|name| Hold::Transcript(base(&name).into())));
+        }
+        self
+    }
+}
+
+/// A row, with the names of the files that it refers to.
+#[derive(Clone, Debug)]
+pub(super) struct Holder {
+    pub(super) key: SessionKey,
+    pub(super) row: Row,
+    pub(super) updated: Option<i64>,
+    /// More than one where the row does not say which name its transcript has.
+    pub(super) transcripts: Vec<String>,
+    pub(super) predecessors: Vec<String>,
+    /// The files of its checkpoints, and its skills prompt.
+    pub(super) attachments: Vec<String>,
+}
+
+impl Holder {
+    fn new(folder: &StoreFolder, key: SessionKey, row: Row) -> Self {
+        let stated = row.session_file().and_then(|file| folder.name_of(file));
+        let checkpoints = row.checkpoints();
+        let checkpoint_files = checkpoints.iter().flat_map(|checkpoint| checkpoint.files());
+        Self {
+            updated: row.millis("updatedAt"),
+            transcripts: stated.map_or_else(|| row.default_transcript_names(), |name| vec![name]),
+            predecessors: row
+                .predecessors()
+                .iter()
+                .filter_map(|name| folder.name_of(name))
+                .collect(),
+            attachments: checkpoint_files
+                .filter_map(|file| folder.name_of(file))
+                .chain(row.skills_prompt_file())
+                .collect(),
+            key,
+            row,
+        }
+    }
+
+    pub(super) fn holds(&self) -> impl Iterator<Item = Hold> {
+        let session = self.row.filled("sessionId").map(|id| Hold::Session(id.into()));
+        let transcripts = self.transcripts.iter().map(|name| Hold::Transcript(base(name).into()));
+        let predecessors =
+            self.predecessors.iter().map(|name| Hold::Predecessor(base(name).into()));
+        let attachments = self.attachments.iter().cloned().map(Hold::Attachment);
+        session.into_iter().chain(transcripts).chain(predecessors).chain(attachments)
+    }
+
+    pub(super) fn updated_before(&self, cutoff: i64) -> bool {
+        self.updated.is_some_and(|updated| updated < cutoff)
+    }
+}
+
+/// One way in which a row keeps files alive.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Hold {
+    /// By a session's id.
+    Session(String),
+    /// By the base of its transcript's name.
+    Transcript(String),
+    /// By the base of a predecessor's name.
+    Predecessor(String),
+    /// By a file's whole name.
+    Attachment(String),
+}

@@ -1,0 +1,84 @@
+//! Which turns pay for maintenance.
+
+use std::time::SystemTime;
+
+use super::settings::{CronSettings, MaintenanceSettings, cap_trigger};
+use crate::epoch::{self, MINUTE};
+
+/// Spaces out one store's maintenance, so that the cost of a turn does not grow with the store.
+///
+/// The write pass is due on the first turn, when new rows fill the store, and otherwise once a
+/// minute. Cron retention is due at most every five minutes.
+#[derive(Clone, Debug, Default)]
+pub struct MaintenanceSchedule {
+    last_write_pass: Option<i64>,
+    last_cron_retention: Option<i64>,
+    rows_counted: usize,
+    rows_added: usize,
+}
+
+impl MaintenanceSchedule {
+    /// Notes that a turn has created a row.
+    pub fn row_added(&mut self) {
+        self.rows_added = self.rows_added.saturating_add(1);
+    }
+
+    /// Notes how many rows a pass has left in the store.
+    pub fn counted(&mut self, rows: usize) {
+        self.rows_counted = rows;
+    }
+
+    /// Says what this turn should run, and takes it as run.
+    pub fn due(
+        &mut self,
+        maintenance: &MaintenanceSettings,
+        cron: &CronSettings,
+        now: SystemTime,
+    ) -> MaintenanceDue {
+        let now = epoch::millis(now);
+        // The distance counts either way, so that a clock stepping back does not stop maintenance.
+        let has_passed =
+            |last: Option<i64>, span| last.is_none_or(|last| (now - last).abs() >= span);
+        let due = MaintenanceDue {
+            write_pass: has_passed(self.last_write_pass, MINUTE) || self.has_filled(maintenance),
+            cron_retention: cron.session_retention().is_some()
+                && has_passed(self.last_cron_retention, 5 * MINUTE),
+        };
+        if due.write_pass {
+            self.last_write_pass = Some(now);
+            self.rows_counted =
+                self.rows_counted.saturating_add(std::mem::take(&mut self.rows_added));
+        }
+        if due.cron_retention {
+            self.last_cron_retention = Some(now);
+        }
+        due
+    }
+
+    /// A store that a pass could not bring under its cap must grow by another batch first.
+    fn has_filled(&self, maintenance: &MaintenanceSettings) -> bool {
+        let usual = cap_trigger(maintenance.max_entries());
+        let trigger =
+            if self.rows_counted < usual { usual } else { cap_trigger(self.rows_counted) };
+        self.rows_counted.saturating_add(self.rows_added) >= trigger
+    }
+}
+
+/// The maintenance that one turn should run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MaintenanceDue {
+    write_pass: bool,
+    cron_retention: bool,
+}
+
+impl MaintenanceDue {
+    /// Whether to plan and apply [`Pass::write`](crate::Pass::write).
+    pub fn write_pass(&self) -> bool {
+        self.write_pass
+    }
+
+    /// Whether to apply [`Inventory::plan_cron_retention`](crate::Inventory::plan_cron_retention).
+    pub fn cron_retention(&self) -> bool {
+        self.cron_retention
+    }
+}

@@ -1,0 +1,248 @@
+//! How much a store may keep, and for how long.
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::quantity::{Retention, Size, Span};
+
+/// Whether maintenance acts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum MaintenanceMode {
+    /// It removes what is over the limits.
+    #[default]
+    Enforce,
+    /// It only reports what it would remove.
+    Warn,
+}
+
+impl MaintenanceMode {
+    /// The name used in the config file.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Enforce => "enforce",
+            Self::Warn => "warn",
+        }
+    }
+}
+
+/// The limits on a store. They deserialise from `session.maintenance`.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(from = "WrittenMaintenance")]
+#[non_exhaustive]
+pub struct MaintenanceSettings {
+    mode: MaintenanceMode,
+    prune_after: Duration,
+    max_entries: usize,
+    /// `None` follows `prune_after`; `Some(None)` keeps for ever.
+    reset_archive_retention: Option<Option<Duration>>,
+    max_disk_bytes: Option<u64>,
+    high_water_bytes: Option<u64>,
+}
+
+impl Default for MaintenanceSettings {
+    fn default() -> Self {
+        Self {
+            mode: MaintenanceMode::default(),
+            prune_after: Duration::from_hours(30 * 24),
+            max_entries: 500,
+            reset_archive_retention: None,
+            max_disk_bytes: None,
+            high_water_bytes: None,
+        }
+    }
+}
+
+impl MaintenanceSettings {
+    /// Whether maintenance acts, which it does by default.
+    pub fn mode(&self) -> MaintenanceMode {
+        self.mode
+    }
+
+    /// How long an unused row, its archive and an orphaned file are each kept: 30 days by default.
+    pub fn prune_after(&self) -> Duration {
+        self.prune_after
+    }
+
+    /// How many rows the store is cut back to: 500 by default.
+    pub fn max_entries(&self) -> usize {
+        self.max_entries
+    }
+
+    /// How long a reset's archive is kept; `None` is for ever. By default, [`Self::prune_after`].
+    pub fn reset_archive_retention(&self) -> Option<Duration> {
+        self.reset_archive_retention.unwrap_or(Some(self.prune_after))
+    }
+
+    /// The size past which the folder is cut back. There is none by default.
+    pub fn max_disk_bytes(&self) -> Option<u64> {
+        self.max_disk_bytes
+    }
+
+    /// The size that the folder is cut back to: by default, 80% of [`Self::max_disk_bytes`].
+    pub fn high_water_bytes(&self) -> Option<u64> {
+        let max = self.max_disk_bytes?;
+        Some(self.high_water_bytes.unwrap_or((max - max.div_ceil(5)).max(1)).min(max))
+    }
+
+    /// Sets [`Self::mode`].
+    #[must_use]
+    pub fn with_mode(self, mode: MaintenanceMode) -> Self {
+        Self { mode, ..self }
+    }
+
+    /// Sets [`Self::prune_after`].
+    #[must_use]
+    pub fn with_prune_after(self, prune_after: Duration) -> Self {
+        Self { prune_after, ..self }
+    }
+
+    /// Sets [`Self::max_entries`], to at least 1.
+    #[must_use]
+    pub fn with_max_entries(self, max_entries: usize) -> Self {
+        Self { max_entries: max_entries.max(1), ..self }
+    }
+
+    /// Sets [`Self::reset_archive_retention`].
+    #[must_use]
+    pub fn with_reset_archive_retention(self, retention: impl Into<Option<Duration>>) -> Self {
+        Self { reset_archive_retention: Some(retention.into()), ..self }
+    }
+
+    /// Sets [`Self::max_disk_bytes`]. Zero means no budget, rather than one that removes everything.
+    #[must_use]
+    pub fn with_max_disk_bytes(self, bytes: impl Into<Option<u64>>) -> Self {
+        Self { max_disk_bytes: bytes.into().filter(|bytes| *bytes > 0), ..self }
+    }
+
+    /// Sets [`Self::high_water_bytes`].
+    #[must_use]
+    pub fn with_high_water_bytes(self, bytes: impl Into<Option<u64>>) -> Self {
+        Self { high_water_bytes: bytes.into(), ..self }
+    }
+}
+
+/// How many rows make a write cut a store back to `limit`. The slack lets it do so in batches.
+pub(crate) fn cap_trigger(limit: usize) -> usize {
+    limit.saturating_add(if limit < 50 { 1 } else { limit.div_ceil(10).max(25) })
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "an object")]
+struct WrittenMaintenance {
+    mode: Option<MaintenanceMode>,
+    prune_after: Option<Span<24>>,
+    prune_days: Option<Span<24>>,
+    max_entries: Option<NonZeroUsize>,
+    reset_archive_retention: Option<Retention<24>>,
+    max_disk_bytes: Option<Size>,
+    high_water_bytes: Option<Size>,
+}
+
+impl From<WrittenMaintenance> for MaintenanceSettings {
+    fn from(written: WrittenMaintenance) -> Self {
+        let default = Self::default();
+        let prune_after = written.prune_after.or(written.prune_days);
+        Self {
+            mode: written.mode.unwrap_or_default(),
+            prune_after: prune_after.map_or(default.prune_after, |span| span.0),
+            max_entries: written.max_entries.map_or(default.max_entries, NonZeroUsize::get),
+            reset_archive_retention: written.reset_archive_retention.map(|retention| retention.0),
+            ..default
+        }
+        .with_max_disk_bytes(written.max_disk_bytes.map(|size| size.0))
+        .with_high_water_bytes(written.high_water_bytes.map(|size| size.0))
+    }
+}
+
+/// How long the traces of cron runs are kept. It deserialises from the config file's `cron` object.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(from = "WrittenCron")]
+#[non_exhaustive]
+pub struct CronSettings {
+    session_retention: Option<Duration>,
+    run_log_keep_lines: usize,
+    run_log_max_bytes: u64,
+}
+
+impl Default for CronSettings {
+    fn default() -> Self {
+        Self {
+            session_retention: Some(Duration::from_hours(24)),
+            run_log_keep_lines: 2000,
+            run_log_max_bytes: 2_000_000,
+        }
+    }
+}
+
+impl CronSettings {
+    /// How long an isolated run's row is kept: a day by default. `None` leaves it to maintenance.
+    pub fn session_retention(&self) -> Option<Duration> {
+        self.session_retention
+    }
+
+    /// How many records a job's run log keeps: 2,000 by default.
+    pub fn run_log_keep_lines(&self) -> usize {
+        self.run_log_keep_lines
+    }
+
+    /// The size past which a host that keeps run logs in files should trim one: 2,000,000 by default.
+    pub fn run_log_max_bytes(&self) -> u64 {
+        self.run_log_max_bytes
+    }
+
+    /// How many of its oldest records a job's run log should drop, now that it has this many.
+    pub fn run_log_excess(&self, records: usize) -> usize {
+        records.saturating_sub(self.run_log_keep_lines)
+    }
+
+    /// Sets [`Self::session_retention`].
+    #[must_use]
+    pub fn with_session_retention(self, retention: impl Into<Option<Duration>>) -> Self {
+        Self { session_retention: retention.into(), ..self }
+    }
+
+    /// Sets [`Self::run_log_keep_lines`].
+    #[must_use]
+    pub fn with_run_log_keep_lines(self, run_log_keep_lines: usize) -> Self {
+        Self { run_log_keep_lines, ..self }
+    }
+
+    /// Sets [`Self::run_log_max_bytes`].
+    #[must_use]
+    pub fn with_run_log_max_bytes(self, run_log_max_bytes: u64) -> Self {
+        Self { run_log_max_bytes, ..self }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "an object")]
+struct WrittenCron {
+    session_retention: Option<Retention<1>>,
+    run_log: Option<WrittenRunLog>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "an object")]
+struct WrittenRunLog {
+    keep_lines: Option<NonZeroUsize>,
+    max_bytes: Option<Size>,
+}
+
+impl From<WrittenCron> for CronSettings {
+    fn from(written: WrittenCron) -> Self {
+        let (default, log) = (Self::default(), written.run_log.unwrap_or_default());
+        Self {
+            session_retention: written
+                .session_retention
+                .map_or(default.session_retention, |kept| kept.0),
+            run_log_keep_lines: log
+                .keep_lines
+                .map_or(default.run_log_keep_lines, NonZeroUsize::get),
+            run_log_max_bytes: log.max_bytes.map_or(default.run_log_max_bytes, |size| size.0),
+        }
+    }
+}

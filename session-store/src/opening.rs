@@ -1,0 +1,314 @@
+//! The decision at the start of a turn: go on with the session, or begin another.
+
+use std::time::SystemTime;
+
+use crate::id::SessionId;
+use crate::key::SessionKey;
+use crate::reset::{Activity, NextReset, Policy, ResetReason, ResetType, Zone};
+use crate::routing::{Inbound, Standing, delivery};
+use crate::row::Row;
+use crate::settings::SessionSettings;
+use crate::{epoch, rollover};
+
+/// The facts at the start of a turn, from which [`Self::open`] makes its decision.
+///
+/// Without an [`Inbound`] the turn is background work, which never ends a session.
+#[derive(Clone, Debug)]
+pub struct Arrival<'a> {
+    key: &'a SessionKey,
+    row: Option<&'a Row>,
+    fresh_id: SessionId,
+    now: SystemTime,
+    inbound: Option<&'a Inbound>,
+    header_time: Option<SystemTime>,
+    is_manual_reset: bool,
+}
+
+impl<'a> Arrival<'a> {
+    /// A turn on `key`, whose stored row is `row`. `fresh_id` is used only if a session begins.
+    pub fn new(
+        key: &'a SessionKey,
+        row: Option<&'a Row>,
+        fresh_id: SessionId,
+        now: SystemTime,
+    ) -> Self {
+        Self { key, row, fresh_id, now, inbound: None, header_time: None, is_manual_reset: false }
+    }
+
+    /// Gives the message that starts the turn.
+    #[must_use]
+    pub fn with_inbound(self, inbound: &'a Inbound) -> Self {
+        Self { inbound: Some(inbound), ..self }
+    }
+
+    /// Ends the session whatever its age.
+    #[must_use]
+    pub fn with_manual_reset(self) -> Self {
+        Self { is_manual_reset: true, ..self }
+    }
+
+    /// Whether the row is an old one that does not say when its session began. The transcript does.
+    pub fn needs_header(&self) -> bool {
+        self.row.is_some_and(|row| row.session_id().is_some() && row.session_started_at().is_none())
+    }
+
+    /// Gives the id and the timestamp in the transcript's header.
+    #[must_use]
+    pub fn with_header(self, id: &str, timestamp: SystemTime) -> Self {
+        let is_this_session = self.row.and_then(|row| row.text("sessionId")) == Some(id);
+        Self { header_time: is_this_session.then_some(timestamp), ..self }
+    }
+
+    /// Decides which session the turn belongs to, and what its row now says.
+    pub fn open(self, settings: &SessionSettings, zone: &dyn Zone) -> Opening {
+        let commander = self.message_from_a_person().filter(|inbound| inbound.is_authorized);
+        let after_trigger =
+            commander.and_then(|inbound| settings.resets.after_trigger(inbound.text()));
+        let mut opening = match self.row.and_then(|row| Some((row, row.session_id()?))) {
+            None => self.first_session(),
+            Some((row, _)) if self.is_manual_reset => self.roll_over(row, ResetReason::Manual),
+            Some((row, _)) if after_trigger.is_some() => self.roll_over(row, ResetReason::Trigger),
+            Some((row, id)) => match self.expiry(row, settings, zone) {
+                Some(reason) => self.roll_over(row, reason),
+                None => self.carry_on(row, id),
+            },
+        };
+        opening.text_after_trigger = after_trigger.map(String::from);
+        if self.message_from_a_person().is_some() {
+            opening.row.set_time("lastInteractionAt", self.now);
+        }
+        self.settle_address(&mut opening, settings);
+        opening
+    }
+
+    /// Begins a cron job's run in a session of its own. Store the row under the job's key and under
+    /// [`SessionKey::cron_run`]. The transcript of the run before stays with that run's row.
+    pub fn open_isolated_run(self) -> Opening {
+        let job = self.row.cloned().unwrap_or_default();
+        self.begun(Start::New, rollover::for_isolated_run(&job, &self.fresh_id, self.now))
+    }
+
+    /// Begins a subagent's session. [`ParentSize`](crate::ParentSize) says whether it may start from
+    /// its parent's history.
+    pub fn open_subagent(self, parent: &SessionKey, parent_row: Option<&Row>) -> Opening {
+        let mut opening = self.first_session();
+        let parent_depth = parent_row.and_then(|row| row.count("spawnDepth")).unwrap_or(0);
+        opening.row.set_text("spawnedBy", parent.as_str());
+        opening.row.set_value("spawnDepth", parent_depth.saturating_add(1));
+        opening
+    }
+
+    fn message_from_a_person(&self) -> Option<&'a Inbound> {
+        self.inbound.filter(|inbound| !inbound.is_system_event())
+    }
+
+    fn expiry(
+        &self,
+        row: &Row,
+        settings: &SessionSettings,
+        zone: &dyn Zone,
+    ) -> Option<ResetReason> {
+        let inbound = self.message_from_a_person()?;
+        if inbound.resumes == row.session_id() {
+            return None;
+        }
+        let address = &inbound.address;
+        let in_thread = inbound.has_parent() || address.topic.is_some();
+        let chat = reset_type(self.key, in_thread, address.chat.is_shared());
+        let now = epoch::millis(self.now);
+        let policy = settings.resets.policy(chat, &address.channel, row.is_cli_session());
+        policy.expiry(activity(row, self.header_time, now), now, zone)
+    }
+
+    /// A row with no usable session id keeps whatever else was put in it.
+    fn first_session(&self) -> Opening {
+        let mut row = self.row.cloned().unwrap_or_default();
+        rollover::start_session(&mut row, &self.fresh_id, self.now);
+        rollover::clear_counters(&mut row);
+        if let Some(old) = self.row {
+            row.note_earlier_files(old);
+        }
+        let wants_fork =
+            self.inbound.is_some_and(Inbound::has_parent) && row.forked_from_parent() != Some(true);
+        if wants_fork {
+            row.set_value("forkedFromParent", true);
+        }
+        Opening { wants_fork, ..self.begun(Start::New, row) }
+    }
+
+    fn roll_over(&self, old: &Row, reason: ResetReason) -> Opening {
+        let row = rollover::after_reset(old, self.key, &self.fresh_id, self.now);
+        self.begun(Start::RolledOver(reason), row)
+    }
+
+    fn carry_on(&self, old: &Row, id: SessionId) -> Opening {
+        let mut row = old.clone();
+        if row.session_started_at().is_none() {
+            let start = activity(old, self.header_time, epoch::millis(self.now)).start;
+            row.set_value("sessionStartedAt", start);
+        }
+        row.set_time("updatedAt", self.now);
+        Opening::new(Start::Continued, id, row)
+    }
+
+    fn begun(&self, start: Start, mut row: Row) -> Opening {
+        let thread = self.inbound.and_then(|inbound| inbound.address.thread_or_topic());
+        let name = self.fresh_id.transcript_name(thread.as_deref());
+        row.set_session_file(&name);
+        Opening { new_transcript: Some(name), ..Opening::new(start, self.fresh_id.clone(), row) }
+    }
+
+    /// Only the person or group that a session is with can change where its replies go.
+    fn settle_address(&self, opening: &mut Opening, settings: &SessionSettings) {
+        let old = self.row.cloned().unwrap_or_default();
+        if let Some(inbound) = self.inbound {
+            let route = settings.route(inbound);
+            let may_record = match (route.standing(&old), inbound.is_system_event()) {
+                (Standing::First | Standing::Owner, false) => true,
+                // An event that opens one peer's session must leave a note of whose it is.
+                (Standing::First, true) => !route.is_shared_by_all() && old.delivery().is_none(),
+                (Standing::Second, false) => {
+                    opening.is_second_sender = true;
+                    false
+                }
+                (Standing::NoPeer, _) | (_, true) => false,
+            };
+            if may_record {
+                return delivery::record(&mut opening.row, inbound);
+            }
+        }
+        opening.row.copy_from(&old, &delivery::DELIVERY_FIELDS);
+    }
+}
+
+/// How a turn's session relates to the one before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Start {
+    /// The session begins here, and replaces none that must be archived.
+    New,
+    /// The session goes on.
+    Continued,
+    /// The session before has ended. Store the new row, then archive the old transcript.
+    RolledOver(ResetReason),
+}
+
+/// What was decided about an [`Arrival`].
+#[derive(Clone)]
+pub struct Opening {
+    start: Start,
+    session_id: SessionId,
+    row: Row,
+    new_transcript: Option<String>,
+    text_after_trigger: Option<String>,
+    is_second_sender: bool,
+    wants_fork: bool,
+}
+
+impl Opening {
+    fn new(start: Start, session_id: SessionId, row: Row) -> Self {
+        Self {
+            start,
+            session_id,
+            row,
+            new_transcript: None,
+            text_after_trigger: None,
+            is_second_sender: false,
+            wants_fork: false,
+        }
+    }
+
+    /// Whether the session is new, and if it replaces one, why.
+    pub fn start(&self) -> Start {
+        self.start
+    }
+
+    /// The session that the turn belongs to.
+    pub fn session_id(&self) -> &SessionId {
+        &self.session_id
+    }
+
+    /// The row to store.
+    pub fn row(&self) -> &Row {
+        &self.row
+    }
+
+    /// Takes [`Self::row`].
+    pub fn into_row(self) -> Row {
+        self.row
+    }
+
+    /// The name of the transcript to create, unless the session goes on.
+    pub fn new_transcript(&self) -> Option<&str> {
+        self.new_transcript.as_deref()
+    }
+
+    /// If the message was a reset trigger, the rest of it, which opens the session. It may be empty.
+    pub fn text_after_trigger(&self) -> Option<&str> {
+        self.text_after_trigger.as_deref()
+    }
+
+    /// Whether the host should drop the system events that it has queued for the old session.
+    pub fn discards_system_events(&self) -> bool {
+        matches!(self.start, Start::RolledOver(_))
+    }
+
+    /// Whether the sender has joined a session that is someone else's too, and can draw on its history.
+    pub fn is_second_sender(&self) -> bool {
+        self.is_second_sender
+    }
+
+    /// Whether this is a new thread, which starts from the history of
+    /// [`Route::parent`](crate::Route::parent) if [`ParentSize`](crate::ParentSize) allows.
+    pub fn wants_fork(&self) -> bool {
+        self.wants_fork
+    }
+}
+
+impl std::fmt::Debug for Opening {
+    /// Leaves the message's text out, so that it cannot reach a log.
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter
+            .debug_struct("Opening")
+            .field("start", &self.start)
+            .field("row", &self.row)
+            .finish_non_exhaustive()
+    }
+}
+
+impl SessionSettings {
+    /// When the row's session will expire, going by the chat that it was last used from.
+    pub fn next_reset(
+        &self,
+        key: &SessionKey,
+        row: &Row,
+        now: SystemTime,
+        zone: &dyn Zone,
+    ) -> Option<NextReset> {
+        self.policy_of(key, row).next_reset(activity(row, None, epoch::millis(now)), zone)
+    }
+
+    fn policy_of(&self, key: &SessionKey, row: &Row) -> Policy {
+        let in_thread = row.id("lastThreadId").is_some() || row.forked_from_parent() == Some(true);
+        let chat = reset_type(key, in_thread, row.chat_type().is_some_and(|chat| chat.is_shared()));
+        let channel = row.filled("lastChannel").or(row.channel()).unwrap_or_default();
+        self.resets.policy(chat, channel, row.is_cli_session())
+    }
+}
+
+fn reset_type(key: &SessionKey, in_thread: bool, in_group: bool) -> ResetType {
+    if in_thread || key.names_a_thread() {
+        ResetType::Thread
+    } else if in_group || key.names_a_group() {
+        ResetType::Group
+    } else {
+        ResetType::Direct
+    }
+}
+
+/// A time after `now` means that the clock has stepped back, which is no reason to end a session.
+fn activity(row: &Row, header_time: Option<SystemTime>, now: i64) -> Activity {
+    let start = row.session_started_at().or(header_time).or(row.updated_at());
+    let start = start.map_or(now, epoch::millis).min(now);
+    Activity { start, last: row.millis("lastInteractionAt").unwrap_or(start).min(now) }
+}

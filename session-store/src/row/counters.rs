@@ -1,0 +1,165 @@
+//! What turns, compactions and memory flushes leave in a row.
+
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::Row;
+
+const CALL_FIELDS: [&str; 4] = ["inputTokens", "outputTokens", "cacheRead", "cacheWrite"];
+const FLUSHED_AT_COUNT: &str = "memoryFlushCompactionCount";
+const FLUSH_FAILURES: &str = "memoryFlushFailureCount";
+const MAX_FLUSH_FAILURES: u64 = 3;
+
+/// What a finished turn reports. Anything left unset stays in the row as it was.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TurnUsage {
+    provider_and_model: Option<(String, String)>,
+    window: Option<u64>,
+    call: Option<[u64; 4]>,
+    context_size: Option<u64>,
+    is_aborted: bool,
+}
+
+impl TurnUsage {
+    /// The model that answered last.
+    #[must_use]
+    pub fn with_model(self, provider: impl Into<String>, model: impl Into<String>) -> Self {
+        Self { provider_and_model: Some((provider.into(), model.into())), ..self }
+    }
+
+    /// That model's window.
+    #[must_use]
+    pub fn with_window(self, tokens: u64) -> Self {
+        Self { window: Some(tokens), ..self }
+    }
+
+    /// The usage of the turn's last call alone. A sum over a tool loop would overstate the context.
+    #[must_use]
+    pub fn with_call(self, input: u64, output: u64, cache_read: u64, cache_write: u64) -> Self {
+        Self { call: Some([input, output, cache_read, cache_write]), ..self }
+    }
+
+    /// The size of the context now. It defaults to the sum of [`Self::with_call`]'s figures.
+    #[must_use]
+    pub fn with_context_size(self, tokens: u64) -> Self {
+        Self { context_size: Some(tokens), ..self }
+    }
+
+    /// Whether the turn was cut short.
+    #[must_use]
+    pub fn with_aborted(self, is_aborted: bool) -> Self {
+        Self { is_aborted, ..self }
+    }
+}
+
+/// What set a compaction off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum CompactionReason {
+    /// Someone asked for it.
+    #[serde(rename = "manual")]
+    Manual,
+    /// The context neared the window.
+    #[serde(rename = "auto-threshold")]
+    Threshold,
+    /// A request was, or would have been, too large.
+    #[serde(rename = "overflow-retry")]
+    Overflow,
+    /// A large request timed out.
+    #[serde(rename = "timeout-retry")]
+    Timeout,
+}
+
+/// How a memory flush ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum FlushOutcome {
+    /// The silent turn ran.
+    Done,
+    /// It failed. It is offered again, up to three times in all.
+    Failed,
+    /// The host chose not to run it.
+    Declined,
+}
+
+impl Row {
+    /// Notes the end of a turn. With no figure for it, the context's size is marked as out of date.
+    pub fn record_turn(&mut self, usage: &TurnUsage, now: SystemTime) {
+        self.touch(now);
+        self.set_value("abortedLastRun", usage.is_aborted);
+        if let Some((provider, model)) = &usage.provider_and_model {
+            self.set_value("systemSent", true);
+            self.set_text("modelProvider", provider);
+            self.set_text("model", model);
+        }
+        if let Some(window) = usage.window {
+            self.set_value("contextTokens", window);
+        }
+        // Providers that do not count report zeros, which mean "unknown".
+        let call = usage.call.filter(|call| *call != [0; 4]);
+        let call_total = call.map(|call| call.into_iter().fold(0, u64::saturating_add));
+        match usage.context_size.or(call_total) {
+            Some(size) => {
+                self.set_value("totalTokens", size);
+                self.set_value("totalTokensFresh", true);
+            }
+            None => self.void_context_size(),
+        }
+        for (name, tokens) in CALL_FIELDS.into_iter().zip(call.into_iter().flatten()) {
+            self.set_value(name, tokens);
+        }
+    }
+
+    /// Notes a compaction, which begins a new cycle for the memory flush. A manual one is not counted.
+    pub fn record_compaction(
+        &mut self,
+        reason: CompactionReason,
+        tokens_after: Option<u64>,
+        now: SystemTime,
+    ) {
+        if reason == CompactionReason::Manual {
+            self.remove(FLUSHED_AT_COUNT);
+        } else {
+            self.set_value("compactionCount", self.compactions().saturating_add(1));
+        }
+        self.set_time("updatedAt", now);
+        self.set_context_size(tokens_after);
+    }
+
+    /// Notes that the history has changed, so that [`Self::total_tokens`] no longer describes it.
+    pub fn void_context_size(&mut self) {
+        self.set_value("totalTokensFresh", false);
+    }
+
+    /// Whether the memory flush has been settled since the last compaction.
+    pub fn flushed_this_cycle(&self) -> bool {
+        self.memory_flush_compaction_count() == Some(self.compactions())
+    }
+
+    /// Notes how a memory flush ended.
+    pub fn record_flush(&mut self, outcome: FlushOutcome, now: SystemTime) {
+        let failures = self.count(FLUSH_FAILURES).unwrap_or(0).saturating_add(1);
+        if outcome == FlushOutcome::Failed && failures < MAX_FLUSH_FAILURES {
+            return self.set_value(FLUSH_FAILURES, failures);
+        }
+        self.remove(FLUSH_FAILURES);
+        self.set_value(FLUSHED_AT_COUNT, self.compactions());
+        if outcome != FlushOutcome::Declined {
+            self.set_time("memoryFlushAt", now);
+        }
+    }
+
+    /// Sets the size of a history that no model call has yet seen.
+    pub(crate) fn set_context_size(&mut self, tokens: Option<u64>) {
+        let Some(tokens) = tokens else { return self.void_context_size() };
+        self.set_value("totalTokens", tokens);
+        self.set_value("totalTokensFresh", true);
+        self.remove_all(&CALL_FIELDS);
+    }
+
+    fn compactions(&self) -> u64 {
+        self.compaction_count().unwrap_or(0)
+    }
+}

@@ -32,10 +32,8 @@ impl Backend for Files {
         let tenure = lease.hold::<Arc<Tenure>>().cloned();
         drop(lease);
         Box::pin(async move {
-            if let Some(tenure) = tenure {
-                tenure.end().await;
-            }
-            Ok(())
+            let Some(tenure) = tenure else { return Ok(()) };
+            tenure.end().await
         })
     }
 

@@ -111,47 +111,28 @@ impl Tenure {
     }
 
     /// Frees the key and waits for that, unless a write in flight is left to do so.
-    pub(super) async fn end(self: Arc<Self>) {
-        if let Some(ending) = Arc::into_inner(self).and_then(|mut tenure| tenure.ending()) {
-            Detached(Some(blocking::unblock(ending))).wait().await;
+    pub(super) async fn end(self: Arc<Self>) -> Result<(), Error> {
+        match Arc::into_inner(self).and_then(|mut tenure| tenure.start_ending()) {
+            Some(ending) => ending.outcome().await,
+            None => Ok(()),
         }
     }
 
-    /// The work of freeing the key, from the inside out. There is some only the first time.
-    fn ending(&mut self) -> Option<impl FnOnce() + Send + use<>> {
+    /// Frees the key from the inside out. There is work to do only the first time.
+    fn start_ending(&mut self) -> Option<pool::Started<()>> {
         let ticket = self.ticket.take()?;
         let (locks, claim) = (self.locks.clone(), self.claim.take()?);
-        Some(move || {
+        Some(pool::start(move || {
             locks.release_all();
             drop(claim);
             drop(ticket);
-        })
+            Ok(())
+        }))
     }
 }
 
 impl Drop for Tenure {
     fn drop(&mut self) {
-        if let Some(ending) = self.ending() {
-            blocking::unblock(ending).detach();
-        }
-    }
-}
-
-/// A task that runs to its end even if nobody waits for it any more.
-struct Detached(Option<blocking::Task<()>>);
-
-impl Detached {
-    async fn wait(mut self) {
-        if let Some(task) = &mut self.0 {
-            task.await;
-        }
-    }
-}
-
-impl Drop for Detached {
-    fn drop(&mut self) {
-        if let Some(task) = self.0.take() {
-            task.detach();
-        }
+        self.start_ending();
     }
 }

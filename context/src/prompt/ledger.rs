@@ -1,0 +1,212 @@
+use std::collections::HashMap;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use turnkeep_pruning::{CacheClock, Edit, PruningSettings};
+use turnkeep_transcript::{Branch, Entry, EntryId, EntryKind, Item};
+
+use super::report::CutReason;
+use super::request::Request;
+use crate::hygiene::Model;
+
+const CUTS_TYPE: &str = "turnkeep.cuts";
+
+/// A lasting decision about one message. It holds none of the message's text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub(super) enum Rule {
+    Exclude,
+    ShedImages(CutReason),
+    DropReasoning,
+    Prune(Edit),
+    RemoveOldMedia,
+    /// Made to fit one model. Another with a larger window is not bound by it, so a brief
+    /// fallback does not cost the usual model its history.
+    Truncate {
+        reason: CutReason,
+        max_chars: u64,
+        model: String,
+        window: u64,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+struct Ruling {
+    rule: Rule,
+    entries: Vec<EntryId>,
+}
+
+/// The cuts that a session has made for good, and when each model's cache was last refreshed.
+///
+/// It is read from the session's `custom` entries, so the same cuts are made after a restart and
+/// the stored messages never change.
+#[derive(Clone, Debug, Default)]
+pub struct Ledger {
+    rules: HashMap<EntryId, Vec<Rule>>,
+    clock: CacheClock,
+}
+
+impl Ledger {
+    /// Reads a session's ledger. Other branches share the provider's cache, but not the cuts.
+    pub fn of(branch: &Branch) -> Self {
+        let mut ledger = Self::default();
+        let mut elsewhere =
+            custom_entries(branch.off_branch(), &[CacheClock::CUSTOM_TYPE]).peekable();
+        for (entry, data) in custom_entries(branch.entries(), &[CacheClock::CUSTOM_TYPE, CUTS_TYPE])
+        {
+            let is_earlier = |(other, _): &(&Entry, Value)| other.timestamp() <= entry.timestamp();
+            while let Some((_, touch)) = elsewhere.next_if(is_earlier) {
+                ledger.clock.read(&touch);
+            }
+            ledger.read(entry.custom_type().unwrap_or_default(), &data);
+        }
+        elsewhere.for_each(|(_, touch)| ledger.clock.read(&touch));
+        ledger
+    }
+
+    /// Takes in the next `custom` entry of the live branch.
+    ///
+    /// Entries of other types, and rules that this version does not know, are passed over.
+    pub fn read(&mut self, custom_type: &str, data: &Value) {
+        if custom_type == CacheClock::CUSTOM_TYPE {
+            self.clock.read(data);
+        }
+        if custom_type != CUTS_TYPE {
+            return;
+        }
+        self.clock.read(&data["clock"]);
+        let rulings = data["cuts"].as_array().into_iter().flatten();
+        for Ruling { rule, entries } in rulings.filter_map(|each| Ruling::deserialize(each).ok()) {
+            for entry in entries {
+                let rules = self.rules.entry(entry).or_default();
+                if !rules.contains(&rule) {
+                    rules.push(rule.clone());
+                }
+            }
+        }
+    }
+
+    /// Takes in a record that has been appended.
+    pub fn add(&mut self, record: &LedgerRecord) {
+        self.read(record.custom_type, &record.data);
+    }
+
+    /// Whether the entry is kept from every model.
+    pub fn is_excluded(&self, entry_id: &EntryId) -> bool {
+        self.rules_for(entry_id).contains(&Rule::Exclude)
+    }
+
+    /// The record that repeats the cuts for entries to which a rewrite gave new ids.
+    pub fn carry(&self, new_id: impl Fn(&EntryId) -> Option<EntryId>) -> Option<LedgerRecord> {
+        let mut moved: Vec<_> =
+            self.rules.iter().filter_map(|(old, rules)| Some((new_id(old)?, rules))).collect();
+        moved.sort_by(|left, right| left.0.cmp(&right.0));
+        let mut decisions = Decisions::default();
+        for (entry_id, rules) in moved {
+            for rule in rules {
+                decisions.push(entry_id.clone(), rule.clone());
+            }
+        }
+        decisions.into_record()
+    }
+
+    pub(super) fn rules_for(&self, key: &EntryId) -> &[Rule] {
+        self.rules.get(key).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn refreshed_at(&self, model: &Model) -> Option<SystemTime> {
+        self.clock.refreshed_at(model.provider(), model.id())
+    }
+}
+
+fn custom_entries<'a>(
+    entries: &'a [Entry],
+    types: &'a [&str],
+) -> impl Iterator<Item = (&'a Entry, Value)> {
+    (entries.iter())
+        .filter(|entry| entry.kind() == EntryKind::Custom)
+        .filter(|entry| entry.custom_type().is_some_and(|name| types.contains(&name)))
+        .filter_map(|entry| Some((entry, entry.data()?)))
+}
+
+/// What the ledger files a message under. One that an engine made has no entry, only its content.
+pub(super) fn ledger_key(item: &Item) -> EntryId {
+    let by_content = || EntryId::new(format!("#{:016x}", item.message().fingerprint()));
+    item.entry_id().cloned().unwrap_or_else(by_content)
+}
+
+/// A `custom` entry to append to the transcript, and then to [add](Ledger::add) to the ledger.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LedgerRecord {
+    custom_type: &'static str,
+    data: Value,
+}
+
+impl LedgerRecord {
+    /// Keeps one entry out of every later prompt.
+    pub fn exclude(entry_id: EntryId) -> Self {
+        let ruling = Ruling { rule: Rule::Exclude, entries: vec![entry_id] };
+        Self { custom_type: CUTS_TYPE, data: json!({"cuts": [ruling]}) }
+    }
+
+    /// Ends a turn that did not compact, saying that it refreshed the provider's cache.
+    /// There is none where pruning does not apply.
+    pub fn cache_touch(
+        request: &Request,
+        settings: &PruningSettings,
+        now: SystemTime,
+    ) -> Option<Self> {
+        request.is_pruned(settings).then(|| Self {
+            custom_type: CacheClock::CUSTOM_TYPE,
+            data: clock_data(request.model(), now),
+        })
+    }
+
+    /// The entry's `customType`.
+    pub fn custom_type(&self) -> &'static str {
+        self.custom_type
+    }
+
+    /// The entry's `data`.
+    pub fn data(&self) -> &Value {
+        &self.data
+    }
+}
+
+/// The rules that one call has decided on, which become one record.
+#[derive(Default)]
+pub(super) struct Decisions {
+    rulings: Vec<Ruling>,
+    clock: Option<Value>,
+    /// The place in the history of the oldest message that was cut.
+    pub(super) first_position: Option<usize>,
+}
+
+impl Decisions {
+    pub(super) fn push(&mut self, key: EntryId, rule: Rule) {
+        match self.rulings.last_mut() {
+            Some(last) if last.rule == rule => last.entries.push(key),
+            _ => self.rulings.push(Ruling { rule, entries: vec![key] }),
+        }
+    }
+
+    pub(super) fn restart_clock(&mut self, model: &Model, now: SystemTime) {
+        self.clock = Some(clock_data(model, now));
+    }
+
+    pub(super) fn into_record(self) -> Option<LedgerRecord> {
+        if self.rulings.is_empty() {
+            return None;
+        }
+        let mut data = json!({"cuts": self.rulings});
+        if let Some(clock) = self.clock {
+            data["clock"] = clock;
+        }
+        Some(LedgerRecord { custom_type: CUTS_TYPE, data })
+    }
+}
+
+fn clock_data(model: &Model, now: SystemTime) -> Value {
+    CacheClock::entry_data(model.provider(), model.id(), now)
+}

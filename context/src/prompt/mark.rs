@@ -1,0 +1,224 @@
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+use turnkeep_pruning::{ContextSize, Estimator, newest_usage};
+use turnkeep_transcript::{Item, Role};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::report::{CutReason, PrefixChange};
+use super::request::Request;
+use super::slot::Slot;
+
+/// What must be remembered of a prompt to tell whether, and why, the next one does not extend it.
+///
+/// It is a few hashes and counts with none of the text, and means the same in another process.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PromptMark {
+    /// Milliseconds since the epoch.
+    sent_at: u64,
+    model: u64,
+    system: u64,
+    tools: u64,
+    summary: Option<u64>,
+    /// The history as it was given.
+    history: Span,
+    /// What each kind of cut did to it.
+    cuts: BTreeMap<CutReason, u64>,
+    /// The messages as they went out.
+    sent: Span,
+    had_one_off_messages: bool,
+    /// The tokens that were not history.
+    overhead: u64,
+    /// The reported usage that still held, if any did. Whatever is older is void.
+    anchor: Option<Anchor>,
+}
+
+/// The first `count` of some messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Span {
+    count: usize,
+    hash: u64,
+}
+
+impl Span {
+    fn of(items: &[Item]) -> Self {
+        let hash = items.iter().map(|item| item.message().fingerprint()).fold(0, mix);
+        Self { count: items.len(), hash }
+    }
+
+    fn begins(self, items: &[Item]) -> bool {
+        items.get(..self.count).is_some_and(|start| Self::of(start) == self)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Anchor {
+    /// The hash of what was shown, up to the reply that reported the usage.
+    shown: u64,
+    /// The overhead of the request that it answered.
+    overhead: u64,
+}
+
+impl PromptMark {
+    pub(super) fn age(&self, now: SystemTime) -> Duration {
+        Duration::from_millis(millis(now).saturating_sub(self.sent_at))
+    }
+}
+
+/// A prompt at each stage of its making, beside the mark of the last.
+pub(super) struct Stages<'a> {
+    pub(super) request: &'a Request,
+    pub(super) history: &'a [Item],
+    /// One for each message of the history.
+    pub(super) slots: &'a [Slot],
+    pub(super) sent: &'a [Item],
+    pub(super) overhead: u64,
+    /// The oldest message that this very call has cut.
+    pub(super) first_new_cut: Option<usize>,
+    pub(super) last: Option<&'a PromptMark>,
+}
+
+/// What comparing a prompt with the last one gives.
+pub(super) struct Comparison {
+    pub(super) mark: PromptMark,
+    pub(super) prefix_change: Option<PrefixChange>,
+    /// `None` if no reported usage holds.
+    pub(super) anchored_size: Option<ContextSize>,
+}
+
+impl Stages<'_> {
+    pub(super) fn compare(&self, estimator: &Estimator, now: SystemTime) -> Comparison {
+        let mut mark = self.mark(now);
+        let anchored = newest_usage(self.history).and_then(|(position, usage)| {
+            let anchor = self.anchor_at(position, &mark)?;
+            let later = self.slots[position + 1..].iter().filter_map(|slot| slot.shown.as_ref());
+            let grown = self.overhead.saturating_sub(anchor.overhead);
+            let shrunk = anchor.overhead.saturating_sub(self.overhead);
+            let estimated =
+                later.map(|each| estimator.message(each)).fold(grown, u64::saturating_add);
+            Some((anchor, ContextSize::new(usage.total().saturating_sub(shrunk), estimated)))
+        });
+        let (anchor, anchored_size) = anchored.unzip();
+        mark.anchor = anchor;
+        Comparison { prefix_change: self.prefix_change(&mark), anchored_size, mark }
+    }
+
+    fn mark(&self, now: SystemTime) -> PromptMark {
+        let model = self.request.model();
+        let names = [model.api().as_str(), model.provider(), model.id()];
+        let abilities = [model.reasoning(), model.accepts_images()].map(u64::from);
+        let summary =
+            self.history.iter().find(|item| item.message().role() == Role::CompactionSummary);
+        PromptMark {
+            sent_at: millis(now),
+            model: names.iter().map(|name| xxh3_64(name.as_bytes())).chain(abilities).fold(0, mix),
+            system: mix(0, self.request.system.measures.hash),
+            tools: self.request.tools().iter().map(|tool| tool.measures().hash).fold(0, mix),
+            summary: summary.map(|item| mix(0, item.message().fingerprint())),
+            history: Span::of(self.history),
+            cuts: self.cuts_before(self.slots.len()),
+            sent: Span::of(self.sent),
+            had_one_off_messages: !self.request.one_off_messages().is_empty(),
+            overhead: self.overhead,
+            anchor: None,
+        }
+    }
+
+    /// The first stage that differs names the reason.
+    fn prefix_change(&self, mark: &PromptMark) -> Option<PrefixChange> {
+        let Some(last) = self.last else {
+            return (replies(self.history) > 0).then_some(PrefixChange::Unrecorded);
+        };
+        let has_history = last.history.begins(self.history);
+        Some(if last.model != mark.model {
+            PrefixChange::Model
+        } else if last.tools != mark.tools {
+            PrefixChange::Tools
+        } else if last.system != mark.system {
+            PrefixChange::SystemPrompt
+        } else if has_history && self.has_unrecorded_requests(last) {
+            PrefixChange::Unrecorded
+        } else if last.sent.begins(self.sent) {
+            return None;
+        } else if mark.summary.is_some() && last.summary != mark.summary {
+            PrefixChange::Compaction
+        } else if !has_history {
+            PrefixChange::History
+        } else if let Some(reason) = self.changed_cut(last) {
+            PrefixChange::Cut(reason)
+        } else if last.had_one_off_messages {
+            PrefixChange::OneOffMessages
+        } else {
+            PrefixChange::Repair
+        })
+    }
+
+    /// Usage holds if everything up to its reply is shown as it was in the request that it counted.
+    fn anchor_at(&self, position: usize, mark: &PromptMark) -> Option<Anchor> {
+        let covered = &self.slots[..=position];
+        let shown = covered.iter().filter_map(|slot| slot.shown.as_ref());
+        let shown = shown.map(|message| message.fingerprint()).fold(0, mix);
+        let overhead = match self.last {
+            // Another program wrote it. That one also caps results and removes old media, but
+            // knows nothing of the ledger.
+            None => {
+                let mut reasons =
+                    covered.iter().flat_map(|slot| &slot.steps).map(|step| step.reason);
+                (reasons.all(|reason| matches!(reason, CutReason::ResultCap | CutReason::OldMedia)))
+                    .then_some(self.overhead)?
+            }
+            Some(last) if last.model != mark.model => return None,
+            Some(last) if position < last.history.count => {
+                last.anchor.filter(|anchor| anchor.shown == shown)?.overhead
+            }
+            Some(last) => {
+                let holds = last.history.begins(self.history)
+                    && self.changed_cut(last).is_none()
+                    && self.first_new_cut.is_none_or(|cut| cut > position)
+                    && self.slots[position].shown.is_some();
+                holds.then_some(last.overhead)?
+            }
+        };
+        Some(Anchor { shown, overhead })
+    }
+
+    /// The marked request had at most one reply. Only for a history that begins as the mark says.
+    fn has_unrecorded_requests(&self, last: &PromptMark) -> bool {
+        replies(&self.history[last.history.count..]) > 1
+    }
+
+    /// A new cut can undo an older one, as clearing undoes a trim, so what was added is named first.
+    fn changed_cut(&self, last: &PromptMark) -> Option<CutReason> {
+        let cuts = self.cuts_before(last.history.count);
+        let differs = |reason: &&CutReason| cuts.get(reason) != last.cuts.get(reason);
+        cuts.keys().chain(last.cuts.keys()).find(differs).copied()
+    }
+
+    fn cuts_before(&self, end: usize) -> BTreeMap<CutReason, u64> {
+        let mut hashes = BTreeMap::new();
+        for (position, slot) in self.slots.iter().enumerate().take(end) {
+            for step in &slot.steps {
+                let hash = hashes.entry(step.reason).or_default();
+                *hash = mix(mix(*hash, position as u64), step.fingerprint);
+            }
+        }
+        hashes
+    }
+}
+
+fn replies(items: &[Item]) -> usize {
+    let messages = items.iter().map(Item::message);
+    messages.filter(|message| message.role() == Role::Assistant && !message.is_mirror()).count()
+}
+
+/// Hashes keep 52 bits, so that a program which reads JSON numbers as doubles leaves them intact.
+fn mix(hash: u64, value: u64) -> u64 {
+    xxh3_64_with_seed(&value.to_le_bytes(), hash) >> 12
+}
+
+fn millis(time: SystemTime) -> u64 {
+    u64::try_from(time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis())
+        .unwrap_or(u64::MAX)
+}

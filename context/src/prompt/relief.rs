@@ -1,0 +1,95 @@
+use turnkeep_pruning::Estimator;
+use turnkeep_transcript::{Message, Role, StopReason};
+
+use super::ledger::{Decisions, Rule};
+use super::report::CutReason;
+use super::slot::{Slots, image_bytes};
+
+/// What a prompt must be relieved of before its provider will take it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Relief {
+    /// This many tokens too many. The longest tool results are truncated.
+    Tokens(u64),
+    /// This many bytes too many. The oldest images become notes.
+    Bytes(u64),
+    /// An image that the provider refuses. Those that it has not answered yet become notes; if
+    /// there are none, all do.
+    RefusedImage,
+    /// A history that the provider refuses. Reasoning and signatures are left out.
+    RefusedHistory,
+}
+
+impl Relief {
+    pub(super) fn apply(self, slots: &mut Slots, estimator: &Estimator, decisions: &mut Decisions) {
+        match self {
+            Self::Tokens(excess) => {
+                let tokens = |result: &&Message| estimator.message(result);
+                let plan = slots.frame.limits.plan_overflow(&slots.shown(), excess, tokens);
+                slots.truncate(&plan, CutReason::Overflow, decisions);
+            }
+            Self::Bytes(excess) => {
+                shed_bytes(slots, excess.max(1), 0, decisions);
+            }
+            Self::RefusedImage => shed_suspects(slots, decisions),
+            Self::RefusedHistory => {
+                let roles: Vec<Role> = slots.shown().into_iter().map(Message::role).collect();
+                for index in (0..roles.len()).filter(|&index| roles[index] == Role::Assistant) {
+                    slots.impose(index, Rule::DropReasoning, decisions);
+                }
+            }
+        }
+    }
+}
+
+/// Sheds the oldest images until `excess` bytes are gone, and returns whether there were any.
+///
+/// Images that the model has already answered go for `headroom` bytes more, so that the next
+/// few requests leave the prefix alone.
+pub(super) fn shed_bytes(
+    slots: &mut Slots,
+    excess: u64,
+    headroom: u64,
+    decisions: &mut Decisions,
+) -> bool {
+    let mut freed = 0;
+    for Images { index, bytes, is_answered } in images(slots) {
+        if freed >= excess.saturating_add(if is_answered { headroom } else { 0 }) {
+            break;
+        }
+        if slots.impose(index, Rule::ShedImages(CutReason::ByteLimit), decisions) {
+            freed += bytes;
+        }
+    }
+    freed > 0
+}
+
+fn shed_suspects(slots: &mut Slots, decisions: &mut Decisions) {
+    let images = images(slots);
+    let all_answered = images.iter().all(|images| images.is_answered);
+    for suspect in images.iter().filter(|images| all_answered || !images.is_answered) {
+        slots.impose(suspect.index, Rule::ShedImages(CutReason::RefusedImage), decisions);
+    }
+}
+
+/// The images of one message.
+struct Images {
+    index: usize,
+    bytes: u64,
+    is_answered: bool,
+}
+
+fn images(slots: &Slots) -> Vec<Images> {
+    let shown = slots.shown();
+    let last_answer = shown.iter().rposition(|message| {
+        message.role() == Role::Assistant
+            && !message.is_mirror()
+            && !message.stop_reason().is_some_and(StopReason::is_failure)
+    });
+    let images = shown.iter().enumerate().map(|(index, message)| Images {
+        index,
+        bytes: image_bytes(message),
+        is_answered: Some(index) < last_answer,
+    });
+    images.filter(|images| images.bytes > 0).collect()
+}

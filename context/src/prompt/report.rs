@@ -1,0 +1,150 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use turnkeep_transcript::EntryId;
+
+use super::size::PromptSize;
+use crate::hygiene::Repair;
+
+/// How a prompt differs from the stored history, and from the prompt before it.
+#[derive(Clone, Debug)]
+pub struct PromptReport {
+    pub(super) size: PromptSize,
+    pub(super) cuts: Vec<Cut>,
+    pub(super) repairs: Vec<Repair>,
+    pub(super) prefix_change: Option<PrefixChange>,
+}
+
+impl PromptReport {
+    /// The tokens and bytes of the prompt and of its parts.
+    pub fn size(&self) -> &PromptSize {
+        &self.size
+    }
+
+    /// Everything that the prompt leaves out, whether this request or an earlier one decided it.
+    pub fn cuts(&self) -> &[Cut] {
+        &self.cuts
+    }
+
+    /// What was changed so that the provider accepts the history.
+    pub fn repairs(&self) -> &[Repair] {
+        &self.repairs
+    }
+
+    /// Why this prompt does not begin with the last one. `None` means that it does.
+    pub fn prefix_change(&self) -> Option<PrefixChange> {
+        self.prefix_change
+    }
+}
+
+/// Something of one message that the model does not see. The transcript still has it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cut {
+    pub(super) entry_id: Option<EntryId>,
+    pub(super) reason: CutReason,
+    pub(super) removed_chars: u64,
+}
+
+impl Cut {
+    /// The entry that holds the whole message, if it is a stored one.
+    pub fn entry_id(&self) -> Option<&EntryId> {
+        self.entry_id.as_ref()
+    }
+
+    /// Why it was cut.
+    pub fn reason(&self) -> CutReason {
+        self.reason
+    }
+
+    /// How much went, as [`char_size`](turnkeep_pruning::char_size) counts.
+    pub fn removed_chars(&self) -> u64 {
+        self.removed_chars
+    }
+}
+
+/// The reasons for a [`Cut`], in the order in which cuts are applied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum CutReason {
+    /// The host excluded the entry.
+    Excluded,
+    /// The provider refused an image.
+    RefusedImage,
+    /// Images took the request over its limit in bytes.
+    ByteLimit,
+    /// The provider refused the history, so reasoning and signatures were left out.
+    RefusedHistory,
+    /// Pruning kept only the beginning and end of an old tool result.
+    Trimmed,
+    /// Pruning replaced an old tool result with the placeholder.
+    Cleared,
+    /// An image, or a reference to media, is more than three turns old.
+    OldMedia,
+    /// A result was too long for the tool loop that it arrived in.
+    ToolLoopCap,
+    /// The tool results were too long together.
+    ResultTotal,
+    /// The prompt did not fit the window.
+    Overflow,
+    /// A result is longer than any one may be.
+    ResultCap,
+}
+
+impl fmt::Display for CutReason {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Excluded => "entry excluded by the host",
+            Self::RefusedImage => "image refused by the provider",
+            Self::ByteLimit => "image left out to fit the byte limit",
+            Self::RefusedHistory => "reasoning left out after a refused history",
+            Self::Trimmed => "old tool result trimmed",
+            Self::Cleared => "old tool result cleared",
+            Self::OldMedia => "old media removed",
+            Self::ToolLoopCap => "tool result cut to fit the tool loop",
+            Self::ResultTotal => "tool result cut to fit the total for results",
+            Self::Overflow => "tool result cut to fit the window",
+            Self::ResultCap => "tool result cut to the cap",
+        })
+    }
+}
+
+/// Why a prompt does not begin with the one before it, so that the provider's cache is partly lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum PrefixChange {
+    /// It is for another model, or thinking was switched on or off.
+    Model,
+    /// The tools changed.
+    Tools,
+    /// The system prompt changed, or an engine's addition to it.
+    SystemPrompt,
+    /// The history was compacted.
+    Compaction,
+    /// The history is another: a branch, a rewrite, or an engine's choice of messages.
+    History,
+    /// Requests went out that we have no record of, before a crash or from another program.
+    Unrecorded,
+    /// A message that had been sent is now cut differently.
+    Cut(CutReason),
+    /// The last prompt ended with messages that were meant for it alone.
+    OneOffMessages,
+    /// A repair reached back, as when a user's message is merged with an unanswered one.
+    Repair,
+}
+
+impl fmt::Display for PrefixChange {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Model => "the model changed",
+            Self::Tools => "the tools changed",
+            Self::SystemPrompt => "the system prompt changed",
+            Self::Compaction => "the history was compacted",
+            Self::History => "the history changed",
+            Self::Unrecorded => "the last request is not on record",
+            Self::Cut(reason) => return reason.fmt(formatter),
+            Self::OneOffMessages => "the last request had messages of its own",
+            Self::Repair => "a repair changed a message that had been sent",
+        })
+    }
+}

@@ -1,0 +1,106 @@
+use turnkeep_pruning::{ContextSize, Estimator};
+use turnkeep_transcript::{Item, Message, MessageView};
+
+use super::request::{Request, escape_bytes};
+
+const BYTES_KEY: u64 = u64::from_be_bytes(*b"ctxbytes");
+/// Room for the keys that the wordiest API wraps around a block or a tool, and around the body.
+const BLOCK_FRAME_BYTES: u64 = 96;
+const BODY_FRAME_BYTES: u64 = 512;
+
+/// How large a prompt is, and each part of it.
+///
+/// The tokens of the parts are estimates. Bytes are those of the request body, and err high.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PromptSize {
+    pub(super) context: ContextSize,
+    system_tokens: u64,
+    tool_tokens: u64,
+    message_tokens: u64,
+    system_bytes: u64,
+    tool_bytes: u64,
+    message_bytes: u64,
+    pub(super) freeable_chars: u64,
+    pub(super) in_tool_loop: bool,
+}
+
+impl PromptSize {
+    /// The size by estimate alone.
+    pub(super) fn estimate(request: &Request, sent: &[Item], estimator: &Estimator) -> Self {
+        let tools = request.tools().iter();
+        let system_tokens = request.system.tokens(estimator);
+        let tool_tokens =
+            tools.clone().map(|tool| tool.tokens(estimator)).fold(0, u64::saturating_add);
+        let message_tokens = estimator.messages(sent);
+        let total = system_tokens.saturating_add(tool_tokens).saturating_add(message_tokens);
+        Self {
+            context: ContextSize::new(0, total),
+            system_tokens,
+            tool_tokens,
+            message_tokens,
+            system_bytes: request.system.measures.bytes,
+            tool_bytes: tools.map(|tool| tool.measures().bytes + BLOCK_FRAME_BYTES).sum(),
+            message_bytes: sent.iter().map(|item| message_bytes(item.message())).sum(),
+            ..Self::default()
+        }
+    }
+
+    /// The tokens of the whole prompt: the provider's last count where it still holds, and an
+    /// estimate of the rest.
+    pub fn context(&self) -> ContextSize {
+        self.context
+    }
+
+    /// The bytes of the whole request body.
+    pub fn bytes(&self) -> u64 {
+        BODY_FRAME_BYTES + self.system_bytes + self.tool_bytes + self.message_bytes
+    }
+
+    /// The tokens of the system prompt.
+    pub fn system_tokens(&self) -> u64 {
+        self.system_tokens
+    }
+
+    /// The tokens of the tools' definitions.
+    pub fn tool_tokens(&self) -> u64 {
+        self.tool_tokens
+    }
+
+    /// The tokens of the messages.
+    pub fn message_tokens(&self) -> u64 {
+        self.message_tokens
+    }
+
+    /// The bytes of the system prompt.
+    pub fn system_bytes(&self) -> u64 {
+        self.system_bytes
+    }
+
+    /// The bytes of the tools' definitions.
+    pub fn tool_bytes(&self) -> u64 {
+        self.tool_bytes
+    }
+
+    /// The bytes of the messages.
+    pub fn message_bytes(&self) -> u64 {
+        self.message_bytes
+    }
+
+    /// The characters that truncating oversized tool results would free.
+    pub fn freeable_chars(&self) -> u64 {
+        self.freeable_chars
+    }
+
+    /// Whether the prompt carries tool results that the model has yet to answer.
+    pub fn in_tool_loop(&self) -> bool {
+        self.in_tool_loop
+    }
+}
+
+fn message_bytes(message: &Message) -> u64 {
+    message.measured(BYTES_KEY, || {
+        // OpenAI's APIs take a call's arguments as a string, which escapes them a second time.
+        let escapes: u64 = message.tool_calls().map(|call| escape_bytes(call.arguments())).sum();
+        message.json_len() + escapes + BLOCK_FRAME_BYTES * message.blocks().len() as u64
+    })
+}

@@ -1,0 +1,295 @@
+//! Each message of the history beside what the model sees of it.
+
+use turnkeep_pruning::{Change, Edit, PruningSettings, ResultLimits, char_size, text_length};
+use turnkeep_transcript::{Block, Item, Message, MessageView, Part, Role};
+
+use super::ledger::{Decisions, Ledger, Rule, ledger_key};
+use super::report::{Cut, CutReason};
+use crate::hygiene::Model;
+
+const REFUSED_IMAGE_NOTE: &str = "[image left out: the provider refused it]";
+const BULKY_IMAGE_NOTE: &str = "[image left out: the request was too large]";
+const SIGNATURE_FIELDS: [&str; 2] = ["thoughtSignature", "textSignature"];
+
+/// What a message's cuts depend on besides its own rules.
+#[derive(Debug, PartialEq)]
+pub(super) struct Frame {
+    model_id: String,
+    window: u64,
+    pub(super) limits: ResultLimits,
+}
+
+impl Frame {
+    pub(super) fn new(model: &Model, settings: &PruningSettings) -> Self {
+        let limits = ResultLimits::new(model.window(), settings);
+        Self { model_id: model.id().to_owned(), window: model.window(), limits }
+    }
+}
+
+/// One cut that changed a message, and the fingerprint of what it left.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Step {
+    pub(super) reason: CutReason,
+    pub(super) fingerprint: u64,
+    removed_chars: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct Slot {
+    item: Item,
+    rules: Vec<Rule>,
+    is_old: bool,
+    pub(super) steps: Vec<Step>,
+    /// `None` if the message is excluded.
+    pub(super) shown: Option<Message>,
+    /// What pruning weighs: the same, but with its old media.
+    weighed: Option<Message>,
+}
+
+impl Slot {
+    /// Always starts from the stored message, so the outcome does not depend on when each rule came.
+    fn derive(item: &Item, rules: &[Rule], is_old: bool, frame: &Frame) -> Self {
+        let mut cutting = Cutting { message: item.message().clone(), steps: Vec::new() };
+        let (mut shown, mut weighed) = (None, None);
+        if rules.contains(&Rule::Exclude) {
+            let removed_chars = char_size(item);
+            cutting.steps.push(Step { reason: CutReason::Excluded, fingerprint: 0, removed_chars });
+        } else {
+            cutting.follow(rules);
+            let mut with_media = Cutting { message: cutting.message.clone(), steps: Vec::new() };
+            if is_old || rules.contains(&Rule::RemoveOldMedia) {
+                cutting.step(CutReason::OldMedia, |message| Edit::RemoveOldMedia.apply(message));
+            }
+            let had_media = !with_media.message.is_same(&cutting.message);
+            cutting.limit(rules, frame);
+            if had_media {
+                with_media.limit(rules, frame);
+            }
+            weighed = Some(if had_media { with_media.message } else { cutting.message.clone() });
+            shown = Some(cutting.message);
+        }
+        Self {
+            item: item.clone(),
+            rules: rules.to_vec(),
+            is_old,
+            steps: cutting.steps,
+            shown,
+            weighed,
+        }
+    }
+
+    fn is_derived_from(&self, item: &Item, rules: &[Rule], is_old: bool) -> bool {
+        self.item.message().is_same(item.message())
+            && self.item.entry_id() == item.entry_id()
+            && self.rules == rules
+            && self.is_old == is_old
+    }
+
+    fn outcome(&self) -> [Option<u64>; 2] {
+        [&self.shown, &self.weighed].map(|message| message.as_ref().map(Message::fingerprint))
+    }
+}
+
+/// A message on its way through the cuts.
+struct Cutting {
+    message: Message,
+    steps: Vec<Step>,
+}
+
+impl Cutting {
+    fn step(&mut self, reason: CutReason, cut: impl FnOnce(&Message) -> Message) {
+        let after = cut(&self.message);
+        if !after.is_same(&self.message) {
+            let removed_chars = char_size(&self.message).saturating_sub(char_size(&after));
+            self.steps.push(Step { reason, fingerprint: after.fingerprint(), removed_chars });
+            self.message = after;
+        }
+    }
+
+    fn follow(&mut self, rules: &[Rule]) {
+        for rule in rules {
+            match *rule {
+                Rule::ShedImages(reason) => self.step(reason, |each| without_images(each, reason)),
+                Rule::DropReasoning => self.step(CutReason::RefusedHistory, without_reasoning),
+                _ => {}
+            }
+        }
+        match last_pruning(rules) {
+            Some(edit @ Edit::Clear { .. }) => {
+                self.step(CutReason::Cleared, |each| edit.apply(each))
+            }
+            Some(edit) => self.step(CutReason::Trimmed, |each| edit.apply(each)),
+            None => {}
+        }
+    }
+
+    fn limit(&mut self, rules: &[Rule], frame: &Frame) {
+        if self.message.role() != Role::ToolResult {
+            return;
+        }
+        let binding = rules.iter().filter_map(|rule| match rule {
+            Rule::Truncate { reason, max_chars, model, window } => (*model == frame.model_id
+                || frame.window <= *window)
+                .then_some((*max_chars, *reason)),
+            _ => None,
+        });
+        let cap = frame.limits.cap();
+        match binding.min() {
+            Some((max_chars, reason)) => {
+                self.step(reason, |each| truncated(each, max_chars.min(cap)))
+            }
+            None => self.step(CutReason::ResultCap, |result| {
+                frame.limits.cap_edits().iter().fold(result.clone(), |each, edit| edit.apply(&each))
+            }),
+        }
+    }
+}
+
+fn last_pruning(rules: &[Rule]) -> Option<&Edit> {
+    rules.iter().rev().find_map(|rule| match rule {
+        Rule::Prune(edit) => Some(edit),
+        _ => None,
+    })
+}
+
+/// Each text block that is cut gets a note, so a result with very many reaches the length only as one.
+fn truncated(result: &Message, max_chars: u64) -> Message {
+    let edit = Edit::truncate(max_chars);
+    let cut = edit.apply(result);
+    if text_length(&cut) <= max_chars {
+        return cut;
+    }
+    let others = result.blocks().iter().filter(|block| block.as_text().is_none()).cloned();
+    edit.apply(&result.with_blocks([Block::text(result.text())].into_iter().chain(others)))
+}
+
+fn without_images(message: &Message, reason: CutReason) -> Message {
+    if image_bytes(message) == 0 {
+        return message.clone();
+    }
+    let note =
+        if reason == CutReason::RefusedImage { REFUSED_IMAGE_NOTE } else { BULKY_IMAGE_NOTE };
+    message.with_blocks(message.blocks().iter().map(|block| match block.part() {
+        Part::Image { .. } => Block::text(note),
+        _ => block.clone(),
+    }))
+}
+
+/// At least 1 for each image, however empty.
+pub(super) fn image_bytes(message: &Message) -> u64 {
+    let bytes = |part| match part {
+        Part::Image { data, .. } => data.len().max(1) as u64,
+        _ => 0,
+    };
+    message.parts().map(bytes).sum()
+}
+
+fn without_reasoning(reply: &Message) -> Message {
+    let is_reasoning = |block: &Block| {
+        matches!(block.part(), Part::Thinking { .. } | Part::RedactedThinking { .. })
+    };
+    let is_signed =
+        |block: &Block| SIGNATURE_FIELDS.iter().any(|name| block.str_field(name).is_some());
+    if !reply.blocks().iter().any(|block| is_reasoning(block) || is_signed(block)) {
+        return reply.clone();
+    }
+    let unsigned = |block: &Block| {
+        SIGNATURE_FIELDS.iter().fold(block.clone(), |block, name| block.without_field(name))
+    };
+    reply.with_blocks(reply.blocks().iter().filter(|block| !is_reasoning(block)).map(unsigned))
+}
+
+/// The slots of one history, kept between calls so that a message is cut once.
+///
+/// A position counts all slots; an index counts those that are not excluded.
+#[derive(Debug)]
+pub(super) struct Slots {
+    pub(super) frame: Frame,
+    all: Vec<Slot>,
+    /// The position of each index.
+    positions: Vec<usize>,
+}
+
+impl Slots {
+    pub(super) fn new(frame: Frame) -> Self {
+        Self { frame, all: Vec::new(), positions: Vec::new() }
+    }
+
+    /// Brings the slots in line with a history whose first `old_end` messages lose their media.
+    pub(super) fn follow(&mut self, items: &[Item], ledger: &Ledger, old_end: usize) {
+        self.all.truncate(items.len());
+        self.positions.clear();
+        for (position, item) in items.iter().enumerate() {
+            let (rules, is_old) = (ledger.rules_for(&ledger_key(item)), position < old_end);
+            match self.all.get_mut(position) {
+                Some(slot) if slot.is_derived_from(item, rules, is_old) => {}
+                Some(slot) => *slot = Slot::derive(item, rules, is_old, &self.frame),
+                None => self.all.push(Slot::derive(item, rules, is_old, &self.frame)),
+            }
+            if self.all[position].shown.is_some() {
+                self.positions.push(position);
+            }
+        }
+    }
+
+    pub(super) fn all(&self) -> &[Slot] {
+        &self.all
+    }
+
+    pub(super) fn shown(&self) -> Vec<&Message> {
+        self.all.iter().filter_map(|slot| slot.shown.as_ref()).collect()
+    }
+
+    pub(super) fn weighed(&self) -> Vec<&Message> {
+        self.all.iter().filter_map(|slot| slot.weighed.as_ref()).collect()
+    }
+
+    pub(super) fn shown_items(&self) -> impl Iterator<Item = Item> {
+        self.all.iter().filter_map(|slot| Some(slot.item.with_message(slot.shown.clone()?)))
+    }
+
+    pub(super) fn pruning_at(&self, index: usize) -> Option<&Edit> {
+        last_pruning(&self.all[self.positions[index]].rules)
+    }
+
+    pub(super) fn cuts(&self) -> Vec<Cut> {
+        let cuts = self.all.iter().flat_map(|slot| {
+            slot.steps.iter().map(|&Step { reason, removed_chars, .. }| Cut {
+                entry_id: slot.item.entry_id().cloned(),
+                reason,
+                removed_chars,
+            })
+        });
+        cuts.collect()
+    }
+
+    /// Puts a message under a rule, if that changes it, and returns whether it did.
+    pub(super) fn impose(&mut self, index: usize, rule: Rule, decisions: &mut Decisions) -> bool {
+        let position = self.positions[index];
+        let slot = &mut self.all[position];
+        let rules = [slot.rules.as_slice(), std::slice::from_ref(&rule)].concat();
+        let ruled = Slot::derive(&slot.item, &rules, slot.is_old, &self.frame);
+        if ruled.outcome() == slot.outcome() {
+            return false;
+        }
+        *slot = ruled;
+        decisions.push(ledger_key(&slot.item), rule);
+        decisions.first_position = Some(decisions.first_position.unwrap_or(position).min(position));
+        true
+    }
+
+    pub(super) fn truncate(
+        &mut self,
+        plan: &[Change],
+        reason: CutReason,
+        decisions: &mut Decisions,
+    ) {
+        for change in plan {
+            if let Edit::Truncate { max_chars, .. } = *change.edit() {
+                let (model, window) = (self.frame.model_id.clone(), self.frame.window);
+                let rule = Rule::Truncate { reason, max_chars, model, window };
+                self.impose(change.index(), rule, decisions);
+            }
+        }
+    }
+}

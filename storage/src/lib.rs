@@ -1,4 +1,34 @@
-//! Where sessions are kept: files, memory or Postgres, with locks and leases.
+//! Where sessions are kept: in files that OpenClaw can also open, in memory, or in Postgres (feature
+//! `postgres`). Each holds, for every agent, rows that change by compare-and-swap, named logs of
+//! bytes, and leases that give one writer at a time a conversation.
+//!
+//! This crate never looks inside a transcript and decides no policy. It never blocks the executor
+//! that it is called from, never takes a store that it cannot read for an empty one, and never lets
+//! a writer that has been superseded write.
+//!
+//! [`Backend`] is the trait, and [`Files`] the usual choice. A write names its [`Lease`] and the
+//! [`Position`] or [`RowVersion`] that it expects. [`Maintenance`] removes what has grown old.
+//!
+//! ```
+//! use turnkeep_session_store::{AgentId, SessionKey};
+//! use turnkeep_storage::{Append, Backend, Error, Files, LeaseRequest, LockSettings};
+//!
+//! # futures_lite::future::block_on(async {
+//! # let state_root = tempfile::tempdir()?;
+//! let files = Files::open(&state_root)?;
+//! let (agent, key) = (AgentId::default(), SessionKey::new("agent:main:main"));
+//!
+//! let lease = files.lease(LeaseRequest::new(&agent, &key, LockSettings::default())).await?;
+//! let first = files.append(Append::new(&lease, "s1.jsonl", None, b"one\n")).await?;
+//! files.append(Append::new(&lease, "s1.jsonl", Some(first), b"two\n")).await?;
+//!
+//! let stale = files.append(Append::new(&lease, "s1.jsonl", Some(first), b"other\n")).await;
+//! assert!(matches!(stale, Err(Error::Conflict { .. })));
+//!
+//! files.sync(&lease).await?;
+//! files.release(lease).await?;
+//! # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+//! ```
 
 mod backend;
 #[cfg(any(feature = "conformance", test))]
@@ -8,6 +38,7 @@ mod error;
 mod files;
 mod lease;
 mod log;
+mod maintenance;
 mod memory;
 mod naming;
 #[cfg(feature = "postgres")]
@@ -28,6 +59,7 @@ pub use error::Error;
 pub use files::{Files, Salvage};
 pub use lease::{Hold, Lease, Progress};
 pub use log::{Chunk, LogInfo, Position};
+pub use maintenance::{Maintenance, MaintenanceReport};
 pub use memory::Memory;
 #[cfg(feature = "postgres")]
 pub use postgres::{Postgres, PostgresSettings};

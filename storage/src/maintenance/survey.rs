@@ -1,0 +1,142 @@
+//! What a backend holds for one agent, in the form that the planner takes.
+
+use std::collections::{HashMap, HashSet};
+
+use turnkeep_session_store::{
+    AgentId, Inventory, ListedFile, MaintenancePlan, Row, SessionKey, StoreFolder,
+};
+
+use crate::{Backend, Error, Locate, LogInfo, ReadRows, RowChange, RowVersion, StoredRow};
+
+pub(super) struct Survey {
+    folder: StoreFolder,
+    rows: Vec<(SessionKey, Row)>,
+    versions: HashMap<SessionKey, RowVersion>,
+    logs: Vec<LogInfo>,
+    locked: HashSet<String>,
+}
+
+impl Survey {
+    pub(super) async fn take(backend: &dyn Backend, agent: &AgentId) -> Result<Self, Error> {
+        // Logs first: one that is created between the two reads is then not mistaken for an orphan.
+        let logs = backend.list(agent).await?;
+        let stored = backend.read_rows(ReadRows::all(agent)).await?;
+
+        let folder = StoreFolder::of_store(backend.store_path(agent));
+        let listed: HashSet<_> = logs.iter().map(LogInfo::name).collect();
+        let mut rows = Vec::with_capacity(stored.len());
+        for stored in &stored {
+            let row = with_real_transcript(backend, agent, &folder, &listed, stored).await?;
+            rows.push((stored.key().clone(), row));
+        }
+        let versions = stored.iter().map(|row| (row.key().clone(), row.version())).collect();
+        let locked =
+            logs.iter().filter(|log| log.is_locked()).map(|log| log.name().into()).collect();
+        Ok(Self { folder, rows, versions, logs, locked })
+    }
+
+    pub(super) fn inventory(&self) -> Inventory {
+        self.inventory_with(LogInfo::is_locked)
+    }
+
+    pub(super) fn inventory_ignoring_locks(&self) -> Inventory {
+        self.inventory_with(|_| false)
+    }
+
+    fn inventory_with(&self, is_locked: fn(&LogInfo) -> bool) -> Inventory {
+        let listed = |log: &LogInfo| {
+            ListedFile::new(log.name(), log.size(), log.modified()).with_locked(is_locked(log))
+        };
+        Inventory::new(self.folder.clone(), self.rows.iter().cloned(), self.logs.iter().map(listed))
+    }
+
+    pub(super) fn is_locked(&self, log: &str) -> bool {
+        self.locked.contains(log)
+    }
+
+    /// The change that removes a row if it is still as it was surveyed.
+    pub(super) fn removal(&self, key: &SessionKey) -> Option<RowChange> {
+        Some(RowChange::remove(key.clone(), *self.versions.get(key)?))
+    }
+
+    /// The logs that rows written since the survey point at.
+    pub(super) async fn adopted_since(
+        &self,
+        backend: &dyn Backend,
+        agent: &AgentId,
+    ) -> Result<HashSet<String>, Error> {
+        let mut adopted = HashSet::new();
+        for stored in backend.read_rows(ReadRows::all(agent)).await? {
+            if self.versions.get(stored.key()) != Some(&stored.version()) {
+                adopted.extend(logs_of(backend, agent, &stored).await?);
+            }
+        }
+        Ok(adopted)
+    }
+}
+
+/// The planner goes by a row's text, and would take a transcript that the row reaches by way of a
+/// link for an orphan. This gives it a row that names that transcript directly.
+async fn with_real_transcript(
+    backend: &dyn Backend,
+    agent: &AgentId,
+    folder: &StoreFolder,
+    listed: &HashSet<&str>,
+    stored: &StoredRow,
+) -> Result<Row, Error> {
+    let mut row = stored.row().clone();
+    let by_text = match row.session_file() {
+        Some(file) => folder.name_of(file),
+        None => folder.transcript_name(&row),
+    };
+    if by_text.is_none_or(|name| !listed.contains(name.as_str())) {
+        let real = backend.locate(Locate::new(agent, stored.key(), &row)).await?;
+        if let Some(real) = real.filter(|real| Some(real) != folder.transcript_name(&row).as_ref())
+        {
+            row.set_session_file(&real);
+        }
+    }
+    Ok(row)
+}
+
+async fn logs_of(
+    backend: &dyn Backend,
+    agent: &AgentId,
+    stored: &StoredRow,
+) -> Result<impl Iterator<Item = String> + use<>, Error> {
+    let transcript = backend.locate(Locate::new(agent, stored.key(), stored.row())).await?;
+    Ok(transcript.into_iter().chain(stored.row().skills_prompt_file()))
+}
+
+/// Whether a template has put the stores of all agents in one folder, or made them one store.
+pub(super) fn shares_folder(backend: &dyn Backend, agent: &AgentId) -> bool {
+    let other = AgentId::new(if agent.as_str() == "a" { "b" } else { "a" });
+    backend.store_path(agent).parent() == backend.store_path(&other).parent()
+}
+
+/// Plans, sparing the logs that other agents' rows point at. Their stores are read only if the
+/// plan would otherwise remove a log.
+pub(super) async fn plan_among_neighbours(
+    backend: &dyn Backend,
+    agent: &AgentId,
+    mut inventory: Inventory,
+    plan: impl Fn(&Inventory) -> MaintenancePlan,
+) -> Result<MaintenancePlan, Error> {
+    let alone = plan(&inventory);
+    if alone.files().is_empty() {
+        return Ok(alone);
+    }
+    for neighbour in backend.agents().await? {
+        let store = backend.store_path(&neighbour);
+        if store == backend.store_path(agent) {
+            continue;
+        }
+        let rows = match backend.read_rows(ReadRows::all(&neighbour)).await {
+            // Rows seldom point into another folder, so one damaged store does not stop them all.
+            Err(Error::DamagedStore { .. }) if !shares_folder(backend, agent) => continue,
+            rows => rows?.into_iter().map(|stored| (stored.key().clone(), stored.into_row())),
+        };
+        inventory = inventory.with_neighbor(&StoreFolder::of_store(store), rows);
+    }
+    Ok(plan(&inventory))
+}

@@ -19,6 +19,19 @@ pub struct SummaryRequest {
 }
 
 impl SummaryRequest {
+    /// A request in your own words, for an engine that calls the host's summariser itself.
+    pub fn new(system: impl Into<String>, user: impl Into<String>, max_output_tokens: u64) -> Self {
+        Self {
+            system: system.into(),
+            user: user.into(),
+            max_output_tokens,
+            model: None,
+            target_tokens: max_output_tokens,
+            wants_headings: false,
+            strand: usize::MAX,
+        }
+    }
+
     /// The instructions, for the system prompt.
     pub fn system(&self) -> &str {
         &self.system

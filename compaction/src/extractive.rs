@@ -6,6 +6,7 @@ use turnkeep_pruning::Estimator;
 
 use crate::audit::{HEADINGS, identifiers};
 use crate::exchange::{SummaryReply, SummaryRequest};
+use crate::instructions::RECORD_OPENING;
 use crate::quote::{Quote, Speaker};
 use crate::rules::sentence_ends;
 use crate::text::excerpt;
@@ -26,8 +27,12 @@ impl SummaryRequest {
     /// but it needs no model, stays within the length asked for, and passes the safeguard audit.
     pub fn extract(&self) -> SummaryReply {
         let mut notes = Notes::default();
-        for quote in self.user.lines().filter_map(|line| serde_json::from_str(line).ok()) {
-            notes.read(&quote);
+        match self.user.strip_prefix(RECORD_OPENING) {
+            Some(record) => {
+                let quotes = record.lines().filter_map(|line| serde_json::from_str(line).ok());
+                quotes.for_each(|quote| notes.read(&quote));
+            }
+            None => notes.read(&Quote::new(Speaker::EarlierSummary, &self.user)),
         }
         SummaryReply::new(notes.write(self.target_tokens, self.wants_headings))
     }

@@ -21,6 +21,12 @@ impl Narrative {
         Self { text, rule_changes: Vec::new(), omitted_messages: 0 }
     }
 
+    /// The same rule changes under another text, such as several summaries put together.
+    #[must_use]
+    pub fn with_text(self, text: &str) -> Self {
+        Self { text: text.trim().to_owned(), ..self }
+    }
+
     /// The summary.
     pub fn text(&self) -> &str {
         &self.text

@@ -85,6 +85,11 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
         self.brief.previous_narrative()
     }
 
+    /// The pins, the rules from before this compaction, and the open request.
+    pub fn carried(&self) -> &Carried {
+        &self.carried
+    }
+
     /// What the summary should dwell on, in at most 800 characters.
     pub fn focus(&self) -> Option<&'a str> {
         effective_focus(self.brief.settings, self.brief.focus)

@@ -37,6 +37,29 @@ pub trait Summarizer: Send + Sync {
     }
 }
 
+/// A summariser that needs no model. It picks excerpts, and labels its summaries as such.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Extractive;
+
+impl Extractive {
+    /// It has no window of its own, and picks best from all the history at once.
+    const WINDOW: u64 = 1 << 32;
+}
+
+impl Summarizer for Extractive {
+    fn summarize<'a>(&'a self, request: &'a SummaryRequest) -> SummaryFuture<'a> {
+        Box::pin(async { Ok(request.extract()) })
+    }
+
+    fn window(&self) -> Option<u64> {
+        Some(Self::WINDOW)
+    }
+
+    fn max_output_tokens(&self) -> Option<u64> {
+        Some(u64::MAX)
+    }
+}
+
 impl<Call, Reply> Summarizer for Call
 where
     Call: Fn(SummaryRequest) -> Reply + Send + Sync,

@@ -1,0 +1,132 @@
+//! What a compaction comes to.
+
+use serde_json::Value;
+use turnkeep_compaction::{Error, Summary};
+use turnkeep_transcript::{Branch, Draft, Entry, EntryId, Role};
+
+/// How a compaction ended, if not in an error.
+#[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "it is made once a compaction, and matched at once")]
+pub enum CompactionResult {
+    /// There was nothing to summarise, or too little for a summary to be smaller.
+    Nothing,
+    /// The hook forbade it.
+    Vetoed,
+    /// A summary is ready to be stored.
+    Done(FinishedCompaction),
+}
+
+/// Who wrote a summary.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SummarySource {
+    /// The hook.
+    Hook,
+    /// The provider that the settings select.
+    Provider,
+    /// The host's summariser.
+    Summarizer,
+    /// The host's summariser, because the selected provider was unknown or failed.
+    SummarizerAfterProvider,
+    /// The extractive last resort, after this error.
+    Extractive(Error),
+}
+
+/// A summary that has not been stored yet.
+#[derive(Clone, Debug)]
+pub struct FinishedCompaction {
+    pub(super) summary: Summary,
+    pub(super) details: Value,
+    pub(super) source: SummarySource,
+    pub(super) tokens_before: u64,
+    pub(super) coverage: Coverage,
+}
+
+impl FinishedCompaction {
+    /// What the model sees in place of the history.
+    pub fn summary(&self) -> &str {
+        self.summary.text()
+    }
+
+    /// The entry's details.
+    pub fn details(&self) -> &Value {
+        &self.details
+    }
+
+    /// The size of the context before.
+    pub fn tokens_before(&self) -> u64 {
+        self.tokens_before
+    }
+
+    /// The estimated size of the summary and the kept tail.
+    pub fn tokens_after(&self) -> u64 {
+        self.summary.tokens_after()
+    }
+
+    /// Who wrote it.
+    pub fn source(&self) -> &SummarySource {
+        &self.source
+    }
+
+    /// Whether the hook wrote it.
+    pub fn is_from_hook(&self) -> bool {
+        self.source == SummarySource::Hook
+    }
+
+    /// How many standing rules had no room in the text.
+    pub fn rules_left_out(&self) -> usize {
+        self.summary.rules_left_out()
+    }
+
+    /// How many very large messages the summariser never read, because it failed on them.
+    pub fn omitted_messages(&self) -> usize {
+        self.summary.omitted_messages()
+    }
+
+    /// The first entry to keep on the branch as it is now, or `None` for a hard checkpoint.
+    /// Whatever was appended meanwhile is kept. Fails if what the summary covers is no longer the
+    /// branch's history.
+    pub fn first_kept(&self, branch: &Branch) -> Result<Option<EntryId>, Error> {
+        self.coverage.first_kept(branch)
+    }
+
+    /// The entry to append to the branch as it is now. Fails as [`Self::first_kept`] does.
+    pub fn draft(&self, branch: &Branch) -> Result<Draft, Error> {
+        let draft = Draft::compaction(self.summary(), self.first_kept(branch)?, self.tokens_before)
+            .with_details(self.details.clone());
+        Ok(if self.is_from_hook() { draft.from_hook() } else { draft })
+    }
+}
+
+/// The entries that a summary stands for.
+#[derive(Clone, Debug)]
+pub(super) struct Coverage {
+    previous_compaction: Option<EntryId>,
+    entries: Vec<EntryId>,
+}
+
+impl Coverage {
+    pub(super) fn new(branch: &Branch, first_kept: Option<usize>) -> Self {
+        let covered = branch.entries().iter().take(first_kept.unwrap_or(usize::MAX));
+        Self {
+            previous_compaction: branch.compaction().map(Entry::id).cloned(),
+            entries: covered.map(Entry::id).cloned().collect(),
+        }
+    }
+
+    fn first_kept(&self, branch: &Branch) -> Result<Option<EntryId>, Error> {
+        let (covered, kept) =
+            branch.entries().split_at_checked(self.entries.len()).ok_or(Error::HistoryChanged)?;
+        let is_same_history = branch.compaction().map(Entry::id)
+            == self.previous_compaction.as_ref()
+            && covered.iter().map(Entry::id).eq(&self.entries);
+        let parts_call_from_result = kept
+            .iter()
+            .find_map(Entry::item)
+            .is_some_and(|item| item.message().role() == Role::ToolResult);
+        if !is_same_history || parts_call_from_result {
+            return Err(Error::HistoryChanged);
+        }
+        Ok(kept.first().map(Entry::id).cloned())
+    }
+}

@@ -1,1 +1,40 @@
-//! The engine.
+//! Context engines: the contract, the host's side of it, and the supervisor that runs one.
+
+mod assembly;
+mod calls;
+mod compaction;
+mod contract;
+mod error;
+mod health;
+mod host;
+mod info;
+mod instance;
+mod legacy;
+mod maintenance;
+mod registry;
+mod runtime;
+mod session;
+mod settings;
+mod subagent;
+mod supervisor;
+mod turn;
+
+pub use assembly::{Assembly, ContextProjection, PromptAuthority};
+pub use calls::{
+    AfterTurnCall, AssembleCall, CompactCall, IngestBatchCall, IngestCall, SessionCall,
+    ToolInvocation, ToolReply,
+};
+pub use compaction::{CompactOptions, CompactOutcome, CompactResult, CompactTarget, SessionTarget};
+pub use contract::{Bootstrapped, ContextEngine, Maintained};
+pub use error::{EngineError, EngineErrorKind, EngineFuture};
+pub use health::{EngineHealth, Quarantine};
+pub use host::{CustomEntry, EngineHost, NewCompaction, PastBatch, PastCursor, Replacements};
+pub use info::{Capability, EngineInfo, HostOperation, HostRequirement, MaintenanceMode};
+pub use legacy::LegacyEngine;
+pub use maintenance::BackgroundMaintenance;
+pub use runtime::{RuntimeMode, RuntimeReason, RuntimeSettings, SelectionSource};
+pub use session::EngineSession;
+pub use settings::{EngineSettings, FactoryContext, MemoryQuery};
+pub use subagent::{ContextMode, EndedSubagent, PreparedSpawn, SubagentEnd, SubagentSpawn};
+pub use supervisor::Engines;
+pub use turn::{EngineTurn, TurnOutcome};

@@ -3,6 +3,7 @@
 mod hit;
 mod query;
 mod ranking;
+mod repeats;
 #[cfg(test)]
 mod tests;
 mod words;

@@ -2,17 +2,15 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 use turnkeep_transcript::{Item, Message, MessageView, Part, Role};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::hit::SearchHit;
 use super::query::{Occurrence, Query};
+use super::repeats::{Repeats, identity};
 
 const DEFAULT_LIMIT: usize = 10;
 /// How rare a word is becomes known only as the messages go by, so this many more candidates
 /// than were asked for stay in the running.
 const SPARE_CANDIDATES: usize = 512;
-/// A successor repeats only the end of the file before it, so recent entries are enough.
-const REMEMBERED_ENTRIES: usize = 1 << 16;
 /// Summaries repeat the words of what they cover, and must not crowd it out.
 const SUMMARY_WEIGHT: f64 = 0.5;
 /// How much frequency and brevity count beside having a word at all.
@@ -45,7 +43,7 @@ pub struct Search {
     /// For each term, how many messages have it.
     messages_with: Vec<u64>,
     candidates: Vec<Candidate>,
-    seen: [HashSet<u64>; 2],
+    repeats: Repeats,
 }
 
 #[derive(Debug)]
@@ -70,7 +68,7 @@ impl Search {
             messages: 0,
             bytes: 0,
             candidates: Vec::new(),
-            seen: Default::default(),
+            repeats: Repeats::default(),
         }
     }
 
@@ -82,13 +80,8 @@ impl Search {
 
     /// Takes the next message, oldest first. One without an entry, or fed before, is passed over.
     pub fn feed(&mut self, item: &Item) {
-        let Some(entry_id) = item.entry_id() else { return };
+        let Some(entry_id) = item.entry_id().filter(|_| self.repeats.is_new(item)) else { return };
         let text = searchable_text(item.message());
-        // Ids are unique only within one file.
-        let identity = xxh3_64_with_seed(text.as_bytes(), xxh3_64(entry_id.as_str().as_bytes()));
-        if !self.is_new(identity) {
-            return;
-        }
         self.messages += 1;
         self.bytes = self.bytes.saturating_add(text.len() as u64);
 
@@ -99,7 +92,7 @@ impl Search {
         let Some(offset) = self.best_offset(&occurrences) else { return };
         self.candidates.push(Candidate {
             hit: SearchHit::new(entry_id.clone(), item.message(), &text, offset),
-            identity,
+            identity: identity(item),
             position: self.messages,
             bytes: text.len(),
             weight: if is_summary(item.message()) { SUMMARY_WEIGHT } else { 1.0 },
@@ -116,14 +109,6 @@ impl Search {
     pub fn finish(mut self) -> Vec<SearchHit> {
         self.keep_best(self.limit);
         self.candidates.into_iter().map(|candidate| candidate.hit).collect()
-    }
-
-    fn is_new(&mut self, identity: u64) -> bool {
-        let [recent, older] = &mut self.seen;
-        if recent.len() >= REMEMBERED_ENTRIES {
-            *older = std::mem::take(recent);
-        }
-        recent.insert(identity) && !older.contains(&identity)
     }
 
     /// What a term is worth, by what has been read so far.

@@ -1,0 +1,120 @@
+use turnkeep_transcript::Item;
+
+/// What an engine wants the model to see.
+#[derive(Clone, Debug)]
+pub struct Assembly {
+    items: Vec<Item>,
+    estimated_tokens: u64,
+    system_prompt_addition: Option<String>,
+    authority: PromptAuthority,
+    projection: ContextProjection,
+}
+
+impl Assembly {
+    /// Keep the entry ids of the messages that you pass on: pruning remembers its work by them.
+    pub fn new(items: Vec<Item>) -> Self {
+        Self {
+            items,
+            estimated_tokens: 0,
+            system_prompt_addition: None,
+            authority: PromptAuthority::default(),
+            projection: ContextProjection::default(),
+        }
+    }
+
+    /// Sets the engine's estimate of the messages' size.
+    #[must_use]
+    pub fn with_estimated_tokens(self, estimated_tokens: u64) -> Self {
+        Self { estimated_tokens, ..self }
+    }
+
+    /// Sets text to go before the system prompt. Blank text is no addition.
+    #[must_use]
+    pub fn with_system_prompt_addition(self, addition: impl Into<String>) -> Self {
+        let addition = Some(addition.into()).filter(|addition| !addition.trim().is_empty());
+        Self { system_prompt_addition: addition, ..self }
+    }
+
+    /// Sets what the precheck measures.
+    #[must_use]
+    pub fn with_authority(self, authority: PromptAuthority) -> Self {
+        Self { authority, ..self }
+    }
+
+    /// Sets how often a backend with its own thread is given the context.
+    #[must_use]
+    pub fn with_projection(self, projection: ContextProjection) -> Self {
+        Self { projection, ..self }
+    }
+
+    /// The messages, in order.
+    pub fn items(&self) -> &[Item] {
+        &self.items
+    }
+
+    /// The messages, in order.
+    pub fn into_items(self) -> Vec<Item> {
+        self.items
+    }
+
+    /// The engine's estimate of the messages' size; 0 if it made none.
+    pub fn estimated_tokens(&self) -> u64 {
+        self.estimated_tokens
+    }
+
+    /// Text to go before the system prompt.
+    pub fn system_prompt_addition(&self) -> Option<&str> {
+        self.system_prompt_addition.as_deref()
+    }
+
+    /// What the precheck measures.
+    pub fn authority(&self) -> PromptAuthority {
+        self.authority
+    }
+
+    /// How often a backend with its own thread is given the context.
+    pub fn projection(&self) -> &ContextProjection {
+        &self.projection
+    }
+}
+
+/// What the check before a model call measures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PromptAuthority {
+    /// The assembled prompt.
+    #[default]
+    Assembled,
+    /// The larger of that and the history before assembly. This keeps the check on even for an
+    /// engine that owns compaction.
+    PreassemblyMayOverflow,
+}
+
+/// How a backend that keeps its own thread receives the context.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ContextProjection {
+    /// With every turn.
+    #[default]
+    PerTurn,
+    /// Once, when the thread starts.
+    ThreadBootstrap {
+        /// The thread is reused until this changes.
+        epoch: Option<String>,
+        /// Identifies the content, for diagnostics.
+        fingerprint: Option<String>,
+    },
+}
+
+impl ContextProjection {
+    /// Whether to send the context now, given the projection that the thread last got, if any.
+    pub fn is_due(&self, last_sent: Option<&Self>) -> bool {
+        match (self, last_sent) {
+            (
+                Self::ThreadBootstrap { epoch, .. },
+                Some(Self::ThreadBootstrap { epoch: sent, .. }),
+            ) => epoch != sent,
+            _ => true,
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! The argument of each of an engine's members.
+
+use std::fmt;
+
+use serde_json::Value;
+use turnkeep_compaction::Budget;
+use turnkeep_transcript::Item;
+
+use super::compaction::{CompactOptions, CompactOutcome};
+use super::error::EngineFuture;
+use super::host::EngineHost;
+use super::session::EngineSession;
+use super::settings::{EngineSettings, MemoryQuery};
+use crate::hygiene::Model;
+use crate::prompt::{Request, Tool};
+
+/// Declares a call with the session and host that all of them have. Its `Debug` shows no messages.
+macro_rules! call {
+    ($(#[$doc:meta])* $name:ident<$call:lifetime> { $($field:ident: $type:ty),* $(,)? }) => {
+        $(#[$doc])*
+        pub struct $name<$call> {
+            pub(super) session: &$call EngineSession,
+            pub(super) host: &$call mut dyn EngineHost,
+            $(pub(super) $field: $type,)*
+        }
+
+        impl<$call> $name<$call> {
+            /// The session that this call is about.
+            pub fn session(&self) -> &$call EngineSession {
+                self.session
+            }
+
+            /// The way to that session's history.
+            pub fn host(&mut self) -> &mut dyn EngineHost {
+                self.host
+            }
+
+            /// The tokens that a prompt may have, once a model is known.
+            pub fn token_budget(&self) -> Option<u64> {
+                self.host.budget().map(|budget: Budget| budget.threshold())
+            }
+        }
+
+        impl fmt::Debug for $name<'_> {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                let mut fields = formatter.debug_struct(stringify!($name));
+                fields.field("session", self.session).finish_non_exhaustive()
+            }
+        }
+    };
+}
+
+call! {
+    /// The argument of `bootstrap` and `maintain`.
+    SessionCall<'a> {}
+}
+
+call! {
+    /// The argument of `ingest`.
+    IngestCall<'a> { item: &'a Item }
+}
+
+impl<'a> IngestCall<'a> {
+    /// The message, with its entry id.
+    pub fn item(&self) -> &'a Item {
+        self.item
+    }
+}
+
+call! {
+    /// The argument of `ingest_batch`.
+    IngestBatchCall<'a> { items: &'a [Item] }
+}
+
+impl<'a> IngestBatchCall<'a> {
+    /// The messages, with their entry ids. There is at least one.
+    pub fn items(&self) -> &'a [Item] {
+        self.items
+    }
+}
+
+call! {
+    /// The argument of `assemble`.
+    AssembleCall<'a> {
+        items: Vec<Item>,
+        request: &'a Request,
+        prompt: Option<&'a str>,
+        settings: &'a EngineSettings,
+    }
+}
+
+impl<'a> AssembleCall<'a> {
+    /// The rebuilt history, before pruning and provider hygiene.
+    pub fn items(&self) -> &[Item] {
+        &self.items
+    }
+
+    /// The rebuilt history, to pass on.
+    pub fn into_items(self) -> Vec<Item> {
+        self.items
+    }
+
+    /// The model about to be called.
+    pub fn model(&self) -> &'a Model {
+        self.request.model()
+    }
+
+    /// The names of the tools that the model can call.
+    pub fn available_tools(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.request.tools().iter().map(Tool::name)
+    }
+
+    /// How the host wants memories cited.
+    pub fn citations_mode(&self) -> Option<&'a str> {
+        self.settings.citations_mode.as_deref()
+    }
+
+    /// The text of this turn's latest user message.
+    pub fn prompt(&self) -> Option<&'a str> {
+        self.prompt
+    }
+
+    /// The host's guidance on its memory tools, to use as a system prompt addition.
+    pub fn memory_addition(&self) -> Option<String> {
+        let guidance = self.settings.memory_guidance.as_ref()?;
+        let text = guidance(&MemoryQuery {
+            session: self.session,
+            available_tools: &self.available_tools().collect::<Vec<_>>(),
+            citations_mode: self.citations_mode(),
+        })?;
+        Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+    }
+}
+
+call! {
+    /// The argument of `compact`.
+    CompactCall<'a> { options: &'a CompactOptions }
+}
+
+impl<'a> CompactCall<'a> {
+    /// What is asked for.
+    pub fn options(&self) -> &'a CompactOptions {
+        self.options
+    }
+
+    /// Has built-in compaction do the work.
+    pub fn delegate(self) -> EngineFuture<'a, CompactOutcome> {
+        self.host.compact_built_in(self.options.clone())
+    }
+}
+
+call! {
+    /// The argument of `after_turn`.
+    AfterTurnCall<'a> { items: &'a [Item], pre_prompt_count: usize }
+}
+
+impl<'a> AfterTurnCall<'a> {
+    /// The whole rebuilt history.
+    pub fn items(&self) -> &'a [Item] {
+        self.items
+    }
+
+    /// How many of the items come before those that were just ingested.
+    pub fn pre_prompt_count(&self) -> usize {
+        self.pre_prompt_count
+    }
+}
+
+call! {
+    /// The argument of `call_tool`.
+    ToolInvocation<'a> { name: &'a str, arguments: &'a Value }
+}
+
+impl<'a> ToolInvocation<'a> {
+    /// The tool, which is one that the engine offers.
+    pub fn name(&self) -> &'a str {
+        self.name
+    }
+
+    /// What the model wrote, unchecked.
+    pub fn arguments(&self) -> &'a Value {
+        self.arguments
+    }
+}
+
+/// The result of an engine's tool, for the model.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ToolReply {
+    text: String,
+    is_error: bool,
+}
+
+impl ToolReply {
+    /// A result.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), is_error: false }
+    }
+
+    /// Tells the model what was wrong with its call.
+    pub fn error(text: impl Into<String>) -> Self {
+        Self { text: text.into(), is_error: true }
+    }
+
+    /// The text.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether the call failed.
+    pub fn is_error(&self) -> bool {
+        self.is_error
+    }
+}

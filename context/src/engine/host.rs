@@ -1,0 +1,197 @@
+use std::sync::Arc;
+
+use serde_json::Value;
+use turnkeep_compaction::Budget;
+use turnkeep_pruning::Estimator;
+use turnkeep_transcript::{Branch, Draft, EntryId, Item, Message};
+
+use super::compaction::{CompactOptions, CompactOutcome, CompactResult};
+use super::contract::Maintained;
+use super::error::EngineFuture;
+use crate::compactor::Summarizer;
+
+/// One session, as an engine reaches it. The host holds the session's lease meanwhile.
+///
+/// Nothing here takes a session's name, so an engine's call cannot stray into another conversation.
+/// Implementations report failures as [`EngineError::host`](crate::EngineError::host) or
+/// [`EngineError::summarizer`](crate::EngineError::summarizer).
+pub trait EngineHost: Send {
+    /// The live part of the transcript, from the last compaction's first kept entry on.
+    fn branch(&self) -> &Branch;
+
+    /// The history rebuilt from the branch. Messages meant for one request alone are never in it.
+    fn items(&self) -> Vec<Item> {
+        self.branch().repaired().into_owned()
+    }
+
+    /// What the host counts tokens with.
+    fn estimator(&self) -> &Estimator;
+
+    /// The budget of the model being called, once one is known.
+    fn budget(&self) -> Option<Budget>;
+
+    /// The host's summariser. Its errors convert with `?`, and quarantine nobody.
+    fn summarizer(&self) -> Option<Arc<dyn Summarizer>>;
+
+    /// Stores state in the transcript, where no model sees it.
+    fn append_custom(&mut self, entry: CustomEntry) -> EngineFuture<'_, EntryId>;
+
+    /// Runs built-in compaction and commits its result.
+    fn compact_built_in(&mut self, options: CompactOptions) -> EngineFuture<'_, CompactOutcome>;
+
+    /// Commits a compaction that the engine wrote, with the counters, checkpoint and successor of
+    /// a built-in one. Fails if the first kept entry is not on the branch.
+    fn commit_compaction(&mut self, compaction: NewCompaction) -> EngineFuture<'_, CompactResult>;
+
+    /// Replaces messages by appending a copy of the branch from the first of them on. The old
+    /// entries stay in the transcript.
+    fn rewrite(&mut self, replacements: Replacements) -> EngineFuture<'_, Maintained>;
+
+    /// Reads a bounded batch of the conversation's whole past, oldest first: every message and
+    /// summary, across successors, and never from before a reset. A successor repeats some entries.
+    fn read_past(&mut self, cursor: PastCursor) -> EngineFuture<'_, PastBatch>;
+}
+
+/// State that an engine keeps in the transcript.
+#[derive(Clone, Debug)]
+pub struct CustomEntry {
+    custom_type: String,
+    data: Value,
+}
+
+impl CustomEntry {
+    /// Start `custom_type` with your engine's id, so that it clashes with nobody's.
+    pub fn new(custom_type: impl Into<String>, data: Value) -> Self {
+        Self { custom_type: custom_type.into(), data }
+    }
+
+    /// The entry to append. For hosts.
+    pub fn into_draft(self) -> Draft {
+        Draft::custom(&self.custom_type, self.data)
+    }
+}
+
+/// A compaction that an engine wrote.
+#[derive(Clone, Debug)]
+pub struct NewCompaction {
+    summary: String,
+    first_kept: Option<EntryId>,
+    tokens_before: u64,
+    details: Option<Value>,
+}
+
+impl NewCompaction {
+    /// `summary` stands for everything before `first_kept`, or for everything if that is `None`.
+    pub fn new(
+        summary: impl Into<String>,
+        first_kept: Option<EntryId>,
+        tokens_before: u64,
+    ) -> Self {
+        Self { summary: summary.into(), first_kept, tokens_before, details: None }
+    }
+
+    /// Sets state to store with the summary.
+    #[must_use]
+    pub fn with_details(self, details: Value) -> Self {
+        Self { details: Some(details), ..self }
+    }
+
+    /// The summary.
+    pub fn summary(&self) -> &str {
+        &self.summary
+    }
+
+    /// The first entry that stays in view.
+    pub fn first_kept(&self) -> Option<&EntryId> {
+        self.first_kept.as_ref()
+    }
+
+    /// The size of the context before.
+    pub fn tokens_before(&self) -> u64 {
+        self.tokens_before
+    }
+
+    /// The state stored with the summary.
+    pub fn details(&self) -> Option<&Value> {
+        self.details.as_ref()
+    }
+
+    /// The entry to append. For hosts.
+    pub fn into_draft(self) -> Draft {
+        let draft = Draft::compaction(&self.summary, self.first_kept, self.tokens_before);
+        self.details.into_iter().fold(draft, Draft::with_details)
+    }
+}
+
+/// Messages to put in place of stored ones.
+#[derive(Clone, Debug)]
+pub struct Replacements {
+    messages: Vec<(EntryId, Message)>,
+    allowed_suffix: Option<Vec<EntryId>>,
+}
+
+impl Replacements {
+    /// Those that name no message on the branch are ignored.
+    pub fn new(messages: impl IntoIterator<Item = (EntryId, Message)>) -> Self {
+        Self { messages: messages.into_iter().collect(), allowed_suffix: None }
+    }
+
+    /// Changes nothing unless every entry from the first replaced one on is among `entry_ids`.
+    #[must_use]
+    pub fn with_allowed_suffix(self, entry_ids: impl IntoIterator<Item = EntryId>) -> Self {
+        Self { allowed_suffix: Some(entry_ids.into_iter().collect()), ..self }
+    }
+
+    /// The arguments of [`Branch::rewrite`]. For hosts.
+    pub fn into_parts(self) -> (Vec<(EntryId, Message)>, Option<Vec<EntryId>>) {
+        (self.messages, self.allowed_suffix)
+    }
+}
+
+/// A place in a conversation's past. The default is its beginning.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PastCursor {
+    file: usize,
+    offset: u64,
+}
+
+impl PastCursor {
+    /// For hosts: a place within one of the conversation's transcripts, the oldest being 0.
+    pub fn new(file: usize, offset: u64) -> Self {
+        Self { file, offset }
+    }
+
+    /// Which transcript.
+    pub fn file(self) -> usize {
+        self.file
+    }
+
+    /// Where in it.
+    pub fn offset(self) -> u64 {
+        self.offset
+    }
+}
+
+/// Some of a conversation's past.
+#[derive(Clone, Debug)]
+pub struct PastBatch {
+    items: Vec<Item>,
+    next: Option<PastCursor>,
+}
+
+impl PastBatch {
+    /// For hosts. A batch may be empty without being the last.
+    pub fn new(items: Vec<Item>, next: Option<PastCursor>) -> Self {
+        Self { items, next }
+    }
+
+    /// The messages as they were stored, oldest first.
+    pub fn items(&self) -> &[Item] {
+        &self.items
+    }
+
+    /// Where to read on, unless this was the end.
+    pub fn next(&self) -> Option<PastCursor> {
+        self.next
+    }
+}

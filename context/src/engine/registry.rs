@@ -1,0 +1,258 @@
+//! Who registered what, which engine is selected, and which are quarantined.
+
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+
+use super::contract::ContextEngine;
+use super::error::{EngineError, EngineErrorKind, EngineFuture};
+use super::health::{EngineHealth, Quarantine};
+use super::instance::{Instance, contain, panicked};
+use super::legacy::LegacyEngine;
+use super::runtime::SelectionSource;
+use super::settings::{EngineSettings, FactoryContext};
+
+const MAX_REASON_CHARACTERS: usize = 500;
+
+pub(super) type Factory =
+    dyn Fn(&FactoryContext<'_>) -> Result<Box<dyn ContextEngine>, EngineError> + Send + Sync;
+pub(super) type Clock = dyn Fn() -> SystemTime + Send + Sync;
+
+pub(super) struct Registry {
+    pub(super) settings: EngineSettings,
+    pub(super) legacy: Arc<Instance>,
+    clock: Box<Clock>,
+    /// Held while a factory runs, so that racing turns share one instance. `state` is not, so a
+    /// slow factory delays only those who need its engine.
+    building: Mutex<()>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    slot: String,
+    registrations: BTreeMap<String, Registration>,
+    registration_count: u64,
+    /// The selected engine's instance, and replaced ones that await disposal.
+    instances: Vec<Arc<Instance>>,
+    quarantines: BTreeMap<String, Quarantine>,
+}
+
+#[derive(Clone)]
+struct Registration {
+    owner: String,
+    number: u64,
+    factory: Arc<Factory>,
+}
+
+impl State {
+    fn selected(&self) -> &str {
+        if self.slot.is_empty() { LegacyEngine::ID } else { &self.slot }
+    }
+
+    fn registration_number(&self, id: &str) -> Option<u64> {
+        self.registrations.get(id).map(|registration| registration.number)
+    }
+
+    fn is_selected(&self, instance: &Instance) -> bool {
+        self.registration_number(&self.slot) == Some(instance.registration)
+    }
+}
+
+impl Registry {
+    pub(super) fn new(settings: EngineSettings, clock: Box<Clock>) -> Self {
+        let state = Mutex::new(State { slot: settings.slot.trim().to_owned(), ..State::default() });
+        Self { settings, legacy: Instance::legacy(), clock, building: Mutex::default(), state }
+    }
+
+    pub(super) fn register(
+        &self,
+        id: &str,
+        owner: &str,
+        factory: Arc<Factory>,
+    ) -> Result<(), EngineError> {
+        let mut state = self.state.lock();
+        let refusal = match state.registrations.get(id) {
+            _ if id.is_empty() => Some("is blank".to_owned()),
+            _ if id == LegacyEngine::ID => Some("is reserved".to_owned()),
+            Some(held) if held.owner != owner => Some(format!("belongs to `{}`", held.owner)),
+            _ => None,
+        };
+        if let Some(refusal) = refusal {
+            let message = format!("the context engine id `{id}` {refusal}; choose another");
+            return Err(EngineError::of_kind(EngineErrorKind::IdRefused, message));
+        }
+        state.registration_count += 1;
+        let number = state.registration_count;
+        let registration = Registration { owner: owner.to_owned(), number, factory };
+        state.registrations.insert(id.to_owned(), registration);
+        state.quarantines.remove(id);
+        Ok(())
+    }
+
+    pub(super) fn uninstall(&self, id: &str, owner: &str) -> bool {
+        let mut state = self.state.lock();
+        let is_theirs = state.registrations.get(id).is_some_and(|held| held.owner == owner);
+        if is_theirs {
+            state.registrations.remove(id);
+            state.quarantines.remove(id);
+            if state.slot == id {
+                state.slot.clear();
+            }
+        }
+        is_theirs
+    }
+
+    pub(super) fn select(&self, id: &str) {
+        id.clone_into(&mut self.state.lock().slot);
+    }
+
+    pub(super) fn selection(&self) -> (String, SelectionSource) {
+        let state = self.state.lock();
+        let source = if state.slot.is_empty() {
+            SelectionSource::Default
+        } else {
+            SelectionSource::Configured
+        };
+        (state.selected().to_owned(), source)
+    }
+
+    /// The selected engine, made on first use, or `legacy` in its place.
+    pub(super) fn active(&self) -> Arc<Instance> {
+        self.ready().unwrap_or_else(|| {
+            let _building = self.building.lock();
+            self.ready().or_else(|| self.build()).unwrap_or_else(|| Arc::clone(&self.legacy))
+        })
+    }
+
+    fn ready(&self) -> Option<Arc<Instance>> {
+        let state = self.state.lock();
+        if state.selected() == LegacyEngine::ID || state.quarantines.contains_key(&state.slot) {
+            return Some(Arc::clone(&self.legacy));
+        }
+        state.instances.iter().find(|instance| state.is_selected(instance)).cloned()
+    }
+
+    fn build(&self) -> Option<Arc<Instance>> {
+        let (id, registration) = {
+            let state = self.state.lock();
+            (state.selected().to_owned(), state.registrations.get(&state.slot).cloned())
+        };
+        match self.instantiate(&id, registration.as_ref()) {
+            Ok(instance) => {
+                self.state.lock().instances.push(Arc::clone(&instance));
+                Some(instance)
+            }
+            Err((operation, error)) => {
+                self.quarantine(&id, registration.map(|held| held.number), operation, &error);
+                None
+            }
+        }
+    }
+
+    fn instantiate(
+        &self,
+        id: &str,
+        registration: Option<&Registration>,
+    ) -> Result<Arc<Instance>, (&'static str, EngineError)> {
+        let registration =
+            registration.filter(|_| self.settings.is_enabled(id)).ok_or_else(|| {
+                ("resolve", EngineError::new("no enabled engine is registered under this id"))
+            })?;
+        let context = self.settings.factory_context(id);
+        let engine =
+            contain(|| (registration.factory)(&context)).map_err(|error| ("factory", error))?;
+        let info = contain(|| Ok(engine.info())).map_err(|error| ("info", error))?;
+        let info = info.validated().map_err(|error| ("contract-validation", error))?;
+        Ok(Instance::new(id, registration.number, engine, info))
+    }
+
+    /// Keeps the first failure. That of a replaced registration says nothing about the new one.
+    fn quarantine(
+        &self,
+        id: &str,
+        registration: Option<u64>,
+        operation: &'static str,
+        error: &EngineError,
+    ) {
+        let reason: String = error.to_string().chars().take(MAX_REASON_CHARACTERS).collect();
+        let time = (self.clock)();
+        let mut state = self.state.lock();
+        let is_current = id != LegacyEngine::ID && state.registration_number(id) == registration;
+        if is_current && !state.quarantines.contains_key(id) {
+            tracing::warn!(engine = id, operation, reason, "context engine quarantined");
+            let quarantine = Quarantine { engine: id.to_owned(), operation, reason, time };
+            state.quarantines.insert(id.to_owned(), quarantine);
+        }
+    }
+
+    /// Calls a member, and gives `None` if it is absent. The engine's own error or panic, whether in
+    /// the call or in its future, quarantines it.
+    pub(super) async fn call<'a, T>(
+        &self,
+        instance: &'a Instance,
+        operation: &'static str,
+        member: impl FnOnce(&'a dyn ContextEngine) -> Option<EngineFuture<'a, T>>,
+    ) -> Result<Option<T>, EngineError> {
+        let work = async {
+            let Some(future) = member(&*instance.engine) else { return Ok(None) };
+            future.await.map(Some)
+        };
+        if instance.id == LegacyEngine::ID {
+            return work.await;
+        }
+        let result = AssertUnwindSafe(work).catch_unwind().await;
+        let result = result.unwrap_or_else(|panic| Err(panicked(&*panic)));
+        if let Err(error) = &result
+            && error.kind() == EngineErrorKind::Engine
+        {
+            self.quarantine(&instance.id, Some(instance.registration), operation, error);
+            instance.stop();
+            self.state.lock().instances.retain(|kept| !std::ptr::eq(&**kept, instance));
+        }
+        result
+    }
+
+    /// Hands over, for disposal, the replaced instances that no turn uses any more.
+    pub(super) fn take_replaced(&self) -> Vec<Arc<Instance>> {
+        let mut state = self.state.lock();
+        let (kept, replaced) = std::mem::take(&mut state.instances)
+            .into_iter()
+            .partition(|instance| state.is_selected(instance) || Arc::strong_count(instance) > 1);
+        state.instances = kept;
+        replaced
+    }
+
+    pub(super) fn take_all(&self) -> Vec<Arc<Instance>> {
+        std::mem::take(&mut self.state.lock().instances)
+    }
+
+    pub(super) fn quarantine_of(&self, id: &str) -> Option<Quarantine> {
+        self.state.lock().quarantines.get(id).cloned()
+    }
+
+    pub(super) fn health(&self) -> EngineHealth {
+        let active = self.active();
+        let state = self.state.lock();
+        EngineHealth {
+            selected: state.selected().to_owned(),
+            active: active.id.clone(),
+            version: active.info.version().map(str::to_owned),
+            quarantines: state.quarantines.values().cloned().collect(),
+        }
+    }
+}
+
+/// Forgives the engine's own failure, which has been answered with a quarantine.
+pub(super) fn forgiving<T>(
+    result: Result<Option<T>, EngineError>,
+) -> Result<Option<T>, EngineError> {
+    match result {
+        Err(error) if error.kind() == EngineErrorKind::Engine => Ok(None),
+        other => other,
+    }
+}

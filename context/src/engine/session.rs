@@ -1,0 +1,87 @@
+use super::compaction::SessionTarget;
+use super::runtime::RuntimeSettings;
+
+/// The session that a call to an engine is about.
+#[derive(Clone, Debug, Default)]
+pub struct EngineSession {
+    id: String,
+    key: Option<String>,
+    agent_id: Option<String>,
+    file: Option<String>,
+    is_heartbeat: bool,
+    pub(super) runtime: RuntimeSettings,
+}
+
+impl EngineSession {
+    /// The session with this id.
+    pub fn new(id: impl Into<String>) -> Self {
+        Self { id: id.into(), ..Self::default() }
+    }
+
+    /// Sets the session's key.
+    #[must_use]
+    pub fn with_key(self, key: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), ..self }
+    }
+
+    /// Sets the session's agent.
+    #[must_use]
+    pub fn with_agent_id(self, agent_id: impl Into<String>) -> Self {
+        Self { agent_id: Some(agent_id.into()), ..self }
+    }
+
+    /// Sets the name of the session's transcript.
+    #[must_use]
+    pub fn with_file(self, file: impl Into<String>) -> Self {
+        Self { file: Some(file.into()), ..self }
+    }
+
+    /// Says whether this turn is a heartbeat.
+    #[must_use]
+    pub fn with_heartbeat(self, is_heartbeat: bool) -> Self {
+        Self { is_heartbeat, ..self }
+    }
+
+    /// Sets what only the host knows about the run. The supervisor fills in the rest.
+    #[must_use]
+    pub fn with_runtime(self, runtime: RuntimeSettings) -> Self {
+        Self { runtime, ..self }
+    }
+
+    /// The session's id, which a reset or a successor changes.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The conversation's key, which stays.
+    pub fn key(&self) -> Option<&str> {
+        self.key.as_deref()
+    }
+
+    /// The session's agent.
+    pub fn agent_id(&self) -> Option<&str> {
+        self.agent_id.as_deref()
+    }
+
+    /// The name of the session's transcript.
+    pub fn file(&self) -> Option<&str> {
+        self.file.as_deref()
+    }
+
+    /// Whether this turn is a heartbeat.
+    pub fn is_heartbeat(&self) -> bool {
+        self.is_heartbeat
+    }
+
+    /// Facts about the run.
+    pub fn runtime(&self) -> &RuntimeSettings {
+        &self.runtime
+    }
+
+    pub(super) fn follow(&mut self, target: &SessionTarget) {
+        target.session_id().clone_into(&mut self.id);
+        self.file = target.file().map(str::to_owned);
+        self.key = target.key().map(str::to_owned).or(self.key.take());
+        self.agent_id = target.agent_id().map(str::to_owned).or(self.agent_id.take());
+    }
+}

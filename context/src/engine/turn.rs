@@ -1,0 +1,328 @@
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use serde_json::Value;
+use turnkeep_compaction::EngineRole;
+use turnkeep_transcript::{EntryId, Item, MessageView, Role};
+
+use super::assembly::{Assembly, PromptAuthority};
+use super::calls::{
+    AfterTurnCall, AssembleCall, CompactCall, IngestBatchCall, IngestCall, SessionCall,
+    ToolInvocation, ToolReply,
+};
+use super::compaction::{CompactOptions, CompactOutcome, SessionTarget};
+use super::contract::ContextEngine;
+use super::error::{EngineError, EngineErrorKind, EngineFuture};
+use super::health::Quarantine;
+use super::host::EngineHost;
+use super::info::MaintenanceMode;
+use super::instance::{Instance, SessionState};
+use super::maintenance::BackgroundMaintenance;
+use super::registry::{Registry, forgiving};
+use super::session::EngineSession;
+use crate::prompt::Request;
+
+/// A long tool loop could meet the same setback at every step.
+const MAX_SETBACKS: usize = 8;
+
+/// How a turn ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TurnOutcome {
+    /// With a reply.
+    Succeeded,
+    /// With an error.
+    Failed,
+    /// The host broke it off.
+    Aborted,
+}
+
+/// The engine's side of one turn.
+///
+/// [`record`](Self::record) each stored message, [`assemble`](Self::assemble) before each model
+/// call, and [`finish`](Self::finish) however the turn ends.
+pub struct EngineTurn {
+    registry: Arc<Registry>,
+    instance: Arc<Instance>,
+    state: Arc<SessionState>,
+    session: EngineSession,
+    prompt: Option<String>,
+    recorded: HashSet<EntryId>,
+    to_ingest: Vec<Item>,
+    /// How many messages were waiting at the last assembly; `None` before the first.
+    waiting_at_assembly: Option<usize>,
+    /// The size of the history before the last assembly, if the engine wants that checked.
+    unassembled_tokens: Option<u64>,
+    setbacks: Vec<EngineError>,
+}
+
+impl EngineTurn {
+    pub(super) fn new(
+        registry: Arc<Registry>,
+        instance: Arc<Instance>,
+        mut session: EngineSession,
+    ) -> Self {
+        let (selected, source) = registry.selection();
+        session.runtime.note_selection(registry.settings.host_name.as_deref(), &selected, source);
+        Self {
+            state: instance.visit(session.id(), Arc::default()),
+            registry,
+            instance,
+            session,
+            prompt: None,
+            recorded: HashSet::new(),
+            to_ingest: Vec::new(),
+            waiting_at_assembly: None,
+            unassembled_tokens: None,
+            setbacks: Vec::new(),
+        }
+    }
+
+    pub(super) async fn open(&mut self, host: &mut dyn EngineHost) -> Result<(), EngineError> {
+        self.note_budget(host);
+        let caught_up = self.deferred_maintenance().run(host).await;
+        self.went_well(caught_up)?;
+        if self.state.is_bootstrapped.load(Ordering::SeqCst) {
+            return Ok(());
+        }
+        let call = SessionCall { session: &self.session, host };
+        let bootstrapped = self.call("bootstrap", |engine| engine.bootstrap(call)).await;
+        if self.went_well(bootstrapped)? {
+            self.state.is_bootstrapped.store(true, Ordering::SeqCst);
+            self.maintain(host).await?;
+        }
+        Ok(())
+    }
+
+    /// Notes a message that this turn stored. The engine ingests each entry once.
+    pub fn record(&mut self, item: Item) {
+        if item.entry_id().is_some_and(|id| self.recorded.insert(id.clone())) {
+            if item.role() == Role::User {
+                self.prompt = Some(item.message().text().into_owned());
+            }
+            self.to_ingest.push(item);
+        }
+    }
+
+    /// Asks the engine what the model should see. An engine that owns compaction first ingests
+    /// what was stored since the last model call.
+    pub async fn assemble(
+        &mut self,
+        request: &Request,
+        host: &mut dyn EngineHost,
+    ) -> Result<Assembly, EngineError> {
+        self.session.runtime.note_request(request);
+        self.note_budget(host);
+        let has_news = self.waiting_at_assembly.is_some_and(|count| self.to_ingest.len() > count);
+        if has_news && self.engine().info.owns_compaction() {
+            self.hand_over(host).await?;
+        }
+        self.waiting_at_assembly = Some(self.to_ingest.len());
+
+        let call = AssembleCall {
+            session: &self.session,
+            items: host.items(),
+            host,
+            request,
+            prompt: self.prompt.as_deref(),
+            settings: &self.registry.settings,
+        };
+        let assembly = match self.call("assemble", |engine| Some(engine.assemble(call))).await {
+            Ok(Some(assembly)) => assembly,
+            failed => self.went_well(failed).map(|_| Assembly::new(host.items()))?,
+        };
+        self.unassembled_tokens = (assembly.authority() == PromptAuthority::PreassemblyMayOverflow)
+            .then(|| host.estimator().messages(&host.items()));
+        Ok(assembly)
+    }
+
+    /// Which of the host's compaction triggers apply, as of the last assembly.
+    pub fn role(&self) -> EngineRole {
+        match (self.engine().info.owns_compaction(), self.unassembled_tokens) {
+            (false, None) => EngineRole::Plain,
+            (true, None) => EngineRole::Owner,
+            (false, Some(history_tokens)) => EngineRole::PlainMayOverflow { history_tokens },
+            (true, Some(history_tokens)) => EngineRole::OwnerMayOverflow { history_tokens },
+        }
+    }
+
+    /// Compacts through the engine, or with built-in compaction if the order is not the engine's.
+    /// The caller applies the timeout. The engine's error is returned, as well as quarantining it.
+    pub async fn compact(
+        &mut self,
+        options: CompactOptions,
+        host: &mut dyn EngineHost,
+    ) -> Result<CompactOutcome, EngineError> {
+        self.note_budget(host);
+        let is_engines =
+            options.order().through_engine() || self.engine().info.takes_automatic_compaction();
+        let instance = if is_engines { self.engine() } else { &self.registry.legacy };
+        let call = CompactCall { session: &self.session, host, options: &options };
+        let outcome = self.registry.call(instance, "compact", |engine| Some(engine.compact(call)));
+        let outcome = outcome.await?.ok_or_else(EngineError::cancelled)?;
+        if let CompactOutcome::Compacted(result) = &outcome {
+            if let Some(successor) = result.successor() {
+                self.follow(successor);
+            }
+            // The compaction is committed, so nothing that maintenance does may hide it.
+            if is_engines && let Err(error) = self.maintain(host).await {
+                self.note_setback(error);
+            }
+        }
+        Ok(outcome)
+    }
+
+    /// Moves the turn to a successor. [`compact`](Self::compact) does this by itself; a host calls
+    /// it when the engine compacted from another member.
+    pub fn follow(&mut self, successor: &SessionTarget) {
+        self.session.follow(successor);
+        self.state = self.instance.visit(self.session.id(), Arc::clone(&self.state));
+    }
+
+    /// Runs one of the engine's tools, or gives `None` if it has none of that name. If the engine
+    /// fails, the reply says so and the turn can go on.
+    pub async fn call_tool(
+        &mut self,
+        name: &str,
+        arguments: &Value,
+        host: &mut dyn EngineHost,
+    ) -> Result<Option<ToolReply>, EngineError> {
+        if !self.instance.info.tools().iter().any(|tool| tool.name() == name) {
+            return Ok(None);
+        }
+        let call = ToolInvocation { session: &self.session, host, name, arguments };
+        let reply = match self.call("callTool", |engine| engine.call_tool(call)).await {
+            Ok(Some(reply)) => reply,
+            failed => self
+                .went_well(failed)
+                .map(|_| ToolReply::error("This tool is not available. Go on without it."))?,
+        };
+        Ok(Some(reply))
+    }
+
+    /// Has the engine ingest the turn, and maintain the session if all went well. Gives the
+    /// maintenance to run later, if the engine defers it and none is waiting already.
+    pub async fn finish(
+        &mut self,
+        outcome: TurnOutcome,
+        host: &mut dyn EngineHost,
+    ) -> Result<Option<BackgroundMaintenance>, EngineError> {
+        self.note_budget(host);
+        if !self.hand_over(host).await? || outcome != TurnOutcome::Succeeded {
+            return Ok(None);
+        }
+        if self.engine().info.maintenance_mode() == MaintenanceMode::Foreground {
+            return self.maintain(host).await.map(|()| None);
+        }
+        let was_owed = self.state.is_maintenance_owed.swap(true, Ordering::SeqCst);
+        Ok((!was_owed).then(|| self.deferred_maintenance()))
+    }
+
+    /// Why `legacy` stands in for the selected engine, if it does.
+    pub fn quarantine(&self) -> Option<Quarantine> {
+        self.registry.quarantine_of(self.session.runtime.selected_engine()?)
+    }
+
+    /// Errors that neither quarantined the engine nor stopped the turn, such as the summariser's.
+    pub fn setbacks(&self) -> &[EngineError] {
+        &self.setbacks
+    }
+
+    /// Ingestion, then `after_turn`. Says whether both went well.
+    async fn hand_over(&mut self, host: &mut dyn EngineHost) -> Result<bool, EngineError> {
+        // Taken first, so that a cancelled call is never followed by a second with the same entries.
+        let new_items = std::mem::take(&mut self.to_ingest);
+        let is_ingested = self.ingest(&new_items, host).await?;
+
+        let new_ids: HashSet<_> = new_items.iter().map(Item::entry_id).collect();
+        let items = host.items();
+        let pre_prompt_count =
+            items.iter().take_while(|item| !new_ids.contains(&item.entry_id())).count();
+        let call = AfterTurnCall { session: &self.session, host, items: &items, pre_prompt_count };
+        let told = self.call("afterTurn", |engine| engine.after_turn(call)).await;
+        Ok(self.went_well(told)? && is_ingested)
+    }
+
+    async fn ingest(
+        &mut self,
+        items: &[Item],
+        host: &mut dyn EngineHost,
+    ) -> Result<bool, EngineError> {
+        if items.is_empty() {
+            return Ok(true);
+        }
+        let call = IngestBatchCall { session: &self.session, host, items };
+        let batch = self.call("ingestBatch", |engine| engine.ingest_batch(call)).await;
+        if !matches!(batch, Ok(None)) {
+            return self.went_well(batch);
+        }
+        let mut is_complete = true;
+        for item in items {
+            let call = IngestCall { session: &self.session, host, item };
+            let ingested = self.call("ingest", |engine| Some(engine.ingest(call))).await;
+            is_complete &= self.went_well(ingested)?;
+        }
+        Ok(is_complete)
+    }
+
+    async fn maintain(&mut self, host: &mut dyn EngineHost) -> Result<(), EngineError> {
+        let call = SessionCall { session: &self.session, host };
+        let maintained = self.call("maintain", |engine| engine.maintain(call)).await;
+        self.went_well(maintained).map(drop)
+    }
+
+    fn deferred_maintenance(&self) -> BackgroundMaintenance {
+        BackgroundMaintenance {
+            registry: Arc::clone(&self.registry),
+            instance: Arc::clone(&self.instance),
+            state: Arc::clone(&self.state),
+            session: self.session.clone(),
+        }
+    }
+
+    /// The turn's engine, or `legacy` from the moment that it is out of service.
+    fn engine(&self) -> &Instance {
+        if self.instance.is_stopped() { &self.registry.legacy } else { &self.instance }
+    }
+
+    /// Gives `None` if the member is absent, or failed and has been quarantined for it.
+    async fn call<'a, T>(
+        &'a self,
+        operation: &'static str,
+        member: impl FnOnce(&'a dyn ContextEngine) -> Option<EngineFuture<'a, T>>,
+    ) -> Result<Option<T>, EngineError> {
+        forgiving(self.registry.call(self.engine(), operation, member).await)
+    }
+
+    /// A summariser that is down must not cost the user a reply. The host's own errors go back to it.
+    fn went_well<T>(&mut self, result: Result<T, EngineError>) -> Result<bool, EngineError> {
+        match result {
+            Ok(_) => Ok(true),
+            Err(error) if error.kind() == EngineErrorKind::Summarizer => {
+                self.note_setback(error);
+                Ok(false)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn note_setback(&mut self, error: EngineError) {
+        if self.setbacks.len() < MAX_SETBACKS {
+            self.setbacks.push(error);
+        }
+    }
+
+    fn note_budget(&mut self, host: &dyn EngineHost) {
+        self.session.runtime.prompt_token_budget = host.budget().map(|budget| budget.threshold());
+    }
+}
+
+impl fmt::Debug for EngineTurn {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("EngineTurn");
+        fields.field("engine", &self.engine().id).field("session", &self.session.id());
+        fields.finish_non_exhaustive()
+    }
+}

@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 use turnkeep_transcript::{Block, Message, Part, StopReason};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::blocks::{is_blank, is_reasoning, text_of, with_content};
 use super::call_id::{self, is_plain_character, join_call_id, split_call_id};
-use super::content::{is_blank, text_of, with_content};
 use super::draft::{Draft, Link, hash_id};
 use super::model::Api;
-use super::reasoning::{self, Origin, TextSignature, is_reasoning};
+use super::reasoning::{self, Origin, TextSignature};
 use super::repair::{Findings, RepairKind};
 use super::target::Target;
 
@@ -113,7 +113,9 @@ impl Cleaner<'_> {
 
     /// Keeps a Responses message's reasoning together with all of its item ids, or neither.
     fn settle_items(&mut self, blocks: &mut Vec<Block>, verdicts: &Verdicts) {
-        let is_whole = verdicts.omitted_calls.is_empty() && !verdicts.repeats_items;
+        let is_whole = verdicts.omitted_calls.is_empty()
+            && !verdicts.repeats_items
+            && !self.findings.kinds().contains(&RepairKind::BlockOmitted);
         if let Some(ids) = reasoning::replayable_item_ids(blocks).filter(|_| is_whole) {
             self.item_ids = ids.iter().map(|id| xxh3_64(id.as_bytes())).collect();
         } else if blocks.iter().any(is_reasoning) {

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use turnkeep_transcript::{Block, Item, Message, Part, Role};
 
 use super::assistant::{self, Verdicts};
+use super::blocks::{text_of, with_content};
 use super::draft::{Draft, Line, Link, Pass, hash_id};
 use super::image::{self, ImageResizer};
 use super::repair::{Findings, RepairKind};
@@ -11,12 +12,6 @@ use super::target::Target;
 use super::turns::CONTINUE;
 
 const EMPTY_RESULT: &str = "[empty content omitted]";
-
-/// Whether a provider could call this text empty; their runtimes differ on what white space is.
-pub(crate) fn is_blank(text: &str) -> bool {
-    text.chars()
-        .all(|letter| letter.is_whitespace() || matches!(letter, '\u{feff}' | '\u{1c}'..='\u{1f}'))
-}
 
 pub(super) fn clean<'a>(
     pass: &mut Pass<'_>,
@@ -79,21 +74,4 @@ fn clean_input(message: &Message, target: &Target, resizer: Option<&dyn ImageRes
         draft.links.push(Link { stored_id_hash, needs_answer: false });
     }
     draft
-}
-
-/// The block as text, if it has any. One of an unknown type may still have words in it.
-pub(super) fn text_of(block: &Block, findings: &mut Findings) -> Option<Block> {
-    match block.str_field("text").filter(|text| !is_blank(text)) {
-        Some(_) if block.as_text().is_some() => Some(block.clone()),
-        Some(text) => Some(Block::text(text)),
-        None => {
-            findings.note(RepairKind::BlockOmitted);
-            None
-        }
-    }
-}
-
-/// The message itself where its blocks are unchanged, so that it stays shared.
-pub(super) fn with_content(message: &Message, blocks: Vec<Block>) -> Message {
-    if blocks == message.blocks() { message.clone() } else { message.with_blocks(blocks) }
 }

@@ -7,10 +7,11 @@ use rustc_hash::FxHashMap;
 use turnkeep_transcript::{EntryId, Item, Message, Part, Role};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::blocks::{is_image, is_reasoning};
 use super::call_id::split_call_id;
+use super::image;
 use super::repair::{Findings, Repair, RepairKind};
 use super::target::Target;
-use super::{image, reasoning};
 
 /// A message with the facts that the passes ask for, so that a warm call reads no content.
 pub(super) struct Draft {
@@ -73,8 +74,8 @@ impl Draft {
             labels,
             links: Vec::new(),
             item_ids: Vec::new(),
-            image_count: message.blocks().iter().filter(|block| image::is_image(block)).count(),
-            has_reasoning: message.blocks().iter().any(reasoning::is_reasoning),
+            image_count: message.blocks().iter().filter(|block| is_image(block)).count(),
+            has_reasoning: message.blocks().iter().any(is_reasoning),
             is_own_reply: target.wrote(&message),
             longest_image_side: OnceLock::new(),
             message,

@@ -3,7 +3,7 @@
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use imagesize::ImageType;
-use turnkeep_transcript::{Block, Part};
+use turnkeep_transcript::Block;
 
 use super::model::Api;
 use super::repair::{Findings, RepairKind};
@@ -56,10 +56,6 @@ impl<'a> ResizeRequest<'a> {
     pub fn max_bytes(&self) -> u64 {
         RESIZED_BYTES
     }
-}
-
-pub(super) fn is_image(block: &Block) -> bool {
-    matches!(block.part(), Part::Image { .. })
 }
 
 /// What to send in place of an image, or `None` if it can go as it is.

@@ -4,9 +4,8 @@ use std::ops::Range;
 
 use turnkeep_transcript::{Block, Message, Role};
 
-use super::content::is_blank;
+use super::blocks::{is_blank, is_image};
 use super::draft::{Line, Pass};
-use super::image::is_image;
 use super::model::Api;
 use super::repair::RepairKind;
 use super::target::Family;

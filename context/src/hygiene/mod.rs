@@ -5,6 +5,7 @@
 //! it, so that each request begins with the last.
 
 mod assistant;
+mod blocks;
 mod call_id;
 mod content;
 mod draft;
@@ -31,10 +32,10 @@ pub use repair::{Repair, RepairKind};
 use target::Target;
 #[cfg(feature = "wire")]
 pub(crate) use {
+    blocks::{is_blank, redacted_data},
     call_id::split_call_id,
-    content::is_blank,
-    reasoning::{TextSignature, redacted_data},
-    target::Family,
+    reasoning::TextSignature,
+    target::{Family, is_openai},
 };
 
 /// A history that its provider accepts, and what it took.

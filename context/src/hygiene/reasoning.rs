@@ -6,8 +6,8 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use turnkeep_transcript::{Block, Message, Part, Role};
 
+use super::blocks::{is_blank, is_reasoning, redacted_data};
 use super::call_id::{is_plain, split_call_id};
-use super::content::is_blank;
 use super::draft::{Line, Pass};
 use super::model::Api;
 use super::repair::{Findings, RepairKind};
@@ -41,21 +41,6 @@ impl TextSignature {
             }
             _ => block.without_field("textSignature"),
         }
-    }
-}
-
-pub(super) fn is_reasoning(block: &Block) -> bool {
-    matches!(block.part(), Part::Thinking { .. } | Part::RedactedThinking { .. })
-}
-
-/// The payload of redacted reasoning, in either of its stored forms.
-pub(crate) fn redacted_data(block: &Block) -> Option<&str> {
-    match block.part() {
-        Part::RedactedThinking { data } => Some(data),
-        Part::Thinking { signature, .. } if block.field("redacted") == Some(true) => {
-            Some(signature.unwrap_or_default())
-        }
-        _ => None,
     }
 }
 
@@ -117,7 +102,7 @@ pub(super) fn check_order(blocks: &mut Vec<Block>, target: &Target, findings: &m
     }
 }
 
-/// The Responses item ids of a message, if it has reasoning and every item can be sent by id.
+/// The Responses item ids of a message, if reasoning precedes its calls and every item has one.
 ///
 /// Reasoning and the items that followed it need each other, so they go together or not at all.
 pub(super) fn replayable_item_ids(blocks: &[Block]) -> Option<Vec<String>> {
@@ -139,7 +124,8 @@ pub(super) fn replayable_item_ids(blocks: &[Block]) -> Option<Vec<String>> {
         _ => None,
     };
     let ids = blocks.iter().map(|block| item_id(block).filter(|id| is_plain(id, 64)));
-    blocks.iter().any(is_reasoning).then(|| ids.collect())?
+    let first_step = blocks.iter().find(|block| block.as_text().is_none());
+    first_step.is_some_and(is_reasoning).then(|| ids.collect())?
 }
 
 pub(super) fn is_base64(signature: &str) -> bool {

@@ -164,7 +164,8 @@ impl Target {
     }
 }
 
-fn is_openai(model: &Model) -> bool {
+/// Whether OpenAI's own software serves the model.
+pub(crate) fn is_openai(model: &Model) -> bool {
     matches!(model.provider(), "openai" | "openai-codex")
         || model.provider().starts_with("azure-openai")
 }

@@ -1,0 +1,47 @@
+//! Small questions about text and blocks that every pass asks.
+
+use turnkeep_transcript::{Block, Message, Part};
+
+use super::repair::{Findings, RepairKind};
+
+/// Whether a provider could call this text empty; their runtimes differ on what white space is.
+pub(crate) fn is_blank(text: &str) -> bool {
+    text.chars()
+        .all(|letter| letter.is_whitespace() || matches!(letter, '\u{feff}' | '\u{1c}'..='\u{1f}'))
+}
+
+pub(super) fn is_image(block: &Block) -> bool {
+    matches!(block.part(), Part::Image { .. })
+}
+
+pub(super) fn is_reasoning(block: &Block) -> bool {
+    matches!(block.part(), Part::Thinking { .. } | Part::RedactedThinking { .. })
+}
+
+/// The payload of redacted reasoning, in either of its stored forms.
+pub(crate) fn redacted_data(block: &Block) -> Option<&str> {
+    match block.part() {
+        Part::RedactedThinking { data } => Some(data),
+        Part::Thinking { signature, .. } if block.field("redacted") == Some(true) => {
+            Some(signature.unwrap_or_default())
+        }
+        _ => None,
+    }
+}
+
+/// The block as text, if it has any. One of an unknown type may still have words in it.
+pub(super) fn text_of(block: &Block, findings: &mut Findings) -> Option<Block> {
+    match block.str_field("text").filter(|text| !is_blank(text)) {
+        Some(_) if block.as_text().is_some() => Some(block.clone()),
+        Some(text) => Some(Block::text(text)),
+        None => {
+            findings.note(RepairKind::BlockOmitted);
+            None
+        }
+    }
+}
+
+/// The message itself where its blocks are unchanged, so that it stays shared.
+pub(super) fn with_content(message: &Message, blocks: Vec<Block>) -> Message {
+    if blocks == message.blocks() { message.clone() } else { message.with_blocks(blocks) }
+}

@@ -1,16 +1,17 @@
 //! Copying all that one backend holds to another.
 
+mod relocation;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::ops::Range;
 
 use turnkeep_session_store::{AgentId, LockSettings, Row, SessionKey};
 
+use self::relocation::{LogNames, Relocation};
 use crate::{
-    Append, Backend, Error, Lease, LeaseRequest, Locate, Position, ReadLog, ReadRows, RowChange,
-    SwapRows,
+    Append, Backend, Error, Lease, LeaseRequest, Position, ReadLog, ReadRows, RowChange, SwapRows,
 };
 
 /// How much of a log is in memory at once.
@@ -111,8 +112,7 @@ struct Copier<'a> {
 struct Plan {
     new_rows: Vec<RowChange>,
     rows_present: u64,
-    /// Each log's name at the source, and at the destination.
-    logs: BTreeSet<(String, String)>,
+    logs: LogNames,
 }
 
 impl Copier<'_> {
@@ -150,15 +150,11 @@ impl Copier<'_> {
         let mut plan = Plan::default();
         for stored in self.from.read_rows(ReadRows::all(agent)).await? {
             let key = stored.key().clone();
-            let mut row = stored.into_row();
-            // A row may name a transcript that the listing leaves out.
-            if let Some(name) = self.from.locate(Locate::new(agent, &key, &row)).await? {
-                let new_name = relocate(self.to, agent, &key, &mut row, &name).await?;
-                plan.logs.insert((name, new_name));
-            }
+            let relocation = Relocation { from: self.from, to: self.to, agent, key: &key };
+            let row = relocation.apply(stored.into_row(), &mut plan.logs).await?;
             match present.get(&key) {
                 None => plan.new_rows.push(RowChange::put(key, None, row)),
-                Some(&there) if *there == row => plan.rows_present += 1,
+                Some(&there) if is_same_row(there, &row) => plan.rows_present += 1,
                 Some(_) => return Err(differs(agent, &format!("row for {key}"))),
             }
         }
@@ -246,25 +242,14 @@ fn step(start: u64, len: u64) -> Range<u64> {
     start..len.min(start.saturating_add(BYTES_PER_STEP))
 }
 
-/// Makes the row lead to its transcript at the destination, and gives the transcript's name there.
-async fn relocate(
-    to: &dyn Backend,
-    agent: &AgentId,
-    key: &SessionKey,
-    row: &mut Row,
-    name: &str,
-) -> Result<String, Error> {
-    // In files, a row can lead into another agent's folder. Where it cannot, it gets its own copy.
-    let local = name.trim_start_matches("../").replace('/', ".");
-    for (wanted, is_rewritten) in [(name, false), (name, true), (&local, true)] {
-        if is_rewritten {
-            row.set_session_file(&to.session_file(agent, wanted));
-        }
-        if to.locate(Locate::new(agent, key, row)).await?.as_deref() == Some(wanted) {
-            return Ok(wanted.to_owned());
-        }
-    }
-    Err(Error::InvalidName { name: name.to_owned() })
+/// Files moves a long skills prompt out of the row that it is given, and it is still the same row.
+fn is_same_row(one: &Row, other: &Row) -> bool {
+    let without_prompt = |row: &Row| {
+        let mut row = row.clone();
+        row.take_skills_prompt();
+        row
+    };
+    one == other || without_prompt(one) == without_prompt(other)
 }
 
 fn differs(agent: &AgentId, what: &str) -> Error {

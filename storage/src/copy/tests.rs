@@ -239,3 +239,33 @@ fn a_different_row_stops_the_copy_before_its_agent_is_touched() {
     assert_eq!(Vec::from_iter(rows.iter().map(|stored| stored.row())), [&theirs]);
     assert_eq!(block_on(target.list(&agent)).unwrap(), []);
 }
+
+#[test]
+fn checkpoints_of_a_store_in_a_folder_of_its_own_still_lead_to_their_transcripts() {
+    let (source, target) = (tempdir().unwrap(), Memory::new());
+    let row = |file: &serde_json::Value| {
+        format!(
+            r#"{{"sessionId":"s","compactionCheckpoints":[{{"z":1.50,"preCompaction":{{"sessionFile":{file}}}}}]}}"#
+        )
+    };
+    let absolute = serde_json::json!(source.path().join("before.jsonl"));
+    write(source.path(), "before.jsonl", "{}\n");
+    write(source.path(), "sessions.json", format!(r#"{{"agent:main:main":{}}}"#, row(&absolute)));
+
+    run(&Files::at_store(source.path().join("sessions.json")).unwrap(), &target).unwrap();
+    let rows = block_on(target.read_rows(ReadRows::all(&AgentId::default()))).unwrap();
+    assert_eq!(rows[0].row().to_json(), row(&"before.jsonl".into()));
+}
+
+#[test]
+fn a_row_whose_long_prompt_was_moved_to_a_file_is_recognised_on_a_second_run() {
+    let (source, target, agent) = (Memory::new(), tempdir().unwrap(), AgentId::default());
+    let row = format!(r#"{{"sessionId":"s","skillsSnapshot":{{"prompt":"{}"}}}}"#, "p".repeat(600));
+    let changes =
+        [RowChange::put(SessionKey::new("agent:main:main"), None, Row::parse(&row).unwrap())];
+    block_on(source.swap_rows(SwapRows::new(&agent, &changes))).unwrap();
+
+    run(&source, &files(&target)).unwrap();
+    assert_eq!(block_on(files(&target).list(&agent)).unwrap()[0].size(), 600);
+    assert_eq!(run(&source, &files(&target)).unwrap().rows_present(), 1);
+}

@@ -12,6 +12,7 @@ checks![
     a_row_is_read_with_the_version_that_wrote_it,
     a_stale_version_is_a_conflict,
     a_swap_is_all_or_nothing,
+    the_later_of_two_changes_to_one_row_wins,
     rows_keep_the_order_of_their_creation,
     rows_keep_unknown_fields_and_odd_text,
     keys_are_taken_literally,
@@ -75,6 +76,18 @@ async fn a_swap_is_all_or_nothing(scene: &Scene<'_>) -> Outcome {
     expect_match!(scene.swap(&changes[..3]).await?.as_slice(), [Some(_), None, Some(_)]);
     expect_eq!(scene.swap(&[]).await?, []);
     expect_eq!(scene.rows().await?, labelled(&[("a", "two"), ("z", "one"), ("c", "two")]));
+    Ok(())
+}
+
+async fn the_later_of_two_changes_to_one_row_wins(scene: &Scene<'_>) -> Outcome {
+    let version = scene.put("a", None, "one").await?;
+    // Both are held against the row as it was before the swap.
+    let stale = [RowChange::remove(key("a"), version), RowChange::put(key("a"), None, row("two"))];
+    expect_match!(scene.swap(&stale).await, Err(Error::Conflict { .. }));
+    scene
+        .swap(&["two", "three"].map(|label| RowChange::put(key("a"), Some(version), row(label))))
+        .await?;
+    expect_eq!(scene.rows().await?, labelled(&[("a", "three")]));
     Ok(())
 }
 

@@ -33,7 +33,10 @@ impl Trust {
     /// Reads files, so it blocks.
     pub(super) fn connector(&self) -> Result<MakeRustlsConnect, Error> {
         // Named here because the process's default provider is the host's to choose.
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
+        #[allow(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but builds in seconds"
+        )]
         let provider = Arc::new(ring::default_provider());
         let verifier = Verifier {
             roots: match self {

@@ -138,6 +138,8 @@ END $$;
 -- Gives up the lease, or the place in line for it.
 CREATE FUNCTION turnkeep_release(_agent text, _key bytea, _token bytea) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+    -- A release that a crash undid would keep the key busy until it expired.
+    PERFORM turnkeep_fence(NULL);
     DELETE FROM turnkeep_leases WHERE token = _token AND (waiter IS NULL OR waiter_until <= clock_timestamp());
     IF NOT FOUND THEN
         UPDATE turnkeep_leases
@@ -159,10 +161,11 @@ BEGIN
         RETURN _answer;
     END IF;
     PERFORM turnkeep_fence(_token);
-    -- In key order, so that two swaps cannot deadlock.
+    -- In key order, so that two swaps cannot deadlock. Of two changes to one row, the later wins.
     FOR _change IN
-        SELECT * FROM unnest(_keys, _versions, _bodies) WITH ORDINALITY AS change (key, version, body, place)
-        ORDER BY key, place
+        SELECT DISTINCT ON (key, version) *
+        FROM unnest(_keys, _versions, _bodies) WITH ORDINALITY AS change (key, version, body, place)
+        ORDER BY key, version NULLS FIRST, place DESC
     LOOP
         IF _change.version IS NULL THEN
             INSERT INTO turnkeep_rows

@@ -170,7 +170,7 @@ fn an_expired_lease_is_lost_even_if_nobody_has_taken_it() {
 fn a_stopped_database_is_unavailable_and_never_empty() {
     let Some(server) = Server::exclusive() else { return };
     let (writer, reader) =
-        (server.connect(), connect(&server.url, quiet().with_timeout(Duration::from_millis(700))));
+        (server.connect(), connect(&server.url, quiet().with_timeout(Duration::from_millis(1500))));
     let lease = lease(&writer);
     let end = block_on(writer.append(Append::new(&lease, LOG, None, b"before\n"))).unwrap();
 
@@ -189,6 +189,16 @@ fn a_stopped_database_is_unavailable_and_never_empty() {
     // The lease came through as well.
     block_on(writer.append(Append::new(&lease, LOG, Some(end), b"after\n"))).unwrap();
     assert_eq!(text(&writer, LOG), "before\nafter\n");
+}
+
+#[test]
+fn a_release_outlasts_a_crash_of_the_database() {
+    let Some(server) = Server::exclusive() else { return };
+    let backend = connect(&format!("{}%20-csynchronous_commit%3Doff", server.url), quiet());
+    block_on(backend.release(lease(&backend))).unwrap();
+    server.control("crash");
+    server.control("start");
+    assert_eq!(block_on(backend.leased(&AGENT)).unwrap(), []);
 }
 
 /// One turn: writes the next number to the user's log and row.

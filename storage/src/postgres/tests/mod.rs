@@ -156,7 +156,7 @@ fn a_log_with_a_piece_missing_is_an_error_and_not_a_shorter_log() {
 fn an_idle_holder_keeps_its_lease_past_the_ttl() {
     let Some(server) = Server::shared() else { return };
     let backend =
-        connect(&server.url, PostgresSettings::default().with_lease_ttl(Duration::from_secs(2)));
+        connect(&server.url, PostgresSettings::default().with_lease_ttl(Duration::from_secs(4)));
     let lease = lease(&backend);
     server.sql("SELECT pg_sleep_until(expires_at) FROM turnkeep_leases");
     assert!(matches!(

@@ -31,6 +31,19 @@ pub(super) enum Rule {
     },
 }
 
+impl Rule {
+    pub(super) fn reason(&self) -> CutReason {
+        match *self {
+            Self::Exclude => CutReason::Excluded,
+            Self::DropReasoning => CutReason::RefusedHistory,
+            Self::Prune(Edit::Clear { .. }) => CutReason::Cleared,
+            Self::Prune(_) => CutReason::Trimmed,
+            Self::RemoveOldMedia => CutReason::OldMedia,
+            Self::ShedImages(reason) | Self::Truncate { reason, .. } => reason,
+        }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct Ruling {
     rule: Rule,

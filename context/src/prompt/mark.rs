@@ -189,19 +189,28 @@ impl Stages<'_> {
         replies(&self.history[last.history.count..]) > 1
     }
 
-    /// A new cut can undo an older one, as clearing undoes a trim, so what was added is named first.
     fn changed_cut(&self, last: &PromptMark) -> Option<CutReason> {
         let cuts = self.cuts_before(last.history.count);
         let differs = |reason: &&CutReason| cuts.get(reason) != last.cuts.get(reason);
-        cuts.keys().chain(last.cuts.keys()).find(differs).copied()
+        cuts.keys().chain(last.cuts.keys()).filter(differs).min().copied()
     }
 
+    /// Rules are hashed, not their effects: a new rule can hide an older one, as clearing hides a
+    /// trim, and it is the new one that moved the prefix.
     fn cuts_before(&self, end: usize) -> BTreeMap<CutReason, u64> {
         let mut hashes = BTreeMap::new();
         for (position, slot) in self.slots.iter().enumerate().take(end) {
-            for step in &slot.steps {
-                let hash = hashes.entry(step.reason).or_default();
-                *hash = mix(mix(*hash, position as u64), step.fingerprint);
+            let mut note = |reason, value| {
+                let hash = hashes.entry(reason).or_default();
+                *hash = mix(mix(*hash, position as u64), value);
+            };
+            slot.rules.iter().for_each(|rule| note(rule.reason(), 0));
+            if slot.steps.iter().any(|step| step.reason == CutReason::OldMedia) {
+                note(CutReason::OldMedia, 0);
+            }
+            // The cap comes last, so it answers for any change that no earlier stage explains.
+            if let (false, Some(shown)) = (slot.steps.is_empty(), &slot.shown) {
+                note(CutReason::ResultCap, shown.fingerprint());
             }
         }
         hashes

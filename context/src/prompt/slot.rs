@@ -26,18 +26,17 @@ impl Frame {
     }
 }
 
-/// One cut that changed a message, and the fingerprint of what it left.
+/// One cut that changed a message.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Step {
     pub(super) reason: CutReason,
-    pub(super) fingerprint: u64,
     removed_chars: u64,
 }
 
 #[derive(Debug)]
 pub(super) struct Slot {
     item: Item,
-    rules: Vec<Rule>,
+    pub(super) rules: Vec<Rule>,
     is_old: bool,
     pub(super) steps: Vec<Step>,
     /// `None` if the message is excluded.
@@ -53,7 +52,7 @@ impl Slot {
         let (mut shown, mut weighed) = (None, None);
         if rules.contains(&Rule::Exclude) {
             let removed_chars = char_size(item);
-            cutting.steps.push(Step { reason: CutReason::Excluded, fingerprint: 0, removed_chars });
+            cutting.steps.push(Step { reason: CutReason::Excluded, removed_chars });
         } else {
             cutting.follow(rules);
             let mut with_media = Cutting { message: cutting.message.clone(), steps: Vec::new() };
@@ -101,7 +100,7 @@ impl Cutting {
         let after = cut(&self.message);
         if !after.is_same(&self.message) {
             let removed_chars = char_size(&self.message).saturating_sub(char_size(&after));
-            self.steps.push(Step { reason, fingerprint: after.fingerprint(), removed_chars });
+            self.steps.push(Step { reason, removed_chars });
             self.message = after;
         }
     }
@@ -254,7 +253,7 @@ impl Slots {
 
     pub(super) fn cuts(&self) -> Vec<Cut> {
         let cuts = self.all.iter().flat_map(|slot| {
-            slot.steps.iter().map(|&Step { reason, removed_chars, .. }| Cut {
+            slot.steps.iter().map(|&Step { reason, removed_chars }| Cut {
                 entry_id: slot.item.entry_id().cloned(),
                 reason,
                 removed_chars,

@@ -214,3 +214,29 @@ fn a_rule_from_a_later_version_does_not_hide_the_others() {
     ledger.read("turnkeep.cuts", &json!({"cuts": cuts}));
     assert!(!ledger.is_excluded(&"a".into()) && ledger.is_excluded(&"b".into()));
 }
+
+#[test]
+fn a_transcript_gives_the_cuts_of_its_branch_and_the_clock_of_any() {
+    let session = Session::new(claude(100_000), pruning());
+    let touch =
+        |time| LedgerRecord::cache_touch(&session.request, &session.settings, time).unwrap();
+    let entry = |id, parent: Option<&str>, second: u8, record: LedgerRecord| {
+        json!({
+            "type": "custom", "id": id, "parentId": parent, "data": record.data(),
+            "timestamp": format!("2027-01-15T08:00:0{second}.000Z"), "customType": record.custom_type(),
+        })
+    };
+    let later = session.now + Duration::from_secs(60);
+    let lines = [
+        json!({"type": "session", "version": 3, "id": "s1", "cwd": "/"}),
+        entry("root", None, 1, touch(session.now)),
+        entry("left", Some("root"), 2, LedgerRecord::exclude("a".into())),
+        entry("left2", Some("left"), 3, touch(later)),
+        entry("right", Some("root"), 4, LedgerRecord::exclude("b".into())),
+    ];
+    let file = lines.map(|line| format!("{line}\n")).concat();
+    let ledger = Ledger::of(&Branch::resume().run(file.as_bytes()).unwrap());
+
+    assert!(!ledger.is_excluded(&"a".into()) && ledger.is_excluded(&"b".into()));
+    assert_eq!(ledger.refreshed_at(session.request.model()), Some(later));
+}

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde_json::json;
 use turnkeep_pruning::{Estimator, PruningMode, PruningSettings};
-use turnkeep_transcript::{Block, EntryId, Item, Message, Role, Usage};
+use turnkeep_transcript::{Block, Branch, EntryId, Item, Message, Role, Usage};
 
 use super::*;
 use crate::hygiene::{Api, Model};

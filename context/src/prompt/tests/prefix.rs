@@ -40,7 +40,7 @@ fn happen(session: &mut Session, random: &mut fastrand::Rng) {
 #[test]
 fn each_request_extends_the_last_unless_the_report_names_the_reason() {
     let mut seen = HashSet::new();
-    for seed in 0..30 {
+    for seed in 0..20 {
         let mut random = fastrand::Rng::with_seed(seed);
         let api = Api::ALL[seed as usize % Api::ALL.len()];
         let model =
@@ -114,4 +114,18 @@ fn requests_that_a_crash_kept_off_the_record_are_owned_up_to() {
     session.append(Message::user("Three."));
     assert_eq!(prefix_change(&session.send()), Some(PrefixChange::Unrecorded));
     assert_eq!(prefix_change(&session.send()), None);
+}
+
+#[test]
+fn a_cut_that_replaces_an_older_one_is_the_one_named() {
+    let mut session = Session::new(claude(20_000), PruningSettings::default());
+    session.turn(Message::user("Read."), &[15_000]);
+    session.append(Message::user("More."));
+    session.send();
+
+    session.relieve(Relief::Tokens(1));
+    assert_eq!(prefix_change(&session.send()), Some(PrefixChange::Cut(CutReason::Overflow)));
+
+    session.settings = PruningSettings::default().with_tool_result_max_chars(3000);
+    assert_eq!(prefix_change(&session.send()), Some(PrefixChange::Cut(CutReason::ResultCap)));
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fs::{self, File, Metadata};
 use std::io::{BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
@@ -21,10 +22,13 @@ pub(super) struct Store {
     path: PathBuf,
     lock_path: PathBuf,
     cache: Mutex<Option<Contents>>,
+    /// The writer's own copy, so that readers neither wait for the disk nor see a change that then
+    /// fails. The copies share their rows, and each change is made to both.
+    working: Mutex<Option<Contents>>,
 }
 
 /// The rows of one state of the file.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Contents {
     document: Document,
     /// Hashes of the rows that have been asked for.
@@ -32,8 +36,8 @@ pub(super) struct Contents {
     /// `None` if there was no file.
     stamp: Option<Stamp>,
     /// While the file is open its inode is not reused, so two quick writes cannot share a stamp.
-    _pinned: Option<File>,
-    is_changed: bool,
+    _pinned: Option<Arc<File>>,
+    unwritten: Vec<(SessionKey, Option<(Row, RowVersion)>)>,
     prompts: Vec<SkillsPrompt>,
 }
 
@@ -56,7 +60,12 @@ impl Stamp {
 
 impl Store {
     pub(super) fn new(path: PathBuf, locks: &Path) -> Self {
-        Self { path, lock_path: locks.join("store"), cache: Mutex::new(None) }
+        Self {
+            path,
+            lock_path: locks.join("store"),
+            cache: Mutex::default(),
+            working: Mutex::default(),
+        }
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -77,34 +86,36 @@ impl Store {
 
     /// The row of one key, or all rows.
     pub(super) fn read(&self, key: Option<&SessionKey>) -> Result<Vec<StoredRow>, Error> {
-        let mut cache = self.cache.lock();
-        let current = self.current(cache.take())?;
-        let Contents { document, versions, .. } = cache.insert(current);
-        let stored = |(key, row): (&SessionKey, &Row)| {
-            let version = *versions.entry(key.clone()).or_insert_with(|| version_of(row));
-            StoredRow::new(key.clone(), row.clone(), version)
-        };
-        Ok(match key {
-            Some(key) => Some(key).zip(document.get(key)).map(stored).into_iter().collect(),
-            None => document.iter().map(stored).collect(),
+        self.with_current(|Contents { document, versions, .. }| {
+            let stored = |(key, row): (&SessionKey, &Row)| {
+                let version = *versions.entry(key.clone()).or_insert_with(|| version_of(row));
+                StoredRow::new(key.clone(), row.clone(), version)
+            };
+            match key {
+                Some(key) => Some(key).zip(document.get(key)).map(stored).into_iter().collect(),
+                None => document.iter().map(stored).collect(),
+            }
         })
     }
 
     /// Runs `edit` on the rows and writes the result. The caller holds the store's lock.
     ///
     /// A person's editor takes no lock, so if the file changes meanwhile, `edit` runs again on what
-    /// they saved. After a failure the cache is empty, and the next call reads the file.
+    /// they saved. A failure discards the working copy.
     pub(super) fn update<T>(
         &self,
         durability: Durability,
         edit: impl Fn(&mut Contents) -> T,
     ) -> Result<T, Error> {
-        let mut cache = self.cache.lock();
+        let mut working = self.working.lock();
         loop {
-            let mut contents = self.current(cache.take())?;
+            let stamp = self.stamp()?;
+            let kept = working.take().filter(|contents| contents.stamp == stamp);
+            let mut contents =
+                kept.map_or_else(|| self.with_current(|cached| cached.clone()), Ok)?;
             let outcome = edit(&mut contents);
-            if !contents.is_changed || self.replace(&mut contents, durability)? {
-                *cache = Some(contents);
+            if contents.unwritten.is_empty() || self.replace(&mut contents, durability)? {
+                *working = Some(contents);
                 return Ok(outcome);
             }
         }
@@ -114,9 +125,11 @@ impl Store {
         Ok(disk::if_present(fs::metadata(&self.path)).at(&self.path)?.as_ref().map(Stamp::of))
     }
 
-    fn current(&self, cached: Option<Contents>) -> Result<Contents, Error> {
+    fn with_current<T>(&self, look: impl FnOnce(&mut Contents) -> T) -> Result<T, Error> {
+        let mut cache = self.cache.lock();
         let stamp = self.stamp()?;
-        cached.filter(|cached| cached.stamp == stamp).map_or_else(|| self.load(), Ok)
+        let kept = cache.take().filter(|contents| contents.stamp == stamp);
+        Ok(look(cache.insert(kept.map_or_else(|| self.load(), Ok)?)))
     }
 
     fn load(&self) -> Result<Contents, Error> {
@@ -128,7 +141,7 @@ impl Store {
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).at(path)?;
         let document = Document::parse(&bytes).map_err(|error| damaged(path, error))?;
-        Ok(Contents { document, stamp, _pinned: Some(file), ..Contents::default() })
+        Ok(Contents { document, stamp, _pinned: Some(Arc::new(file)), ..Contents::default() })
     }
 
     /// Returns false, leaving the file alone, if it is no longer the one that `contents` came from.
@@ -144,15 +157,30 @@ impl Store {
         if durability >= Durability::Power {
             file.sync_data().at(path)?;
         }
-        let stamp = Stamp::of(&file.metadata().at(path)?);
+        let is_placed = self.publish(contents, draft, file)?;
+        if is_placed && durability >= Durability::Power {
+            disk::sync_folder(folder).at(folder)?;
+        }
+        Ok(is_placed)
+    }
+
+    /// Puts the new file in place and brings the cache up to date, as one step to readers.
+    fn publish(&self, contents: &mut Contents, draft: Draft, file: File) -> Result<bool, Error> {
+        let stamp = Some(Stamp::of(&file.metadata().at(&self.path)?));
+        let pinned = Some(Arc::new(file));
+        let mut cache = self.cache.lock();
         if self.stamp()? != contents.stamp {
             return Ok(false);
         }
-        draft.place(path)?;
-        if durability >= Durability::Power {
-            disk::sync_folder(folder).at(folder)?;
+        draft.place(&self.path)?;
+        let written = std::mem::take(&mut contents.unwritten);
+        if let Some(cached) = cache.as_mut().filter(|cached| cached.stamp == contents.stamp) {
+            written.into_iter().for_each(|(key, row)| cached.set(key, row));
+            (cached.stamp, cached._pinned) = (stamp, pinned.clone());
         }
-        (contents.stamp, contents._pinned, contents.is_changed) = (Some(stamp), Some(file), false);
+        // Closing the old file frees its blocks, which readers need not wait for.
+        drop(cache);
+        (contents.stamp, contents._pinned) = (stamp, pinned);
         Ok(true)
     }
 
@@ -175,7 +203,6 @@ impl Contents {
         {
             return Err(Error::Conflict { what: format!("the row of {}", stale.key()) });
         }
-        self.is_changed = true;
         Ok(changes.iter().map(|change| self.apply(change)).collect())
     }
 
@@ -184,17 +211,24 @@ impl Contents {
     }
 
     fn apply(&mut self, change: &RowChange) -> Option<RowVersion> {
-        let key = change.key();
-        let Some(mut row) = change.row().cloned() else {
-            self.document.remove(key);
-            self.versions.remove(key);
-            return None;
-        };
-        self.prompts.extend(row.take_skills_prompt());
-        let version = version_of(&row);
-        self.document.insert(key.clone(), row);
-        self.versions.insert(key.clone(), version);
-        Some(version)
+        let row = change.row().cloned().map(|mut row| {
+            self.prompts.extend(row.take_skills_prompt());
+            let version = version_of(&row);
+            (row, version)
+        });
+        self.set(change.key().clone(), row.clone());
+        self.unwritten.push((change.key().clone(), row));
+        self.version(change.key())
+    }
+
+    fn set(&mut self, key: SessionKey, row: Option<(Row, RowVersion)>) {
+        if let Some((row, version)) = row {
+            self.document.insert(key.clone(), row);
+            self.versions.insert(key, version);
+        } else {
+            self.document.remove(&key);
+            self.versions.remove(&key);
+        }
     }
 }
 

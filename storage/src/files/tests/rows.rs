@@ -32,6 +32,19 @@ fn a_file_saved_during_a_write_is_not_overwritten() {
 }
 
 #[test]
+fn readers_see_the_old_rows_until_a_write_has_landed() {
+    let host = Host::new();
+    host.patch("a", count_up);
+    let removal = [RowChange::remove(key("a"), host.row("a").unwrap().version())];
+    let seen = host.files.folder(&host.agent).store.update(Durability::Process, |contents| {
+        contents.swap(&removal).unwrap();
+        host.row("a")
+    });
+    assert!(seen.unwrap().is_some());
+    assert!(host.row("a").is_none());
+}
+
+#[test]
 fn a_damaged_store_is_an_error_with_its_position_until_it_is_salvaged() {
     let host = Host::new();
     host.patch("a", count_up);

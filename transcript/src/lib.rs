@@ -37,6 +37,8 @@ mod history;
 mod mend;
 mod message;
 mod read;
+#[cfg(test)]
+mod tests;
 mod tree;
 #[cfg(test)]
 #[path = "../../tests/support/vectors.rs"]

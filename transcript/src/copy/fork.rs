@@ -44,7 +44,7 @@ async fn copy_branch(
     let mut chain = with_unknown_entries(tree, tree.branch_to(end));
     chain.extend(outside_labels(&mut loader, index, &chain).await?);
     let live = tree.live(end);
-    let first_kept = live.nodes.first().copied().filter(|&node| Some(node) != live.compaction);
+    let first_kept = live.nodes.first().copied();
 
     let header = inherit(header, index);
     writer.line(header.to_json().as_bytes());
@@ -53,7 +53,7 @@ async fn copy_branch(
         let mut patch = Patch::default();
         patch.set("parentId", parent);
         patch.remove("appendMode");
-        // The compaction may name a leaf entry or a lost one, and neither is in the copy.
+        // The compaction may name a link or a lost entry, whose place the chain does not keep.
         if let Some(first_kept) = first_kept.filter(|_| Some(node) == live.compaction) {
             patch.set("firstKeptEntryId", tree.id(first_kept));
         }

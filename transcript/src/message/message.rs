@@ -373,6 +373,10 @@ impl MessageView for Message {
         self.visible_blocks().iter().map(Block::part)
     }
 
+    fn part_type(&self, index: usize) -> Option<&str> {
+        self.visible_blocks().get(index)?.str_field("type")
+    }
+
     fn tool_call_id(&self) -> Option<&str> {
         self.tool_call_id()
     }

@@ -30,6 +30,12 @@ pub trait MessageView {
     /// The content as a model would see it, in order.
     fn parts(&self) -> impl Iterator<Item = Part<'_>>;
 
+    /// The type under which the part at `index` is stored, where writers spell it in several ways.
+    fn part_type(&self, index: usize) -> Option<&str> {
+        let _ = index;
+        None
+    }
+
     /// The call that a tool result answers.
     fn tool_call_id(&self) -> Option<&str> {
         None
@@ -81,6 +87,9 @@ macro_rules! delegate_view {
         }
         fn parts(&$this) -> impl Iterator<Item = $crate::message::Part<'_>> {
             $view.parts()
+        }
+        fn part_type(&$this, index: usize) -> Option<&str> {
+            $view.part_type(index)
         }
         fn tool_call_id(&$this) -> Option<&str> {
             $view.tool_call_id()

@@ -3,7 +3,7 @@
 //! A message that continues the line before it, and that the next line continues, is *skimmed*:
 //! only its start and its end are looked at. Were it garbled in between, the tree would have the
 //! same shape without it. If anything else comes to depend on a skimmed line, that line is parsed
-//! after all; and if it then proves unreadable, or some parent is missing, so is every line.
+//! after all. If it then proves unreadable, or a parent is missing or an id repeats, so is every line.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -67,10 +67,10 @@ async fn start(log: &mut Log) -> Result<Index> {
 }
 
 async fn skim(index: Index, log: &mut Log) -> Result<Index> {
-    let had_orphans = index.tree.has_orphans();
-    let mut index = add_lines(index, log, true).await?;
+    let may_skim = !index.tree.is_irregular();
+    let mut index = add_lines(index, log, may_skim).await?;
     let has_skimmed = || index.tree.entries().any(|node| index.tree.is_skimmed(node));
-    let mut is_sound = had_orphans || !index.tree.has_orphans() || !has_skimmed();
+    let mut is_sound = !index.tree.is_irregular() || !has_skimmed();
 
     let mut doubtful = index.tree.take_doubtful();
     doubtful.sort_by_key(|&node| index.tree.span(node).offset);

@@ -30,6 +30,7 @@ pub(crate) struct Tree {
     cursor: Node,
     last: Node,
     was_leaf_moved: bool,
+    has_duplicates: bool,
     /// The last entry before the nearest unreadable line.
     before_damage: Option<Node>,
     /// Where an entry that follows damage hangs if its parent never turns up.
@@ -58,6 +59,7 @@ impl Tree {
             cursor: start,
             last: start,
             was_leaf_moved: false,
+            has_duplicates: false,
             before_damage: None,
             foster_parents: HashMap::new(),
             bypassed_links: HashMap::new(),
@@ -97,8 +99,9 @@ impl Tree {
         if self.last != self.cursor || self.nodes.id(self.cursor) != Some(parent) {
             return false;
         }
+        let known_ids = self.nodes.len();
         let node = self.nodes.intern(id);
-        if self.kind(node).is_some() || self.kind(self.cursor).is_none_or(EntryKind::is_link) {
+        if node.index() < known_ids || self.kind(self.cursor).is_none_or(EntryKind::is_link) {
             return false;
         }
         self.nodes.define(node, Slot::new(span, self.leaf, EntryKind::Message, role, false));
@@ -108,12 +111,14 @@ impl Tree {
     }
 
     pub(crate) fn push_damage(&mut self) {
+        self.doubt(self.last);
         self.before_damage = Some(self.last);
     }
 
     fn forget(&mut self, node: Node) -> bool {
         let is_defined = self.kind(node).is_some();
         if is_defined {
+            self.has_duplicates = true;
             self.foster_parents.remove(&node);
             self.bypassed_links.remove(&node);
             self.first_kept.remove(&node);
@@ -251,11 +256,10 @@ impl Tree {
         }
     }
 
-    /// Whether some entry names a parent that the tree lacks.
-    pub(crate) fn has_orphans(&self) -> bool {
-        self.entries()
-            .map(|node| self.stored_parent(node))
-            .any(|parent| self.id(parent).is_some() && self.kind(parent).is_none())
+    /// Whether an id was used twice, or some entry names a parent that the tree lacks.
+    pub(crate) fn is_irregular(&self) -> bool {
+        let is_missing = |parent| self.id(parent).is_some() && self.kind(parent).is_none();
+        self.has_duplicates || self.entries().any(|node| is_missing(self.stored_parent(node)))
     }
 
     /// The id that a compaction gives for its first kept entry.

@@ -82,15 +82,20 @@ fn input_part_size(part: Part<'_>) -> u64 {
 }
 
 fn reply_size(reply: &impl MessageView, counts: impl Fn(Part<'_>) -> bool) -> u64 {
-    let size = |part| match part {
+    let size = |(index, part)| match part {
         Part::Text(text) | Part::RedactedThinking { data: text } => weighted_length(text),
         Part::Thinking { text, signature } => {
             weighted_length(text) + signature.map_or(0, weighted_length)
         }
-        Part::ToolCall { arguments, .. } => json_length(arguments),
+        // The measure is shared with other readers of the format, which know only this spelling.
+        Part::ToolCall { arguments, .. }
+            if matches!(reply.part_type(index), None | Some("toolCall")) =>
+        {
+            json_length(arguments)
+        }
         _ => 0,
     };
-    reply.parts().filter(|&part| counts(part)).map(size).sum()
+    reply.parts().enumerate().filter(|&(_, part)| counts(part)).map(size).sum()
 }
 
 /// An escape that a writer need not have used counts as the character that it stands for.

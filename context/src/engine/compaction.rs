@@ -1,24 +1,35 @@
+use std::sync::Arc;
+
 use serde_json::Value;
 use turnkeep_compaction::{Order, Reason};
 use turnkeep_transcript::EntryId;
+
+use crate::compactor::{CompactionTask, SummaryAuthor};
 
 /// What a compaction is asked to do.
 #[derive(Clone, Debug)]
 pub struct CompactOptions {
     order: Order,
     instructions: Option<String>,
+    author: Option<Arc<dyn SummaryAuthor>>,
 }
 
 impl CompactOptions {
     /// Options that carry out `order`.
     pub fn new(order: Order) -> Self {
-        Self { order, instructions: None }
+        Self { order, instructions: None, author: None }
     }
 
     /// Sets what the summary should dwell on.
     #[must_use]
     pub fn with_instructions(self, instructions: impl Into<String>) -> Self {
         Self { instructions: Some(instructions.into()), ..self }
+    }
+
+    /// Has `author` write the summary's body, while built-in compaction does all the rest.
+    #[must_use]
+    pub fn with_author(self, author: Arc<dyn SummaryAuthor>) -> Self {
+        Self { author: Some(author), ..self }
     }
 
     /// Why, and within what budget.
@@ -52,6 +63,18 @@ impl CompactOptions {
             Reason::Manual | Reason::Threshold => CompactTarget::Threshold,
             _ => CompactTarget::Budget,
         }
+    }
+
+    /// Applies the instructions and the author to a task. A host must do this in
+    /// [`compact_built_in`](crate::EngineHost::compact_built_in).
+    pub fn shape<'a>(&'a self, mut task: CompactionTask<'a>) -> CompactionTask<'a> {
+        if let Some(instructions) = &self.instructions {
+            task = task.with_focus(instructions);
+        }
+        if let Some(author) = &self.author {
+            task = task.with_author(Arc::clone(author));
+        }
+        task
     }
 }
 

@@ -17,6 +17,10 @@ mod session;
 mod settings;
 mod subagent;
 mod supervisor;
+#[cfg(test)]
+pub(crate) mod test_host;
+#[cfg(test)]
+mod tests;
 mod turn;
 
 pub use assembly::{Assembly, ContextProjection, PromptAuthority};

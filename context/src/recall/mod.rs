@@ -1,1 +1,13 @@
-//! The recall.
+//! An engine that summarises in layers, and lets the model reread what the layers stand for.
+//!
+//! It reaches the session only through the public engine contract.
+
+mod author;
+mod engine;
+mod layers;
+mod page;
+#[cfg(test)]
+mod tests;
+mod tools;
+
+pub use engine::RecallEngine;

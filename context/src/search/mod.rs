@@ -10,3 +10,4 @@ mod words;
 
 pub use hit::SearchHit;
 pub use ranking::Search;
+pub(crate) use repeats::Repeats;

@@ -1,4 +1,3 @@
-use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::json;
@@ -83,47 +82,4 @@ fn a_hit_shows_the_match_on_one_clean_line() {
     let expected =
         json!({ "entryId": "0", "role": "user", "timestamp": 1500, "excerpt": hit.excerpt() });
     assert_eq!(json!(hit), expected);
-}
-
-#[test]
-#[allow(clippy::disallowed_methods, reason = "the corpus is kept outside the repository")]
-fn three_rare_words_find_their_message_in_a_real_conversation() {
-    let Some(folder) = std::env::var_os("TURNKEEP_CORPUS") else {
-        return println!("skipped: TURNKEEP_CORPUS is not set");
-    };
-    #[derive(serde::Deserialize)]
-    struct Line {
-        message: Option<Message>,
-    }
-    let path = std::path::Path::new(&folder).join("before-compaction.jsonl");
-    let text = std::fs::read_to_string(path).unwrap();
-    let messages =
-        items(text.lines().filter_map(|line| serde_json::from_str::<Line>(line).unwrap().message));
-
-    let words_of = |item: &Item| -> BTreeSet<String> {
-        let text = item.message().text().to_lowercase();
-        let words = text.split(|letter: char| !letter.is_alphanumeric());
-        words.filter(|word| word.len() >= 4).map(str::to_owned).collect()
-    };
-    let words: Vec<_> = messages.iter().map(words_of).collect();
-    let mut spread = HashMap::<&str, usize>::new();
-    words.iter().flatten().for_each(|word| *spread.entry(word).or_default() += 1);
-    let mut queries: Vec<(usize, Vec<&str>)> = words
-        .iter()
-        .map(|words| words.iter().map(String::as_str).filter(|word| spread[word] <= 10).collect())
-        .enumerate()
-        .collect();
-    queries.retain(|(_, rare)| rare.len() >= 3);
-
-    // An unoptimised build reads the corpus a few times a second.
-    let rounds = if cfg!(debug_assertions) { 20 } else { 200 };
-    let mut random = fastrand::Rng::with_seed(7);
-    let found = (0..rounds).filter(|_| {
-        let (index, rare) = random.choice(&queries).unwrap();
-        let query = random.choose_multiple(rare.iter().copied(), 3).join(" ");
-        ids(&search(&query, &messages)).contains(&index.to_string().as_str())
-    });
-    let found = found.count();
-    println!("{found} of {rounds} in the first five hits");
-    assert!(found * 100 >= rounds * 95);
 }

@@ -1,0 +1,163 @@
+//! A host for tests, over real transcript bytes.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use turnkeep_compaction::{Budget, CompactionSettings, SummaryCache, SummaryReply, SummaryRequest};
+use turnkeep_pruning::Estimator;
+use turnkeep_transcript::{Branch, Draft, Entry, EntryId, Header, Item, Message, successor, walk};
+
+use super::*;
+use crate::compactor::{CompactionResult, CompactionTask, Compactor, Summarizer};
+use crate::hygiene::{Api, Model};
+use crate::prompt::Request;
+
+const ITEMS_IN_A_BATCH: usize = 50;
+
+pub(crate) struct TestHost {
+    /// The conversation's transcripts. The last is the live one.
+    pub(crate) files: Vec<Vec<u8>>,
+    pub(crate) summarizer: Arc<dyn Summarizer>,
+    pub(crate) makes_successors: bool,
+    /// By file and its length.
+    parsed: HashMap<(usize, usize), Vec<Item>>,
+    branch: Branch,
+    estimator: Estimator,
+    window: u64,
+    now: SystemTime,
+}
+
+impl TestHost {
+    pub(crate) fn new(window: u64) -> Self {
+        let summarizer = |_: SummaryRequest| async { Ok(SummaryReply::new("They talked.")) };
+        Self {
+            files: vec![Vec::new()],
+            summarizer: Arc::new(summarizer),
+            makes_successors: false,
+            parsed: HashMap::new(),
+            branch: Branch::empty(),
+            estimator: Estimator::o200k(),
+            window,
+            now: UNIX_EPOCH + Duration::from_secs(1_800_000_000),
+        }
+    }
+
+    pub(crate) fn request(&self) -> Request {
+        Request::new(Model::new(Api::OpenAiChat, "small", self.window))
+    }
+
+    pub(crate) fn say(&mut self, message: Message) -> Item {
+        let id = self.append(Draft::message(message));
+        self.branch.entries().last().filter(|entry| *entry.id() == id).unwrap().item().unwrap()
+    }
+
+    pub(crate) fn append(&mut self, draft: Draft) -> EntryId {
+        self.now += Duration::from_secs(1);
+        let batch = self.branch.stage([draft], self.now, &self.header()).unwrap();
+        let id = batch.ids()[0].clone();
+        self.files.last_mut().unwrap().extend_from_slice(batch.bytes());
+        let _ = self.branch.commit(batch);
+        id
+    }
+
+    fn header(&self) -> Header {
+        Header::new(&format!("session-{}", self.files.len()), "/", self.now)
+    }
+
+    fn live_file(&self) -> &[u8] {
+        self.files.last().unwrap()
+    }
+
+    fn resume(&mut self) {
+        self.branch = Branch::resume().run(self.live_file()).unwrap();
+    }
+
+    fn commit(&mut self, compaction: NewCompaction) -> CompactResult {
+        let mut result = CompactResult::new(compaction.tokens_before());
+        self.append(compaction.into_draft());
+        if self.makes_successors {
+            let mut copy = Vec::new();
+            successor(self.header())
+                .run_with(self.live_file(), |bytes| copy.extend(bytes))
+                .unwrap();
+            result = result.with_successor(SessionTarget::new(self.files.len().to_string()));
+            self.files.push(copy);
+        }
+        self.resume();
+        result
+    }
+}
+
+impl EngineHost for TestHost {
+    fn branch(&self) -> &Branch {
+        &self.branch
+    }
+
+    fn estimator(&self) -> &Estimator {
+        &self.estimator
+    }
+
+    fn budget(&self) -> Option<Budget> {
+        Budget::new(self.window, &CompactionSettings::default()).ok()
+    }
+
+    fn summarizer(&self) -> Option<Arc<dyn Summarizer>> {
+        Some(Arc::clone(&self.summarizer))
+    }
+
+    fn append_custom(&mut self, entry: CustomEntry) -> EngineFuture<'_, EntryId> {
+        Box::pin(async { Ok(self.append(entry.into_draft())) })
+    }
+
+    fn compact_built_in(&mut self, options: CompactOptions) -> EngineFuture<'_, CompactOutcome> {
+        Box::pin(async move {
+            let compactor = Compactor::new(CompactionSettings::default(), self.estimator.clone())
+                .with_summarizer(Arc::clone(&self.summarizer));
+            let task = options.shape(CompactionTask::new(&self.branch, options.order()));
+            let mut cache = SummaryCache::default();
+            let compacted = compactor.compact(task, &mut cache, std::future::pending()).await;
+            let CompactionResult::Done(done) = compacted.map_err(EngineError::summarizer)? else {
+                return Ok(CompactOutcome::Skipped("nothing to compact".into()));
+            };
+            let first_kept = done.first_kept(&self.branch).map_err(EngineError::host)?;
+            let compaction = NewCompaction::new(done.summary(), first_kept, done.tokens_before());
+            Ok(self.commit(compaction.with_details(done.details().clone())).into())
+        })
+    }
+
+    fn commit_compaction(&mut self, compaction: NewCompaction) -> EngineFuture<'_, CompactResult> {
+        Box::pin(async { Ok(self.commit(compaction)) })
+    }
+
+    fn rewrite(&mut self, replacements: Replacements) -> EngineFuture<'_, Maintained> {
+        Box::pin(async {
+            let (messages, allowed) = replacements.into_parts();
+            let rewrite = self.branch.rewrite(messages, allowed, self.now).run(self.live_file());
+            let rewrite = rewrite.map_err(EngineError::host)?;
+            self.files.last_mut().unwrap().extend_from_slice(rewrite.bytes());
+            self.resume();
+            Ok(Maintained::rewritten(rewrite.rewritten_entries() as u64, rewrite.bytes_freed()))
+        })
+    }
+
+    fn read_past(&mut self, cursor: PastCursor) -> EngineFuture<'_, PastBatch> {
+        let bytes = &self.files[cursor.file()];
+        let items = self.parsed.entry((cursor.file(), bytes.len())).or_insert_with(|| {
+            let mut items = Vec::new();
+            let collect =
+                |entries: Vec<Entry>| items.extend(entries.iter().filter_map(Entry::item));
+            walk().run_with(bytes, collect).unwrap();
+            items
+        });
+        let start = cursor.offset() as usize;
+        let end = items.len().min(start + ITEMS_IN_A_BATCH);
+        let next = if end < items.len() {
+            PastCursor::new(cursor.file(), end as u64)
+        } else {
+            PastCursor::new(cursor.file() + 1, 0)
+        };
+        let next = Some(next).filter(|next| next.file() < self.files.len());
+        Box::pin(async move { Ok(PastBatch::new(items[start..end].to_vec(), next)) })
+    }
+}

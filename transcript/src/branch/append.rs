@@ -200,7 +200,7 @@ impl<'a> Stage<'a> {
 
     fn add(&mut self, draft: Draft) -> Result<EntryId, Error> {
         let is_taken = |id: &str| self.branch.seen.contains(id) || self.staged.contains(id);
-        let id = match &draft.id {
+        let id = match draft.id() {
             Some(id) if id.as_str().is_empty() => return Err(Error::EmptyId),
             Some(id) if is_taken(id.as_str()) => return Ok(id.clone()),
             Some(id) => id.clone(),

@@ -22,7 +22,7 @@ pub struct Draft {
     kind: EntryKind,
     fields: Vec<(&'static str, Field)>,
     details: Option<Value>,
-    pub(super) id: Option<EntryId>,
+    id: Option<EntryId>,
     /// The entry to hang from, where that is not the end of the conversation.
     pub(super) parent: Option<Option<EntryId>>,
     is_side: bool,
@@ -115,6 +115,11 @@ impl Draft {
     /// Stores the entry beside the conversation, whose end stays where it is.
     pub fn on_side(self) -> Self {
         Self { is_side: true, ..self }
+    }
+
+    /// The id that the caller gave it.
+    pub fn id(&self) -> Option<&EntryId> {
+        self.id.as_ref()
     }
 
     fn of(kind: EntryKind) -> Self {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Branch;
 use super::append::check_line;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::{Entry, EntryKind, Patch, format_time};
 use crate::message::{EntryId, Message};
 use crate::read::{Loader, Log, Scan};
@@ -71,7 +71,7 @@ impl Branch {
             branch.check_writable()?;
             let suffix = match branch.live_suffix(&replacements) {
                 Some(suffix) => suffix,
-                None => stored_suffix(&mut log, &replacements).await?,
+                None => stored_suffix(&mut log, branch.log_len, &replacements).await?,
             };
             let is_barred =
                 |entry: &Entry| allowed.as_ref().is_some_and(|ids| !ids.contains(entry.id()));
@@ -161,8 +161,11 @@ impl Branch {
     }
 }
 
-async fn stored_suffix(log: &mut Log, replacements: &Replacements) -> Result<Suffix> {
+async fn stored_suffix(log: &mut Log, log_len: u64, replacements: &Replacements) -> Result<Suffix> {
     let index = log.index().await?;
+    if index.log_len != log_len {
+        return Err(Error::NeedsResume);
+    }
     let tree = &index.tree;
     let branch = tree.branch_to(tree.leaf());
     let is_replaced = |&node: &_| {

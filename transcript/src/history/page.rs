@@ -26,7 +26,6 @@ pub struct Page {
 
 impl Page {
     /// Oldest first. A compaction shows as its summary, and a line over 256 KiB as a placeholder.
-    /// Messages marked `turnkeepHidden` are left out.
     pub fn items(&self) -> &[Item] {
         &self.items
     }
@@ -144,7 +143,7 @@ pub(super) fn shown(entry: &Entry) -> Option<Item> {
     if !matches!(entry.kind(), EntryKind::Message | EntryKind::Compaction) {
         return None;
     }
-    let item = entry.item().filter(|item| !item.message().fields().is_true("turnkeepHidden"))?;
+    let item = entry.item()?;
     if entry.span().len <= MAX_SHOWN_BYTES {
         return Some(item);
     }

@@ -96,12 +96,10 @@ async fn search(log: &mut Log, limits: TailLimits, select: Select) -> Result<Fou
     }
     if end == Some(End::UnsettledAfterDamage) {
         let index = log.index().await?;
-        if index.log_len == log.len().await? {
-            return Ok(Found {
-                damage: found.damage,
-                ..follow(&window, &index.tree, count, select).0
-            });
+        if index.log_len != log.len().await? {
+            return search_index(log, &index, None, count, select).await;
         }
+        return Ok(Found { damage: found.damage, ..follow(&window, &index.tree, count, select).0 });
     }
     end.inspect(|end| end.report(&tree, &mut found.damage));
     Ok(found)

@@ -42,7 +42,7 @@ const FIRST_READ_PAGES: u64 = 32;
 /// ```
 #[must_use = "a scan does nothing until it is stepped or run"]
 pub struct Scan<T, Y = Infallible> {
-    reader: Option<Reader<T>>,
+    reader: Shared<Option<Reader<T>>>,
     exchange: Shared<Exchange>,
     batch: Shared<Option<Y>>,
 }
@@ -57,7 +57,8 @@ pub enum Step<T, Y = Infallible> {
     /// [`feed`](Scan::feed) it this many bytes from the end of the log, or all if it has fewer.
     /// The scan ignores whatever is appended after that.
     ReadLast(u64),
-    /// [`feed_index`](Scan::feed_index) with an index of the log as it is now.
+    /// [`feed_index`](Scan::feed_index) with an index of the log as it is now. If the log has
+    /// grown since the scan began, the scan goes by the index.
     Index,
     /// Take this batch, and step again.
     Yield(Y),
@@ -68,11 +69,11 @@ pub enum Step<T, Y = Infallible> {
 impl<T, Y> Scan<T, Y> {
     /// Works on what it has been fed, until it needs something or is done.
     pub fn step(&mut self) -> Result<Step<T, Y>> {
-        let mut reader = self.reader.take().ok_or(Error::OutOfTurn)?;
+        let mut reader = self.reader.lock().take().ok_or(Error::OutOfTurn)?;
         if let Poll::Ready(result) = reader.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
             return result.map(Step::Done);
         }
-        self.reader = Some(reader);
+        *self.reader.lock() = Some(reader);
         if let Some(batch) = self.batch.lock().take() {
             return Ok(Step::Yield(batch));
         }
@@ -100,7 +101,8 @@ impl<T, Y> Scan<T, Y> {
         let exchange = Exchange { request: None, bytes: None, index: None, page_bytes: PAGE_BYTES };
         let (exchange, batch) = (Shared::new(exchange), Shared::new(None));
         let log = Log { exchange: exchange.share(), len: None, end: Vec::new() };
-        Self { reader: Some(Box::pin(reader(log, Output(batch.share())))), exchange, batch }
+        let reader: Reader<T> = Box::pin(reader(log, Output(batch.share())));
+        Self { reader: Shared::new(Some(reader)), exchange, batch }
     }
 
     /// Scales every read and budget down, so that small logs take the paths of large ones.
@@ -122,7 +124,7 @@ impl<T> Scan<T> {
 
 impl<T, Y> fmt::Debug for Scan<T, Y> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Scan").field("is_over", &self.reader.is_none()).finish()
+        formatter.debug_struct("Scan").field("is_over", &self.reader.lock().is_none()).finish()
     }
 }
 
@@ -221,7 +223,7 @@ async fn pause() {
     .await;
 }
 
-/// The two sides never run at once. The lock is what lets a scan move between threads.
+/// The two sides never run at once. The lock is what makes a scan `Send` and `Sync`.
 struct Shared<T>(Arc<Mutex<T>>);
 
 impl<T> Shared<T> {

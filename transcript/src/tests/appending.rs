@@ -135,3 +135,25 @@ fn a_made_up_result_gives_way_to_the_real_one() {
     session.append(Draft::message(Message::tool_result("c1", "read", "peas")));
     assert_eq!(texts(&session.branch.repaired()), ["", "peas"]);
 }
+
+#[test]
+fn an_index_that_is_ahead_is_followed_by_resume_and_refused_by_a_rewrite() {
+    let mut session = Session::new();
+    let first = session.say("first");
+    session.chatter(40);
+    session.append(Draft::leaf(Some(first.clone())));
+    let (earlier, earlier_log) = (session.branch.clone(), session.log.clone());
+    session.say("meanwhile");
+
+    let mut scan = Branch::resume().with_page_bytes(1);
+    assert!(scan.step().is_ok());
+    scan.feed(earlier_log[earlier_log.len() - 32..].to_vec(), earlier.log_len());
+    let branch = scan.run(&session.log).unwrap();
+    assert_eq!(
+        (branch.items(), branch.log_len()),
+        (session.branch.items(), session.branch.log_len())
+    );
+
+    let rewrite = earlier.rewrite(vec![(first, Message::user("new"))], None, now());
+    assert_eq!(rewrite.run(&session.log).unwrap_err(), Error::NeedsResume);
+}

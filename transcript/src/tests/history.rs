@@ -21,10 +21,9 @@ fn the_tail_follows_a_leaf_that_was_moved_outside_its_limits() {
 }
 
 #[test]
-fn pages_leave_out_hidden_messages_and_stand_in_for_huge_ones() {
+fn a_huge_message_is_reached_by_cursor_and_shows_as_a_placeholder() {
     let mut session = Session::new();
     session.say("first");
-    session.append(Draft::message(Message::user("flush").with_field("turnkeepHidden", true)));
     session.say(&"x".repeat(300_000));
     let empty = crate::tail(TailLimits::new(5).with_max_bytes(2000)).run(&session.log).unwrap();
     let page = crate::page_before(empty.older().unwrap().clone(), 5).run(&session.log).unwrap();

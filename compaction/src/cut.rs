@@ -5,6 +5,7 @@ use std::ops::Range;
 use turnkeep_transcript::{MessageView, Role};
 
 use crate::content::{find_results, starts_turn};
+use crate::order::{Allowance, Depth, Order, Reason};
 
 /// One entry of a conversation's branch, as compaction sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +30,7 @@ pub(crate) struct Live<'a, Message> {
     /// For each message, the slot that a tail beginning with it starts at. State entries directly
     /// before a message go with it.
     tail_starts: Vec<usize>,
+    ends_in_compaction: bool,
 }
 
 /// Indices into [`Live::messages`]. Before `prefix` is the history, and after it the kept tail.
@@ -49,7 +51,12 @@ impl<'a, Message: MessageView> Live<'a, Message> {
             _ => None,
         });
         let mut tail_start = start.unwrap_or(0);
-        let mut live = Self { messages: Vec::new(), sizes: Vec::new(), tail_starts: Vec::new() };
+        let mut live = Self {
+            messages: Vec::new(),
+            sizes: Vec::new(),
+            tail_starts: Vec::new(),
+            ends_in_compaction: matches!(slots.last(), Some(Slot::Compaction { .. })),
+        };
         for (index, slot) in slots.iter().enumerate().skip(tail_start) {
             if let Slot::Message(message, tokens) = slot {
                 live.messages.push(message);
@@ -63,13 +70,23 @@ impl<'a, Message: MessageView> Live<'a, Message> {
         live
     }
 
-    /// Summarises everything.
-    pub(crate) fn checkpoint(&self) -> Cut {
-        Cut { prefix: self.messages.len()..self.messages.len(), first_kept: None }
+    /// `None` if there is nothing to compact.
+    pub(crate) fn cut(&self, order: &Order, allowance: Allowance) -> Option<Cut> {
+        // Only a prompt that still does not fit is a reason to compact twice running, or to
+        // condense a summary that nothing has followed.
+        let is_escalation = order.depth != Depth::Normal && order.reason != Reason::Manual;
+        if !is_escalation && (self.ends_in_compaction || self.messages.is_empty()) {
+            return None;
+        }
+        let end = self.messages.len();
+        match allowance.keep {
+            Some(keep_tokens) => self.cut_keeping(keep_tokens, allowance.tail_limit),
+            None => Some(Cut { prefix: end..end, first_kept: None }),
+        }
     }
 
     /// Keeps about `keep_tokens`, and no more than `tail_limit` if any cut allows that.
-    pub(crate) fn cut(&self, keep_tokens: u64, tail_limit: u64) -> Option<Cut> {
+    fn cut_keeping(&self, keep_tokens: u64, tail_limit: u64) -> Option<Cut> {
         let mut tails = self.sizes.clone();
         for index in (1..tails.len()).rev() {
             tails[index - 1] = tails[index - 1].saturating_add(tails[index]);

@@ -59,7 +59,16 @@ mod quote;
 mod rules;
 mod sections;
 mod settings;
+#[cfg(test)]
+mod test_chat;
+#[cfg(test)]
+mod tests;
 mod text;
+#[cfg(test)]
+#[path = "../../tests/support/vectors.rs"]
+mod vector_files;
+#[cfg(test)]
+mod vectors;
 
 pub use budget::Budget;
 pub use carried::{Carried, PinChange};

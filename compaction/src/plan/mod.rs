@@ -16,7 +16,7 @@ use crate::cut::{Cut, Live, Slot};
 use crate::error::{Error, Flaw};
 use crate::job::{Material, SummaryJob, Writer, effective_focus};
 use crate::narrative::Narrative;
-use crate::order::{Allowance, Depth, Reason, WRAPPER_TOKENS};
+use crate::order::{Allowance, WRAPPER_TOKENS};
 use crate::sections;
 use crate::settings::CompactionMode;
 use crate::text::{char_count, fit_ends, fit_summary};
@@ -45,20 +45,11 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
     /// Finds the cut in a branch, given root first. `None` means that there is nothing to compact.
     pub fn new(slots: &'a [Slot<Message>], brief: Brief<'a>) -> Option<Self> {
         let order = brief.order;
-        // Only a prompt that still does not fit is a reason to compact twice running.
-        let is_escalation = order.depth != Depth::Normal && order.reason != Reason::Manual;
-        if !is_escalation && matches!(slots.last(), Some(Slot::Compaction { .. })) {
-            return None;
-        }
         let live = Live::new(slots);
         let mut carried = brief.carried();
         let pinned_tokens = brief.estimator.text(&carried.pins_text());
         let allowance = order.allowance(pinned_tokens, total(live.sizes.iter().copied()));
-        let cut = match allowance.keep {
-            Some(keep) => live.cut(keep, allowance.tail_limit)?,
-            None if live.messages.is_empty() && !is_escalation => return None,
-            None => live.checkpoint(),
-        };
+        let cut = live.cut(&order, allowance)?;
         let (covered, kept) = live.messages.split_at(cut.prefix.end);
         carried.track_requests(covered, kept);
         let plan = Self { brief, live, cut, allowance, carried };

@@ -15,7 +15,8 @@ fn short_chat(settings: CompactionSettings) -> Chat {
 
 #[test]
 fn a_bad_answer_is_asked_for_again_and_never_stored() {
-    let bad: [(fn(&SummaryRequest) -> Answer, Error); 6] = [
+    type Script = fn(&SummaryRequest) -> Answer;
+    let bad: [(Script, Error); 6] = [
         (|_| Ok(SummaryReply::new("\n ...")), Flaw::Blank.into()),
         (|_| Ok(SummaryReply::new("NO_REPLY")), Flaw::Blank.into()),
         (

@@ -11,7 +11,7 @@ mod task;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use author::{AuthorFuture, Authored, SummaryAuthor, SummarySpan};
+pub use author::{AuthorFuture, Authored, SummaryAuthor, SummarySpan};
 pub use extension::{
     CompactionHook, CompactionProvider, HookFuture, HookVerdict, PendingCompaction, ProviderFuture,
 };

@@ -1,0 +1,30 @@
+//! The environment variables that a host may let in.
+
+use std::time::Duration;
+
+use turnkeep_pruning::AnthropicAuth;
+use turnkeep_session_store::LockSettings;
+
+type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// A variable that is not a positive whole number of milliseconds is ignored.
+pub(super) fn override_lock(lock: LockSettings, lookup: Lookup<'_>) -> LockSettings {
+    let read = |name| lookup(&format!("OPENCLAW_SESSION_WRITE_LOCK_{name}")).unwrap_or_default();
+    let timeout = match read("ACQUIRE_TIMEOUT_MS").trim() {
+        "Infinity" => None,
+        text => millis(text).or(lock.acquire_timeout()),
+    };
+    lock.with_acquire_timeout(timeout)
+        .with_stale_after(millis(&read("STALE_MS")).unwrap_or(lock.stale_after()))
+        .with_max_hold(millis(&read("MAX_HOLD_MS")).unwrap_or(lock.max_hold()))
+}
+
+pub(super) fn anthropic_auth(lookup: Lookup<'_>) -> Option<AnthropicAuth> {
+    let (token, key) = (lookup("ANTHROPIC_OAUTH_TOKEN"), lookup("ANTHROPIC_API_KEY"));
+    AnthropicAuth::detect(&[], &[], token.as_deref(), key.as_deref())
+}
+
+fn millis(text: &str) -> Option<Duration> {
+    let digits = Some(text.trim()).filter(|text| !text.starts_with('+'))?;
+    digits.parse().ok().filter(|millis| *millis > 0).map(Duration::from_millis)
+}

@@ -1,0 +1,264 @@
+//! Every setting in one place, from code or from an `openclaw.json`.
+
+mod compaction;
+mod environment;
+mod error;
+mod file;
+mod legacy;
+mod pruning;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod value;
+
+use std::path::Path;
+use std::time::Duration;
+
+use turnkeep_compaction::CompactionSettings;
+use turnkeep_context::EngineSettings;
+use turnkeep_pruning::{AnthropicAuth, PruningSettings, SmartDefaults};
+use turnkeep_session_store::{
+    AgentId, CronSettings, LockSettings, MaintenanceSettings, SessionSettings,
+};
+
+pub use self::error::ConfigError;
+use self::file::{AgentDefaults, Written};
+pub use self::legacy::LegacyKey;
+
+/// All of turnkeep's settings. Build it in code, read it from a file, or change what was read.
+///
+/// Nothing comes from the environment unless [`Self::with_env`] is called.
+///
+/// ```
+/// use turnkeep::Config;
+///
+/// let config = Config::parse("{ session: { maintenance: { maxEntries: 200 } } } // JSON5")?;
+/// assert_eq!(config.maintenance().max_entries(), 200);
+///
+/// let error = Config::parse("{ session: { reset: { atHour: 24 } } }").unwrap_err();
+/// assert!(error.to_string().contains("session.reset.atHour"));
+/// # Ok::<(), turnkeep::ConfigError>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Config {
+    session: SessionSettings,
+    maintenance: MaintenanceSettings,
+    cron: CronSettings,
+    lock: LockSettings,
+    pruning: PruningSettings,
+    compaction: CompactionSettings,
+    engines: EngineSettings,
+    store_template: Option<String>,
+    time_zone: Option<String>,
+    agents: Vec<AgentId>,
+    default_agent: AgentId,
+    heartbeat: Option<Duration>,
+    // What has been chosen already, which a smart default must leave alone.
+    has_pruning_mode: bool,
+    has_pruning_ttl: bool,
+}
+
+impl Config {
+    /// Reads JSON5 text. Keys that turnkeep does not use are ignored.
+    pub fn parse(text: &str) -> Result<Self, ConfigError> {
+        let Written { session, storage, cron, agents, auth, engines } = Written::parse(text)?;
+        let defaults = agents.defaults.as_ref();
+        let config = Self {
+            session,
+            maintenance: storage.maintenance,
+            cron,
+            lock: storage.write_lock,
+            pruning: defaults.map(AgentDefaults::pruning).unwrap_or_default(),
+            compaction: defaults.map(AgentDefaults::compaction).unwrap_or_default(),
+            engines,
+            store_template: storage.store.filter(|template| !template.trim().is_empty()),
+            time_zone: storage.time_zone.map(|name| name.0),
+            agents: agents.ids(),
+            default_agent: agents.default_id(),
+            heartbeat: defaults.and_then(AgentDefaults::heartbeat),
+            has_pruning_mode: defaults.is_some_and(|all| all.context_pruning.has_mode()),
+            has_pruning_ttl: defaults.is_some_and(|all| all.context_pruning.has_ttl()),
+        };
+        Ok(config.with_smart_defaults(auth.anthropic()))
+    }
+
+    /// Reads a JSON5 file. This blocks, as reading a file does.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let path = path.as_ref();
+        let text = std::fs::read_to_string(path)
+            .map_err(|source| ConfigError::Unreadable { path: path.into(), source })?;
+        Self::parse(&text).map_err(|error| error.in_file(path))
+    }
+
+    /// Lets the process's environment override the lock's time limits, and show which Anthropic
+    /// credentials are in use. No variable's value is kept but those limits.
+    #[must_use]
+    pub fn with_env(self) -> Self {
+        self.with_env_from(|name| std::env::var(name).ok())
+    }
+
+    /// As [`Self::with_env`], with variables looked up by a function.
+    #[must_use]
+    pub fn with_env_from(mut self, lookup: impl Fn(&str) -> Option<String>) -> Self {
+        self.lock = environment::override_lock(self.lock, &lookup);
+        self.with_smart_defaults(environment::anthropic_auth(&lookup))
+    }
+
+    /// The keys in a config file that no longer do anything.
+    pub fn legacy_keys(text: &str) -> Vec<LegacyKey> {
+        legacy::find(text)
+    }
+
+    /// A config file without its [legacy keys](Self::legacy_keys). Its comments and layout stay.
+    pub fn without_legacy_keys(text: &str) -> String {
+        legacy::remove(text)
+    }
+
+    /// Routing and resets.
+    pub fn session(&self) -> &SessionSettings {
+        &self.session
+    }
+
+    /// The limits on each agent's store.
+    pub fn maintenance(&self) -> &MaintenanceSettings {
+        &self.maintenance
+    }
+
+    /// How long the traces of cron runs are kept.
+    pub fn cron(&self) -> &CronSettings {
+        &self.cron
+    }
+
+    /// The time limits of leases and locks.
+    pub fn lock(&self) -> LockSettings {
+        self.lock
+    }
+
+    /// How old tool results are cut down.
+    pub fn pruning(&self) -> &PruningSettings {
+        &self.pruning
+    }
+
+    /// When and how history is summarised.
+    pub fn compaction(&self) -> &CompactionSettings {
+        &self.compaction
+    }
+
+    /// Which context engine runs, and with what options.
+    pub fn engines(&self) -> &EngineSettings {
+        &self.engines
+    }
+
+    /// Where each agent's store is, if not in the usual place. `~` and `{agentId}` are unexpanded.
+    pub fn store_template(&self) -> Option<&str> {
+        self.store_template.as_deref()
+    }
+
+    /// The IANA name of the zone that daily resets are counted in, if it is not the host's.
+    pub fn time_zone(&self) -> Option<&str> {
+        self.time_zone.as_deref()
+    }
+
+    /// The agents that are listed. There may be none, and others may have stores too.
+    pub fn agents(&self) -> &[AgentId] {
+        &self.agents
+    }
+
+    /// The agent meant where none is named: `main` by default.
+    pub fn default_agent(&self) -> &AgentId {
+        &self.default_agent
+    }
+
+    /// How often the host should send a heartbeat. Zero is never; `None` leaves it to the host.
+    pub fn heartbeat(&self) -> Option<Duration> {
+        self.heartbeat
+    }
+
+    /// Sets [`Self::session`].
+    #[must_use]
+    pub fn with_session(self, session: SessionSettings) -> Self {
+        Self { session, ..self }
+    }
+
+    /// Sets [`Self::maintenance`].
+    #[must_use]
+    pub fn with_maintenance(self, maintenance: MaintenanceSettings) -> Self {
+        Self { maintenance, ..self }
+    }
+
+    /// Sets [`Self::cron`].
+    #[must_use]
+    pub fn with_cron(self, cron: CronSettings) -> Self {
+        Self { cron, ..self }
+    }
+
+    /// Sets [`Self::lock`].
+    #[must_use]
+    pub fn with_lock(self, lock: LockSettings) -> Self {
+        Self { lock, ..self }
+    }
+
+    /// Sets [`Self::pruning`]. No smart default changes it afterwards.
+    #[must_use]
+    pub fn with_pruning(self, pruning: PruningSettings) -> Self {
+        Self { pruning, has_pruning_mode: true, has_pruning_ttl: true, ..self }
+    }
+
+    /// Sets [`Self::compaction`].
+    #[must_use]
+    pub fn with_compaction(self, compaction: CompactionSettings) -> Self {
+        Self { compaction, ..self }
+    }
+
+    /// Sets [`Self::engines`].
+    #[must_use]
+    pub fn with_engines(self, engines: EngineSettings) -> Self {
+        Self { engines, ..self }
+    }
+
+    /// Sets [`Self::store_template`].
+    #[must_use]
+    pub fn with_store_template(self, template: impl Into<String>) -> Self {
+        Self { store_template: Some(template.into()), ..self }
+    }
+
+    /// Sets [`Self::time_zone`].
+    #[must_use]
+    pub fn with_time_zone(self, name: impl Into<String>) -> Self {
+        Self { time_zone: Some(name.into()), ..self }
+    }
+
+    /// Sets [`Self::agents`].
+    #[must_use]
+    pub fn with_agents(self, agents: impl IntoIterator<Item = AgentId>) -> Self {
+        Self { agents: agents.into_iter().collect(), ..self }
+    }
+
+    /// Sets [`Self::default_agent`].
+    #[must_use]
+    pub fn with_default_agent(self, default_agent: AgentId) -> Self {
+        Self { default_agent, ..self }
+    }
+
+    /// Sets [`Self::heartbeat`].
+    #[must_use]
+    pub fn with_heartbeat(self, every: Duration) -> Self {
+        Self { heartbeat: Some(every), ..self }
+    }
+
+    /// Fills only what is unset, so the file's credentials win over the environment's by going first.
+    fn with_smart_defaults(mut self, auth: Option<AnthropicAuth>) -> Self {
+        let defaults = SmartDefaults::new(auth, self.has_pruning_mode);
+        if let Some(mode) = defaults.mode() {
+            self.pruning = self.pruning.with_mode(mode);
+            self.has_pruning_mode = true;
+        }
+        if let Some(ttl) = defaults.ttl().filter(|_| !self.has_pruning_ttl) {
+            self.pruning = self.pruning.with_ttl(ttl);
+            self.has_pruning_ttl = true;
+        }
+        self.heartbeat = self.heartbeat.or(defaults.heartbeat());
+        self
+    }
+}

@@ -78,3 +78,9 @@ pub use row::{
     SkillsPrompt, TurnUsage,
 };
 pub use settings::{DmScope, SessionSettings};
+
+#[cfg(test)]
+mod tests;
+#[cfg(test)]
+#[path = "../../tests/support/vectors.rs"]
+mod vector_files;

@@ -108,7 +108,7 @@ fn a_bad_value_is_named_by_its_key_and_line() {
 #[test]
 fn text_that_is_not_a_config_is_refused_with_its_place() {
     let too_deep = format!("{{a:\n{}", "[".repeat(100_000));
-    for text in ["\n", "{session: {\n", "{}\n}", "{a: 1\nb: 2}", "\n[]", &too_deep] {
+    for text in ["\n", "{\nsession: {", "{}\n}", "{a: 1\nb: 2}", "\n[]", &too_deep] {
         let error = Config::parse(text).unwrap_err();
         assert!(matches!(error, ConfigError::Invalid { key: None, line: 2, .. }), "{error}");
     }

@@ -1,9 +1,79 @@
-//! Memory for agent runtimes and chat gateways.
+//! Memory for agent runtimes and chat gateways. turnkeep routes a message to its session, stores the
+//! conversation as an append-only tree, and before each model call builds a prompt that is valid,
+//! fits, and keeps the provider's cache warm, pruning and compacting as needed.
+//!
+//! It never calls a model, runs a tool or starts an executor. Those are the host's, and its futures
+//! run under any executor, or a bare `block_on`.
+//!
+//! Two types matter: [`Sessions`], of which a host keeps one, and the [`Turn`] that it hands out for
+//! each message. What most hosts need is at this crate's root. The rest is in the crates that it
+//! puts together, which are here as modules.
+//!
+//! ```
+//! use turnkeep::{Api, Extractive, Failure, Inbound, Memory, Message, Model, Prompt, Request};
+//! use turnkeep::{Sessions, Step};
+//!
+//! # async fn call_model(_: &Prompt) -> Result<Message, Failure> { Ok(Message::assistant("Hi.")) }
+//! # futures_lite::future::block_on(async {
+//! let sessions = Sessions::builder(Memory::new()).summarizer(Extractive).build()?;
+//! let request = Request::new(Model::new(Api::OpenAiChat, "gpt-4o", 128_000));
+//!
+//! let mut turn = sessions.begin(&Inbound::direct("telegram", "5550101")).await?;
+//! turn.append(Message::user("Hello!")).await?;
+//! let reply = loop {
+//!     let Step::Send(prompt) = turn.prepare(&request).await? else { continue };
+//!     match call_model(&prompt).await {
+//!         Ok(reply) => break reply,
+//!         Err(failure) => turn.recover(failure).await?,
+//!     };
+//! };
+//! turn.append(reply).await?;
+//! turn.finish().await?;
+//! # Ok::<(), turnkeep::Error>(()) }).unwrap();
+//! ```
 
+mod cache;
+mod clock;
 mod config;
-
-pub use config::{Config, ConfigError, LegacyKey};
+mod conversation;
+mod error;
+mod live;
+mod opening;
+mod reader;
+mod sessions;
+mod shared;
+mod stored;
+mod turn;
+mod upkeep;
 
 #[cfg(test)]
 #[path = "../tests/support/vectors.rs"]
 mod vector_files;
+
+pub use turnkeep_compaction as compaction;
+pub use turnkeep_context as context;
+pub use turnkeep_pruning as pruning;
+pub use turnkeep_session_store as session_store;
+pub use turnkeep_storage as storage;
+pub use turnkeep_transcript as transcript;
+
+pub use turnkeep_compaction::{SummaryError, SummaryReply, SummaryRequest};
+pub use turnkeep_context::{
+    Api, Diagnosis, Extractive, Failure, Model, Prompt, Request, SilentFilter, Summarizer, Tool,
+    deliverable,
+};
+pub use turnkeep_session_store::{
+    AgentId, FlushOutcome, Inbound, Row, SessionId, SessionKey, Start,
+};
+#[cfg(feature = "postgres")]
+pub use turnkeep_storage::Postgres;
+pub use turnkeep_storage::{Durability, Files, Memory};
+pub use turnkeep_transcript::{Block, Draft, EntryId, Message, Role, StopReason, Usage};
+
+pub use clock::{Clock, ManualClock};
+pub use config::{Config, ConfigError, LegacyKey};
+pub use conversation::CompactionReport;
+pub use error::Error;
+pub use reader::Reader;
+pub use sessions::{Sessions, SessionsBuilder, Status};
+pub use turn::{Background, Flush, Step, Subagent, Turn, TurnReport};

@@ -6,6 +6,7 @@ mod failure;
 mod hygiene;
 mod prompt;
 mod recall;
+mod recovery;
 mod search;
 mod silent;
 #[cfg(feature = "wire")]
@@ -20,6 +21,7 @@ pub use failure::*;
 pub use hygiene::*;
 pub use prompt::*;
 pub use recall::*;
+pub use recovery::{Retries, StatedLimits};
 pub use search::*;
 pub use silent::*;
 #[cfg(feature = "wire")]

@@ -39,7 +39,9 @@ pub(crate) fn check<Input: DeserializeOwned>(
         }
         match catch_unwind(AssertUnwindSafe(|| run(serde_json::from_str(input.get()).unwrap()))) {
             Ok(actual) if same(&actual, &expect) => {}
-            Ok(actual) => failures.push(format!("{name}\n  expected {expect}\n  actual   {actual}")),
+            Ok(actual) => {
+                failures.push(format!("{name}\n  expected {expect}\n  actual   {actual}"))
+            }
             Err(_) => failures.push(format!("{name}\n  panicked")),
         }
     }

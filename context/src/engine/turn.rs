@@ -226,8 +226,8 @@ impl EngineTurn {
     }
 
     /// Errors that neither quarantined the engine nor stopped the turn, such as the summariser's.
-    pub fn setbacks(&self) -> &[EngineError] {
-        &self.setbacks
+    pub fn take_setbacks(&mut self) -> Vec<EngineError> {
+        std::mem::take(&mut self.setbacks)
     }
 
     /// Ingestion, then `after_turn`. Says whether both went well.

@@ -90,6 +90,16 @@ impl Draft {
         Self::of(EntryKind::ThinkingLevelChange).with("thinkingLevel", level)
     }
 
+    /// The entry that a label, a leaf move or a branch summary refers to. Staging does not check
+    /// that it exists, since a branch may have read only the end of its log.
+    pub fn target(&self) -> Option<EntryId> {
+        let named = self.fields.iter().find_map(|field| match field {
+            ("targetId", Field::Text(id)) => Some(EntryId::new(id)),
+            _ => None,
+        });
+        named.or_else(|| self.parent.clone().flatten())
+    }
+
     /// Moves the end of the conversation to `target`, or to before the first entry.
     ///
     /// A target that is not in the transcript moves nothing.

@@ -130,7 +130,7 @@ fn the_summariser_the_host_and_cancellation_quarantine_nobody() {
     probe.fail("afterTurn", Fault::Summarizer);
     finish(&mut turn, &mut host);
     assert_eq!(probe.take_calls().last(), Some(&"afterTurn"), "maintain must not follow");
-    assert_eq!(turn.setbacks()[0].kind(), EngineErrorKind::Summarizer);
+    assert_eq!(turn.take_setbacks()[0].kind(), EngineErrorKind::Summarizer);
 
     probe.fail("assemble", Fault::Host);
     let error = block_on(turn.assemble(&host.request(), &mut host)).unwrap_err();

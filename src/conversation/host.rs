@@ -1,0 +1,93 @@
+//! A conversation, as a context engine reaches it.
+
+use std::sync::{Arc, LazyLock};
+
+use turnkeep_compaction::{Budget, Reason};
+use turnkeep_context::{
+    CompactOptions, CompactOutcome, CompactResult, CustomEntry, EngineError, EngineFuture,
+    EngineHost, Maintained, NewCompaction, PastBatch, PastCursor, Replacements, Summarizer,
+};
+use turnkeep_pruning::Estimator;
+use turnkeep_transcript::{Branch, EntryId};
+
+use super::Conversation;
+use crate::Error;
+use crate::stored::Past;
+
+impl EngineHost for Conversation {
+    fn branch(&self) -> &Branch {
+        self.branch()
+    }
+
+    fn estimator(&self) -> &Estimator {
+        static BEFORE_ANY_REQUEST: LazyLock<Estimator> = LazyLock::new(Estimator::default);
+        let of_call = self.call.as_ref().map(|call| &call.estimator);
+        of_call.or(self.shared.plugins.estimator.as_ref()).unwrap_or(&BEFORE_ANY_REQUEST)
+    }
+
+    fn budget(&self) -> Option<Budget> {
+        self.call.as_ref().map(|call| call.budget)
+    }
+
+    fn summarizer(&self) -> Option<Arc<dyn Summarizer>> {
+        self.shared.plugins.summarizer.clone()
+    }
+
+    fn append_custom(&mut self, entry: CustomEntry) -> EngineFuture<'_, EntryId> {
+        for_engine(async { Ok(self.append_entry(entry.into_draft()).await?.0) })
+    }
+
+    fn compact_built_in(&mut self, options: CompactOptions) -> EngineFuture<'_, CompactOutcome> {
+        for_engine(async move {
+            let Some(call) = self.call.clone() else {
+                return Ok(CompactOutcome::Skipped("no model has been named yet".into()));
+            };
+            self.summarize_and_commit(&call, &options).await
+        })
+    }
+
+    fn commit_compaction(&mut self, compaction: NewCompaction) -> EngineFuture<'_, CompactResult> {
+        for_engine(async {
+            self.settle().await?;
+            self.check_on_branch(compaction.first_kept())?;
+            let reason = self.compacting_for.unwrap_or(Reason::Threshold);
+            self.commit(compaction.into_draft(), reason).await
+        })
+    }
+
+    fn rewrite(&mut self, replacements: Replacements) -> EngineFuture<'_, Maintained> {
+        for_engine(self.rewrite(replacements))
+    }
+
+    fn read_past(&mut self, cursor: PastCursor) -> EngineFuture<'_, PastBatch> {
+        for_engine(async move {
+            self.settle().await?;
+            // The cursor counts batches. One that is not the next starts the walk again.
+            let wanted = cursor.offset();
+            let (mut batches_read, mut past) = (self.past.take())
+                .filter(|(batches_read, _)| *batches_read == wanted)
+                .unwrap_or_else(|| (0, Past::new(self.log(), &self.row().predecessors())));
+            while let Some(items) = past.next_batch().await? {
+                self.lease.progress();
+                batches_read += 1;
+                if batches_read > wanted {
+                    self.past = Some((batches_read, past));
+                    return Ok(PastBatch::new(items, Some(PastCursor::new(0, batches_read))));
+                }
+            }
+            Ok(PastBatch::new(Vec::new(), None))
+        })
+    }
+}
+
+/// Marks our errors as not the engine's own, so that they do not quarantine it.
+fn for_engine<'a, T>(
+    work: impl Future<Output = Result<T, Error>> + Send + 'a,
+) -> EngineFuture<'a, T> {
+    Box::pin(async {
+        work.await.map_err(|error| match error {
+            Error::Compaction(error) => EngineError::summarizer(error),
+            error => EngineError::host(error),
+        })
+    })
+}

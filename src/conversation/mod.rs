@@ -1,0 +1,11 @@
+//! A session whose lease is held: its row, its transcript, and all that writes to them.
+
+mod compaction;
+mod host;
+mod shaping;
+mod state;
+
+pub use compaction::CompactionReport;
+pub(crate) use compaction::REMINDER_FIELD;
+pub(crate) use shaping::Call;
+pub(crate) use state::{Conversation, MARK_FIELD};

@@ -1,0 +1,88 @@
+//! Hands the session's state to the shaper.
+
+use turnkeep_compaction::Budget;
+use turnkeep_context::{
+    Assembly, Ledger, PromptMark, PromptSize, Relief, Request, ShapeInput, Shaped, Shaper,
+};
+use turnkeep_pruning::Estimator;
+use turnkeep_transcript::Item;
+
+use super::Conversation;
+use crate::Error;
+use crate::shared::Shared;
+
+/// A host's request, with what follows from its model.
+#[derive(Clone, Debug)]
+pub(crate) struct Call {
+    /// As the host gave it.
+    pub(crate) described: Request,
+    /// Held to the limits that the provider has stated.
+    pub(crate) request: Request,
+    pub(crate) budget: Budget,
+    pub(crate) estimator: Estimator,
+}
+
+impl Call {
+    pub(crate) fn new(shared: &Shared, described: &Request) -> Result<Self, Error> {
+        let request = shared.stated_limits.read().apply(described);
+        Ok(Self {
+            budget: Budget::new(request.model().window(), shared.config.compaction())?,
+            estimator: shared.estimator(request.model()),
+            described: described.clone(),
+            request,
+        })
+    }
+}
+
+impl Conversation {
+    pub(crate) fn shape(&mut self, call: &Call, assembly: &Assembly) -> Shaped {
+        let addition = assembly.system_prompt_addition().unwrap_or_default();
+        self.with_shaper(call, assembly.items(), |shaper, input| {
+            shaper.shape(&input.with_system_addition(addition))
+        })
+    }
+
+    /// The size of the history as it stands, with no call about to be made.
+    pub(crate) fn measure(&mut self, call: &Call) -> PromptSize {
+        let items = self.branch().repaired().into_owned();
+        self.with_shaper(call, &items, |shaper, input| shaper.measure(&input))
+    }
+
+    /// The history at the size at which the model sees it.
+    pub(crate) fn shown(&mut self, call: &Call) -> Vec<Item> {
+        let items = self.branch().repaired().into_owned();
+        self.with_shaper(call, &items, |shaper, input| shaper.view(&input))
+    }
+
+    /// Stores what handing out this prompt commits the session to.
+    pub(crate) async fn note_sent(&mut self, shaped: &Shaped) -> Result<(), Error> {
+        if let Some(record) = shaped.record() {
+            self.append_record(record).await?;
+        }
+        self.live.state.mark = Some(shaped.mark().clone());
+        Ok(())
+    }
+
+    /// Cuts the prompt that was last shaped, for good. Says whether there was anything to cut.
+    pub(crate) async fn relieve(&mut self, relief: Relief) -> Result<bool, Error> {
+        let Some(record) = self.live.state.shaper.relieve(relief) else { return Ok(false) };
+        self.append_record(&record).await.map(|()| true)
+    }
+
+    pub(crate) fn mark(&self) -> Option<&PromptMark> {
+        self.live.state.mark.as_ref()
+    }
+
+    fn with_shaper<T>(
+        &mut self,
+        call: &Call,
+        items: &[Item],
+        work: impl FnOnce(&mut Shaper, ShapeInput<'_>) -> T,
+    ) -> T {
+        let live = &mut self.live.state;
+        let ledger = live.ledger.get_or_insert_with(|| Ledger::of(live.journal.branch()));
+        let (settings, now) = (self.shared.config.pruning(), self.shared.now());
+        let input = ShapeInput::new(items, ledger, &call.request, settings, &call.estimator, now);
+        work(&mut live.shaper, input.with_mark(live.mark.as_ref()))
+    }
+}

@@ -1,0 +1,232 @@
+use std::collections::HashMap;
+use std::mem;
+use std::sync::Arc;
+
+use turnkeep_compaction::Reason;
+use turnkeep_context::{EngineSession, Ledger, LedgerRecord, Maintained, Replacements};
+use turnkeep_session_store::{Row, SessionId, SessionKey};
+use turnkeep_storage::{Durability, Lease, LockLog};
+use turnkeep_transcript::{Branch, Draft, EntryId, Header};
+
+use super::compaction::{CompactionReport, Successor};
+use super::shaping::Call;
+use crate::Error;
+use crate::live::Live;
+use crate::shared::Shared;
+use crate::stored::{Log, Past, RowCell};
+
+/// The row's field for the mark of the last prompt, which lets another process say whether the next
+/// one extends it.
+pub(crate) const MARK_FIELD: &str = "turnkeepPrompt";
+
+pub(crate) struct Conversation {
+    // Declared first, so that it is back in the cache before the lease lets the next turn in.
+    pub(super) live: Borrowed,
+    pub(super) shared: Arc<Shared>,
+    pub(super) lease: Lease,
+    pub(super) session_id: SessionId,
+    stored_row: RowCell,
+    /// Differs from the stored row only if someone deleted or replaced that during the turn.
+    row: Row,
+    /// The model call that was last prepared.
+    pub(crate) call: Option<Call>,
+    /// The text of the workspace's `AGENTS.md`.
+    pub(crate) instructions: Option<String>,
+    /// Why the compaction under way was ordered. An engine may also compact of its own accord.
+    pub(crate) compacting_for: Option<Reason>,
+    pub(crate) compactions: Vec<CompactionReport>,
+    /// A move that has begun. Nothing else is written until it is through.
+    pub(super) successor: Option<Successor>,
+    /// An engine's walk through the past, and how many batches it has had.
+    pub(super) past: Option<(u64, Past)>,
+}
+
+/// A session's cached state, which goes back to the cache however its turn ends.
+pub(super) struct Borrowed {
+    pub(super) state: Live,
+    shared: Arc<Shared>,
+}
+
+impl Drop for Borrowed {
+    fn drop(&mut self) {
+        let log = self.state.journal.log().clone();
+        let id = log.id().clone();
+        let state = mem::replace(&mut self.state, Live::new(log, None));
+        let bytes = state.bytes_held();
+        self.shared.sessions.put(id, state, bytes);
+    }
+}
+
+impl Conversation {
+    /// Resumes the session that the stored row names.
+    pub(crate) async fn resume(
+        shared: &Arc<Shared>,
+        lease: Lease,
+        stored_row: RowCell,
+    ) -> Result<Self, Error> {
+        let no_session = || Error::NoSession { key: lease.key().clone() };
+        let row = stored_row.get().ok_or_else(no_session)?.clone();
+        let session_id = row.session_id().ok_or_else(no_session)?;
+        let log = shared.storage.locate(lease.agent(), lease.key(), &row).await?;
+        let log = log.ok_or_else(no_session)?;
+        shared.backend().lock_log(LockLog::new(&lease, log.name())).await?;
+
+        let cached = shared.sessions.take(log.id());
+        let mut state =
+            cached.unwrap_or_else(|| Live::new(log, shared.plugins.image_resizer.as_ref()));
+        state.journal.doubt();
+        if state.journal.catch_up().await? {
+            state.ledger = None;
+            state.mark = row.get(MARK_FIELD);
+        }
+        Ok(Self {
+            live: Borrowed { state, shared: Arc::clone(shared) },
+            shared: Arc::clone(shared),
+            lease,
+            session_id,
+            stored_row,
+            row,
+            call: None,
+            instructions: None,
+            compacting_for: None,
+            compactions: Vec::new(),
+            successor: None,
+            past: None,
+        })
+    }
+
+    pub(crate) fn shared(&self) -> &Arc<Shared> {
+        &self.shared
+    }
+
+    pub(crate) fn lease(&self) -> &Lease {
+        &self.lease
+    }
+
+    pub(crate) fn key(&self) -> &SessionKey {
+        self.lease.key()
+    }
+
+    pub(crate) fn session_id(&self) -> &SessionId {
+        &self.session_id
+    }
+
+    pub(crate) fn row(&self) -> &Row {
+        &self.row
+    }
+
+    pub(crate) fn log(&self) -> &Log {
+        self.live.state.journal.log()
+    }
+
+    pub(crate) fn branch(&self) -> &Branch {
+        self.live.state.journal.branch()
+    }
+
+    pub(crate) fn as_engine_session(&self) -> EngineSession {
+        EngineSession::new(self.session_id.as_str())
+            .with_key(self.key().as_str())
+            .with_agent_id(self.lease.agent().as_str())
+            .with_file(self.log().session_file())
+    }
+
+    /// Completes, or finds out about, whatever a failed or dropped call left half done.
+    pub(crate) async fn settle(&mut self) -> Result<(), Error> {
+        self.lease.progress();
+        self.move_to_successor().await?;
+        if self.live.state.journal.catch_up().await? {
+            self.live.state.ledger = None;
+        }
+        Ok(())
+    }
+
+    /// Appends one entry, and says whether it is new. One whose id is stored already is not.
+    pub(crate) async fn append(&mut self, draft: Draft) -> Result<(EntryId, bool), Error> {
+        self.settle().await?;
+        if let Some(id) = draft.id()
+            && self.live.state.journal.contains(id).await?
+        {
+            return Ok((id.clone(), false));
+        }
+        if let Some(target) = draft.target()
+            && !self.live.state.journal.contains(&target).await?
+        {
+            return Err(self.log().unreadable(turnkeep_transcript::Error::UnknownEntry(target)));
+        }
+        let now = self.shared.now();
+        let header = Header::new(self.session_id.as_str(), &self.shared.workspace, now);
+        Ok((self.live.state.journal.append(&self.lease, draft, &header, now).await?, true))
+    }
+
+    /// Appends an entry that may change what the branch's ledger says.
+    pub(crate) async fn append_entry(&mut self, draft: Draft) -> Result<(EntryId, bool), Error> {
+        self.live.state.ledger = None;
+        self.append(draft).await
+    }
+
+    pub(crate) async fn append_record(&mut self, record: &LedgerRecord) -> Result<(), Error> {
+        self.append(Draft::custom(record.custom_type(), record.data().clone())).await?;
+        if let Some(ledger) = &mut self.live.state.ledger {
+            ledger.add(record);
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn rewrite(
+        &mut self,
+        replacements: Replacements,
+    ) -> Result<Maintained, Error> {
+        self.settle().await?;
+        self.live.state.journal.make_writable(&self.lease).await?;
+        let (messages, allowed_suffix) = replacements.into_parts();
+        let scan = self.branch().rewrite(messages, allowed_suffix, self.shared.now());
+        let rewrite = self.log().run(scan).await?;
+        if rewrite.bytes().is_empty() {
+            return Ok(Maintained::unchanged("no message could be replaced"));
+        }
+        let new_ids: HashMap<_, _> = rewrite.new_ids().iter().cloned().collect();
+        let carried = Ledger::of(self.branch()).carry(|old| new_ids.get(old).cloned());
+        self.live.state.ledger = None;
+        self.live.state.journal.append_lines(&self.lease, rewrite.bytes()).await?;
+        if let Some(record) = carried {
+            self.append_record(&record).await?;
+        }
+        Ok(Maintained::rewritten(rewrite.rewritten_entries() as u64, rewrite.bytes_freed()))
+    }
+
+    /// Changes the row, on top of whatever others have changed in it.
+    ///
+    /// A row that was deleted, or pointed at another session, is no longer this conversation's. It
+    /// is left alone, and the key's next turn follows it.
+    pub(crate) async fn update_row(
+        &mut self,
+        mut change: impl FnMut(&mut Row) -> Result<(), Error> + Send,
+    ) -> Result<(), Error> {
+        let ours = [Some(&self.session_id), self.successor.as_ref().map(Successor::session_id)];
+        let is_ours = |row: &Row| row.session_id().is_some_and(|id| ours.contains(&Some(&id)));
+        let mut changed = self.row.clone();
+        let update = self.stored_row.update(&self.shared.storage, Some(&self.lease), |stored| {
+            let stored = stored.filter(|row| is_ours(row));
+            changed = stored.unwrap_or(&self.row).clone();
+            change(&mut changed)?;
+            Ok(stored.map(|_| changed.clone()))
+        });
+        update.await?;
+        self.row = changed;
+        Ok(())
+    }
+
+    /// Makes what was appended survive a power cut, unless the host has traded that away.
+    pub(crate) async fn sync(&mut self) -> Result<(), Error> {
+        if self.shared.storage.durability == Durability::Power {
+            self.shared.backend().sync(&self.lease).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn release(self) -> Result<(), Error> {
+        let Self { live, shared, lease, .. } = self;
+        drop(live);
+        Ok(shared.backend().release(lease).await?)
+    }
+}

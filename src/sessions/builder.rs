@@ -1,0 +1,169 @@
+use std::fmt;
+use std::sync::Arc;
+
+use turnkeep_compaction::Notice;
+use turnkeep_context::{
+    Classifier, CompactionHook, CompactionProvider, Engines, ImageResizer, RecallEngine, Summarizer,
+};
+use turnkeep_pruning::Estimator;
+use turnkeep_session_store::{SessionKey, Zone};
+use turnkeep_storage::{Backend, Durability};
+
+use crate::cache::Cache;
+use crate::clock::{Clock, DatabaseZone, SystemClock};
+use crate::shared::{Plugins, Shared};
+use crate::stored::Storage;
+use crate::{Config, Error, Sessions};
+
+const DEFAULT_CACHE_BYTES: u64 = 256 << 20;
+
+/// Sets up [`Sessions`]. Everything but the backend has a default.
+#[must_use]
+pub struct SessionsBuilder {
+    backend: Box<dyn Backend>,
+    config: Config,
+    plugins: Plugins,
+    clock: Arc<dyn Clock>,
+    zone: Option<Box<dyn Zone + Send + Sync>>,
+    durability: Durability,
+    cache_bytes: u64,
+    workspace: String,
+}
+
+impl Sessions {
+    /// Begins to set up sessions that are kept in `backend`.
+    pub fn builder(backend: impl Backend) -> SessionsBuilder {
+        SessionsBuilder {
+            backend: Box::new(backend),
+            config: Config::default(),
+            plugins: Plugins::default(),
+            clock: Arc::new(SystemClock),
+            zone: None,
+            durability: Durability::Power,
+            cache_bytes: DEFAULT_CACHE_BYTES,
+            workspace: ".".to_owned(),
+        }
+    }
+}
+
+impl SessionsBuilder {
+    /// Sets routing, resets, maintenance, pruning, compaction and the engine.
+    pub fn config(self, config: Config) -> Self {
+        Self { config, ..self }
+    }
+
+    /// Sets what writes the summaries. Without one, a conversation that outgrows its window fails.
+    /// [`Extractive`](crate::Extractive) needs no model.
+    pub fn summarizer(mut self, summarizer: impl Summarizer + 'static) -> Self {
+        self.plugins.summarizer = Some(Arc::new(summarizer));
+        self
+    }
+
+    /// Registers another way to summarise, which the setting `compaction.provider` can select.
+    pub fn compaction_provider(
+        mut self,
+        id: impl Into<String>,
+        provider: impl CompactionProvider + 'static,
+    ) -> Self {
+        self.plugins.compaction_providers.push((id.into(), Arc::new(provider)));
+        self
+    }
+
+    /// Sets a hook that may veto any compaction, or supply its result.
+    pub fn before_compact(mut self, hook: impl CompactionHook + 'static) -> Self {
+        self.plugins.compaction_hook = Some(Arc::new(hook));
+        self
+    }
+
+    /// Sets who is told of automatic compactions while they run, where `notifyUser` or a session's
+    /// verbose level asks for that. It must not block.
+    pub fn on_notice(
+        mut self,
+        listener: impl Fn(&SessionKey, Notice) + Send + Sync + 'static,
+    ) -> Self {
+        self.plugins.notice_listener = Some(Box::new(listener));
+        self
+    }
+
+    /// Sets how tokens are counted for every model. By default that follows from the model's name.
+    pub fn estimator(mut self, estimator: Estimator) -> Self {
+        self.plugins.estimator = Some(estimator);
+        self
+    }
+
+    /// Sets how providers' errors are read, so that a host can add rules of its own.
+    pub fn classifier(mut self, classifier: Classifier) -> Self {
+        self.plugins.classifier = classifier;
+        self
+    }
+
+    /// Sets what shrinks an image that is over a provider's limit. Without one it becomes a note.
+    pub fn image_resizer(mut self, resizer: impl ImageResizer + 'static) -> Self {
+        self.plugins.image_resizer = Some(Arc::new(resizer));
+        self
+    }
+
+    /// Sets the clock.
+    pub fn clock(self, clock: impl Clock) -> Self {
+        Self { clock: Arc::new(clock), ..self }
+    }
+
+    /// Sets the zone of daily resets. By default it is the configured one, or else the system's.
+    pub fn zone(self, zone: impl Zone + Send + Sync + 'static) -> Self {
+        Self { zone: Some(Box::new(zone)), ..self }
+    }
+
+    /// Sets what a finished turn survives. The default is [`Durability::Power`].
+    pub fn durability(self, durability: Durability) -> Self {
+        Self { durability, ..self }
+    }
+
+    /// Bounds the memory for idle sessions and offset indexes. The default is 256 MiB.
+    pub fn cache_bytes(self, cache_bytes: u64) -> Self {
+        Self { cache_bytes, ..self }
+    }
+
+    /// Sets the working directory that new transcripts name in their header.
+    pub fn workspace(self, path: impl Into<String>) -> Self {
+        Self { workspace: path.into(), ..self }
+    }
+
+    /// Fails if the configuration names a time zone that the system does not know.
+    pub fn build(self) -> Result<Sessions, Error> {
+        let Self { backend, config, plugins, clock, zone, durability, cache_bytes, workspace } =
+            self;
+        let zone = match zone {
+            Some(zone) => zone,
+            None => Box::new(DatabaseZone::find(config.time_zone())?),
+        };
+        let engine_clock = Arc::clone(&clock);
+        let engines = Engines::new(config.engines().clone(), move || engine_clock.now());
+        engines.register(RecallEngine::ID, "turnkeep", RecallEngine::factory)?;
+
+        let index_bytes = cache_bytes / 4;
+        let default_agent = config.default_agent().clone();
+        let shared = Shared {
+            storage: Arc::new(Storage::new(backend, durability, index_bytes)),
+            sessions: Cache::new(cache_bytes - index_bytes),
+            config,
+            plugins,
+            engines,
+            clock,
+            zone,
+            workspace,
+            stated_limits: Default::default(),
+            schedules: Default::default(),
+            spared_keys: Default::default(),
+        };
+        Ok(Sessions { shared: Arc::new(shared), default_agent })
+    }
+}
+
+impl fmt::Debug for SessionsBuilder {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("SessionsBuilder")
+            .field("backend", &self.backend)
+            .finish_non_exhaustive()
+    }
+}

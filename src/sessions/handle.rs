@@ -1,0 +1,184 @@
+use std::fmt;
+use std::sync::Arc;
+
+use turnkeep_context::{Engines, Request, SubagentEnd, Tool};
+use turnkeep_session_store::{AgentId, Inbound, Row, SessionId, SessionKey};
+use turnkeep_storage::{Lease, ReadRows};
+
+use crate::conversation::Conversation;
+use crate::opening::{self, Cause};
+use crate::shared::Shared;
+use crate::stored::RowCell;
+use crate::turn::Occasion;
+use crate::{CompactionReport, Config, Error, Reader, Turn};
+
+/// All the conversations in one backend. Clones share everything, so make one and hand it round.
+///
+/// [`begin`](Self::begin) starts a turn, and [`reader`](Self::reader) looks at a conversation
+/// without waiting for one. Turns on one key run in the order in which they were begun.
+#[derive(Clone)]
+pub struct Sessions {
+    pub(super) shared: Arc<Shared>,
+    pub(super) default_agent: AgentId,
+}
+
+impl Sessions {
+    /// Routes a message to its conversation, waits for that to be free, resets it if it has
+    /// expired or the message asks for that, and resumes it. The message is not appended yet.
+    pub async fn begin(&self, inbound: &Inbound) -> Result<Turn, Error> {
+        let (lease, row) = opening::lease_route(&self.shared, inbound).await?;
+        let occasion =
+            if inbound.is_system_event() { Occasion::SystemEvent } else { Occasion::Reply };
+        self.start(lease, row, Cause::Message(inbound), occasion).await
+    }
+
+    /// Begins a turn of background work, such as a subagent's, a hook's or a cron job's. It
+    /// creates the session if need be, and neither resets it nor keeps it from expiring.
+    pub async fn begin_key(&self, key: &SessionKey) -> Result<Turn, Error> {
+        let (lease, row) = self.lease(key).await?;
+        self.start(lease, row, Cause::Background, Occasion::Reply).await
+    }
+
+    /// Begins one run of a cron job in a fresh session, which keeps only the job's preferences.
+    pub async fn begin_cron_run(&self, agent: &AgentId, job: &str) -> Result<Turn, Error> {
+        let (lease, row) = self.lease(&SessionKey::cron(agent, job)).await?;
+        let turn = self.start(lease, row, Cause::CronRun, Occasion::Reply).await?;
+        let run_key = SessionKey::cron_run(agent, job, turn.session_id());
+        opening::list_cron_run(&self.shared, agent, &run_key, turn.row().clone()).await?;
+        Ok(turn)
+    }
+
+    /// The key that [`begin`](Self::begin) would use for a message now.
+    pub async fn route(&self, inbound: &Inbound) -> Result<SessionKey, Error> {
+        let route = self.shared.config.session().route(inbound);
+        Ok(opening::follow(&self.shared, inbound.agent(), &route).await?.key().clone())
+    }
+
+    /// Ends the key's session as `/new` does, archives its transcript, and gives the new one's id.
+    pub async fn reset(&self, key: &SessionKey) -> Result<SessionId, Error> {
+        let (lease, mut row) = self.lease(key).await?;
+        let opening = opening::open(&self.shared, &lease, &mut row, Cause::Reset).await?;
+        self.shared.backend().release(lease).await?;
+        Ok(opening.session_id().clone())
+    }
+
+    /// [`Turn::compact`] for a session with no turn under way.
+    pub async fn compact(
+        &self,
+        key: &SessionKey,
+        request: &Request,
+        focus: Option<&str>,
+    ) -> Result<Option<CompactionReport>, Error> {
+        let (lease, row) = self.lease(key).await?;
+        row.existing()?;
+        let mut turn = self.start(lease, row, Cause::Background, Occasion::Compaction).await?;
+        let report = turn.compact(request, focus).await?;
+        turn.release().await.map(|()| report)
+    }
+
+    /// A view of the key's current session, or `None` if it has none.
+    pub async fn reader(&self, key: &SessionKey) -> Result<Option<Reader>, Error> {
+        let Some(row) = self.row(key).await? else { return Ok(None) };
+        let (agent, key) = self.place(key);
+        let log = self.shared.storage.locate(&agent, &key, &row).await?;
+        Ok(log.map(|log| Reader::new(log, row.predecessors())))
+    }
+
+    /// The key's row, if it has one.
+    pub async fn row(&self, key: &SessionKey) -> Result<Option<Row>, Error> {
+        let (agent, key) = self.place(key);
+        Ok(RowCell::read(&self.shared.storage, &agent, &key).await?.get().cloned())
+    }
+
+    /// All of an agent's rows, in the order in which they were created.
+    pub async fn rows(&self, agent: &AgentId) -> Result<Vec<(SessionKey, Row)>, Error> {
+        let rows = self.shared.backend().read_rows(ReadRows::all(agent)).await?;
+        Ok(rows.into_iter().map(|stored| (stored.key().clone(), stored.into_row())).collect())
+    }
+
+    /// The agents that have anything stored.
+    pub async fn agents(&self) -> Result<Vec<AgentId>, Error> {
+        Ok(self.shared.backend().agents().await?)
+    }
+
+    /// Changes a row without waiting for a turn, and gives it as stored. `change` runs again if
+    /// another writer changed the row first.
+    pub async fn update_row(
+        &self,
+        key: &SessionKey,
+        mut change: impl FnMut(&mut Row) -> Result<(), turnkeep_session_store::Error> + Send,
+    ) -> Result<Row, Error> {
+        let (storage, (agent, key)) = (&self.shared.storage, self.place(key));
+        let mut cell = RowCell::read(storage, &agent, &key).await?;
+        cell.update(storage, None, |stored| {
+            let Some(mut row) = stored.cloned() else { return Ok(None) };
+            row.touch(self.shared.now());
+            change(&mut row)?;
+            Ok(Some(row))
+        })
+        .await?;
+        cell.existing().cloned()
+    }
+
+    /// Where context engines are registered, selected, asked for their health, and shut down.
+    pub fn engines(&self) -> &Engines {
+        &self.shared.engines
+    }
+
+    /// The tools that the active engine offers the model. Add them to the request, and hand their
+    /// calls to [`Turn::run_engine_tool`].
+    pub fn engine_tools(&self) -> Vec<Tool> {
+        self.shared.engines.tools()
+    }
+
+    /// Tells the engine that a child of [`Turn::spawn`] is over. Its session stays until it is
+    /// erased or expires.
+    pub async fn end_subagent(&self, key: &SessionKey, reason: SubagentEnd) -> Result<(), Error> {
+        Ok(self.shared.engines.end_subagent(key.as_str(), reason).await?)
+    }
+
+    /// The configuration in force.
+    pub fn config(&self) -> &Config {
+        &self.shared.config
+    }
+
+    /// A handle on the same sessions for which a key that names no agent, such as `global`, is this
+    /// agent's. Otherwise it is the configured default agent's.
+    #[must_use]
+    pub fn with_default_agent(&self, default_agent: AgentId) -> Self {
+        Self { shared: Arc::clone(&self.shared), default_agent }
+    }
+
+    /// Whose store a key is in, and its form there.
+    pub(super) fn place(&self, key: &SessionKey) -> (AgentId, SessionKey) {
+        let agent = key.agent().unwrap_or_else(|| self.default_agent.clone());
+        let key = SessionKey::for_agent(&agent, key.as_str());
+        (agent, key)
+    }
+
+    pub(super) async fn lease(&self, key: &SessionKey) -> Result<(Lease, RowCell), Error> {
+        let (agent, key) = self.place(key);
+        let lease = self.shared.lease(&agent, &key).await?;
+        Ok((lease, RowCell::read(&self.shared.storage, &agent, &key).await?))
+    }
+
+    async fn start(
+        &self,
+        lease: Lease,
+        mut row: RowCell,
+        cause: Cause<'_>,
+        occasion: Occasion,
+    ) -> Result<Turn, Error> {
+        let opening = opening::open(&self.shared, &lease, &mut row, cause).await?;
+        Turn::start(Conversation::resume(&self.shared, lease, row).await?, opening, occasion).await
+    }
+}
+
+impl fmt::Debug for Sessions {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Sessions")
+            .field("backend", &self.shared.backend())
+            .finish_non_exhaustive()
+    }
+}

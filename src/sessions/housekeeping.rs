@@ -1,0 +1,92 @@
+//! Removing what is old or unwanted, and mending what is damaged.
+
+use turnkeep_session_store::{AgentId, ArchiveReason, Pass, SessionKey, archive_name};
+use turnkeep_storage::{LockLog, MaintenanceReport};
+use turnkeep_transcript::{Header, repair, restore_header};
+
+use crate::upkeep::maintenance;
+use crate::{Error, Sessions};
+
+impl Sessions {
+    /// Runs a pass of maintenance over an agent's sessions. Those with a turn under way are spared.
+    ///
+    /// Finished turns do the routine part by themselves. [`Pass::cleanup`] also removes files that
+    /// no row refers to.
+    pub async fn clean_up(&self, agent: &AgentId, pass: &Pass) -> Result<MaintenanceReport, Error> {
+        Ok(maintenance(&self.shared, agent, None).run(self.config().maintenance(), pass).await?)
+    }
+
+    /// What [`clean_up`](Self::clean_up) would remove now. Nothing is changed.
+    pub async fn plan_clean_up(
+        &self,
+        agent: &AgentId,
+        pass: &Pass,
+    ) -> Result<MaintenanceReport, Error> {
+        let dry_run = maintenance(&self.shared, agent, None).with_dry_run(true);
+        Ok(dry_run.run(self.config().maintenance(), pass).await?)
+    }
+
+    /// Keeps this process's maintenance away from a session, or lets it back.
+    pub fn set_spared(&self, key: &SessionKey, is_spared: bool) {
+        let (mut spared, (_, key)) = (self.shared.spared_keys.lock(), self.place(key));
+        match is_spared {
+            true => spared.insert(key),
+            false => spared.remove(&key),
+        };
+    }
+
+    /// Removes a conversation for good: its row, transcript, predecessors, archives and sidecars.
+    /// It waits for a turn that is under way.
+    pub async fn erase(&self, key: &SessionKey) -> Result<MaintenanceReport, Error> {
+        let (agent, key) = self.place(key);
+        let report = maintenance(&self.shared, &agent, None).erase(&key).await?;
+        self.forget(&agent, &report);
+        Ok(report)
+    }
+
+    /// Removes all of an agent's conversations for good.
+    pub async fn delete_agent(&self, agent: &AgentId) -> Result<MaintenanceReport, Error> {
+        let report = maintenance(&self.shared, agent, None).delete_agent().await?;
+        self.forget(agent, &report);
+        Ok(report)
+    }
+
+    /// Replaces the session's transcript with one that has a header and none of the damage that
+    /// reading works around, and keeps the original as a `bak` archive. Says whether there was
+    /// anything to mend. No turn needs this.
+    pub async fn repair(&self, key: &SessionKey) -> Result<bool, Error> {
+        let (lease, row) = self.lease(key).await?;
+        let row = row.existing()?;
+        let located = self.shared.storage.locate(lease.agent(), lease.key(), row).await?;
+        let (Some(log), Some(session_id)) = (located, row.session_id()) else { return Ok(false) };
+        self.shared.backend().lock_log(LockLog::new(&lease, log.name())).await?;
+        let (now, original_end) = (self.shared.now(), log.end().await?);
+
+        let header = Header::new(session_id.as_str(), &self.shared.workspace, now);
+        let (lacked_header, with_header) = log.copy(&lease, restore_header(header)).await?;
+        let source = if lacked_header { with_header.log() } else { &log };
+        let (repaired, mended) = source.copy(&lease, repair()).await?;
+        let replacement = match (repaired, lacked_header) {
+            (None, false) => None,
+            (None, true) => Some(with_header),
+            (Some(_), _) => with_header.discard(&lease).await.map(|()| Some(mended))?,
+        };
+        let is_changed = replacement.is_some();
+        if let Some(replacement) = replacement {
+            let backup = log.duplicate(&lease).await?;
+            backup
+                .keep_as(&lease, &archive_name(log.name(), ArchiveReason::Backup, now), None)
+                .await?;
+            replacement.keep_as(&lease, log.name(), original_end).await?;
+        }
+        self.shared.backend().release(lease).await?;
+        Ok(is_changed)
+    }
+
+    /// What was erased must not linger in memory.
+    fn forget(&self, agent: &AgentId, report: &MaintenanceReport) {
+        for file in report.plan().files() {
+            self.shared.sessions.take(self.shared.storage.log(agent, file.name()).id());
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! The handle that a host keeps.
+
+mod builder;
+mod checkpoints;
+mod handle;
+mod housekeeping;
+mod status;
+
+pub use builder::SessionsBuilder;
+pub use handle::Sessions;
+pub use status::Status;

@@ -1,0 +1,54 @@
+use turnkeep_session_store::{NextReset, Row, SessionKey};
+
+use crate::{Error, Sessions};
+
+/// How a session stands, for `/status` and the like.
+#[derive(Clone, Debug)]
+pub struct Status {
+    key: SessionKey,
+    row: Row,
+    next_reset: Option<NextReset>,
+}
+
+impl Sessions {
+    /// How the key's session stood when its last turn ended, or `None` if it has none.
+    pub async fn status(&self, key: &SessionKey) -> Result<Option<Status>, Error> {
+        let (_, key) = self.place(key);
+        let Some(row) = self.row(&key).await? else { return Ok(None) };
+        let (now, zone) = (self.shared.now(), &*self.shared.zone);
+        let next_reset = self.config().session().next_reset(&key, &row, now, zone);
+        Ok(Some(Status { key, row, next_reset }))
+    }
+}
+
+impl Status {
+    /// The key, as it is stored.
+    pub fn key(&self) -> &SessionKey {
+        &self.key
+    }
+
+    /// The row, which has the model, the preferences and the checkpoints.
+    pub fn row(&self) -> &Row {
+        &self.row
+    }
+
+    /// The size of the context, if it is known.
+    pub fn context_tokens(&self) -> Option<u64> {
+        self.row.fresh_total_tokens()
+    }
+
+    /// The window of the model that was last called.
+    pub fn window(&self) -> Option<u64> {
+        self.row.context_tokens()
+    }
+
+    /// How often the session has been compacted automatically.
+    pub fn compactions(&self) -> u64 {
+        self.row.compaction_count().unwrap_or_default()
+    }
+
+    /// When the session expires, and why. The first message after that starts a new one.
+    pub fn next_reset(&self) -> Option<NextReset> {
+        self.next_reset
+    }
+}

@@ -1,0 +1,102 @@
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use parking_lot::{Mutex, RwLock};
+use turnkeep_compaction::Notice;
+use turnkeep_context::{
+    Classifier, CompactionHook, CompactionProvider, Compactor, Engines, ImageResizer, Model,
+    StatedLimits, Summarizer,
+};
+use turnkeep_pruning::Estimator;
+use turnkeep_session_store::{AgentId, MaintenanceSchedule, SessionId, SessionKey, Zone};
+use turnkeep_storage::{Backend, Lease, LeaseRequest};
+use uuid::Uuid;
+
+use crate::cache::Cache;
+use crate::clock::{Clock, local_date};
+use crate::config::Config;
+use crate::live::Live;
+use crate::stored::{LogId, Storage};
+
+pub(crate) type NoticeListener = dyn Fn(&SessionKey, Notice) + Send + Sync;
+
+/// What the host plugs in, beside the backend.
+#[derive(Default)]
+pub(crate) struct Plugins {
+    pub(crate) summarizer: Option<Arc<dyn Summarizer>>,
+    pub(crate) compaction_providers: Vec<(String, Arc<dyn CompactionProvider>)>,
+    pub(crate) compaction_hook: Option<Arc<dyn CompactionHook>>,
+    pub(crate) estimator: Option<Estimator>,
+    pub(crate) classifier: Classifier,
+    pub(crate) image_resizer: Option<Arc<dyn ImageResizer>>,
+    pub(crate) notice_listener: Option<Box<NoticeListener>>,
+}
+
+/// What all clones of a `Sessions`, and their turns, have in common.
+pub(crate) struct Shared {
+    pub(crate) storage: Arc<Storage>,
+    pub(crate) config: Config,
+    pub(crate) plugins: Plugins,
+    pub(crate) engines: Engines,
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) zone: Box<dyn Zone + Send + Sync>,
+    /// The working directory that new transcripts name in their header.
+    pub(crate) workspace: String,
+    pub(crate) sessions: Cache<LogId, Live>,
+    pub(crate) stated_limits: RwLock<StatedLimits>,
+    pub(crate) schedules: Mutex<HashMap<AgentId, MaintenanceSchedule>>,
+    pub(crate) spared_keys: Mutex<HashSet<SessionKey>>,
+}
+
+impl Shared {
+    pub(crate) fn backend(&self) -> &dyn Backend {
+        &*self.storage.backend
+    }
+
+    pub(crate) fn now(&self) -> SystemTime {
+        self.clock.now()
+    }
+
+    pub(crate) fn today(&self) -> String {
+        local_date(self.now(), &*self.zone)
+    }
+
+    pub(crate) async fn lease(
+        &self,
+        agent: &AgentId,
+        key: &SessionKey,
+    ) -> Result<Lease, turnkeep_storage::Error> {
+        self.backend().lease(LeaseRequest::new(agent, key, self.config.lock())).await
+    }
+
+    pub(crate) fn note_row_added(&self, agent: &AgentId) {
+        self.schedules.lock().entry(agent.clone()).or_default().row_added();
+    }
+
+    pub(crate) fn estimator(&self, model: &Model) -> Estimator {
+        self.plugins.estimator.clone().unwrap_or_else(|| Estimator::for_model(model.id()))
+    }
+
+    pub(crate) fn compactor(&self, estimator: &Estimator) -> Compactor {
+        let mut compactor = Compactor::new(self.config.compaction().clone(), estimator.clone());
+        if let Some(summarizer) = &self.plugins.summarizer {
+            compactor = compactor.with_summarizer(Arc::clone(summarizer));
+        }
+        if let Some(hook) = &self.plugins.compaction_hook {
+            compactor = compactor.with_hook(Arc::clone(hook));
+        }
+        for (id, provider) in &self.plugins.compaction_providers {
+            compactor = compactor.with_provider(id, Arc::clone(provider));
+        }
+        compactor
+    }
+}
+
+pub(crate) fn new_uuid() -> String {
+    Uuid::new_v4().to_string()
+}
+
+pub(crate) fn new_session_id() -> SessionId {
+    SessionId::parse(&new_uuid()).expect("a UUID is a valid session id")
+}

@@ -1,0 +1,122 @@
+use std::time::SystemTime;
+
+use turnkeep_storage::{Lease, Position};
+use turnkeep_transcript::{Branch, Draft, EntryId, Header, Progress, migrate};
+
+use super::Log;
+use crate::Error;
+
+/// When another writer has added more than this, a fresh resume reads less than catching up would.
+const MAX_CATCH_UP_BYTES: u64 = 4 << 20;
+
+/// A transcript that is open for appending: its live branch, and where the log ended when that was true.
+#[derive(Debug)]
+pub(crate) struct Journal {
+    log: Log,
+    branch: Branch,
+    /// `None` until the log exists.
+    end: Option<Position>,
+    /// Set across each write. If that fails or its future is dropped, the bytes may or may not be
+    /// there, and only the log can say.
+    in_doubt: bool,
+}
+
+impl Journal {
+    /// A journal that has read nothing yet.
+    pub(crate) fn new(log: Log) -> Self {
+        Self { log, branch: Branch::empty(), end: None, in_doubt: true }
+    }
+
+    pub(crate) fn log(&self) -> &Log {
+        &self.log
+    }
+
+    pub(crate) fn branch(&self) -> &Branch {
+        &self.branch
+    }
+
+    /// Notes that others may have written since the journal was last used.
+    pub(crate) fn doubt(&mut self) {
+        self.in_doubt = true;
+    }
+
+    /// Reads what it has not seen, if there may be any. Says whether there was.
+    pub(crate) async fn catch_up(&mut self) -> Result<bool, Error> {
+        if !self.in_doubt {
+            return Ok(false);
+        }
+        let known = self.end;
+        if !self.absorb_growth().await? {
+            let mut reading = self.log.reading(Branch::resume());
+            self.branch = reading.finish().await?;
+            self.end = reading.end();
+        }
+        self.in_doubt = false;
+        Ok(self.end != known)
+    }
+
+    async fn absorb_growth(&mut self) -> Result<bool, Error> {
+        let Some(known) = self.end else { return Ok(false) };
+        let Some(growth) = self.log.growth(known, MAX_CATCH_UP_BYTES).await? else {
+            return Ok(false);
+        };
+        let is_whole = known.len() + growth.bytes().len() as u64 == growth.end().len();
+        let absorbed = is_whole
+            && (growth.bytes().is_empty()
+                || self.branch.absorb(growth.bytes()) == Progress::Current);
+        self.end = absorbed.then_some(growth.end());
+        Ok(absorbed)
+    }
+
+    /// Whether any entry of the file has this id, on the live branch or not.
+    pub(crate) async fn contains(&self, id: &EntryId) -> Result<bool, Error> {
+        Ok(self.branch.contains(id) || self.log.index().await?.1.contains(id))
+    }
+
+    /// `header` is written first if the log is empty.
+    pub(crate) async fn append(
+        &mut self,
+        lease: &Lease,
+        draft: Draft,
+        header: &Header,
+        now: SystemTime,
+    ) -> Result<EntryId, Error> {
+        self.make_writable(lease).await?;
+        let staged = self.branch.stage([draft], now, header);
+        let batch = staged.map_err(|cause| self.log.unreadable(cause))?;
+        let id = batch.ids()[0].clone();
+        if !batch.bytes().is_empty() {
+            let end = self.write(lease, batch.bytes()).await?;
+            if self.branch.commit(batch) == Progress::Current {
+                (self.end, self.in_doubt) = (Some(end), false);
+            } else {
+                self.end = None;
+                self.catch_up().await?;
+            }
+        }
+        Ok(id)
+    }
+
+    /// Appends lines that a scan of the current branch made.
+    pub(crate) async fn append_lines(&mut self, lease: &Lease, lines: &[u8]) -> Result<(), Error> {
+        self.write(lease, lines).await?;
+        self.catch_up().await.map(drop)
+    }
+
+    /// Catches up, and replaces a file of an older format with the current one.
+    pub(crate) async fn make_writable(&mut self, lease: &Lease) -> Result<(), Error> {
+        self.catch_up().await?;
+        if self.branch.needs_migration() {
+            self.in_doubt = true;
+            let (_, migrated) = self.log.copy(lease, migrate()).await?;
+            migrated.keep_as(lease, self.log.name(), self.end).await?;
+            self.catch_up().await?;
+        }
+        Ok(())
+    }
+
+    async fn write(&mut self, lease: &Lease, bytes: &[u8]) -> Result<Position, Error> {
+        self.in_doubt = true;
+        self.log.append(lease, self.end, bytes).await
+    }
+}

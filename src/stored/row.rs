@@ -1,0 +1,79 @@
+use turnkeep_session_store::{AgentId, Row, SessionKey};
+use turnkeep_storage::{self as storage, Lease, ReadRows, RowChange, RowVersion, SwapRows};
+
+use super::Storage;
+use crate::Error;
+
+/// Each conflict means that another writer succeeded, so only a flood of them gets this far.
+pub(crate) const MAX_SWAP_ATTEMPTS: usize = 64;
+
+/// A key's row as it was last read or written.
+#[derive(Debug)]
+pub(crate) struct RowCell {
+    agent: AgentId,
+    key: SessionKey,
+    stored: Option<(Row, RowVersion)>,
+}
+
+impl RowCell {
+    pub(crate) async fn read(
+        storage: &Storage,
+        agent: &AgentId,
+        key: &SessionKey,
+    ) -> Result<Self, Error> {
+        let mut rows = storage.backend.read_rows(ReadRows::one(agent, key)).await?;
+        let stored = rows.pop().map(|stored| (stored.row().clone(), stored.version()));
+        Ok(Self { agent: agent.clone(), key: key.clone(), stored })
+    }
+
+    pub(crate) async fn reread(&mut self, storage: &Storage) -> Result<(), Error> {
+        *self = Self::read(storage, &self.agent, &self.key).await?;
+        Ok(())
+    }
+
+    pub(crate) fn key(&self) -> &SessionKey {
+        &self.key
+    }
+
+    pub(crate) fn get(&self) -> Option<&Row> {
+        self.stored.as_ref().map(|(row, _)| row)
+    }
+
+    pub(crate) fn existing(&self) -> Result<&Row, Error> {
+        self.get().ok_or_else(|| Error::NoSession { key: self.key.clone() })
+    }
+
+    /// Fails as a conflict if the row is no longer what this cell holds.
+    pub(crate) async fn put(
+        &mut self,
+        storage: &Storage,
+        lease: Option<&Lease>,
+        row: Row,
+    ) -> Result<(), Error> {
+        let expected = self.stored.as_ref().map(|(_, version)| *version);
+        let changes = [RowChange::put(self.key.clone(), expected, row.clone())];
+        let swap = SwapRows::new(&self.agent, &changes).with_durability(storage.durability);
+        let swap = lease.map_or(swap, |lease| swap.with_lease(lease));
+        let version = storage.backend.swap_rows(swap).await?.pop().flatten();
+        self.stored = version.map(|version| (row, version));
+        Ok(())
+    }
+
+    /// Stores what `change` makes of the row, asking again whenever another writer came first.
+    /// `None` from `change` leaves the row as it is.
+    pub(crate) async fn update(
+        &mut self,
+        storage: &Storage,
+        lease: Option<&Lease>,
+        mut change: impl FnMut(Option<&Row>) -> Result<Option<Row>, Error> + Send,
+    ) -> Result<(), Error> {
+        for _ in 0..MAX_SWAP_ATTEMPTS {
+            let Some(row) = change(self.get())? else { return Ok(()) };
+            match self.put(storage, lease, row).await {
+                Err(error) if error.is_conflict() => self.reread(storage).await?,
+                done => return done,
+            }
+        }
+        Err(storage::Error::Conflict { what: format!("the row of {}", self.key) }.into())
+    }
+}

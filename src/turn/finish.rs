@@ -1,0 +1,142 @@
+use std::sync::Arc;
+
+use turnkeep_context::{BackgroundMaintenance, LedgerRecord, TurnOutcome};
+use turnkeep_session_store::{AgentId, SessionKey, TurnUsage};
+
+use super::{Background, Turn, TurnReport};
+use crate::conversation::{Conversation, MARK_FIELD};
+use crate::shared::Shared;
+use crate::stored::RowCell;
+use crate::{Error, upkeep};
+
+impl Turn {
+    /// Ends the turn: lets the engine catch up, compacts if the context is over its threshold,
+    /// updates the row and frees the session. Once this returns, the turn survives a power cut.
+    ///
+    /// Call it after a failed model call too. Deliver the reply first, since it may take a while.
+    pub async fn finish(mut self) -> Result<TurnReport, Error> {
+        self.conversation.settle().await?;
+        self.follow_successor();
+        let deferred = self.engine.finish(self.outcome, &mut self.conversation).await?;
+        let context_tokens = self.compact_if_due().await?;
+        self.note_cache_refresh().await?;
+        self.conversation.sync().await?;
+        self.record_turn(context_tokens).await?;
+
+        let shared = Arc::clone(self.conversation.shared());
+        let (agent, key) = (self.conversation.lease().agent().clone(), self.key().clone());
+        let mut report = TurnReport {
+            session_id: self.session_id().clone(),
+            transcript: self.conversation.log().session_file(),
+            start: self.started(),
+            is_second_sender: self.opening.is_second_sender(),
+            context_tokens,
+            compactions: std::mem::take(&mut self.conversation.compactions),
+            damage: self.branch().damage().to_vec(),
+            quarantine: self.engine.quarantine(),
+            maintenance: Vec::new(),
+            setbacks: self.setbacks,
+            background: deferred.map(|job| {
+                Background::new(maintain_later(
+                    Arc::clone(&shared),
+                    agent.clone(),
+                    key.clone(),
+                    job,
+                ))
+            }),
+            key,
+        };
+        report.setbacks.extend(self.engine.take_setbacks().into_iter().map(Error::from));
+
+        // The turn is safe by now, so what fails from here on is only reported.
+        report.setbacks.extend(self.conversation.release().await.err());
+        match upkeep::after_turn(&shared, &agent, &report.key).await {
+            Ok(maintenance) => report.maintenance = maintenance,
+            Err(error) => report.setbacks.push(error),
+        }
+        Ok(report)
+    }
+
+    /// Ends a turn that the host broke off. Append any partial reply first, with
+    /// [`StopReason::Aborted`](crate::StopReason::Aborted).
+    pub async fn abort(mut self) -> Result<TurnReport, Error> {
+        self.outcome = TurnOutcome::Aborted;
+        self.finish().await
+    }
+
+    /// Ends a turn that was no exchange with the model, so that the engine hears nothing of it.
+    pub(crate) async fn release(mut self) -> Result<(), Error> {
+        self.conversation.sync().await?;
+        self.conversation.release().await
+    }
+
+    /// Gives the size of the context afterwards, if a model has been named.
+    async fn compact_if_due(&mut self) -> Result<Option<u64>, Error> {
+        let Some(call) = self.conversation.call.clone() else { return Ok(None) };
+        let mut size = self.conversation.measure(&call);
+        if self.outcome == TurnOutcome::Succeeded
+            && let Some(order) = self.governor.after_turn(&self.load(&call, &size))
+        {
+            if let Err(error) = self.obey(order).await {
+                self.note_setback(error);
+                self.conversation.settle().await?;
+            }
+            size = self.conversation.measure(&call);
+        }
+        Ok(Some(size.context().total()))
+    }
+
+    async fn note_cache_refresh(&mut self) -> Result<(), Error> {
+        let shared = self.conversation.shared();
+        let call =
+            self.conversation.call.as_ref().filter(|_| self.conversation.compactions.is_empty());
+        let touch = call.and_then(|call| {
+            LedgerRecord::cache_touch(&call.request, shared.config.pruning(), shared.now())
+        });
+        match touch {
+            Some(record) => self.conversation.append_record(&record).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn record_turn(&mut self, context_tokens: Option<u64>) -> Result<(), Error> {
+        let mut usage = TurnUsage::default().with_aborted(self.outcome == TurnOutcome::Aborted);
+        if let Some(call) = &self.conversation.call {
+            let model = call.request.model();
+            usage = usage.with_model(model.provider(), model.id()).with_window(model.window());
+        }
+        if let Some(last) = self.last_usage {
+            usage =
+                usage.with_call(last.input(), last.output(), last.cache_read(), last.cache_write());
+        }
+        if let Some(tokens) = context_tokens {
+            usage = usage.with_context_size(tokens);
+        }
+        let (mark, now) = (self.conversation.mark().cloned(), self.conversation.shared().now());
+        self.conversation
+            .update_row(|row| {
+                row.record_turn(&usage, now);
+                Ok(mark.as_ref().map_or(Ok(()), |mark| row.set(MARK_FIELD, mark))?)
+            })
+            .await
+    }
+}
+
+/// Holds the key's lease while the engine works, so the session's next turn waits for it.
+async fn maintain_later(
+    shared: Arc<Shared>,
+    agent: AgentId,
+    key: SessionKey,
+    job: BackgroundMaintenance,
+) -> Result<(), Error> {
+    let lease = shared.lease(&agent, &key).await?;
+    let row = RowCell::read(&shared.storage, &agent, &key).await?;
+    let current = row.get().and_then(|row| row.session_id());
+    if current.is_none_or(|id| id.as_str() != job.session().id()) {
+        return Ok(());
+    }
+    let mut conversation = Conversation::resume(&shared, lease, row).await?;
+    job.run(&mut conversation).await?;
+    conversation.sync().await?;
+    conversation.release().await
+}

@@ -1,0 +1,112 @@
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::json;
+use turnkeep_compaction::FlushDirective;
+use turnkeep_context::{Assembly, Ledger, Prompt, PromptMark, Request, ShapeInput, Shaper};
+use turnkeep_session_store::FlushOutcome;
+use turnkeep_transcript::{Draft, Item, Message};
+
+use super::Turn;
+use crate::Error;
+use crate::conversation::{Call, Conversation};
+use crate::shared::Shared;
+
+/// A silent exchange in which the model saves lasting notes before a compaction.
+///
+/// It sees the conversation, and the conversation never sees it. Run it like a turn: send its
+/// [`prompt`](Self::prompt), [`append`](Self::append) the reply and the results of its tools, and
+/// go on until the model calls no more. Deliver none of it. Then call [`Turn::report_flush`].
+pub struct Flush {
+    shared: Arc<Shared>,
+    directive: FlushDirective,
+    history: Vec<Item>,
+    ledger: Ledger,
+    mark: Option<PromptMark>,
+    exchange: Vec<Message>,
+}
+
+impl Flush {
+    pub(super) fn new(conversation: &Conversation, assembly: Assembly) -> Self {
+        let shared = Arc::clone(conversation.shared());
+        let directive = FlushDirective::new(shared.config.compaction(), &shared.today());
+        Self {
+            exchange: vec![Message::user(directive.prompt())],
+            history: assembly.into_items(),
+            ledger: Ledger::of(conversation.branch()),
+            mark: conversation.mark().cloned(),
+            directive,
+            shared,
+        }
+    }
+
+    /// Which model is to run it, and the one file that it may append to.
+    pub fn directive(&self) -> &FlushDirective {
+        &self.directive
+    }
+
+    /// The prompt for the next call of the exchange, with the directive added to the system prompt.
+    pub fn prompt(&self, request: &Request) -> Result<Prompt, Error> {
+        let Call { request, estimator, .. } = Call::new(&self.shared, request)?;
+        let items: Vec<Item> = self
+            .history
+            .iter()
+            .cloned()
+            .chain(self.exchange.iter().cloned().map(Item::from))
+            .collect();
+        let (settings, now) = (self.shared.config.pruning(), self.shared.now());
+        let input = ShapeInput::new(&items, &self.ledger, &request, settings, &estimator, now)
+            .with_system_addition(self.directive.system_prompt())
+            .with_mark(self.mark.as_ref());
+        let shaped = Shaper::default().shape(&input);
+
+        let tokens = shaped.size().context().total().saturating_add(request.max_output_tokens());
+        let window = request.model().window();
+        if tokens > window {
+            return Err(Error::FlushTooLarge { tokens, window });
+        }
+        Ok(shaped.into_prompt())
+    }
+
+    /// Adds the model's reply, or a tool's result, to the exchange.
+    pub fn append(&mut self, message: Message) {
+        let timestamp = message.timestamp().unwrap_or_else(|| self.shared.now());
+        self.exchange.push(message.with_timestamp(timestamp));
+    }
+}
+
+impl fmt::Debug for Flush {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Flush")
+            .field("path", &self.directive.path())
+            .finish_non_exhaustive()
+    }
+}
+
+impl Turn {
+    /// Says how a memory flush went. The exchange is stored where neither prompts nor history
+    /// pages show it. One that failed is offered again in a later turn, twice at most.
+    pub async fn report_flush(&mut self, flush: Flush, outcome: FlushOutcome) -> Result<(), Error> {
+        if flush.exchange.len() > 1 {
+            let exchange = json!({"messages": flush.exchange});
+            self.conversation.append(Draft::custom("turnkeep.flush", exchange)).await?;
+        }
+        if self.is_flush_out {
+            self.record_flush(outcome).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn record_flush(&mut self, outcome: FlushOutcome) -> Result<(), Error> {
+        let now = self.conversation.shared().now();
+        self.conversation
+            .update_row(|row| {
+                row.record_flush(outcome, now);
+                Ok(())
+            })
+            .await?;
+        self.is_flush_out = false;
+        Ok(())
+    }
+}

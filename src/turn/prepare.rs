@@ -1,0 +1,114 @@
+use serde_json::Value;
+use turnkeep_compaction::{Decision, FlushState, Load, reminder};
+use turnkeep_context::{Prompt, PromptSize, Relief, Request, Shaped, TurnOutcome};
+use turnkeep_session_store::FlushOutcome;
+use turnkeep_transcript::Draft;
+
+use super::{Flush, Turn};
+use crate::Error;
+use crate::conversation::{Call, REMINDER_FIELD};
+
+/// What the host is to do next. Any step but `Send` may be passed over by preparing again.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Step {
+    /// Call the model with this prompt. Then append its reply, or [`recover`](Turn::recover).
+    Send(Prompt),
+    /// A compaction is near. Let the model save its notes first, or prepare again to decline.
+    Flush(Flush),
+}
+
+impl Turn {
+    /// Builds the prompt for the next model call: valid for its provider, within its window, and
+    /// beginning with the last one unless its report says why not. Prunes and compacts as needed.
+    ///
+    /// If the prompt cannot be made to fit, the error has the size of each part.
+    pub async fn prepare(&mut self, request: &Request) -> Result<Step, Error> {
+        self.sent = None;
+        let step = self.next_step(request).await;
+        if step.is_err() {
+            self.outcome = TurnOutcome::Failed;
+        }
+        step
+    }
+
+    async fn next_step(&mut self, request: &Request) -> Result<Step, Error> {
+        let call = Call::new(self.conversation.shared(), request)?;
+        self.conversation.call = Some(call.clone());
+        self.conversation.settle().await?;
+        if self.is_flush_out {
+            self.record_flush(FlushOutcome::Declined).await?;
+        }
+        self.remind().await?;
+        loop {
+            self.follow_successor();
+            let assembly = self.engine.assemble(&call.request, &mut self.conversation).await?;
+            let shaped = self.conversation.shape(&call, &assembly);
+            match self.decide(&call, shaped.size())? {
+                Decision::Compact(order) => self.obey(order).await?,
+                Decision::Truncate { excess_tokens } => {
+                    self.conversation.relieve(Relief::Tokens(excess_tokens)).await?;
+                }
+                Decision::Flush => {
+                    self.is_flush_out = true;
+                    return Ok(Step::Flush(Flush::new(&self.conversation, assembly)));
+                }
+                _ => return self.hand_out(shaped).await.map(Step::Send),
+            }
+        }
+    }
+
+    /// A prompt that is over in bytes, with all its images shed, needs what an overflow needs.
+    fn decide(&mut self, call: &Call, size: &PromptSize) -> Result<Decision, Error> {
+        let (load, limit) = (self.load(call, size), call.request.model().max_request_bytes());
+        let decision = self.governor.decide(&load)?;
+        if size.bytes() <= limit || !matches!(decision, Decision::Send) {
+            return Ok(decision);
+        }
+        self.governor.overflowed(None);
+        self.governor.decide(&load).map_err(|_| Error::TooManyBytes {
+            bytes: size.bytes(),
+            message_bytes: size.message_bytes(),
+            limit,
+        })
+    }
+
+    pub(super) fn load(&self, call: &Call, size: &PromptSize) -> Load {
+        let row = self.row();
+        let compactions = row.compaction_count().unwrap_or_default();
+        Load::new(call.budget, size.context().reported(), size.context().estimated())
+            .with_overhead(size.system_tokens().saturating_add(size.tool_tokens()))
+            .with_output_limit(call.request.max_output_tokens())
+            .with_freeable_chars(size.freeable_chars())
+            .with_transcript_bytes(self.branch().log_len())
+            .with_flush_state(FlushState::new(compactions, row.memory_flush_compaction_count()))
+            .with_engine(self.engine.role())
+    }
+
+    async fn hand_out(&mut self, shaped: Shaped) -> Result<Prompt, Error> {
+        self.conversation.note_sent(&shaped).await?;
+        let prompt = shaped.into_prompt();
+        self.sent = Some(prompt.clone());
+        Ok(prompt)
+    }
+
+    /// Stored, not added to one request, so that later requests still begin with this one.
+    async fn remind(&mut self) -> Result<(), Error> {
+        if !self.owes_reminder {
+            return Ok(());
+        }
+        let shared = self.conversation.shared();
+        let instructions = self.conversation.instructions.as_deref().unwrap_or_default();
+        if let Some(text) = reminder(shared.config.compaction(), instructions, &shared.today()) {
+            let draft = Draft::custom_message("turnkeep.reminder", Value::String(text), false);
+            self.conversation.append(draft).await?;
+        }
+        self.owes_reminder = false;
+        self.conversation
+            .update_row(|row| {
+                row.remove(REMINDER_FIELD);
+                Ok(())
+            })
+            .await
+    }
+}

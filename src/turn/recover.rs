@@ -1,0 +1,58 @@
+use turnkeep_context::{Diagnosis, Failure, Prompt, Relief, TurnOutcome};
+use turnkeep_transcript::{MessageView, Part};
+
+use super::Turn;
+use crate::Error;
+
+impl Turn {
+    /// Takes the provider's refusal of the last prompt, and arranges what would cure it: a
+    /// compaction, fewer images, a plainer history, or nothing for a passing fault.
+    ///
+    /// `Ok` means: prepare again, after a pause if the diagnosis is [`Diagnosis::Transient`].
+    /// Retries are counted, so a loop that does so ends. A limit that the provider states is used
+    /// for that model from now on.
+    pub async fn recover(&mut self, failure: Failure) -> Result<Diagnosis, Error> {
+        let sent = self.sent.take().ok_or(Error::NothingSent)?;
+        self.outcome = TurnOutcome::Failed;
+        let shared = self.conversation.shared();
+        let mut diagnosis = shared.plugins.classifier.classify(&failure);
+        let mut parts = sent.items().iter().flat_map(MessageView::parts);
+        if parts.any(|part| matches!(part, Part::Image { .. })) {
+            diagnosis = diagnosis.given_images();
+        }
+        drop(parts);
+        if let Some(call) = &self.conversation.call {
+            shared.stated_limits.write().learn(call.described.model(), &diagnosis);
+        }
+        if self.retries.allow(&diagnosis) && self.cure(&diagnosis, &sent).await? {
+            return Ok(diagnosis);
+        }
+        Err(Error::Provider { failure, diagnosis })
+    }
+
+    /// Says whether the next prompt has a better chance.
+    async fn cure(&mut self, diagnosis: &Diagnosis, sent: &Prompt) -> Result<bool, Error> {
+        match diagnosis {
+            Diagnosis::Overflow(overflow) => self.governor.overflowed(overflow.observed_tokens()),
+            Diagnosis::TooManyBytes { limit } => {
+                let bytes = sent.report().size().bytes();
+                let excess =
+                    limit.filter(|&limit| limit < bytes).map_or(bytes / 2, |limit| bytes - limit);
+                if !self.conversation.relieve(Relief::Bytes(excess)).await? {
+                    self.governor.overflowed(None);
+                }
+            }
+            Diagnosis::RefusedImage => {
+                return self.conversation.relieve(Relief::RefusedImage).await;
+            }
+            Diagnosis::RefusedHistory => {
+                return self.conversation.relieve(Relief::RefusedHistory).await;
+            }
+            Diagnosis::Timeout => {
+                return Ok(self.governor.timed_out() || self.retries.allow(&Diagnosis::Transient));
+            }
+            _ => {}
+        }
+        Ok(true)
+    }
+}

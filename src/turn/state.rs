@@ -1,0 +1,144 @@
+use std::fmt;
+
+use turnkeep_compaction::Governor;
+use turnkeep_context::{EngineTurn, Prompt, Retries, TurnOutcome};
+use turnkeep_session_store::{Opening, Row, SessionId, SessionKey, Start};
+use turnkeep_storage::Progress;
+use turnkeep_transcript::{Branch, Usage};
+
+use crate::Error;
+use crate::conversation::{Conversation, REMINDER_FIELD};
+
+/// One exchange with the model, and the sole right to write to its session meanwhile.
+///
+/// [`append`](Self::append) what was said, [`prepare`](Self::prepare) before every model call,
+/// [`recover`](Self::recover) when one fails, and [`finish`](Self::finish) at the end.
+///
+/// Dropping a turn, or any of its futures, frees the session and leaves storage valid. What was
+/// appended stays; only the work of `finish` is left undone.
+pub struct Turn {
+    pub(super) conversation: Conversation,
+    pub(super) opening: Opening,
+    pub(super) engine: EngineTurn,
+    pub(super) governor: Governor,
+    pub(super) retries: Retries,
+    /// The prompt that awaits its reply.
+    pub(super) sent: Option<Prompt>,
+    /// How the last model call ended.
+    pub(super) outcome: TurnOutcome,
+    pub(super) last_usage: Option<Usage>,
+    /// The host has been handed a flush and has not reported on it.
+    pub(super) is_flush_out: bool,
+    pub(super) owes_reminder: bool,
+    /// Failures that the turn got past.
+    pub(super) setbacks: Vec<Error>,
+}
+
+/// What a turn is for, which decides what the engine needs of the host and what may trigger.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Occasion {
+    Reply,
+    SystemEvent,
+    Compaction,
+}
+
+impl Turn {
+    pub(crate) async fn start(
+        mut conversation: Conversation,
+        opening: Opening,
+        occasion: Occasion,
+    ) -> Result<Self, Error> {
+        let shared = conversation.shared().clone();
+        let is_heartbeat = occasion == Occasion::SystemEvent;
+        let session = conversation.as_engine_session().with_heartbeat(is_heartbeat);
+        let engine = match occasion {
+            Occasion::Compaction => {
+                shared.engines.start_compaction(session, &mut conversation).await?
+            }
+            _ => shared.engines.start_turn(session, &mut conversation).await?,
+        };
+        let governor = Governor::new(shared.config.compaction())
+            .with_heartbeat(is_heartbeat)
+            .with_cli_backend(conversation.row().is_cli_session())
+            .with_flushes(true);
+        Ok(Self {
+            owes_reminder: conversation.row().contains(REMINDER_FIELD),
+            conversation,
+            opening,
+            engine,
+            governor,
+            retries: Retries::default(),
+            sent: None,
+            outcome: TurnOutcome::Succeeded,
+            last_usage: None,
+            is_flush_out: false,
+            setbacks: Vec::new(),
+        })
+    }
+
+    /// The conversation's key.
+    pub fn key(&self) -> &SessionKey {
+        self.conversation.key()
+    }
+
+    /// The session under that key. A compaction that moves to a successor changes it.
+    pub fn session_id(&self) -> &SessionId {
+        self.conversation.session_id()
+    }
+
+    /// Whether the session began with this turn, and if it replaced another, why.
+    pub fn started(&self) -> Start {
+        self.opening.start()
+    }
+
+    /// If the message was a reset trigger such as `/new`, the rest of it, which may be empty.
+    /// Append that in place of the whole.
+    pub fn text_after_trigger(&self) -> Option<&str> {
+        self.opening.text_after_trigger()
+    }
+
+    /// Whether the host should drop the system events that it has queued for this key.
+    pub fn discards_system_events(&self) -> bool {
+        self.opening.discards_system_events()
+    }
+
+    /// The session's row: its preferences, counters and delivery address.
+    pub fn row(&self) -> &Row {
+        self.conversation.row()
+    }
+
+    /// The transcript from the last compaction's first kept entry on, and any damage found in it.
+    pub fn branch(&self) -> &Branch {
+        self.conversation.branch()
+    }
+
+    /// A handle by which a long model call or tool shows that the turn is alive.
+    ///
+    /// Other programs may take a transcript whose writer has shown no progress for `maxHoldMs`.
+    /// Every call on the turn counts as progress.
+    pub fn progress(&self) -> Progress {
+        self.conversation.lease().progress_handle()
+    }
+
+    /// Gives the text of the workspace's `AGENTS.md`, from which `postCompactionSections` are taken.
+    pub fn set_workspace_instructions(&mut self, markdown: impl Into<String>) {
+        self.conversation.instructions = Some(markdown.into());
+    }
+
+    /// Keeps a failure for the report. A long tool loop could meet the same one at every step.
+    pub(super) fn note_setback(&mut self, error: Error) {
+        const MAX_SETBACKS: usize = 16;
+        tracing::warn!(key = %self.key(), %error, "the turn goes on after a failure");
+        if self.setbacks.len() < MAX_SETBACKS {
+            self.setbacks.push(error);
+        }
+    }
+}
+
+impl fmt::Debug for Turn {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("Turn");
+        fields.field("key", self.key()).field("session_id", self.session_id());
+        fields.finish_non_exhaustive()
+    }
+}

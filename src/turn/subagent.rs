@@ -1,0 +1,90 @@
+use std::time::Duration;
+
+use turnkeep_context::{ContextMode, EngineSession, SubagentSpawn};
+use turnkeep_session_store::{Arrival, SessionKey};
+
+use super::{Occasion, Turn};
+use crate::Error;
+use crate::conversation::Conversation;
+use crate::opening::{Parent, store_row};
+use crate::shared::{new_session_id, new_uuid};
+use crate::stored::RowCell;
+
+/// How a subagent's session is to begin.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Subagent {
+    wants_fork: bool,
+    time_to_live: Option<Duration>,
+    has_light_context: bool,
+}
+
+impl Subagent {
+    /// A child that starts with no history.
+    pub fn isolated() -> Self {
+        Self::default()
+    }
+
+    /// A child that starts with a copy of its parent's history, unless that is over 100,000 tokens.
+    pub fn forked() -> Self {
+        Self { wants_fork: true, ..Self::default() }
+    }
+
+    /// Tells the engine how long the child may live.
+    #[must_use]
+    pub fn with_ttl(self, time_to_live: Duration) -> Self {
+        Self { time_to_live: Some(time_to_live), ..self }
+    }
+
+    /// Leaves the engine out of an isolated child's start.
+    #[must_use]
+    pub fn with_light_context(self, has_light_context: bool) -> Self {
+        Self { has_light_context, ..self }
+    }
+}
+
+impl Turn {
+    /// Begins the first turn of a child session, under a new key. Later turns of the child use
+    /// [`Sessions::begin_key`](crate::Sessions::begin_key), and
+    /// [`Sessions::end_subagent`](crate::Sessions::end_subagent) tells the engine when it is over.
+    pub async fn spawn(&mut self, subagent: Subagent) -> Result<Turn, Error> {
+        self.conversation.settle().await?;
+        let shared = self.conversation.shared().clone();
+        let agent = self.conversation.lease().agent().clone();
+        let (key, session_id) = (SessionKey::subagent(&agent, &new_uuid()), new_session_id());
+        let parent = match subagent.wants_fork {
+            true => {
+                Parent::if_small_enough(self.conversation.log().clone(), self.row().clone()).await?
+            }
+            false => None,
+        };
+
+        let now = shared.now();
+        let (mode, name) = match parent {
+            Some(_) => (ContextMode::Fork, session_id.fork_name(now)),
+            None => (ContextMode::Isolated, session_id.transcript_name(None)),
+        };
+        let child = EngineSession::new(session_id.as_str())
+            .with_key(key.as_str())
+            .with_agent_id(agent.as_str())
+            .with_file(shared.backend().session_file(&agent, &name));
+        let spawn = SubagentSpawn::new(self.conversation.as_engine_session(), child, mode)
+            .with_light_context(subagent.has_light_context);
+        let spawn = subagent.time_to_live.into_iter().fold(spawn, SubagentSpawn::with_ttl);
+        let prepared = shared.engines.prepare_spawn(&spawn).await?;
+
+        let opening =
+            Arrival::new(&key, None, session_id, now).open_subagent(self.key(), Some(self.row()));
+        let child = async {
+            let lease = shared.lease(&agent, &key).await?;
+            let mut row = RowCell::read(&shared.storage, &agent, &key).await?;
+            store_row(&shared, &lease, &mut row, &opening, parent.as_ref(), now).await?;
+            let conversation = Conversation::resume(&shared, lease, row).await?;
+            Turn::start(conversation, opening, Occasion::Reply).await
+        };
+        let child = child.await;
+        if child.is_err() {
+            prepared.roll_back().await;
+        }
+        child
+    }
+}

@@ -1,0 +1,145 @@
+//! What a host writes during a turn.
+
+use serde_json::Value;
+use turnkeep_compaction::PinChange;
+use turnkeep_context::{
+    LedgerRecord, Maintained, Replacements, Request, Retries, TurnOutcome, check_pin, pins,
+};
+use turnkeep_session_store::Row;
+use turnkeep_transcript::{Draft, EntryId, Message, Role, StopReason, ToolCall};
+
+use super::Turn;
+use crate::Error;
+use crate::conversation::Call;
+
+impl Turn {
+    /// Stores a message. Once this returns, the message survives the end of the process.
+    ///
+    /// If it fails, the session is as it was. If its future is dropped, the message is stored whole
+    /// or not at all; [`append_once`](Self::append_once) is safe to repeat either way.
+    ///
+    /// A reply that names no model is stored as from the one that was last prepared for.
+    pub async fn append(&mut self, message: Message) -> Result<EntryId, Error> {
+        let draft = self.draft(message);
+        let (id, _) = self.conversation.append(draft).await?;
+        self.note_stored(&id);
+        Ok(id)
+    }
+
+    /// Stores a message under the host's own id, such as a channel's message id, unless the
+    /// transcript has that id already. Says whether it was stored now.
+    pub async fn append_once(
+        &mut self,
+        id: impl Into<EntryId>,
+        message: Message,
+    ) -> Result<bool, Error> {
+        let draft = self.draft(message).with_id(id.into());
+        let (id, is_new) = self.conversation.append(draft).await?;
+        if is_new {
+            self.note_stored(&id);
+        }
+        Ok(is_new)
+    }
+
+    /// Stores any kind of entry: a label, a change of model, state of the host's own, or a move to
+    /// another place in the tree, with or without a summary of the branch that is left.
+    pub async fn append_entry(&mut self, draft: Draft) -> Result<EntryId, Error> {
+        let leaf = self.branch().leaf().cloned();
+        let (id, is_new) = self.conversation.append_entry(draft).await?;
+        if is_new && self.branch().leaf() != leaf.as_ref() {
+            self.note_stored(&id);
+        }
+        Ok(id)
+    }
+
+    /// Replaces messages, by appending a copy of the branch from the first of them on. The old
+    /// entries stay in the transcript.
+    pub async fn rewrite(&mut self, replacements: Replacements) -> Result<Maintained, Error> {
+        self.conversation.rewrite(replacements).await
+    }
+
+    /// Leaves one entry out of all later prompts and summaries. It stays in the transcript.
+    pub async fn exclude(&mut self, id: &EntryId) -> Result<(), Error> {
+        self.conversation.settle().await?;
+        if !self.branch().items().iter().any(|item| item.entry_id() == Some(id)) {
+            return Err(Error::NoEntry { id: id.clone() });
+        }
+        self.conversation.append_record(&LedgerRecord::exclude(id.clone())).await
+    }
+
+    /// Has every later compaction carry `text` word for word, whatever the summariser writes.
+    ///
+    /// Fails if the pins together would leave the model of `request` no room.
+    pub async fn pin(&mut self, text: &str, request: &Request) -> Result<(), Error> {
+        self.conversation.settle().await?;
+        let call = Call::new(self.conversation.shared(), request)?;
+        check_pin(self.branch(), text, call.budget, &call.estimator)?;
+        self.change_pins(PinChange::Pin(text.to_owned())).await
+    }
+
+    /// Ends a pin, or a rule that the user gave, from the next compaction on.
+    pub async fn unpin(&mut self, text: &str) -> Result<(), Error> {
+        self.change_pins(PinChange::Unpin(text.to_owned())).await
+    }
+
+    /// The texts that are pinned, oldest first.
+    pub fn pins(&self) -> Vec<String> {
+        pins(self.branch())
+    }
+
+    /// Changes the session's row. `change` runs again if another writer changed the row first.
+    pub async fn update_row(
+        &mut self,
+        mut change: impl FnMut(&mut Row) -> Result<(), turnkeep_session_store::Error> + Send,
+    ) -> Result<(), Error> {
+        self.conversation.settle().await?;
+        let now = self.conversation.shared().now();
+        self.conversation.update_row(|row| Ok(change(row).map(|()| row.touch(now))?)).await
+    }
+
+    /// Runs a call of one of [`Sessions::engine_tools`](crate::Sessions::engine_tools), and gives
+    /// the result to append. `None` means that the tool is the host's own.
+    pub async fn run_engine_tool(&mut self, call: ToolCall<'_>) -> Result<Option<Message>, Error> {
+        let arguments: Value = serde_json::from_str(call.arguments()).unwrap_or_default();
+        let reply = self.engine.call_tool(call.name(), &arguments, &mut self.conversation).await?;
+        Ok(reply.map(|reply| match reply.is_error() {
+            true => Message::tool_error(call.id(), call.name(), reply.text()),
+            false => Message::tool_result(call.id(), call.name(), reply.text()),
+        }))
+    }
+
+    async fn change_pins(&mut self, change: PinChange) -> Result<(), Error> {
+        let draft = Draft::custom(PinChange::CUSTOM_TYPE, serde_json::json!(change));
+        self.conversation.append(draft).await.map(drop)
+    }
+
+    fn draft(&self, mut message: Message) -> Draft {
+        if message.role() == Role::Assistant
+            && message.model().is_none()
+            && let Some(call) = &self.conversation.call
+        {
+            let model = call.request.model();
+            message = message.with_model(model.api().as_str(), model.provider(), model.id());
+        }
+        Draft::message(message)
+    }
+
+    fn note_stored(&mut self, id: &EntryId) {
+        let newest = self.branch().items().last();
+        let Some(item) = newest.filter(|item| item.entry_id() == Some(id)).cloned() else { return };
+        let message = item.message();
+        if message.role() == Role::Assistant && !message.is_mirror() {
+            self.outcome = match message.stop_reason() {
+                Some(StopReason::Error) => TurnOutcome::Failed,
+                Some(StopReason::Aborted) => TurnOutcome::Aborted,
+                _ => TurnOutcome::Succeeded,
+            };
+            if self.outcome == TurnOutcome::Succeeded {
+                self.last_usage = message.usage().filter(|usage| usage.total() > 0);
+                (self.retries, self.sent) = (Retries::default(), None);
+                self.governor.call_succeeded();
+            }
+        }
+        self.engine.record(item);
+    }
+}

@@ -6,8 +6,8 @@ use turnkeep_session_store::{Opening, Row, SessionId, SessionKey, Start};
 use turnkeep_storage::Progress;
 use turnkeep_transcript::{Branch, Usage};
 
-use crate::Error;
 use crate::conversation::{Conversation, REMINDER_FIELD};
+use crate::{CompactionReport, Error};
 
 /// One exchange with the model, and the sole right to write to its session meanwhile.
 ///
@@ -110,6 +110,11 @@ impl Turn {
     /// The transcript from the last compaction's first kept entry on, and any damage found in it.
     pub fn branch(&self) -> &Branch {
         self.conversation.branch()
+    }
+
+    /// The turn's compactions so far, in order.
+    pub fn compactions(&self) -> &[CompactionReport] {
+        &self.conversation.compactions
     }
 
     /// A handle by which a long model call or tool shows that the turn is alive.

@@ -9,6 +9,7 @@ mod request;
 mod shaper;
 mod size;
 mod slot;
+mod summary;
 #[cfg(test)]
 mod tests;
 

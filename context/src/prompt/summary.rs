@@ -1,0 +1,56 @@
+//! Lets a host answer a summariser's request with the client that it has for turns.
+
+use std::time::UNIX_EPOCH;
+
+use turnkeep_compaction::{SummaryError, SummaryRequest};
+use turnkeep_pruning::{Estimator, PruningSettings};
+use turnkeep_transcript::{Item, Message};
+
+use super::{Ledger, Prompt, Request, ShapeInput, Shaper};
+use crate::failure::{Classifier, Diagnosis, Failure};
+use crate::hygiene::Model;
+
+impl Prompt {
+    /// A summariser's request as a prompt for `model`, to be sent as any other is.
+    ///
+    /// ```
+    /// use turnkeep_compaction::SummaryRequest;
+    /// use turnkeep_context::{Api, Model, Prompt};
+    ///
+    /// let request = SummaryRequest::new("Summarise this.", "Peas were sown.", 200);
+    /// let prompt = Prompt::for_summary(&Model::new(Api::OpenAiChat, "gpt-4o", 128_000), &request);
+    /// assert_eq!((prompt.system(), prompt.max_output_tokens()), ("Summarise this.", 200));
+    /// assert!(prompt.messages().map(|message| message.text()).eq(["Peas were sown."]));
+    /// ```
+    pub fn for_summary(model: &Model, summary: &SummaryRequest) -> Self {
+        let request = Request::new(model.clone())
+            .with_system(summary.system())
+            .with_max_output_tokens(summary.max_output_tokens());
+        let items = [Item::from(Message::user(summary.user()))];
+        let (ledger, settings) = (Ledger::default(), PruningSettings::default());
+        let estimator = Estimator::for_model(model.id());
+        let input = ShapeInput::new(&items, &ledger, &request, &settings, &estimator, UNIX_EPOCH);
+        Shaper::default().shape(&input).into_prompt()
+    }
+}
+
+/// Reads the failure by the built-in rules, so that compaction can tell an overflow from an outage.
+///
+/// ```
+/// use turnkeep_compaction::SummaryError;
+/// use turnkeep_context::Failure;
+///
+/// let overflow = Failure::new("prompt is too long: 219898 tokens > 200000 maximum");
+/// assert_eq!(SummaryError::from(overflow), SummaryError::Overflow);
+/// assert_eq!(SummaryError::from(Failure::timeout()), SummaryError::Timeout);
+/// assert_eq!(SummaryError::from(Failure::new("no credit")), SummaryError::failed("no credit"));
+/// ```
+impl From<Failure> for SummaryError {
+    fn from(failure: Failure) -> Self {
+        match Classifier::default().classify(&failure) {
+            Diagnosis::Overflow(_) | Diagnosis::TooManyBytes { .. } => Self::Overflow,
+            Diagnosis::Timeout => Self::Timeout,
+            _ => Self::failed(failure),
+        }
+    }
+}

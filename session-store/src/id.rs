@@ -93,10 +93,11 @@ fn slug(name: &str) -> Option<String> {
     const MAX_LEN: usize = 64;
     let is_kept = |letter: char| matches!(letter, 'a'..='z' | '0'..='9' | '_' | '-');
     let folded = fold(name);
-    if folded.len() <= MAX_LEN
-        && folded.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && folded.chars().all(is_kept)
-    {
+    let is_plain =
+        folded.len() <= MAX_LEN && folded.starts_with(|first: char| first.is_ascii_alphanumeric());
+    // The cut below can leave a final dash. Reading that id back from a key must not lose it.
+    let was_cut = folded.len() == MAX_LEN && folded.starts_with('_');
+    if (is_plain || was_cut) && folded.chars().all(is_kept) {
         return Some(folded);
     }
     let runs: Vec<_> =

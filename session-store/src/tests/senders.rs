@@ -237,3 +237,10 @@ fn a_row_leads_to_no_file_that_is_not_its_to_write() {
     }
     assert_eq!(id("s1").transcript_name(Some(&"é".repeat(100))), "s1.jsonl");
 }
+
+#[test]
+fn an_agent_id_that_was_cut_at_a_dash_reads_back_from_its_keys() {
+    let agent = crate::AgentId::new(&format!("_{} and more", "a".repeat(62)));
+    assert!(agent.as_str().ends_with("a-"));
+    assert_eq!(crate::SessionKey::cron(&agent, "job").agent(), Some(agent));
+}

@@ -58,7 +58,7 @@ static LIMIT: LazyLock<Forms> = LazyLock::new(|| {
         ),
         r"(?:limit|max|maximum)(?: is| of|:) (\d+)",
         &format!(r"context (?:length|size|window){FILLER}(\d+)"),
-        r"(?:supports up to|must be <=|max size:|length should be \[\d+, ?) ?(\d+)",
+        r"(?:supports up to|cannot exceed|max tokens of|must be <=|max size:|length should be \[\d+, ?) ?(\d+)",
     ])
 });
 

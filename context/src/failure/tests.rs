@@ -57,6 +57,9 @@ fn sizes_and_limits_are_read_where_stated() {
         ("input exceeds the maximum input length 8192", None, None, Some(8192)),
         ("request (8708 tokens) exceeds the context size (8192)", Some(8708), None, Some(8192)),
         ("Range of input length should be [1, 204800]", None, None, Some(204_800)),
+        ("max tokens of 200000 exceeded", None, None, Some(200_000)),
+        ("The prompt has 5000 tokens but the limit is 4096", Some(5000), None, Some(4096)),
+        ("too many tokens: the total cannot exceed 2048", None, None, Some(2048)),
         ("context window exceeds limit (2013)", None, None, None),
         ("prompt is too long: 99999999999999999999999 tokens > 0", None, None, None),
     ] {

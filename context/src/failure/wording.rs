@@ -81,6 +81,7 @@ patterns! {
         r#"(exceed|(not|n't) fit|too (long|large|big) for|(longer|larger|greater) than)[^."]{0,40}(context|token limit|(input|prompt|sequence) (token|length|limit)|max_(seq|model)_len|n_ctx)"#,
         r"context (length|size|window|limit)( \w+){0,2} (reached|full|exhausted)",
         r"too[ _]many[ _](\w+ )?tokens|token[ _]limit[ _](\w+ ){0,2}(exceeded|reached)|tokens_limit_reached",
+        r"max tokens of \d+ exceeded|(input|prompt) (has|contains) \d+ tokens[^.]{0,60}(limit|max)",
         "context_overflow|reduce the length of (the|your) (messages|prompt|input)",
         r"trying to keep the first \d+ tokens|current length is \d+ while limit",
         r"(input|prompt) (length|tokens)[^.]{0,40}must (be less|be at most|be <|have less)",

@@ -1,6 +1,6 @@
 //! Where a message came from, exactly as its channel spelled it.
 //!
-//! A key folds case and joins ids with `:`, so two addresses can give one key. A row therefore
+//! A key trims, folds case and joins ids with `:`, so two addresses can give one key. A row therefore
 //! notes the address that it was opened for.
 
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,9 @@ pub(crate) struct Address {
     pub(crate) account: String,
     /// The peer or the group. `None` for a message that comes from no chat.
     pub(crate) id: Option<String>,
+    /// The id as it was given, if that was blank or had whitespace around it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) untrimmed: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) topic: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -27,6 +30,7 @@ pub(crate) struct Address {
 impl Address {
     pub(super) fn new(chat: ChatType, channel: &str, id: Option<&str>) -> Self {
         let channel = fold(or_unknown(channel));
+        let untrimmed = id.filter(|id| *id != or_unknown(id)).map(String::from);
         let id = id.map(or_unknown);
         let in_topic = id.filter(|_| channel == "telegram").and_then(split_topic);
         Self {
@@ -34,6 +38,7 @@ impl Address {
             channel,
             account: "default".into(),
             id: in_topic.map(|(chat, _)| chat).or(id).map(String::from),
+            untrimmed,
             topic: in_topic.map(|(_, topic)| topic),
             thread: None,
         }
@@ -55,7 +60,8 @@ impl Address {
     /// The addresses that another program's row may have been opened for.
     ///
     /// Such a row does not say whether its thread is a topic, and has only its account's reduced
-    /// name, so it takes the newcomer's account if that reduces to the same.
+    /// name, so it takes the newcomer's account if that reduces to the same. Its id was trimmed,
+    /// so it takes the newcomer's whitespace too.
     pub(super) fn inferred_from(row: &Row, newcomer: &Self) -> Vec<Self> {
         let stated = |in_origin, in_row| row.origin_text(in_origin).or_else(|| row.id(in_row));
         let (Some(channel), Some(from)) =
@@ -72,6 +78,7 @@ impl Address {
         let account = account_id(&stated("accountId", "lastAccountId").unwrap_or_default());
         let is_same_account = account == account_id(&newcomer.account);
         plain.account = if is_same_account { newcomer.account.clone() } else { account };
+        plain.untrimmed.clone_from(&newcomer.untrimmed);
         let thread = stated("threadId", "lastThreadId");
         let topic = thread.as_ref().and_then(|thread| thread.parse().ok());
         vec![Self { topic, ..plain.clone() }, Self { thread, ..plain.clone() }, plain]

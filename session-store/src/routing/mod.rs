@@ -101,7 +101,8 @@ impl SessionSettings {
     ///
     /// Separate keys hold a hash of this text, so it must never change.
     fn identity(&self, address: &Address) -> Option<String> {
-        let Address { chat, channel, account, id, topic, thread } = address;
+        let Address { chat, channel, account, id, untrimmed, topic, thread } = address;
+        let id = untrimmed.as_ref().or(id.as_ref());
         if self.chat_part(address).is_none() {
             return thread.as_ref().map(|thread| json!(["main", thread]).to_string());
         }
@@ -176,7 +177,8 @@ impl<'a> Route<'a> {
         }
         let Some(owner) = self.owner(row) else { return Standing::First };
         let link = |address| self.settings.link_of(address).map(fold);
-        let is_same_chat = owner.channel == self.address.channel && owner.id == self.address.id;
+        let is_same_chat = owner.channel == self.address.channel
+            && (&owner.id, &owner.untrimmed) == (&self.address.id, &self.address.untrimmed);
         if is_same_chat || (link(&owner).is_some() && link(&owner) == link(&self.address)) {
             Standing::Owner
         } else {

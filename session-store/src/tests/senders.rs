@@ -118,7 +118,10 @@ struct Sender {
 
 impl Sender {
     fn random(random: &mut fastrand::Rng) -> Self {
-        const PIECES: [&str; 16] = [
+        const PIECES: [&str; 19] = [
+            " ",
+            "\n",
+            "unknown",
             "a",
             "A",
             "\u{212a}",
@@ -144,7 +147,7 @@ impl Sender {
             channel: random.choice(["irc", "matrix", "signal", "direct", "irc:a"]).unwrap(),
             account: random.choice(["a", "a.b", "a-b", "group"]).unwrap(),
             id,
-            thread: (random.u8(..3) == 0).then_some(thread),
+            thread: (random.u8(..3) == 0 && thread == thread.trim()).then_some(thread),
         }
     }
 

@@ -19,12 +19,29 @@ pub(crate) struct Journal {
     /// Set across each write. If that fails or its future is dropped, the bytes may or may not be
     /// there, and only the log can say.
     in_doubt: bool,
+    earlier_ids: EarlierIds,
+}
+
+/// Where to find the ids from before the branch was resumed. It knows all the later ones itself.
+#[derive(Clone, Copy, Debug)]
+enum EarlierIds {
+    /// The log did not exist then.
+    None,
+    InLog,
+    /// The log's index has been brought up to date since, so any cached one has them.
+    InIndex,
 }
 
 impl Journal {
     /// A journal that has read nothing yet.
     pub(crate) fn new(log: Log) -> Self {
-        Self { log, branch: Branch::empty(), end: None, in_doubt: true }
+        Self {
+            log,
+            branch: Branch::empty(),
+            end: None,
+            in_doubt: true,
+            earlier_ids: EarlierIds::InLog,
+        }
     }
 
     pub(crate) fn log(&self) -> &Log {
@@ -50,6 +67,7 @@ impl Journal {
             let mut reading = self.log.reading(Branch::resume());
             self.branch = reading.finish().await?;
             self.end = reading.end();
+            self.earlier_ids = self.end.map_or(EarlierIds::None, |_| EarlierIds::InLog);
         }
         self.in_doubt = false;
         Ok(self.end != known)
@@ -69,8 +87,21 @@ impl Journal {
     }
 
     /// Whether any entry of the file has this id, on the live branch or not.
-    pub(crate) async fn contains(&self, id: &EntryId) -> Result<bool, Error> {
-        Ok(self.branch.contains(id) || self.log.index().await?.1.contains(id))
+    pub(crate) async fn contains(&mut self, id: &EntryId) -> Result<bool, Error> {
+        if self.branch.contains(id) {
+            return Ok(true);
+        }
+        let cached = match self.earlier_ids {
+            EarlierIds::None => return Ok(false),
+            EarlierIds::InLog => None,
+            EarlierIds::InIndex => self.log.cached_index().await,
+        };
+        let index = match cached {
+            Some(index) => index,
+            None => self.log.index().await?.1,
+        };
+        self.earlier_ids = EarlierIds::InIndex;
+        Ok(index.contains(id))
     }
 
     /// `header` is written first if the log is empty.

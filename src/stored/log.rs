@@ -193,6 +193,12 @@ impl Log {
         Ok((reading.end, index))
     }
 
+    /// The index as it was last brought up to date, unless it has been evicted.
+    pub(crate) async fn cached_index(&self) -> Option<Arc<Index>> {
+        let slot = self.storage.indexes.share(self.id.clone());
+        slot.lock().await.as_ref().map(|(_, index)| Arc::clone(index))
+    }
+
     pub(crate) fn unreadable(&self, cause: turnkeep_transcript::Error) -> Error {
         Error::Transcript { file: self.session_file(), cause }
     }

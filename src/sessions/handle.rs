@@ -54,6 +54,16 @@ impl Sessions {
         Ok(opening::follow(&self.shared, inbound.agent(), &route).await?.key().clone())
     }
 
+    /// The key of the session that a message would join, or `None` if it would open one.
+    ///
+    /// Use this to show people their own history. A key from [`route`](Self::route) that has no
+    /// session yet may go to another sender, whose id differs only in case, before it is read.
+    pub async fn find(&self, inbound: &Inbound) -> Result<Option<SessionKey>, Error> {
+        let route = self.shared.config.session().route(inbound);
+        let row = opening::follow(&self.shared, inbound.agent(), &route).await?;
+        Ok(row.get().map(|_| row.key().clone()))
+    }
+
     /// Ends the key's session as `/new` does, archives its transcript, and gives the new one's id.
     pub async fn reset(&self, key: &SessionKey) -> Result<SessionId, Error> {
         let (lease, mut row) = self.lease(key).await?;

@@ -7,7 +7,7 @@ use turnkeep_storage::Progress;
 use turnkeep_transcript::{Branch, Usage};
 
 use crate::conversation::{Conversation, REMINDER_FIELD};
-use crate::{CompactionReport, Error};
+use crate::{CompactionReport, Error, Reader};
 
 /// One exchange with the model, and the sole right to write to its session meanwhile.
 ///
@@ -115,6 +115,11 @@ impl Turn {
     /// The turn's compactions so far, in order.
     pub fn compactions(&self) -> &[CompactionReport] {
         &self.conversation.compactions
+    }
+
+    /// A view of the whole session, with what compaction has taken out of the branch.
+    pub fn reader(&self) -> Reader {
+        Reader::new(self.conversation.log().clone(), self.row().predecessors())
     }
 
     /// A handle by which a long model call or tool shows that the turn is alive.

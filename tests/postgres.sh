@@ -114,14 +114,20 @@ export TURNKEEP_POSTGRES_URL="postgres://turnkeep:$password@127.0.0.1:$port/post
 export TURNKEEP_POSTGRES_CONTROL=$control
 export TURNKEEP_POSTGRES_CA=$cluster/root.crt
 
+# In the background, so that a signal reaches the traps at once and not when the command ends.
+run() {
+  local status=0
+  "$@" <&0 &
+  child=$!
+  wait "$child" || status=$?
+  child=
+  return "$status"
+}
+
 if [ $# = 0 ]; then
   cd "$(dirname "$0")/.."
-  set -- cargo test -p turnkeep-storage --features postgres,conformance
+  run cargo test -p turnkeep-storage --features postgres,conformance
+  run cargo test -p turnkeep --features postgres --test replicas
+else
+  run "$@"
 fi
-# In the background, so that a signal reaches the traps at once and not when the command ends.
-"$@" <&0 &
-child=$!
-status=0
-wait "$child" || status=$?
-child=
-exit "$status"

@@ -1,0 +1,109 @@
+//! The gateway on files.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::thread;
+
+use serde_json::json;
+use ureq::Error::StatusCode;
+
+use crate::process::start_gateway;
+
+#[test]
+fn a_conversation_survives_a_killed_gateway_and_repeats_are_stored_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let settings = [("GATEWAY_STATE", folder.path().to_str().unwrap())];
+    let (process, client) = start_gateway(&settings);
+    assert_eq!(client.say("ada", "1", "Good morning"), "[echo] Good morning");
+    assert_eq!(client.say("ada", "2", "NO_REPLY"), "");
+    drop(process);
+
+    let (_process, client) = start_gateway(&settings);
+    assert_eq!(client.say("ada", "1", "Good morning"), "[echo] Good morning");
+    assert_eq!(client.say("ada", "2", "NO_REPLY"), "");
+    assert_eq!(client.say("ada", "3", "Bye NO_REPLY"), "[echo] Bye");
+    assert_eq!(
+        client.history("ada"),
+        ["Good morning", "[echo] Good morning", "NO_REPLY", "Bye NO_REPLY", "[echo] Bye"]
+    );
+    let status = client.get("/status", &[("user", "ada")]).unwrap();
+    assert_eq!((&status["model"], &status["compactions"]), (&json!("echo"), &json!(0)));
+
+    assert!(matches!(client.post("ada", "", "No id"), Err(StatusCode(400))));
+    let bad_cursor = client.get("/history", &[("user", "ada"), ("before", "?")]);
+    assert!(matches!(bad_cursor, Err(StatusCode(400))));
+}
+
+#[test]
+fn users_stay_apart_whatever_their_ids() {
+    let folder = tempfile::tempdir().unwrap();
+    let (_process, client) = start_gateway(&[("GATEWAY_STATE", folder.path().to_str().unwrap())]);
+    let long = "é".repeat(600);
+    let users = [
+        "ada",
+        "Ada",
+        "ada ",
+        " ada",
+        "ada\n",
+        "ada\0",
+        "ada:thread:1",
+        "unknown",
+        "",
+        " ",
+        "main",
+        "../ada",
+        "a&b=c%20",
+        "ądä 🦀",
+        &long,
+    ];
+    for (number, user) in users.iter().enumerate() {
+        let before = client.get("/history", &[("user", user)]);
+        assert!(matches!(before, Err(StatusCode(404))), "{user:?} is shown {before:?}");
+        client.say(user, "1", &number.to_string());
+    }
+    for (number, user) in users.iter().enumerate() {
+        assert_eq!(client.history(user), [number.to_string(), format!("[echo] {number}")]);
+    }
+}
+
+#[test]
+fn a_message_whose_model_call_failed_is_answered_when_it_is_sent_again() {
+    let piece = |text| json!({"choices": [{"delta": {"content": text}}]});
+    let end = json!({"choices": [{"delta": {}, "finish_reason": "stop"}]});
+    let usage = json!({"choices": [], "usage": {"prompt_tokens": 900, "completion_tokens": 2}});
+    let whole = [piece("Hello "), piece("Ada"), end, usage].map(|it| format!("data: {it}\n\n"));
+    let model_url = serve_in_order(vec![
+        (401, json!({"error": {"message": "Incorrect API key"}}).to_string()),
+        (200, format!("data: {}\n\n", piece("Cut sh"))),
+        (200, whole.concat() + "data: [DONE]\n\n"),
+    ]);
+    let folder = tempfile::tempdir().unwrap();
+    let state = folder.path().to_str().unwrap();
+    let (_process, client) =
+        start_gateway(&[("GATEWAY_STATE", state), ("MODEL_URL", &model_url), ("NO_PROXY", "*")]);
+
+    let refusal = client.post("ada", "1", "Hi").unwrap().reply().unwrap_err();
+    assert!(refusal.contains("Incorrect API key"), "{refusal}");
+    assert_eq!(client.say("ada", "1", "Hi"), "Hello Ada");
+    assert_eq!(client.history("ada"), ["Hi", "Hello Ada"]);
+    let status = client.get("/status", &[("user", "ada")]).unwrap();
+    assert!(status["contextTokens"].as_u64().unwrap() >= 900, "{status}");
+}
+
+/// A model server that gives these statuses and bodies, one for each request.
+fn serve_in_order(responses: Vec<(u16, String)>) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/v1", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for (status, body) in responses {
+            let mut stream = BufReader::new(listener.accept().unwrap().0);
+            let lines = stream.by_ref().lines().map(Result::unwrap);
+            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            let length = head.iter().find_map(|line| line.strip_prefix("content-length: "));
+            stream.read_exact(&mut vec![0; length.unwrap().parse().unwrap()]).unwrap();
+            write!(stream.get_mut(), "HTTP/1.1 {status} \r\nconnection: close\r\n\r\n{body}")
+                .unwrap();
+        }
+    });
+    url
+}

@@ -1,0 +1,216 @@
+//! Replicas on one real database, while processes and the server fail.
+
+use std::io::{self, Write};
+use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use futures_lite::future::{self, block_on};
+use futures_timer::Delay;
+use parking_lot::{Mutex, MutexGuard};
+use turnkeep::storage::Error::{LeaseLost, Unavailable};
+use turnkeep::storage::PostgresSettings;
+use turnkeep::{Error, Message, Postgres, SessionKey, Sessions, Start};
+use uuid::Uuid;
+
+use crate::process::{Client, Process, start_gateway};
+
+/// Far beyond what any step needs. It only turns a hang into a failure.
+const PATIENCE: Duration = Duration::from_mins(3);
+
+/// The server, which each test has to itself, since some of them stop it.
+struct Server {
+    url: String,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Server {
+    fn take() -> Option<Self> {
+        static TURN: Mutex<()> = Mutex::new(());
+        let Ok(url) = env::var("TURNKEEP_POSTGRES_URL") else {
+            eprintln!("skipped: run under tests/postgres.sh, which sets TURNKEEP_POSTGRES_URL");
+            return None;
+        };
+        Some(Self { url, _turn: TURN.lock() })
+    }
+
+    fn control(&self, action: &str) {
+        let program = env::var("TURNKEEP_POSTGRES_CONTROL").expect("tests/postgres.sh sets this");
+        assert!(Command::new(program).arg(action).status().unwrap().success(), "no {action}");
+    }
+
+    fn sessions(&self, settings: PostgresSettings) -> Sessions {
+        let backend = block_on(Postgres::connect_with(&self.url, settings)).unwrap();
+        Sessions::builder(backend).build().unwrap()
+    }
+}
+
+#[test]
+fn two_gateways_lose_and_repeat_nothing_when_one_is_killed_and_the_database_crashes() {
+    const USERS: usize = 200;
+    const MESSAGES: usize = 6;
+    let Some(server) = Server::take() else { return };
+    let settings = [("GATEWAY_STATE", &*server.url), ("GATEWAY_LEASE_SECONDS", "4")];
+    let [(doomed, first), (_survivor, second)] = [(); 2].map(|()| start_gateway(&settings));
+    let (clients, run) = ([first, second], Uuid::new_v4());
+    let (answered, progress) = mpsc::channel();
+    let broken_off = AtomicUsize::new(0);
+
+    // Each user changes replica with every message, and again after every failure.
+    let converse = |user: usize| {
+        let name = format!("{run}/{user}");
+        for number in 0..MESSAGES {
+            let replicas = clients.iter().cycle().skip(user + number);
+            let text = format!("{user} says {number}");
+            let reply = send_until_done(replicas, &name, &number.to_string(), &text, &broken_off);
+            assert_eq!(reply, format!("[echo] {text}"));
+            answered.send(()).unwrap();
+        }
+    };
+    thread::scope(|scope| {
+        for user in 0..USERS {
+            scope.spawn(move || converse(user));
+        }
+        let let_a_quarter_pass = || {
+            (0..USERS * MESSAGES / 4).for_each(|_| progress.recv_timeout(PATIENCE).unwrap());
+        };
+        let_a_quarter_pass();
+        drop(doomed);
+        let_a_quarter_pass();
+        server.control("crash");
+        server.control("start");
+    });
+    assert!(broken_off.into_inner() > 0, "no failure fell in the middle of a turn");
+
+    // A third process has nothing cached, so it shows what the database holds.
+    let (_witness, client) = start_gateway(&settings);
+    for user in 0..USERS {
+        let said = (0..MESSAGES).map(|number| format!("{user} says {number}"));
+        let expected: Vec<_> = said.flat_map(|it| [it.clone(), format!("[echo] {it}")]).collect();
+        assert_eq!(client.history(&format!("{run}/{user}")), expected);
+    }
+}
+
+/// Once a message is acknowledged its repeats carry another text, which would show if the first
+/// had been lost.
+fn send_until_done<'a>(
+    replicas: impl Iterator<Item = &'a Client>,
+    user: &str,
+    id: &str,
+    mut text: &str,
+    broken_off: &AtomicUsize,
+) -> String {
+    let deadline = Instant::now() + PATIENCE;
+    for client in replicas.take_while(|_| Instant::now() < deadline) {
+        match client.post(user, id, text).map(|events| events.reply()) {
+            Ok(Ok(reply)) => return reply,
+            Ok(Err(_)) => {
+                text = "an acknowledged message was lost";
+                broken_off.fetch_add(1, Ordering::Relaxed);
+            }
+            Err(ureq::Error::StatusCode(status)) => assert_eq!(status, 503),
+            Err(_) => thread::sleep(Duration::from_millis(20)),
+        }
+    }
+    panic!("message {id} of {user} was never answered");
+}
+
+#[test]
+fn a_paused_process_that_wakes_after_its_lease_expired_cannot_write() {
+    let Some(server) = Server::take() else { return };
+    let sessions = server.sessions(PostgresSettings::default());
+    let key = fresh_key();
+    let mut sleeper = Process::start("postgres::sleeper", &[("SLEEPER_KEY", key.as_str())]);
+    sleeper.read_after("holding");
+    signal(&sleeper, "-STOP");
+
+    // Nothing is written yet, so that only the lease stands between the sleeper and the log.
+    let mut turn = block_on(sessions.begin_key(&key)).unwrap();
+    signal(&sleeper, "-CONT");
+    writeln!(sleeper.child.stdin.as_mut().unwrap()).unwrap();
+    sleeper.read_after("every write was refused");
+
+    block_on(turn.append(Message::user("after"))).unwrap();
+    block_on(turn.finish()).unwrap();
+    assert_eq!(texts(&sessions, &key), ["before", "after"]);
+    assert!(!block_on(sessions.row(&key)).unwrap().unwrap().contains("late"));
+}
+
+#[test]
+#[ignore = "the body of a child process"]
+fn sleeper() {
+    let Some(server) = Process::is_child().then(Server::take).flatten() else { return };
+    let settings = PostgresSettings::default().with_lease_ttl(Duration::from_secs(2));
+    let key = SessionKey::new(&env::var("SLEEPER_KEY").unwrap());
+    let mut turn = block_on(server.sessions(settings).begin_key(&key)).unwrap();
+    block_on(turn.append(Message::user("before"))).unwrap();
+    println!("holding");
+    io::stdin().read_line(&mut String::new()).unwrap();
+
+    for error in [
+        block_on(turn.append(Message::user("late"))).unwrap_err(),
+        block_on(turn.update_row(|row| row.set("late", true))).unwrap_err(),
+        block_on(turn.finish()).unwrap_err(),
+    ] {
+        assert!(matches!(error, Error::Storage(LeaseLost { .. })), "{error:?}");
+    }
+    println!("every write was refused");
+}
+
+#[test]
+fn an_unreachable_database_is_a_typed_error_and_never_an_empty_session() {
+    let Some(server) = Server::take() else { return };
+    let settings = PostgresSettings::default().with_timeout(Duration::from_secs(2));
+    let (sessions, key) = (server.sessions(settings.clone()), fresh_key());
+    let mut turn = block_on(sessions.begin_key(&key)).unwrap();
+    block_on(turn.append(Message::user("before"))).unwrap();
+    block_on(turn.finish()).unwrap();
+    let reader = block_on(sessions.reader(&key)).unwrap().unwrap();
+    let mut open_turn = block_on(sessions.begin_key(&fresh_key())).unwrap();
+
+    server.control("stop");
+    let errors = thread::scope(|scope| {
+        [
+            scope.spawn(|| error_of(sessions.begin_key(&key))),
+            scope.spawn(|| error_of(sessions.reader(&key))),
+            scope.spawn(|| error_of(sessions.status(&key))),
+            scope.spawn(|| error_of(reader.tail(10))),
+            scope.spawn(|| error_of(open_turn.append(Message::user("during")))),
+            scope.spawn(|| {
+                error_of(async { Ok(Postgres::connect_with(&server.url, settings).await?) })
+            }),
+        ]
+        .map(|call| call.join())
+    });
+    server.control("start");
+    for error in errors.map(Result::unwrap) {
+        assert!(matches!(error, Some(Error::Storage(Unavailable { .. }))), "{error:?}");
+    }
+
+    assert_eq!(block_on(sessions.begin_key(&key)).unwrap().started(), Start::Continued);
+    assert_eq!(texts(&sessions, &key), ["before"]);
+}
+
+/// `None` if the call succeeds, or has no answer long after its timeout.
+fn error_of<T>(call: impl Future<Output = Result<T, Error>>) -> Option<Error> {
+    block_on(future::or(async { call.await.err() }, async {
+        Delay::new(Duration::from_secs(20)).await;
+        None
+    }))
+}
+
+fn fresh_key() -> SessionKey {
+    SessionKey::new(&Uuid::new_v4().to_string())
+}
+
+fn texts(sessions: &Sessions, key: &SessionKey) -> Vec<String> {
+    let page = block_on(block_on(sessions.reader(key)).unwrap().unwrap().tail(10)).unwrap();
+    page.items().iter().map(|item| item.message().text().into_owned()).collect()
+}
+
+fn signal(process: &Process, signal: &str) {
+    let status = Command::new("kill").args([signal, &process.child.id().to_string()]).status();
+    assert!(status.unwrap().success());
+}

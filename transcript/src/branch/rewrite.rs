@@ -13,10 +13,14 @@ use crate::message::{EntryId, Message};
 use crate::read::{Loader, Log, Scan};
 
 /// The lines that put new messages in the place of old ones.
+///
+/// The copies are side entries, and the last line is a `leaf` entry that moves the conversation to
+/// them. So a write that is cut short anywhere leaves the conversation as it was.
 #[derive(Clone, Debug, Default)]
 #[must_use = "append its bytes, then resume the branch"]
 pub struct Rewrite {
     bytes: Vec<u8>,
+    copies_len: usize,
     new_ids: Vec<(EntryId, EntryId)>,
     rewritten_entries: usize,
     bytes_freed: u64,
@@ -26,6 +30,12 @@ impl Rewrite {
     /// What to append at the branch's [`log_len`](Branch::log_len). Empty if nothing changes.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
+    }
+
+    /// The bytes without their last line, for a writer that syncs them before it moves the leaf
+    /// to the last of [`new_ids`](Self::new_ids) itself.
+    pub fn copies(&self) -> &[u8] {
+        &self.bytes[..self.copies_len]
     }
 
     /// Each copied entry's id, with that of its copy. Oldest first.
@@ -110,12 +120,6 @@ impl Branch {
         if self.is_torn {
             rewrite.bytes.push(b'\n');
         }
-        // To name the cursor is to hang from the leaf, so the leaf has to go there first.
-        if parent == self.cursor {
-            let (id, timestamp) = (fresh_id(), format_time(now));
-            let leaf = json!({"type": "leaf", "id": id, "parentId": parent, "timestamp": timestamp, "targetId": parent});
-            rewrite.bytes.extend(leaf.to_string().bytes().chain([b'\n']));
-        }
         let mut copies = HashMap::new();
         let mut loader = Loader::new(log, self.log_len);
         for entry in entries {
@@ -124,7 +128,7 @@ impl Branch {
             let mut patch = self.references_to_copies(&entry, &copies);
             patch.set("id", &id);
             patch.set("parentId", parent.replace(id.clone()));
-            patch.remove("appendMode");
+            patch.set("appendMode", "side");
             if let (Some(old), Some(new)) = (entry.message(), replacements.get(entry.id())) {
                 patch.set("message", new);
                 rewrite.rewritten_entries += 1;
@@ -136,6 +140,10 @@ impl Branch {
             rewrite.bytes.push(b'\n');
             rewrite.new_ids.push((entry.id().clone(), id));
         }
+        rewrite.copies_len = rewrite.bytes.len();
+        let (id, timestamp) = (fresh_id(), format_time(now));
+        let leaf = json!({"type": "leaf", "id": id, "parentId": parent, "timestamp": timestamp, "targetId": parent});
+        rewrite.bytes.extend(leaf.to_string().bytes().chain([b'\n']));
         Ok(rewrite)
     }
 

@@ -132,7 +132,7 @@ fn a_repair_keeps_the_context_and_leaves_nothing_to_repair() {
 }
 
 #[test]
-fn a_rewrite_changes_only_the_replaced_message() {
+fn a_rewrite_changes_only_the_replaced_message_and_a_torn_one_nothing() {
     for_random_logs(|log, page_bytes| {
         // In a loop the originals are ancestors of their own copies, and so stay on the branch.
         let outline = crate::outline().run(log).unwrap();
@@ -153,6 +153,12 @@ fn a_rewrite_changes_only_the_replaced_message() {
         let scan = branch.rewrite(vec![(target.into(), Message::user("new"))], None, now());
         let rewrite = scan.with_page_bytes(page_bytes).run(log).unwrap();
         assert_eq!(texts(resume(&[log, rewrite.bytes()].concat()).items()), expected);
+
+        let before = texts(branch.items());
+        for cut in (0..rewrite.bytes().len() - 1).rev().step_by(97) {
+            let torn = resume(&[log, &rewrite.bytes()[..cut]].concat());
+            assert_eq!(texts(torn.items()), before, "torn at byte {cut}");
+        }
     });
 }
 

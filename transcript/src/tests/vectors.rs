@@ -99,7 +99,7 @@ fn transcript_rewrite() {
         json!({
             "rewrittenEntries": rewrite.rewritten_entries(),
             "bytesFreed": rewrite.bytes_freed(),
-            "appended": lines_of(rewrite.bytes()).len(),
+            "appended": lines_of(rewrite.copies()).len(),
             "messages": messages_without(&log, &["timestamp", "fromId"]),
         })
     });

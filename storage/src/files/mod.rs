@@ -20,6 +20,7 @@ mod watchdog;
 mod tests;
 
 use std::collections::HashMap;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -54,6 +55,8 @@ const MAX_OPEN_STORES: usize = 32;
 #[derive(Clone, Debug)]
 pub struct Files {
     layout: Layout,
+    /// The name and the path of the file that was given to [`Files::beside`].
+    chosen: Option<Arc<(String, PathBuf)>>,
     queue: KeyQueue,
     stores: Arc<Mutex<HashMap<PathBuf, OpenStore>>>,
 }
@@ -77,13 +80,18 @@ impl Files {
         Ok(Self::new(Layout::Single(path)))
     }
 
-    /// Opens the folder of any one transcript, and gives the transcript's name there.
+    /// Opens the folder of any one transcript, and gives the transcript's name there. It can be read
+    /// under that name even if no log could be written under it.
     pub fn beside(transcript: impl AsRef<Path>) -> Result<(Self, String), Error> {
         let given = transcript.as_ref();
+        if !given.metadata().at(given)?.is_file() {
+            let reason = "this is a folder, a pipe or a device; give a transcript's file";
+            return Err(Error::io(given, io::Error::new(io::ErrorKind::InvalidInput, reason)));
+        }
         let path = given.canonicalize().at(given)?;
-        let name = path.file_name().and_then(|name| name.to_str());
-        let name = name.ok_or_else(|| Error::InvalidName { name: given.display().to_string() })?;
-        Ok((Self::at_store(path.with_file_name("sessions.json"))?, name.to_owned()))
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let files = Self::at_store(path.with_file_name("sessions.json"))?;
+        Ok((Self { chosen: Some(Arc::new((name.clone(), path))), ..files }, name))
     }
 
     /// Puts the stores where the `session.store` setting says. In `template`, `{agentId}` stands
@@ -108,7 +116,11 @@ impl Files {
     }
 
     fn new(layout: Layout) -> Self {
-        Self { layout, queue: KeyQueue::default(), stores: Arc::default() }
+        Self { layout, chosen: None, queue: KeyQueue::default(), stores: Arc::default() }
+    }
+
+    fn chosen_path(&self, name: &str) -> Option<PathBuf> {
+        self.chosen.as_deref().filter(|(chosen, _)| chosen == name).map(|(_, path)| path.clone())
     }
 
     fn folder(&self, agent: &AgentId) -> Arc<Folder> {

@@ -72,7 +72,11 @@ impl Backend for Files {
     fn read<'a>(&'a self, request: ReadLog<'a>) -> Pending<'a, Option<Chunk>> {
         let (folder, name) = (self.folder(request.agent()), request.log().to_owned());
         let (span, earlier) = (request.span(), request.earlier());
-        Box::pin(pool::run(move || log_file::read(&folder.resolve(&name)?, span, earlier)))
+        let chosen = self.chosen_path(&name);
+        Box::pin(pool::run(move || {
+            let path = chosen.map_or_else(|| folder.resolve(&name), Ok)?;
+            log_file::read(&path, span, earlier)
+        }))
     }
 
     fn append<'a>(&'a self, request: Append<'a>) -> Pending<'a, Position> {

@@ -6,12 +6,12 @@ use turnkeep_context::{Search, SearchHit};
 use turnkeep_session_store::AgentId;
 use turnkeep_storage::{self as storage, Durability, Files};
 use turnkeep_transcript::{
-    Branch, Entry, EntryId, Outline, Page, PageCursor, Scan, TailLimits, Usage, find_entry,
-    last_usage, outline, page_before, tail,
+    Branch, Entry, EntryId, Outline, Page, PageCursor, Repaired, Scan, TailLimits, Usage,
+    find_entry, last_usage, outline, page_before, repair, tail,
 };
 
 use crate::Error;
-use crate::stored::{Log, Past, Storage};
+use crate::stored::{Log, Next, Past, Storage, find_predecessors};
 
 /// Enough for the offset index of a few million entries.
 const LONE_FILE_INDEX_BYTES: u64 = 256 << 20;
@@ -41,6 +41,14 @@ impl Reader {
             return Err(storage::Error::io(path.as_ref(), cause).into());
         }
         Ok(Self::new(log, Vec::new()))
+    }
+
+    /// Looks for the files that this one succeeded, so that [`search`](Self::search) and
+    /// [`entry`](Self::entry) reach them. A reader from [`Sessions`](crate::Sessions) knows those
+    /// that its row lists. This asks the store beside the file, and then the files' headers. It
+    /// never goes back past a reset, nor into the conversation that this one was forked from.
+    pub async fn with_predecessors(self) -> Result<Self, Error> {
+        Ok(Self { predecessors: find_predecessors(&self.log).await?, ..self })
     }
 
     /// The transcript: a path on files, and a name on other backends.
@@ -77,6 +85,17 @@ impl Reader {
     /// The shape of the whole tree: branches, labels, compactions and damage.
     pub async fn outline(&self) -> Result<Outline, Error> {
         self.read(outline).await
+    }
+
+    /// What [`Sessions::repair`](crate::Sessions::repair) would change, if anything, apart from
+    /// restoring a lost header. This reads the whole transcript.
+    pub async fn needed_repairs(&self) -> Result<Option<Repaired>, Error> {
+        let mut reading = self.log.reading(repair());
+        loop {
+            if let Next::Done(repairs) = reading.next().await? {
+                return Ok(repairs);
+            }
+        }
     }
 
     /// One entry as it was first stored, even if compaction, pruning or a successor has taken it

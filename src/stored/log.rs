@@ -61,6 +61,10 @@ impl Log {
         &self.id
     }
 
+    pub(crate) fn agent(&self) -> &AgentId {
+        &self.id.agent
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.id.name
     }

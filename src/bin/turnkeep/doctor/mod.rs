@@ -1,0 +1,69 @@
+//! `turnkeep doctor`: finds what is wrong with the config and the stores, and mends what it can.
+
+mod config;
+mod findings;
+mod store;
+
+use turnkeep::Sessions;
+
+use self::findings::{Findings, Verdict};
+use crate::failure::Result;
+use crate::home::{Home, Scope};
+use crate::output::Output;
+use crate::progress::Progress;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Mend what can be mended, keeping each original beside it
+    #[arg(long)]
+    fix: bool,
+    #[command(flatten)]
+    scope: Scope,
+    /// Print an array of findings, each with status, place and message
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) async fn run(arguments: Arguments, home: &Home, output: &mut Output) -> Result {
+    let Arguments { fix, scope, json } = arguments;
+    let mut findings = Findings::default();
+    let checked = check(home, scope, fix, &mut findings).await;
+    // What was mended is told even if the rest could not be checked.
+    match json {
+        true => output.json(&findings),
+        false => findings.print(output),
+    }
+    checked.and(findings.outcome())
+}
+
+async fn check(home: &Home, scope: Scope, fix: bool, findings: &mut Findings) -> Result {
+    let progress = Progress::start("checking the config");
+    // The config says where the stores are and when a lock is stale, so nothing is guessed.
+    let config = home.config()?;
+    let stores = home.stores(&scope.or_all_agents(), config).await?;
+    match home.config_path() {
+        Some(path) => config::check(&path, fix, findings),
+        None => findings.add(Verdict::Ok, "config", "there is no file, so the defaults apply"),
+    }
+    if let Some(store) = stores.first() {
+        check_engine(&store.sessions, findings);
+    }
+    for store in &stores {
+        store::check(store, fix, &progress, findings).await;
+    }
+    Ok(())
+}
+
+/// A host may register engines that this command does not have, so a stranger is no problem.
+fn check_engine(sessions: &Sessions, findings: &mut Findings) {
+    let health = sessions.engines().health();
+    let (selected, active) = (health.selected(), health.active());
+    let quarantine = health.quarantines().iter().find(|found| found.engine() == selected);
+    if selected == active {
+        findings.add(Verdict::Ok, "engine", format!("`{active}` is active"));
+    } else {
+        let reason = quarantine.map_or("it is not built in", |quarantine| quarantine.reason());
+        let message = format!("`{selected}` is selected, but here `{active}` is active: {reason}");
+        findings.add(Verdict::Note, "engine", message);
+    }
+}

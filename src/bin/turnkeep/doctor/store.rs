@@ -1,0 +1,147 @@
+//! One agent's store, its locks and its sessions' transcripts.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::time::SystemTime;
+
+use turnkeep::storage::Error::DamagedStore;
+use turnkeep::transcript::{Damage, DamageKind, Repaired};
+use turnkeep::{Error, Reader, Row, SessionKey};
+
+use super::findings::{Findings, Verdict};
+use crate::failure::Result;
+use crate::home::Store;
+use crate::progress::Progress;
+use crate::wording::{count, number};
+
+const MAX_FAULTS_NAMED: usize = 3;
+
+pub(super) async fn check(store: &Store, fix: bool, progress: &Progress, findings: &mut Findings) {
+    if let Err(error) = check_locks(store, fix, findings).await {
+        findings.add(Verdict::Error, store.path(), error);
+    }
+    let checked = match read_rows(store, fix, findings).await {
+        Ok(rows) => check_transcripts(store, &rows, fix, progress, findings).await,
+        Err(error) => Err(error),
+    };
+    if let Err(error) = checked {
+        findings.add(Verdict::Error, store.path(), error);
+    }
+}
+
+async fn check_locks(store: &Store, fix: bool, findings: &mut Findings) -> Result {
+    let (Store { agent, files, .. }, settings) = (store, store.sessions.config().lock());
+    let (locks, message) = match fix {
+        true => (files.remove_stale_locks(agent, settings).await?, "removed the stale lock"),
+        false => (files.stale_locks(agent, settings).await?, "the lock is stale"),
+    };
+    for lock in locks {
+        findings.add(Verdict::of_fault(fix), lock.display(), message);
+    }
+    Ok(())
+}
+
+/// Gives no rows from a damaged store that is to stay as it is.
+async fn read_rows(
+    store: &Store,
+    fix: bool,
+    findings: &mut Findings,
+) -> Result<Vec<(SessionKey, Row)>> {
+    let (place, mut message) = match store.sessions.rows(&store.agent).await {
+        Ok(rows) => {
+            findings.add(Verdict::Ok, store.path(), count(rows.len(), "session"));
+            return Ok(rows);
+        }
+        Err(Error::Storage(DamagedStore { line, column, reason, .. })) => (
+            format!("{}:{line}:{column}", store.path()),
+            format!("the store is damaged ({reason})"),
+        ),
+        Err(error) => return Err(error.into()),
+    };
+    if !fix {
+        findings.add(Verdict::Fixable, place, message);
+        return Ok(Vec::new());
+    }
+    if let Some(salvage) = store.files.salvage_store(&store.agent, SystemTime::now()).await? {
+        let (saved, original) = (count(salvage.rows(), "session"), salvage.original().display());
+        message += &format!("; saved {saved}, and kept the original as {original}");
+    }
+    findings.add(Verdict::Fixed, place, message);
+    store.rows().await
+}
+
+async fn check_transcripts(
+    store: &Store,
+    rows: &[(SessionKey, Row)],
+    fix: bool,
+    progress: &Progress,
+    findings: &mut Findings,
+) -> Result {
+    let (mut seen, mut missing) = (HashSet::new(), 0_usize);
+    for (done, (key, row)) in rows.iter().enumerate() {
+        progress.set(format!("checking transcript {} of {}", number(done + 1), number(rows.len())));
+        match store.transcript(key, row).await? {
+            Some(path) if seen.insert(path.clone()) => {
+                if let Err(error) = check_transcript(store, key, &path, fix, findings).await {
+                    findings.add(Verdict::Error, path.display(), error);
+                }
+            }
+            Some(_) => {}
+            None => missing += 1,
+        }
+    }
+    if missing > 0 {
+        let sessions = count(missing, "session");
+        let advice = "`turnkeep sessions cleanup --fix-missing` removes such sessions";
+        findings.add(
+            Verdict::Note,
+            store.path(),
+            format!("no transcript for {sessions}; {advice}"),
+        );
+    }
+    Ok(())
+}
+
+async fn check_transcript(
+    store: &Store,
+    key: &SessionKey,
+    path: &Path,
+    fix: bool,
+    findings: &mut Findings,
+) -> Result {
+    let reader = Reader::open(path).await?;
+    let (outline, repairs) = (reader.outline().await?, reader.needed_repairs().await?);
+    let faults = describe(outline.damage(), repairs.unwrap_or_default());
+    let lacks_header =
+        outline.damage().iter().any(|fault| fault.kind() == DamageKind::MissingHeader);
+    let (verdict, remedy) = match (repairs.is_some() || lacks_header, fix) {
+        (false, _) if faults.is_empty() => return Ok(()),
+        (false, _) => (Verdict::Note, "; readers go around this"),
+        (true, false) => (Verdict::Fixable, ""),
+        (true, true) => match store.sessions.repair(key).await? {
+            true => {
+                (Verdict::Fixed, "; mended it, and kept the original beside it as a .bak archive")
+            }
+            false => (Verdict::Note, "; the session has moved on, and nothing was changed"),
+        },
+    };
+    findings.add(verdict, path.display(), faults + remedy);
+    Ok(())
+}
+
+fn describe(damage: &[Damage], repairs: Repaired) -> String {
+    let mut faults: Vec<_> = damage.iter().take(MAX_FAULTS_NAMED).map(Damage::to_string).collect();
+    let is_unreadable =
+        |fault: &&Damage| matches!(fault.kind(), DamageKind::Unreadable | DamageKind::TooDeep);
+    let unreadable = damage.iter().filter(is_unreadable).count();
+    let others = [
+        (damage.len().saturating_sub(MAX_FAULTS_NAMED), "more fault", ""),
+        (repairs.dropped_lines().saturating_sub(unreadable), "line", " with no usable entry"),
+        (repairs.rewritten_messages(), "message", " with blank or corrupt content"),
+        (repairs.inserted_results(), "tool call", " with no result"),
+    ];
+    for (total, noun, fault) in others.into_iter().filter(|(total, ..)| *total > 0) {
+        faults.push(count(total, noun) + fault);
+    }
+    faults.join("; ")
+}

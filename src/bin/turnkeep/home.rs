@@ -1,0 +1,173 @@
+//! Where the config and the stores are, going by the flags and the environment.
+
+use std::collections::HashSet;
+use std::env;
+use std::path::{Path, PathBuf};
+
+use turnkeep::storage::{Backend, Locate};
+use turnkeep::{AgentId, Config, Files, Row, SessionKey, Sessions};
+
+use crate::failure::{Result, warn};
+
+const STORE_NAME: &str = "sessions.json";
+
+pub(crate) struct Home {
+    user_folder: Option<PathBuf>,
+    state_folder: Option<PathBuf>,
+    named_config: Option<PathBuf>,
+}
+
+/// Which stores a command works on.
+#[derive(clap::Args)]
+pub(crate) struct Scope {
+    /// Use this agent's store
+    #[arg(long, global = true, value_name = "ID")]
+    agent: Option<String>,
+    /// Use every agent's store
+    #[arg(long, global = true)]
+    all_agents: bool,
+    /// Use this sessions.json, wherever it is
+    #[arg(long, global = true, value_name = "PATH")]
+    store: Option<PathBuf>,
+}
+
+/// One agent's store.
+pub(crate) struct Store {
+    pub(crate) agent: AgentId,
+    pub(crate) files: Files,
+    pub(crate) sessions: Sessions,
+}
+
+impl Home {
+    pub(crate) fn from_env(named_config: Option<PathBuf>) -> Self {
+        let user_folder = env::home_dir();
+        let variable = |name| {
+            let path = PathBuf::from(env::var_os(name).filter(|value| !value.is_empty())?);
+            let in_home = path.strip_prefix("~").ok().zip(user_folder.as_ref());
+            Some(in_home.map_or_else(|| path.clone(), |(rest, home)| home.join(rest)))
+        };
+        let usual_folder = user_folder.as_ref().map(|home| home.join(".openclaw"));
+        Self {
+            state_folder: variable("OPENCLAW_STATE_DIR").or(usual_folder),
+            named_config: named_config.or_else(|| variable("OPENCLAW_CONFIG_PATH")),
+            user_folder,
+        }
+    }
+
+    /// A config that was named must exist: a cleanup by the defaults might remove far more.
+    pub(crate) fn config_path(&self) -> Option<PathBuf> {
+        let usual = self.state_folder.as_ref().map(|folder| folder.join("openclaw.json"));
+        self.named_config.clone().or(usual.filter(|path| path.symlink_metadata().is_ok()))
+    }
+
+    pub(crate) fn config(&self) -> Result<Config> {
+        Ok(self.config_path().map(Config::load).transpose()?.unwrap_or_default().with_env())
+    }
+
+    /// The stores in `scope`, of which there is at least one.
+    pub(crate) async fn stores(&self, scope: &Scope, config: Config) -> Result<Vec<Store>> {
+        let default_agent = config.default_agent().clone();
+        let (files, agents) = match (&scope.agent, scope.all_agents, &scope.store) {
+            (None, false, None) => (self.files(&config)?, vec![default_agent]),
+            (None, false, Some(path)) => {
+                let path = store_file(path)?;
+                (Files::at_store(&path)?, vec![agent_of(&path).unwrap_or(default_agent)])
+            }
+            (None, true, None) => {
+                let files = self.files(&config)?;
+                let (mut agents, mut seen) = (known_agents(&files, &config).await?, HashSet::new());
+                agents.retain(|agent| seen.insert(files.store_path(agent)));
+                (files, agents)
+            }
+            (Some(name), false, None) => {
+                let files = self.files(&config)?;
+                let agent = find_agent(name, &files, &config).await?;
+                (files, vec![agent])
+            }
+            _ => return Err("give only one of --agent, --all-agents and --store".into()),
+        };
+        let sessions = Sessions::builder(files.clone()).config(config).build()?;
+        let store = |agent: AgentId| Store {
+            sessions: sessions.with_default_agent(agent.clone()),
+            files: files.clone(),
+            agent,
+        };
+        Ok(agents.into_iter().map(store).collect())
+    }
+
+    fn files(&self, config: &Config) -> Result<Files> {
+        let no_home = "there is no home folder; set OPENCLAW_STATE_DIR, or give --store";
+        let files = Files::open(self.state_folder.as_ref().ok_or(no_home)?)?;
+        let template = config.store_template().unwrap_or_default();
+        Ok(files.with_store_template(template, self.user_folder.as_deref())?)
+    }
+}
+
+impl Scope {
+    pub(crate) fn is_all_agents(&self) -> bool {
+        self.all_agents
+    }
+
+    /// Every agent's store, unless one was named.
+    pub(crate) fn or_all_agents(self) -> Self {
+        let names_none = self.agent.is_none() && self.store.is_none();
+        Self { all_agents: self.all_agents || names_none, ..self }
+    }
+}
+
+impl Store {
+    pub(crate) fn path(&self) -> String {
+        self.files.store_path(&self.agent).display().to_string()
+    }
+
+    pub(crate) async fn rows(&self) -> Result<Vec<(SessionKey, Row)>> {
+        Ok(self.sessions.rows(&self.agent).await?)
+    }
+
+    /// The row's transcript, if there is such a file.
+    pub(crate) async fn transcript(&self, key: &SessionKey, row: &Row) -> Result<Option<PathBuf>> {
+        let name = self.files.locate(Locate::new(&self.agent, key, row)).await?;
+        let folder = self.files.store_path(&self.agent).with_file_name("");
+        Ok(name.map(|name| folder.join(name)).filter(|path| path.exists()))
+    }
+}
+
+/// A store that was never written is empty, but a path that leads nowhere is a slip.
+fn store_file(given: &Path) -> Result<PathBuf> {
+    let path = if given.is_dir() { given.join(STORE_NAME) } else { given.to_owned() };
+    let absolute = std::path::absolute(&path)?;
+    if !absolute.parent().is_some_and(Path::is_dir) {
+        return Err(format!("{}: no such store, nor a folder for one", given.display()).into());
+    }
+    if !absolute.exists() {
+        warn(format_args!("{} does not exist, so it has no sessions", path.display()));
+    }
+    Ok(absolute)
+}
+
+/// The `<id>` of a store in `agents/<id>/sessions`.
+fn agent_of(store: &Path) -> Option<AgentId> {
+    let folders: Vec<_> = store.iter().rev().skip(1).take(3).map(|name| name.to_str()).collect();
+    match folders[..] {
+        [Some("sessions"), Some(id), Some("agents")] => Some(AgentId::new(id)),
+        _ => None,
+    }
+}
+
+/// The default agent first, then those that are configured or have anything stored.
+async fn known_agents(files: &Files, config: &Config) -> Result<Vec<AgentId>> {
+    let (stored, mut seen) = (files.agents().await?, HashSet::new());
+    let agents = [config.default_agent()].into_iter().chain(config.agents()).chain(&stored);
+    Ok(agents.filter(|agent| seen.insert(*agent)).cloned().collect())
+}
+
+/// A name with nothing usable in it would fold to `main`, which is not what was asked for.
+async fn find_agent(name: &str, files: &Files, config: &Config) -> Result<AgentId> {
+    let (agent, known) = (AgentId::new(name), known_agents(files, config).await?);
+    let is_named = agent != AgentId::default() || name.trim().eq_ignore_ascii_case(agent.as_str());
+    if is_named && (known.contains(&agent) || files.store_path(&agent).exists()) {
+        return Ok(agent);
+    }
+    let known: Vec<_> = known.iter().map(AgentId::as_str).collect();
+    Err(format!("there is no agent {name:?}; choose from {}", known.join(", ")).into())
+}

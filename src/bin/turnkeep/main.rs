@@ -1,0 +1,118 @@
+//! The `turnkeep` command: looks into transcripts and stores, and looks after them.
+//!
+//! It uses the library's public API alone, and holds no policy.
+
+mod cleanup;
+mod context;
+mod copy;
+mod doctor;
+mod failure;
+mod history;
+mod home;
+mod output;
+mod progress;
+mod search;
+mod sessions;
+mod status;
+mod table;
+mod tail;
+mod tokens;
+mod transcript;
+mod tree;
+mod wording;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+use clap::{Parser, Subcommand};
+
+use crate::failure::Result;
+use crate::home::Home;
+use crate::output::Output;
+
+/// Look into an agent's sessions and transcripts, and look after them
+#[derive(Parser)]
+#[command(name = "turnkeep", version)]
+struct Arguments {
+    /// The config file [default: $OPENCLAW_CONFIG_PATH, or openclaw.json in the state folder]
+    #[arg(long, global = true, value_name = "PATH", display_order = 100)]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show what a model would be given from a transcript, and where the tokens go
+    Context(context::Arguments),
+    /// Show the last messages of a transcript
+    Tail(tail::Arguments),
+    /// Show the branches, labels and compactions of a transcript
+    Tree(tree::Arguments),
+    /// Search all that a conversation has said since its last reset
+    Search(search::Arguments),
+    /// Estimate the tokens of a text
+    Tokens(tokens::Arguments),
+    /// List sessions, newest first, or clean them up
+    Sessions {
+        #[command(flatten)]
+        arguments: sessions::Arguments,
+        #[command(subcommand)]
+        job: Option<SessionsJob>,
+    },
+    /// Show how full each session's context is, or all about one session
+    Status(status::Arguments),
+    /// Find damaged stores and transcripts, stale locks and legacy config keys
+    Doctor(doctor::Arguments),
+    /// Copy all sessions from one state folder or database to another
+    Copy(copy::Arguments),
+}
+
+#[derive(Subcommand)]
+enum SessionsJob {
+    /// Remove old sessions, archives and files that nothing refers to
+    Cleanup(cleanup::Arguments),
+}
+
+fn main() -> ExitCode {
+    let mut output = Output::new();
+    let outcome = match Arguments::try_parse() {
+        Ok(arguments) => futures_lite::future::block_on(run(arguments, &mut output)),
+        Err(error) if asks_for_help(error.kind()) => error.exit(),
+        Err(error) => {
+            failure::report_usage(&error);
+            return ExitCode::from(2);
+        }
+    };
+    match outcome.and(output.finish()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            failure::report(&error.to_string());
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(Arguments { config, command }: Arguments, output: &mut Output) -> Result {
+    let home = Home::from_env(config);
+    match command {
+        Command::Context(arguments) => context::run(arguments, &home, output).await,
+        Command::Tail(arguments) => tail::run(arguments, output).await,
+        Command::Tree(arguments) => tree::run(arguments, output).await,
+        Command::Search(arguments) => search::run(arguments, output).await,
+        Command::Tokens(arguments) => tokens::run(arguments, output),
+        Command::Sessions { arguments, job: None } => sessions::run(arguments, &home, output).await,
+        Command::Sessions { arguments, job: Some(SessionsJob::Cleanup(cleanup)) } => {
+            cleanup::run(arguments, cleanup, &home, output).await
+        }
+        Command::Status(arguments) => status::run(arguments, &home, output).await,
+        Command::Doctor(arguments) => doctor::run(arguments, &home, output).await,
+        Command::Copy(arguments) => copy::run(arguments, output).await,
+    }
+}
+
+fn asks_for_help(kind: ErrorKind) -> bool {
+    use ErrorKind::{DisplayHelp, DisplayHelpOnMissingArgumentOrSubcommand, DisplayVersion};
+    matches!(kind, DisplayHelp | DisplayVersion | DisplayHelpOnMissingArgumentOrSubcommand)
+}

@@ -1,0 +1,95 @@
+//! Standard output. All of it passes through here, so that no stored text can steer the terminal.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, Stdout, Write};
+
+use serde::Serialize;
+use serde_json::ser::Formatter;
+
+use crate::failure::Result;
+
+/// A failed write does not stop the command: a repair goes on when its reader has gone.
+pub(crate) struct Output {
+    stdout: BufWriter<Stdout>,
+    failure: Option<io::Error>,
+}
+
+impl Output {
+    pub(crate) fn new() -> Self {
+        Self { stdout: BufWriter::new(io::stdout()), failure: None }
+    }
+
+    pub(crate) fn line(&mut self, text: impl Display) {
+        self.write(|stdout| writeln!(stdout, "{}", printable(&text.to_string()).trim_end()));
+    }
+
+    pub(crate) fn blank_line(&mut self) {
+        self.line("");
+    }
+
+    /// One value on one line.
+    pub(crate) fn json(&mut self, value: &impl Serialize) {
+        self.write(|stdout| {
+            value
+                .serialize(&mut serde_json::Serializer::with_formatter(&mut *stdout, InertJson))?;
+            writeln!(stdout)
+        });
+    }
+
+    /// A reader that has seen enough, as `head` has, is no error.
+    pub(crate) fn finish(mut self) -> Result {
+        self.write(Write::flush);
+        match self.failure.filter(|failure| failure.kind() != io::ErrorKind::BrokenPipe) {
+            Some(failure) => Err(format!("cannot write the output: {failure}").into()),
+            None => Ok(()),
+        }
+    }
+
+    fn write(&mut self, write: impl FnOnce(&mut BufWriter<Stdout>) -> io::Result<()>) {
+        if self.failure.is_none() {
+            self.failure = write(&mut self.stdout).err();
+        }
+    }
+}
+
+/// The text on one line, with whatever a terminal would obey spelled out.
+pub(crate) fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '\t' | '\n' | '\r' => shown.push(' '),
+            _ if is_obeyed(character) => shown.extend(character.escape_unicode()),
+            _ => shown.push(character),
+        }
+    }
+    shown
+}
+
+/// Controls, line separators, and the overrides that reorder the rest of a line.
+fn is_obeyed(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// JSON need only escape the controls below the space. This escapes the others too.
+struct InertJson;
+
+impl Formatter for InertJson {
+    fn write_string_fragment<W: ?Sized + Write>(
+        &mut self,
+        to: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        let mut written = 0;
+        for (offset, character) in text.char_indices().filter(|(_, found)| is_obeyed(*found)) {
+            to.write_all(&text.as_bytes()[written..offset])?;
+            write!(to, "\\u{:04x}", u32::from(character))?;
+            written = offset + character.len_utf8();
+        }
+        to.write_all(&text.as_bytes()[written..])
+    }
+
+    /// In stored JSON, a bare tab or line break can only stand between tokens.
+    fn write_raw_fragment<W: ?Sized + Write>(&mut self, to: &mut W, json: &str) -> io::Result<()> {
+        json.split(['\t', '\n', '\r']).try_for_each(|part| self.write_string_fragment(to, part))
+    }
+}

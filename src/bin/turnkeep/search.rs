@@ -1,0 +1,52 @@
+//! `turnkeep search`: the messages that best match some words.
+
+use std::path::PathBuf;
+
+use crate::failure::Result;
+use crate::output::Output;
+use crate::transcript;
+use crate::wording::time;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The transcript. The files that it succeeded are searched too
+    file: PathBuf,
+    /// The words to look for
+    #[arg(required = true)]
+    query: Vec<String>,
+    /// The most hits to show
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 10)]
+    limit: usize,
+    /// Print an array of hits, each with entryId, role, timestamp and excerpt
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) async fn run(arguments: Arguments, output: &mut Output) -> Result {
+    let Arguments { file, query, limit, json } = arguments;
+    let query = query.join(" ");
+    if query.trim().is_empty() {
+        return Err("the query is empty; give a word or more to look for".into());
+    }
+    let (outline, hits) = transcript::read(&file, async |reader| {
+        let reader = reader.clone().with_predecessors().await?;
+        Ok((reader.outline().await?, reader.search(&query, limit).await?))
+    })
+    .await?;
+    transcript::warn_of_damage(&file, outline.damage());
+    if json {
+        output.json(&hits);
+        return Ok(());
+    }
+    if hits.is_empty() {
+        output.line("No message matches.");
+    }
+    for (position, hit) in hits.iter().enumerate() {
+        if position > 0 {
+            output.blank_line();
+        }
+        output.line(format!("{}  {}  {}", time(hit.timestamp()), hit.entry_id(), hit.role()));
+        output.line(format!("    {}", hit.excerpt()));
+    }
+    Ok(())
+}

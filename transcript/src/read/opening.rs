@@ -1,11 +1,16 @@
 //! What the start of a log says: its header, and whether it is a transcript at all.
 
+use memchr::memmem;
+
 use super::{Forward, Log};
 use crate::error::{Error, Result};
 use crate::format::{DamageKind, DamageList, EntryKind, Header, Record, decode, trim};
 
 /// A log with this many lines before its first header or entry is something else.
 const MAX_FOREIGN_RECORDS: usize = 1000;
+
+/// A power cut can leave zeros in place of the start of a write, and keep its end.
+const HOLE: [u8; 16] = [0; 16];
 
 #[derive(Debug)]
 pub(crate) enum Opening {
@@ -82,6 +87,7 @@ impl Search {
 }
 
 fn may_be_torn_header(line: &[u8]) -> bool {
-    let mut written = trim(line, 0).0.iter().filter(|&&byte| byte != 0);
+    let before_hole = &line[..memmem::find(line, &HOLE).unwrap_or(line.len())];
+    let mut written = trim(before_hole, 0).0.iter().filter(|&&byte| byte != 0);
     br#"{"type":"session""#.iter().all(|expected| written.next().is_none_or(|byte| byte == expected))
 }

@@ -72,6 +72,13 @@ fn a_missing_header_a_lost_parent_a_loop_and_a_repeated_id_are_reported() {
 }
 
 #[test]
+fn a_first_write_whose_start_never_reached_the_disk_reads_as_empty() {
+    let mut log = log_of(&[HEADER, &user("a", None)]);
+    log[..HEADER.len() + 20].fill(0);
+    assert!(resume(&log).items().is_empty());
+}
+
+#[test]
 fn other_kinds_of_file_are_refused() {
     for file in
         ["Dear diary\n", "{\n  \"agent:main:main\": {}\n}\n", "{\"level\":\"info\"}\n", "[1]"]

@@ -181,16 +181,19 @@ impl Conversation {
         let (messages, allowed_suffix) = replacements.into_parts();
         let scan = self.branch().rewrite(messages, allowed_suffix, self.shared.now());
         let rewrite = self.log().run(scan).await?;
-        if rewrite.bytes().is_empty() {
+        let Some((_, mut last)) = rewrite.new_ids().last().cloned() else {
             return Ok(Maintained::unchanged("no message could be replaced"));
-        }
+        };
         let new_ids: HashMap<_, _> = rewrite.new_ids().iter().cloned().collect();
         let carried = Ledger::of(self.branch()).carry(|old| new_ids.get(old).cloned());
-        self.live.state.ledger = None;
-        self.live.state.journal.append_lines(&self.lease, rewrite.bytes()).await?;
+        self.live.state.journal.append_lines(&self.lease, rewrite.copies()).await?;
         if let Some(record) = carried {
-            self.append_record(&record).await?;
+            let cuts = Draft::custom(record.custom_type(), record.data().clone());
+            (last, _) = self.append(cuts.on_side()).await?;
         }
+        // Nothing has changed until the leaf moves, and it must not reach the disk before its branch.
+        self.sync().await?;
+        self.append_entry(Draft::leaf(Some(last))).await?;
         Ok(Maintained::rewritten(rewrite.rewritten_entries() as u64, rewrite.bytes_freed()))
     }
 

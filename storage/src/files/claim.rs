@@ -30,6 +30,8 @@ struct Holder {
     name: String,
     path: PathBuf,
     identity: Identity,
+    /// Claims that have ended, but whose files could be neither removed nor emptied.
+    stuck: Mutex<Vec<(PathBuf, Identity)>>,
     _locked: File,
 }
 
@@ -38,7 +40,7 @@ struct Holder {
 pub(super) struct Claim {
     path: PathBuf,
     identity: Identity,
-    _holder: Arc<Holder>,
+    holder: Arc<Holder>,
 }
 
 impl Claims {
@@ -49,11 +51,15 @@ impl Claims {
     /// Claims `key`, unless a living process has.
     pub(super) fn try_claim(&self, key: &str) -> Result<Option<Claim>, Error> {
         let holder = self.holder()?;
+        let stays = |(path, identity): &(PathBuf, Identity)| {
+            identity.is_at(path) && fs::remove_file(path).is_err()
+        };
+        holder.stuck.lock().retain(stays);
         let path = self.folder.join(format!("{:032x}{CLAIM}", xxh3_128(key.as_bytes())));
         let file = disk::create(disk::private().create(true), &path).at(&path)?;
         let Some(identity) = self.seize(&file, &path).at(&path)? else { return Ok(None) };
         let content = format!("{}\n{key}", holder.name);
-        let claim = Claim { path, identity, _holder: holder };
+        let claim = Claim { path, identity, holder };
         disk::write_at(&file, 0, content.as_bytes()).at(&claim.path)?;
         Ok(Some(claim))
     }
@@ -142,7 +148,13 @@ impl Holder {
         let path = folder.join(format!("{name}{HOLDER}"));
         let file = disk::create(disk::private().create_new(true), &path).at(&path)?;
         let metadata = file.lock().and_then(|()| file.metadata()).at(&path)?;
-        Ok(Self { name, path, identity: Identity::of(&metadata), _locked: file })
+        Ok(Self {
+            name,
+            path,
+            identity: Identity::of(&metadata),
+            stuck: Mutex::default(),
+            _locked: file,
+        })
     }
 }
 
@@ -167,7 +179,9 @@ impl Drop for Claim {
         {
             tracing::warn!(path = %self.path.display(), %error, "could not end a lease");
             // An empty claim is free for the taking.
-            let _ = fs::write(&self.path, "");
+            if fs::write(&self.path, "").is_err() {
+                self.holder.stuck.lock().push((self.path.clone(), self.identity));
+            }
         }
     }
 }

@@ -83,6 +83,19 @@ pub(super) fn sync_folder(path: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }
 
+/// Makes the way to a folder survive a power cut, in case whoever made it died before syncing.
+pub(super) fn sync_ancestors(path: &Path) -> io::Result<()> {
+    use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
+    match path.ancestors().skip(1).try_for_each(sync_folder).map_err(|error| (error.kind(), error))
+    {
+        // From there up the folders are not of our making.
+        Ok(()) | Err((InvalidInput | PermissionDenied | ReadOnlyFilesystem | Unsupported, _)) => {
+            Ok(())
+        }
+        Err((_, error)) => Err(error),
+    }
+}
+
 pub(super) fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }

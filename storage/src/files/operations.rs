@@ -128,6 +128,7 @@ impl Backend for Files {
                 return Ok(false);
             }
             writing.lock(&path)?;
+            folder.store.settle()?;
             let removed = disk::if_present(fs::remove_file(&path)).at(&path)?;
             writing.unlock(&path);
             Ok(removed.is_some())

@@ -25,6 +25,8 @@ pub(super) struct Store {
     /// The writer's own copy, so that readers neither wait for the disk nor see a change that then
     /// fails. The copies share their rows, and each change is made to both.
     working: Mutex<Option<Contents>>,
+    /// The last state of the file that [`settle`](Self::settle) has seen.
+    settled: Mutex<Option<Stamp>>,
 }
 
 /// The rows of one state of the file.
@@ -65,6 +67,7 @@ impl Store {
             lock_path: locks.join("store"),
             cache: Mutex::default(),
             working: Mutex::default(),
+            settled: Mutex::default(),
         }
     }
 
@@ -121,6 +124,18 @@ impl Store {
         }
     }
 
+    /// Makes sure that a power cut cannot bring back an earlier store, whose rows may refer to a
+    /// file that is about to go. The writer of this one may have failed or died before its sync.
+    pub(super) fn settle(&self) -> Result<(), Error> {
+        let (mut settled, folder) = (self.settled.lock(), disk::parent(&self.path));
+        let stamp = self.stamp()?;
+        if *settled != stamp {
+            disk::sync_folder(folder).at(folder)?;
+            *settled = stamp;
+        }
+        Ok(())
+    }
+
     fn stamp(&self) -> Result<Option<Stamp>, Error> {
         Ok(disk::if_present(fs::metadata(&self.path)).at(&self.path)?.as_ref().map(Stamp::of))
     }
@@ -151,6 +166,9 @@ impl Store {
             self.write_prompt(&prompt)?;
         }
         let (draft, file) = Draft::create(self.temp_path())?;
+        if contents.stamp.is_none() && durability >= Durability::Power {
+            disk::sync_ancestors(folder).at(folder)?;
+        }
         let mut writer = BufWriter::with_capacity(WRITE_BUFFER, &file);
         write!(writer, "{}", contents.document).and_then(|()| writer.flush()).at(path)?;
         drop(writer);

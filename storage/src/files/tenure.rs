@@ -26,6 +26,8 @@ pub(super) struct Tenure {
     key: SessionKey,
     timeout: Option<Duration>,
     unsynced: Mutex<HashSet<PathBuf>>,
+    /// The system may drop the bytes that it failed to write, and report success the next time.
+    failed_sync: OnceLock<Error>,
     locks: Arc<LockSet>,
     claim: OnceLock<Claim>,
     ticket: Option<Ticket>,
@@ -50,6 +52,7 @@ impl Tenure {
             key: request.key().clone(),
             timeout: request.timeout(),
             unsynced: Mutex::default(),
+            failed_sync: OnceLock::new(),
             locks: Arc::new(LockSet::new(request.settings())),
             claim: OnceLock::new(),
             ticket: Some(ticket),
@@ -98,11 +101,12 @@ impl Tenure {
     /// Syncs each log that was appended to, and its folder, in case the log is new.
     pub(super) fn sync(&self) -> Result<(), Error> {
         let _writing = self.begin_write()?;
+        self.failed_sync.get().cloned().map_or(Ok(()), Err)?;
         let mut unsynced = self.unsynced.lock();
         for path in unsynced.iter() {
             // One that has gone was either removed or synced by its rename.
             if let Some(log) = LogFile::open(path, File::options().write(true))? {
-                log.sync()?;
+                log.sync().map_err(|error| self.failed_sync.get_or_init(|| error).clone())?;
                 disk::sync_folder(disk::parent(path)).at(path)?;
             }
         }

@@ -30,6 +30,7 @@ impl Live {
 
     /// The shaper's trimmed and repaired copies are at most as large as the messages.
     pub(crate) fn bytes_held(&self) -> u64 {
-        self.journal.branch().bytes_held().saturating_mul(2)
+        let messages = self.journal.branch().bytes_held().saturating_mul(2);
+        messages.saturating_add(self.summaries.bytes_held())
     }
 }

@@ -1,0 +1,185 @@
+//! What the library promises. Each function panics if its promise is broken.
+
+use std::collections::BTreeSet;
+
+use futures_lite::future::block_on;
+use turnkeep::context::{PrefixChange, pins};
+use turnkeep::pruning::Estimator;
+use turnkeep::transcript::{Branch, Entry, EntryKind, Item};
+use turnkeep::{CompactionReport, Prompt, Reader, Request, SummaryRequest};
+
+use crate::audit::Stored;
+use crate::checker;
+use crate::model::{Conversation, Said, SentPrompt, Session};
+use crate::provider::tokens_of;
+use crate::setup::Setup;
+use crate::words::Marker;
+
+pub(crate) fn markers(items: &[Item]) -> Vec<Marker> {
+    items.iter().filter_map(|item| Marker::of(item.message())).collect()
+}
+
+pub(crate) fn nothing_acknowledged_is_lost(session: &Session, stored: &Stored) {
+    holds_the_line("the transcript", &markers(&stored.history), &session.line, session.moved);
+    the_context_is_what_was_said(session, &stored.context);
+    assert_eq!(stored.context.damage().len(), 0, "the transcript is damaged");
+    for name in &session.annotations {
+        assert!(stored.row.contains(name), "the row lost the field {name}");
+    }
+}
+
+/// True of a new process and of a cached session alike.
+pub(crate) fn the_context_is_what_was_said(session: &Session, context: &Branch) {
+    holds_the_line("the context", &markers(context.items()), &session.line, session.compacted);
+    assert_eq!(pins(context), session.pins, "the pins differ");
+    for item in context.items() {
+        let Some(marker) = Marker::of(item.message()) else { continue };
+        assert!(
+            item.message().text() == session.said[&marker].message.text(),
+            "{marker:?} changed"
+        );
+    }
+}
+
+/// `found` is the line, less some of its first `optional` messages.
+fn holds_the_line(what: &str, found: &[Marker], line: &[Marker], optional: usize) {
+    let (older, newer) = line.split_at(optional);
+    let mut older = older.iter();
+    let holds = (found.strip_suffix(newer))
+        .is_some_and(|kept| kept.iter().all(|marker| older.any(|said| said == marker)));
+    assert!(
+        holds,
+        "{what} is not what was said\nfound {found:?}\nsaid {line:?}, from {optional} on"
+    );
+}
+
+pub(crate) fn every_prompt_is_valid(prompt: &Prompt, body: &str) {
+    let (model, parsed) = (prompt.model(), serde_json::from_str(body).unwrap());
+    if let Err(reason) = checker::check(model.api().as_str(), model.provider(), model.id(), &parsed)
+    {
+        panic!("{} would refuse the prompt: {reason}\n{body:.4000}", model.id());
+    }
+}
+
+pub(crate) fn every_prompt_fits(prompt: &Prompt, body: &str, estimator: &Estimator) {
+    let (model, size) = (prompt.model(), prompt.report().size());
+    let (tokens, room) =
+        (tokens_of(prompt, estimator), model.window() - prompt.max_output_tokens());
+    assert!(tokens <= room, "a prompt does not fit\n{tokens} tokens in {room}: {size:?}");
+    let (bytes, limit) = (body.len() as u64, model.max_request_bytes());
+    assert!(bytes <= limit, "a request is over its byte limit\n{bytes} bytes in {limit}: {size:?}");
+}
+
+/// That it ends at all is checked by the bounds on a step's polls and on a turn's retries.
+pub(crate) fn compaction_ends_with_less(report: &CompactionReport) {
+    let (before, after) = (report.tokens_before(), report.tokens_after());
+    assert!(after.is_some_and(|after| after < before), "a compaction gained nothing\n{report:?}");
+}
+
+pub(crate) fn compaction_keeps_pins_and_pairs(session: &Session, context: &Branch) {
+    let summary = context.compaction().and_then(Entry::summary).expect("a compaction was undone");
+    conversations_stay_apart(session, "a summary", summary);
+    for pin in &session.pins {
+        assert!(summary.contains(pin), "a summary lacks a pin\n{pin:?} in {summary:?}");
+    }
+    let kept = context.entries().iter().filter(|entry| entry.kind() == EntryKind::Message);
+    let kept: Vec<_> = kept.filter_map(|entry| Marker::of(entry.message()?)).collect();
+    for result in &kept {
+        let call = session.said.get(result).and_then(|said| said.answers);
+        assert!(
+            call.is_none_or(|call| kept.contains(&call)),
+            "a result was parted from its call\n{result:?} in {kept:?}"
+        );
+    }
+}
+
+pub(crate) fn a_failed_compaction_changes_nothing(before: &Stored, after: &Stored) {
+    assert!(
+        before.context.items() == after.context.items(),
+        "a failed compaction changed the context"
+    );
+    assert_eq!(
+        before.row.session_id(),
+        after.row.session_id(),
+        "a failed compaction moved the session"
+    );
+}
+
+pub(crate) fn the_summariser_is_sent_no_more_than_fits(
+    setup: &Setup,
+    request: &Request,
+    asked: &SummaryRequest,
+) {
+    let (estimator, window) = (setup.estimator(request.model()), setup.summarizer_window(request));
+    let tokens =
+        estimator.text(asked.system()) + estimator.text(asked.user()) + asked.max_output_tokens();
+    assert!(tokens <= window, "a summary request does not fit\n{tokens} tokens in {window}");
+}
+
+/// The prompt begins with the last, or its report gives a reason, and that reason is true.
+pub(crate) fn the_prefix_holds_still(
+    last: &SentPrompt,
+    next: &SentPrompt,
+    reason: Option<PrefixChange>,
+) {
+    let is_same_call =
+        (&last.model, &last.system, &last.tools) == (&next.model, &next.system, &next.tools);
+    let Some(reason) = reason else {
+        let place =
+            last.history.iter().zip(&next.history).take_while(|(old, new)| old == new).count();
+        let show = |prompt: &SentPrompt| {
+            format!("{:.600}", serde_json::json!(prompt.history.get(place)).to_string())
+        };
+        assert!(
+            !is_same_call || place == last.history.len(),
+            "the prefix moved with no reason given (on record: {})\nblock {place} was {}\nand is {}",
+            last.is_on_record,
+            show(last),
+            show(next),
+        );
+        return;
+    };
+    let is_true = match reason {
+        PrefixChange::Model => last.model != next.model,
+        PrefixChange::SystemPrompt => last.system != next.system,
+        PrefixChange::Tools => last.tools != next.tools,
+        PrefixChange::Compaction => last.was_compacted_since,
+        PrefixChange::History => last.was_rewritten_since || last.was_compacted_since,
+        PrefixChange::Unrecorded => false,
+        _ => true,
+    };
+    assert!(
+        is_true || !last.is_on_record,
+        "the prefix is said to have moved for a false reason: {reason}"
+    );
+}
+
+pub(crate) fn nothing_is_forgotten(reader: &Reader, marker: Marker, said: &Said, by_search: bool) {
+    let entry = block_on(reader.entry(&said.entry_id)).unwrap();
+    let text = entry.as_ref().and_then(Entry::message).map(|message| message.text());
+    assert!(text == Some(said.message.text()), "a message cannot be read again\n{marker:?}");
+    if by_search && !said.is_replaced {
+        let hits = block_on(reader.search(&marker.to_string(), 100)).unwrap();
+        let is_found = hits.iter().any(|hit| hit.role() == said.message.role_name());
+        assert!(is_found, "a message cannot be found again\n{marker:?}");
+    }
+}
+
+/// Nothing turns up that was said to someone else, or before a reset.
+pub(crate) fn conversations_stay_apart(session: &Session, what: &str, text: &str) {
+    let foreign = Marker::all_in(text).find(|marker| !session.known.contains(marker));
+    assert_eq!(foreign, None, "{what} holds words from another conversation");
+}
+
+pub(crate) fn no_two_conversations_share_a_key_or_a_file(conversations: &[Conversation]) {
+    let (mut keys, mut files) = (BTreeSet::new(), BTreeSet::new());
+    for Session { key, file, .. } in conversations.iter().flat_map(|each| &each.session) {
+        assert!(keys.insert(key) && files.insert(file), "two conversations meet\n{key} in {file}");
+        assert!(!file.contains(['/', '\\']), "a transcript is outside its folder\n{file}");
+    }
+}
+
+pub(crate) fn what_was_excluded_is_not_sent(session: &Session, what: &str, text: &str) {
+    let excluded = Marker::all_in(text).find(|marker| session.excluded.contains_key(marker));
+    assert_eq!(excluded, None, "{what} holds an excluded message");
+}

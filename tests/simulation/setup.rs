@@ -1,0 +1,158 @@
+//! The settings of one run.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde_json::{Value, json};
+use turnkeep::pruning::{Estimator, Tokenizer};
+use turnkeep::{Model, Request};
+
+use crate::engine::Unruly;
+use crate::hazards::Hazards;
+use crate::people::SCOPES;
+
+pub(crate) const HOUR: Duration = Duration::from_secs(3600);
+/// More than the clock ticks within a step.
+const SLACK: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Engine {
+    Legacy,
+    Recall,
+    Unruly,
+    UnrulyOwner,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Retention {
+    Forever,
+    TwoDays,
+    FourRows,
+    DiskBudget,
+}
+
+#[derive(Debug)]
+pub(crate) struct Setup {
+    pub(crate) scope: &'static str,
+    pub(crate) engine: Engine,
+    pub(crate) retention: Retention,
+    pub(crate) is_safeguard: bool,
+    pub(crate) summarizer_window: Option<u64>,
+    pub(crate) is_clock_frozen: bool,
+    resets_daily: bool,
+    has_successors: bool,
+}
+
+impl Setup {
+    /// The main choices follow from the seed in turn, so that a few seeds cover them all.
+    pub(crate) fn new(seed: u64, hazards: &Hazards) -> Self {
+        use {Engine::*, Retention::*};
+        let seed = seed as usize;
+        Self {
+            scope: SCOPES[seed % 4],
+            engine: [Legacy, Recall, Unruly, Legacy, UnrulyOwner][seed % 5],
+            retention: [Forever, TwoDays, FourRows, Forever, DiskBudget, TwoDays, Forever]
+                [seed % 7],
+            is_safeguard: hazards.chance(50),
+            summarizer_window: hazards.pick(&[None, None, Some(2048), Some(16_000)]),
+            is_clock_frozen: hazards.chance(20),
+            resets_daily: hazards.chance(50),
+            has_successors: hazards.chance(50),
+        }
+    }
+
+    pub(crate) fn config(&self, hazards: &Hazards) -> Value {
+        let reset = match self.resets_daily {
+            true => json!({"mode": "daily", "atHour": 0}),
+            false => json!({"mode": "idle", "idleMinutes": 600}),
+        };
+        let mut maintenance = json!({"mode": "enforce", "pruneAfter": "9999d"});
+        match self.retention {
+            Retention::Forever => {}
+            Retention::TwoDays => maintenance["pruneAfter"] = json!("2d"),
+            Retention::FourRows => maintenance["maxEntries"] = json!(4),
+            Retention::DiskBudget => maintenance["maxDiskBytes"] = json!("200kb"),
+        }
+        let pruning = json!({
+            "mode": hazards.pick(&["off", "cache-ttl", "cache-ttl"]),
+            "ttl": "5m",
+            "keepLastAssistants": hazards.within(1..4),
+            "minPrunableToolChars": 500,
+            "softTrimRatio": 0.1,
+            "hardClearRatio": 0.3,
+            "softTrim": {"maxChars": 400, "headChars": 100, "tailChars": 100},
+        });
+        let engine = match self.engine {
+            Engine::Legacy => "legacy",
+            Engine::Recall => "recall",
+            Engine::Unruly | Engine::UnrulyOwner => Unruly::ID,
+        };
+        json!({
+            "session": {"dmScope": self.scope, "reset": reset, "maintenance": maintenance},
+            "agents": {"defaults": {"compaction": self.compaction(hazards), "contextPruning": pruning}},
+            "plugins": {"slots": {"contextEngine": engine}},
+        })
+    }
+
+    fn compaction(&self, hazards: &Hazards) -> Value {
+        let mut compaction = json!({
+            "mode": if self.is_safeguard { "safeguard" } else { "default" },
+            "truncateAfterCompaction": self.has_successors,
+            "midTurnPrecheck": {"enabled": hazards.chance(30)},
+            "qualityGuard": {"enabled": hazards.chance(20)},
+            "extractiveFallback": hazards.chance(25),
+            "memoryFlush": {"enabled": hazards.chance(60)},
+            "postCompactionSections": if hazards.chance(30) { vec!["Red Lines"] } else { vec![] },
+        });
+        if hazards.chance(50) {
+            compaction["keepRecentTokens"] = json!(hazards.pick(&[100, 600, 20_000]));
+        }
+        if hazards.chance(15) {
+            compaction["maxActiveTranscriptBytes"] = json!("40kb");
+        }
+        compaction
+    }
+
+    /// `recall` writes entry ids into prompts. They follow from the random session id, so its runs
+    /// count tokens by length alone.
+    pub(crate) fn fixed_estimator(&self) -> Option<Estimator> {
+        (self.engine == Engine::Recall).then(|| Estimator::exact(ByLength))
+    }
+
+    pub(crate) fn estimator(&self, model: &Model) -> Estimator {
+        self.fixed_estimator().unwrap_or_else(|| Estimator::for_model(model.id()))
+    }
+
+    pub(crate) fn summarizer_window(&self, request: &Request) -> u64 {
+        self.summarizer_window.unwrap_or(request.model().window())
+    }
+
+    pub(crate) fn recalls_everything(&self) -> bool {
+        self.engine == Engine::Recall && self.retention != Retention::DiskBudget
+    }
+
+    /// Whether a message at `now` may find a session expired.
+    pub(crate) fn may_expire(&self, began: SystemTime, used: SystemTime, now: SystemTime) -> bool {
+        let day = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap().as_secs() / 86_400;
+        match self.resets_daily {
+            true => day(now + SLACK) > day(began - SLACK),
+            false => now + SLACK >= used + 10 * HOUR,
+        }
+    }
+
+    /// Whether maintenance may remove an idle row.
+    pub(crate) fn may_retire(&self, used: SystemTime, now: SystemTime) -> bool {
+        match self.retention {
+            Retention::Forever => false,
+            Retention::TwoDays => now + SLACK >= used + 48 * HOUR,
+            Retention::FourRows | Retention::DiskBudget => true,
+        }
+    }
+}
+
+struct ByLength;
+
+impl Tokenizer for ByLength {
+    fn count(&self, text: &str) -> u64 {
+        text.len().div_ceil(4) as u64
+    }
+}

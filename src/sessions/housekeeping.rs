@@ -4,6 +4,7 @@ use turnkeep_session_store::{AgentId, ArchiveReason, Pass, SessionKey, archive_n
 use turnkeep_storage::{LockLog, MaintenanceReport};
 use turnkeep_transcript::{Header, repair, restore_header};
 
+use crate::stored::RowCell;
 use crate::upkeep::maintenance;
 use crate::{Error, Sessions};
 
@@ -55,7 +56,15 @@ impl Sessions {
     /// reading works around, and keeps the original as a `bak` archive. Says whether there was
     /// anything to mend. No turn needs this.
     pub async fn repair(&self, key: &SessionKey) -> Result<bool, Error> {
-        let (lease, row) = self.lease(key).await?;
+        let (agent, key) = self.place(key);
+        self.repair_listed(&agent, &key).await
+    }
+
+    /// [`repair`](Self::repair) for a row as [`rows`](Self::rows) lists it, whose key may be in an
+    /// old form or name another agent.
+    pub async fn repair_listed(&self, agent: &AgentId, key: &SessionKey) -> Result<bool, Error> {
+        let lease = self.shared.lease(agent, key).await?;
+        let row = RowCell::read(&self.shared.storage, agent, key).await?;
         let row = row.existing()?;
         let located = self.shared.storage.locate(lease.agent(), lease.key(), row).await?;
         let (Some(log), Some(session_id)) = (located, row.session_id()) else { return Ok(false) };

@@ -15,7 +15,7 @@ pub(crate) async fn find_predecessors(log: &Log) -> Result<Vec<String>, Error> {
     let mut oldest = names.front().map_or_else(|| log.clone(), |name| log.sibling(name));
     while let Some(parent) = named_in_header(&oldest).await?
         && seen.insert(parent.name().to_owned())
-        && succeeded(&oldest, &parent).await?
+        && succeeded(&oldest, &parent).await.or_else(pass_over_foreign_file)?
     {
         names.push_front(parent.name().to_owned());
         oldest = parent;
@@ -69,4 +69,11 @@ async fn succeeded(child: &Log, parent: &Log) -> Result<bool, Error> {
         }
     }
     Ok(is_successor)
+}
+
+fn pass_over_foreign_file(error: Error) -> Result<bool, Error> {
+    match error {
+        Error::Transcript { cause: turnkeep_transcript::Error::NotATranscript, .. } => Ok(false),
+        error => Err(error),
+    }
 }

@@ -135,6 +135,11 @@ impl Store {
 /// A store that was never written is empty, but a path that leads nowhere is a slip.
 fn store_file(given: &Path) -> Result<PathBuf> {
     let path = if given.is_dir() { given.join(STORE_NAME) } else { given.to_owned() };
+    if path.extension().is_some_and(|extension| extension == "jsonl") {
+        return Err(
+            format!("{} is a transcript; give --store a {STORE_NAME}", path.display()).into()
+        );
+    }
     let absolute = std::path::absolute(&path)?;
     if !absolute.parent().is_some_and(Path::is_dir) {
         return Err(format!("{}: no such store, nor a folder for one", given.display()).into());

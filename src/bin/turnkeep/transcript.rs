@@ -16,6 +16,9 @@ pub(crate) async fn read<T>(
     file: &Path,
     read: impl AsyncFnOnce(&Reader) -> std::result::Result<T, Error>,
 ) -> Result<T> {
+    if file.metadata().is_ok_and(|file| file.is_file() && file.len() == 0) {
+        warn(format_args!("{}: the file is empty", file.display()));
+    }
     let _progress = Progress::start("reading the transcript");
     Ok(read(&Reader::open(file).await?).await?)
 }

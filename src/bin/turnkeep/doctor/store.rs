@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::time::SystemTime;
 
+use turnkeep::storage::Backend;
 use turnkeep::storage::Error::DamagedStore;
 use turnkeep::transcript::{Damage, DamageKind, Repaired};
 use turnkeep::{Error, Reader, Row, SessionKey};
@@ -49,7 +50,11 @@ async fn read_rows(
 ) -> Result<Vec<(SessionKey, Row)>> {
     let (place, mut message) = match store.sessions.rows(&store.agent).await {
         Ok(rows) => {
-            findings.add(Verdict::Ok, store.path(), count(rows.len(), "session"));
+            let message = match store.files.store_path(&store.agent).exists() {
+                true => count(rows.len(), "session"),
+                false => "there is no store yet".to_owned(),
+            };
+            findings.add(Verdict::Ok, store.path(), message);
             return Ok(rows);
         }
         Err(Error::Storage(DamagedStore { line, column, reason, .. })) => (
@@ -118,7 +123,7 @@ async fn check_transcript(
         (false, _) if faults.is_empty() => return Ok(()),
         (false, _) => (Verdict::Note, "; readers go around this"),
         (true, false) => (Verdict::Fixable, ""),
-        (true, true) => match store.sessions.repair(key).await? {
+        (true, true) => match store.sessions.repair_listed(&store.agent, key).await? {
             true => {
                 (Verdict::Fixed, "; mended it, and kept the original beside it as a .bak archive")
             }

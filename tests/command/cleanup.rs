@@ -1,0 +1,113 @@
+//! `sessions cleanup`.
+
+use std::fs::File;
+use std::time::{Duration, SystemTime};
+
+use serde_json::{Value, json};
+
+use crate::desk::{CONFIG, DAY, Desk, STORE, ago, beside_store, column, fields, said, transcript};
+
+/// Sessions of these ages in days, each with a transcript, and one old file that none refers to.
+fn aged(sessions: &[(&str, u64)]) -> Desk {
+    let desk = Desk::new();
+    let rows = sessions.iter().map(|(name, days)| {
+        let id = name.replace(':', "-");
+        desk.write(beside_store(&format!("{id}.jsonl")), transcript(None, [said("a", "Hello.")]));
+        (format!("agent:main:{name}"), json!({ "sessionId": id, "updatedAt": ago(days * DAY) }))
+    });
+    desk.write(STORE, Value::from_iter(rows).to_string());
+    desk.write(beside_store("stray.jsonl"), "{}\n");
+    let stray = File::options().write(true).open(desk.path(beside_store("stray.jsonl"))).unwrap();
+    stray.set_modified(SystemTime::now() - Duration::from_millis(90 * DAY)).unwrap();
+    desk
+}
+
+fn left(desk: &Desk) -> String {
+    fields(&serde_json::from_str(&desk.read(STORE)).unwrap()).replace("agent:main:", "")
+}
+
+#[test]
+fn a_dry_run_lists_what_the_real_run_removes() {
+    let desk = aged(&[("new", 0), ("older", 2), ("old", 40), ("irc:group:boats", 40)]);
+    desk.write(CONFIG, "{ session: { maintenance: { maxEntries: 2 } } }");
+    let before = desk.files("");
+    let plan = desk.run("sessions cleanup --dry-run");
+    let expected = json!({
+        "agentId": "main", "storePath": desk.path(STORE), "mode": "enforce", "dryRun": true,
+        "beforeCount": 4, "afterCount": 2, "missing": 0, "dmScopeRetired": 0, "pruned": 1, "capped": 1,
+        "unreferencedArtifacts": 1, "diskBudget": null, "wouldMutate": true,
+    });
+    assert_eq!(desk.run("sessions cleanup --dry-run --json").json(), expected);
+    assert_eq!(desk.files(""), before);
+
+    let real = desk.run("sessions cleanup");
+    real.shows("Removed 2 of 4 sessions and 3 files.");
+    assert_eq!(real.lines().split_last().unwrap().1, plan.lines().split_last().unwrap().1);
+    plan.shows("age agent:main:old").shows("cap agent:main:older");
+    assert_eq!(left(&desk), "irc:group:boats new");
+
+    let after = desk.files("");
+    let gone: Vec<_> = before.into_keys().filter(|name| !after.contains_key(name)).collect();
+    let file_in = |line: &String| {
+        line.ends_with(".jsonl").then(|| beside_store(line.rsplit(' ').next().unwrap()))
+    };
+    let mut listed: Vec<_> = plan.lines().iter().filter_map(file_in).collect();
+    listed.sort();
+    assert_eq!(gone, listed);
+    assert_eq!(after.keys().filter(|name| name.contains(".jsonl.deleted.")).count(), 2);
+}
+
+#[test]
+fn warn_mode_changes_nothing_until_it_is_enforced_and_an_active_key_is_spared() {
+    let desk = aged(&[("main", 40), ("old", 40)]);
+    desk.write(CONFIG, "{ session: { maintenance: { mode: 'warn' } } }");
+    let before = desk.files("");
+    desk.run("sessions cleanup").shows("nothing was changed. --enforce would remove 2 of 2");
+    assert_eq!(desk.files(""), before);
+    assert_eq!(
+        desk.run("sessions cleanup --enforce --active-key MAIN --json").json()["mode"],
+        "enforce"
+    );
+    assert_eq!(left(&desk), "main");
+}
+
+#[test]
+fn fixing_missing_drops_rows_with_nothing_said_and_keeps_those_it_cannot_read() {
+    let desk = aged(&[("kept", 0), ("lost", 0), ("silent", 0), ("garbled", 0)]);
+    std::fs::remove_file(desk.path(beside_store("lost.jsonl"))).unwrap();
+    desk.write(beside_store("silent.jsonl"), transcript(None, []));
+    desk.write(beside_store("garbled.jsonl"), "all that was said\n");
+    assert_eq!(desk.run("sessions cleanup --json").json()["missing"], 0);
+    assert_eq!(desk.run("sessions cleanup --fix-missing --json").json()["missing"], 2);
+    assert_eq!(left(&desk), "garbled kept");
+}
+
+#[test]
+fn fixing_the_dm_scope_retires_single_peers() {
+    let desk = aged(&[("main", 0), ("telegram:direct:5550101", 0)]);
+    assert_eq!(desk.run("sessions cleanup --fix-dm-scope --json").json()["dmScopeRetired"], 1);
+    assert_eq!(left(&desk), "main");
+}
+
+#[test]
+fn the_disk_budget_is_reported_with_what_it_took() {
+    let desk = aged(&[("new", 0), ("large", 1)]);
+    desk.write(beside_store("large.jsonl"), transcript(None, [said("a", &"x".repeat(9000))]));
+    desk.write(CONFIG, "{ session: { maintenance: { maxDiskBytes: '5kb' } } }");
+    let budget = &desk.run("sessions cleanup --json").json()["diskBudget"];
+    assert_eq!(json!([budget["maxBytes"], budget["removedEntries"]]), json!([5120, 1]));
+    assert_eq!(left(&desk), "new");
+}
+
+#[test]
+fn several_stores_are_cleaned_only_if_all_can_be_read() {
+    let (desk, other) = (aged(&[("old", 40)]), STORE.replace("main", "work"));
+    desk.write(&other, "{ \"agent:work:main\": {");
+    desk.run("sessions cleanup --all-agents").fails_with("the session store is damaged");
+    assert_eq!(left(&desk), "old");
+
+    desk.write(&other, r#"{ "agent:work:main": { "sessionId": "one" } }"#);
+    let result = desk.run("sessions --all-agents cleanup --json").json();
+    assert_eq!(fields(&result), "allAgents dryRun mode stores");
+    assert_eq!(column(&result["stores"], "pruned"), json!([1, 0]));
+}

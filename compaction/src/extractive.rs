@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use serde_json::Value;
 use turnkeep_pruning::Estimator;
 
 use crate::audit::{HEADINGS, identifiers};
@@ -21,10 +22,13 @@ const STATEMENT_CHARS: usize = 160;
 const TOOL_CHARS: usize = 80;
 const RULE_CHARS: usize = 240;
 const RULE_MARKS: [&str; 5] = ["always ", "never ", "from now on", "ask before", "ask me before"];
+/// Begins with a mark, and is no rule.
+const IDIOM: &str = "never mind";
 
 impl SummaryRequest {
     /// Answers the request with excerpts of its history, labelled as such. It is a poor summary,
     /// but it needs no model, stays within the length asked for, and passes the safeguard audit.
+    /// It names as standing rules the user's English sentences that begin like one.
     pub fn extract(&self) -> SummaryReply {
         let mut notes = Notes::default();
         match self.user.strip_prefix(RECORD_OPENING) {
@@ -34,7 +38,9 @@ impl SummaryRequest {
             }
             None => notes.read(&Quote::new(Speaker::EarlierSummary, &self.user)),
         }
-        SummaryReply::new(notes.write(self.target_tokens, self.wants_headings))
+        let spare_tokens = self.max_output_tokens.saturating_sub(self.target_tokens);
+        let named = notes.name_rules(spare_tokens);
+        SummaryReply::new(notes.write(self.target_tokens, self.wants_headings) + &named)
     }
 }
 
@@ -43,6 +49,8 @@ impl SummaryRequest {
 struct Notes {
     events: Vec<String>,
     rules: Vec<String>,
+    /// In the form in which a summariser names a standing rule.
+    commands: Vec<String>,
     identifiers: Vec<String>,
     required_identifiers: Option<String>,
     required_request: Option<String>,
@@ -56,7 +64,13 @@ impl Notes {
         match quote.from {
             Speaker::User => {
                 self.events.push(event(USER, STATEMENT_CHARS));
-                self.rules.extend(rule_lines(text));
+                for sentence in rule_sentences(text) {
+                    if is_command(sentence) {
+                        self.commands.push(format!("\nRULE: {}", Value::from(sentence)));
+                    } else {
+                        self.rules.push(format!("{RULE}{}", excerpt(sentence, RULE_CHARS)));
+                    }
+                }
                 self.identifiers
                     .extend(identifiers(text).map(|found| format!("{IDENTIFIERS}{found}")));
             }
@@ -94,6 +108,13 @@ impl Notes {
         }
     }
 
+    fn name_rules(&self, max_tokens: u64) -> String {
+        let mut picker =
+            Picker { estimator: Estimator::default(), free: max_tokens, picked: HashSet::new() };
+        picker.pick(self.commands.iter(), max_tokens);
+        picker.take(&self.commands).concat()
+    }
+
     fn write(&self, target_tokens: u64, wants_headings: bool) -> String {
         let estimator = Estimator::default();
         let compose = |events: &[&str], rules: &[&str], found: &[&str]| {
@@ -129,7 +150,7 @@ impl Notes {
     }
 }
 
-fn rule_lines(text: &str) -> impl Iterator<Item = String> {
+fn rule_sentences(text: &str) -> impl Iterator<Item = &str> {
     let mut start = 0;
     sentence_ends(text)
         .chain([text.len()])
@@ -140,7 +161,16 @@ fn rule_lines(text: &str) -> impl Iterator<Item = String> {
                 RULE_MARKS.iter().any(|mark| lower.contains(mark))
             }
         })
-        .map(|sentence| format!("{RULE}{}", excerpt(sentence, RULE_CHARS)))
+        .map(str::trim)
+}
+
+/// A standing rule is carried for good, so "I never liked peas" must not become one.
+fn is_command(sentence: &str) -> bool {
+    let lower = sentence.to_lowercase();
+    let words = lower.strip_prefix("please ").unwrap_or(&lower);
+    RULE_MARKS.iter().any(|mark| words.starts_with(mark))
+        && !words.starts_with(IDIOM)
+        && !words.ends_with('?')
 }
 
 /// Chooses distinct lines within a number of tokens.

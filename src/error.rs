@@ -1,3 +1,4 @@
+use turnkeep_compaction::SummaryError;
 use turnkeep_context::{Diagnosis, EngineError, Failure};
 use turnkeep_session_store::SessionKey;
 use turnkeep_transcript::EntryId;
@@ -107,9 +108,12 @@ pub enum Error {
 /// An error of ours that passed through an engine comes back as itself.
 impl From<EngineError> for Error {
     fn from(error: EngineError) -> Self {
-        error.downcast::<Self>().unwrap_or_else(|error| {
-            error.downcast::<turnkeep_compaction::Error>().map_or_else(Self::Engine, Self::from)
-        })
+        (error.downcast::<Self>())
+            .or_else(|error| error.downcast().map(Self::Compaction))
+            .or_else(|error| {
+                error.downcast::<SummaryError>().map(|cause| Self::Compaction(cause.into()))
+            })
+            .unwrap_or_else(Self::Engine)
     }
 }
 

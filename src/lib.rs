@@ -57,10 +57,12 @@ pub use turnkeep_session_store as session_store;
 pub use turnkeep_storage as storage;
 pub use turnkeep_transcript as transcript;
 
-pub use turnkeep_compaction::{SummaryError, SummaryReply, SummaryRequest};
+pub use turnkeep_compaction::{
+    CompactionReason, Notice, SummaryError, SummaryReply, SummaryRequest,
+};
 pub use turnkeep_context::{
-    Api, Diagnosis, Extractive, Failure, Model, Prompt, Request, SilentFilter, Summarizer, Tool,
-    deliverable,
+    Api, CompactionReport, Diagnosis, Extractive, Failure, Model, Prompt, Request, SilentFilter,
+    Summarizer, Tool, deliverable,
 };
 pub use turnkeep_session_store::{
     AgentId, FlushOutcome, Inbound, Row, SessionId, SessionKey, Start,
@@ -72,7 +74,6 @@ pub use turnkeep_transcript::{Block, Draft, EntryId, Message, Role, StopReason, 
 
 pub use clock::{Clock, ManualClock};
 pub use config::{Config, ConfigError, LegacyKey};
-pub use conversation::CompactionReport;
 pub use error::Error;
 pub use reader::Reader;
 pub use sessions::{Sessions, SessionsBuilder, Status};

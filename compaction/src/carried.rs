@@ -1,5 +1,7 @@
 //! What code, not a model, carries from one compaction to the next.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use turnkeep_pruning::Estimator;
@@ -29,6 +31,8 @@ pub enum PinChange {
     Pin(String),
     /// Later summaries no longer hold this pin, or this standing rule.
     Unpin(String),
+    /// These pins and rules still hold, though another writer's summary left them out.
+    Reinstate(Carried),
 }
 
 impl PinChange {
@@ -41,11 +45,10 @@ impl PinChange {
 ///
 /// ```
 /// use turnkeep_compaction::{Carried, PinChange};
-/// use turnkeep_pruning::Estimator;
 ///
 /// let mut carried = Carried::default();
 /// carried.apply(&PinChange::Pin("Ask before sending mail.".into()));
-/// assert!(carried.render(0, &Estimator::default()).contains("Ask before sending mail."));
+/// assert!(carried.standing_text().contains("Ask before sending mail."));
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -55,19 +58,17 @@ pub struct Carried {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     rules: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    open_requests: Vec<String>,
+    pub(crate) open_requests: Vec<String>,
 }
 
 impl Carried {
-    /// What the compaction with these `details` carried. Another program's carried nothing.
-    pub fn from_details(details: Option<&Value>) -> Self {
-        details
-            .and_then(|details| Self::deserialize(details.get(DETAILS_KEY)?).ok())
-            .unwrap_or_default()
+    /// What the compaction with these `details` carried. `None` if another writer made it.
+    pub fn from_details(details: &Value) -> Option<Self> {
+        Self::deserialize(details.get(DETAILS_KEY)?).ok()
     }
 
     /// Puts it into the `details` of a compaction entry.
-    pub fn write_to(&self, details: &mut serde_json::Map<String, Value>) {
+    pub(crate) fn write_to(&self, details: &mut serde_json::Map<String, Value>) {
         details.insert(DETAILS_KEY.to_owned(), serde_json::json!(self));
     }
 
@@ -81,11 +82,6 @@ impl Carried {
         &self.rules
     }
 
-    /// The summarised user messages that had not been answered, oldest first.
-    pub fn open_requests(&self) -> &[String] {
-        &self.open_requests
-    }
-
     /// Pins or unpins. Doing either twice is the same as doing it once.
     pub fn apply(&mut self, change: &PinChange) {
         match change {
@@ -94,6 +90,10 @@ impl Carried {
             PinChange::Unpin(text) => {
                 self.pins.retain(|pin| pin != text);
                 self.rules.retain(|rule| rule != text);
+            }
+            PinChange::Reinstate(earlier) => {
+                put_first(&earlier.pins, &mut self.pins);
+                put_first(&earlier.rules, &mut self.rules);
             }
         }
     }
@@ -112,14 +112,18 @@ impl Carried {
     }
 
     /// Takes up the rules that the user gave or withdrew in what was summarised.
-    pub fn learn(&mut self, narrative: &Narrative) {
+    pub(crate) fn learn(&mut self, narrative: &Narrative) {
         for change in &narrative.rule_changes {
             change.apply(&mut self.rules);
         }
     }
 
     /// Notes which requests go out of view unanswered, when `covered` is summarised and `kept` stays.
-    pub fn track_requests(&mut self, covered: &[impl MessageView], kept: &[impl MessageView]) {
+    pub(crate) fn track_requests(
+        &mut self,
+        covered: &[impl MessageView],
+        kept: &[impl MessageView],
+    ) {
         let carried = std::mem::take(&mut self.open_requests);
         let mut open = OpenRequests { covered: carried, ..OpenRequests::default() };
         covered.iter().for_each(|message| open.read(message, true));
@@ -131,11 +135,9 @@ impl Carried {
         self.open_requests = newest.iter().map(bounded).collect();
     }
 
-    /// The text to put after a summary. Rules and the open request take at most `max_tokens`
-    /// together. Pins come on top of that.
-    pub fn render(&self, max_tokens: u64, estimator: &Estimator) -> String {
-        let measure = |text: &str| estimator.text(text);
-        self.pins_text() + &self.unpinned_text(max_tokens, measure).0
+    /// The pins and all the rules, as a summary shows them. Empty if there are none.
+    pub fn standing_text(&self) -> String {
+        (self.pins_text() + &self.rules_text(0, |_| 0).0).trim_start().to_owned()
     }
 
     pub(crate) fn pins_text(&self) -> String {
@@ -185,6 +187,13 @@ impl Carried {
             .filter(|text| measure(text) <= limit)
             .unwrap_or_default()
     }
+}
+
+fn put_first(earlier: &[String], list: &mut Vec<String>) {
+    let known: HashSet<&String> = list.iter().collect();
+    let missing: Vec<String> =
+        earlier.iter().filter(|text| !known.contains(text)).cloned().collect();
+    list.splice(..0, missing);
 }
 
 fn section<'a>(heading: &str, lead_in: &str, items: impl Iterator<Item = &'a str>) -> String {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use turnkeep_transcript::{MessageView, Role};
 
 use crate::content::{find_results, starts_turn};
-use crate::order::{Allowance, Depth, Order, Reason};
+use crate::order::{Allowance, CompactionReason, Depth, Order};
 
 /// One entry of a conversation's branch, as compaction sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +22,11 @@ pub enum Slot<Message> {
     Other,
 }
 
+/// Whether a kept tail can begin at this slot without parting a tool call from its result.
+pub fn can_keep_from<Message: MessageView>(slots: &[Slot<Message>], first_kept: usize) -> bool {
+    Live::new(slots).cut_at(Some(first_kept)).is_some()
+}
+
 /// The messages that are still in view: those that the last compaction kept, and all since.
 #[derive(Debug)]
 pub(crate) struct Live<'a, Message> {
@@ -30,6 +35,8 @@ pub(crate) struct Live<'a, Message> {
     /// For each message, the slot that a tail beginning with it starts at. State entries directly
     /// before a message go with it.
     tail_starts: Vec<usize>,
+    /// For each message, its own slot.
+    places: Vec<usize>,
     ends_in_compaction: bool,
 }
 
@@ -55,6 +62,7 @@ impl<'a, Message: MessageView> Live<'a, Message> {
             messages: Vec::new(),
             sizes: Vec::new(),
             tail_starts: Vec::new(),
+            places: Vec::new(),
             ends_in_compaction: matches!(slots.last(), Some(Slot::Compaction { .. })),
         };
         for (index, slot) in slots.iter().enumerate().skip(tail_start) {
@@ -62,6 +70,7 @@ impl<'a, Message: MessageView> Live<'a, Message> {
                 live.messages.push(message);
                 live.sizes.push(*tokens);
                 live.tail_starts.push(tail_start);
+                live.places.push(index);
             }
             if !matches!(slot, Slot::Other) {
                 tail_start = index + 1;
@@ -74,7 +83,8 @@ impl<'a, Message: MessageView> Live<'a, Message> {
     pub(crate) fn cut(&self, order: &Order, allowance: Allowance) -> Option<Cut> {
         // Only a prompt that still does not fit is a reason to compact twice running, or to
         // condense a summary that nothing has followed.
-        let is_escalation = order.depth != Depth::Normal && order.reason != Reason::Manual;
+        let is_escalation =
+            order.depth != Depth::Normal && order.reason != CompactionReason::Manual;
         if !is_escalation && (self.ends_in_compaction || self.messages.is_empty()) {
             return None;
         }
@@ -83,6 +93,13 @@ impl<'a, Message: MessageView> Live<'a, Message> {
             Some(keep_tokens) => self.cut_keeping(keep_tokens, allowance.tail_limit),
             None => Some(Cut { prefix: end..end, first_kept: None }),
         }
+    }
+
+    /// The cut that someone else chose. `None` if it parts a call from its result.
+    pub(crate) fn cut_at(&self, first_kept: Option<usize>) -> Option<Cut> {
+        let cut = self.places.partition_point(|place| first_kept.is_none_or(|kept| *place < kept));
+        (cut == self.messages.len() || self.candidates().contains(&cut))
+            .then_some(Cut { prefix: cut..cut, first_kept })
     }
 
     /// Keeps about `keep_tokens`, and no more than `tail_limit` if any cut allows that.

@@ -30,6 +30,14 @@ pub enum Error {
     /// What the summary covers was replaced while it was being written.
     #[error("the conversation changed while it was being summarised; compact again")]
     HistoryChanged,
+    /// A hook or an engine chose a tail that cannot be kept.
+    #[error(
+        "the first kept entry is not on the branch, or parts a tool call from its result; choose another"
+    )]
+    BadCut,
+    /// The context engine says that it could not compact, for this reason.
+    #[error("the context engine could not compact: {0}")]
+    EngineFailed(String),
     /// The pinned texts would leave a compacted conversation no room.
     #[error(
         "pinned text would take {tokens} tokens and may take {limit}; shorten it or unpin some"

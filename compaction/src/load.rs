@@ -9,6 +9,7 @@ pub struct Load {
     pub(crate) budget: Budget,
     reported: u64,
     estimated: u64,
+    engine_estimate: u64,
     pub(crate) overhead: u64,
     pub(crate) output_limit: u64,
     pub(crate) freeable_chars: u64,
@@ -25,6 +26,7 @@ impl Load {
             budget,
             reported,
             estimated,
+            engine_estimate: 0,
             overhead: 0,
             output_limit: 0,
             freeable_chars: 0,
@@ -68,6 +70,17 @@ impl Load {
     #[must_use]
     pub fn with_engine(self, engine: EngineRole) -> Self {
         Self { engine, ..self }
+    }
+
+    /// The engine's own estimate of the messages. A larger one brings the flush and the threshold
+    /// forward. Whether a prompt fits is not the engine's to say.
+    #[must_use]
+    pub fn with_engine_estimate(self, engine_estimate: u64) -> Self {
+        Self { engine_estimate, ..self }
+    }
+
+    pub(crate) fn size_for_thresholds(&self) -> u64 {
+        self.size().max(self.engine_estimate.saturating_add(self.overhead))
     }
 
     pub(crate) fn size(&self) -> u64 {

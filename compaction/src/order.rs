@@ -14,10 +14,11 @@ const USEFUL_SUMMARY_TOKENS: u64 = 192;
 /// A compaction that the [`Governor`](crate::Governor) or the user asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Order {
-    pub(crate) reason: Reason,
+    pub(crate) reason: CompactionReason,
     pub(crate) depth: Depth,
     pub(crate) budget: Budget,
     pub(crate) room: u64,
+    /// Its failure ends the turn. Finding nothing to compact never does.
     pub(crate) is_required: bool,
     pub(crate) observed_tokens: Option<u64>,
 }
@@ -27,15 +28,18 @@ impl Order {
     /// how much to keep.
     pub fn manual(budget: Budget, settings: &CompactionSettings) -> Self {
         let depth = if settings.manual_keeps_tail() { Depth::Normal } else { Depth::Checkpoint };
-        Self { is_required: true, ..Self::new(Reason::Manual, depth, &Load::new(budget, 0, 0)) }
+        Self {
+            is_required: true,
+            ..Self::new(CompactionReason::Manual, depth, &Load::new(budget, 0, 0))
+        }
     }
 
     /// A compaction such as the threshold sets off, for a host or engine that times its own.
     pub fn threshold(budget: Budget) -> Self {
-        Self::new(Reason::Threshold, Depth::Normal, &Load::new(budget, 0, 0))
+        Self::new(CompactionReason::Threshold, Depth::Normal, &Load::new(budget, 0, 0))
     }
 
-    pub(crate) fn new(reason: Reason, depth: Depth, load: &Load) -> Self {
+    pub(crate) fn new(reason: CompactionReason, depth: Depth, load: &Load) -> Self {
         Self {
             reason,
             depth,
@@ -53,18 +57,13 @@ impl Order {
     }
 
     /// What set it off.
-    pub fn reason(&self) -> Reason {
+    pub fn reason(&self) -> CompactionReason {
         self.reason
     }
 
     /// Whether the active context engine carries it out, rather than built-in compaction.
     pub fn through_engine(&self) -> bool {
-        self.reason != Reason::Threshold
-    }
-
-    /// Whether its failure ends the turn. Finding nothing to compact never does.
-    pub fn is_required(&self) -> bool {
-        self.is_required
+        self.reason != CompactionReason::Threshold
     }
 
     /// After a provider's overflow: its count of the prompt, or else one more than the window.
@@ -104,7 +103,7 @@ impl Order {
 /// What set a compaction off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Reason {
+pub enum CompactionReason {
     /// The user.
     Manual,
     /// The size of the context or of the transcript, before or after a turn.
@@ -115,7 +114,7 @@ pub enum Reason {
     Timeout,
 }
 
-impl Reason {
+impl CompactionReason {
     /// The name that a checkpoint stores.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -127,7 +126,7 @@ impl Reason {
     }
 }
 
-impl fmt::Display for Reason {
+impl fmt::Display for CompactionReason {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.pad(self.as_str())
     }

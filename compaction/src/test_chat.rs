@@ -7,7 +7,7 @@ use turnkeep_transcript::{Block, Message, Role};
 use crate::order::WRAPPER_TOKENS;
 use crate::{
     Brief, Budget, Carried, CompactionMode, CompactionSettings, Decision, Error, Governor, Load,
-    Order, Outcome, PinChange, Plan, Slot, Summary, SummaryCache, SummaryError, SummaryReply,
+    Order, PinChange, Plan, Slot, Summary, SummaryCache, SummaryError, SummaryReply,
     SummaryRequest,
 };
 
@@ -122,7 +122,11 @@ impl Chat {
     }
 
     pub(crate) fn carried(&self) -> Carried {
-        Carried::from_details(self.summary.as_ref().map(Summary::details))
+        self.summary
+            .as_ref()
+            .map(Summary::details)
+            .and_then(Carried::from_details)
+            .unwrap_or_default()
     }
 
     pub(crate) fn size(&self) -> u64 {
@@ -145,11 +149,10 @@ impl Chat {
                 assert!(self.size() + output_limit <= self.window);
                 return Ok(());
             };
-            let outcome = match self.compact(order, &mut summarize) {
-                Ok(()) => Outcome::Compacted,
-                Err(error) => error.outcome(),
-            };
-            self.governor.compacted(outcome);
+            match self.compact(order, &mut summarize) {
+                Ok(()) => self.governor.compacted(),
+                Err(error) => _ = self.governor.can_go_on_after(order, &error),
+            }
         }
         panic!("the governor did not come to an end");
     }

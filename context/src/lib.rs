@@ -9,11 +9,11 @@ mod recall;
 mod recovery;
 mod search;
 mod silent;
-#[cfg(feature = "wire")]
-mod wire;
 #[cfg(test)]
 #[path = "../../tests/support/vectors.rs"]
 mod vector_files;
+#[cfg(feature = "wire")]
+mod wire;
 
 pub use compactor::*;
 pub use engine::*;

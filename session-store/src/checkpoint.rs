@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use crate::epoch;
 use crate::id::SessionId;
 use crate::key::SessionKey;
-use crate::row::{CompactionReason, Row};
+use crate::row::{CheckpointReason, Row};
 
 const CHECKPOINTS: &str = "compactionCheckpoints";
 const KEPT: usize = 25;
@@ -42,7 +42,7 @@ impl Checkpoint {
     pub fn new(
         id: &str,
         key: &SessionKey,
-        reason: CompactionReason,
+        reason: CheckpointReason,
         now: SystemTime,
         mut before: CheckpointSide,
         after: CheckpointSide,
@@ -95,7 +95,7 @@ impl Checkpoint {
     }
 
     /// What set the compaction off.
-    pub fn reason(&self) -> Option<CompactionReason> {
+    pub fn reason(&self) -> Option<CheckpointReason> {
         self.fields.get("reason")
     }
 

@@ -74,7 +74,7 @@ pub use quantity::{parse_bytes, parse_duration};
 pub use reset::{FixedOffset, NextReset, ResetReason, ResetRule, ResetType, Zone};
 pub use routing::{Inbound, Route};
 pub use row::{
-    ChatType, CompactionReason, Delivery, FlushOutcome, OverrideSource, Row, SendPolicy,
+    ChatType, CheckpointReason, Delivery, FlushOutcome, OverrideSource, Row, SendPolicy,
     SkillsPrompt, TurnUsage,
 };
 pub use settings::{DmScope, SessionSettings};

@@ -1,14 +1,14 @@
 //! Commits a compaction: its entry, the successor transcript if there is to be one, and the row.
 
 use futures_timer::Delay;
-use turnkeep_compaction::{self as compaction, Reason};
+use turnkeep_compaction::{CompactionReason, Notice};
 use turnkeep_context::{
-    CompactOptions, CompactOutcome, CompactResult, CompactionResult, CompactionTask, SessionTarget,
-    SummarySource,
+    CompactOptions, CompactOutcome, CompactionReport, CompactionTask, EngineHost, NewCompaction,
+    SessionTarget, Summarized, carried,
 };
-use turnkeep_session_store::{Checkpoint, CheckpointSide, CompactionReason, Row, SessionId};
+use turnkeep_session_store::{Checkpoint, CheckpointReason, CheckpointSide, Row, SessionId};
 use turnkeep_storage::LockLog;
-use turnkeep_transcript::{Draft, EntryId, Header, successor};
+use turnkeep_transcript::{Draft, Header, successor};
 
 use super::{Call, Conversation};
 use crate::Error;
@@ -17,55 +17,6 @@ use crate::stored::{Journal, Log};
 
 /// The row's flag that the next turn is to be reminded of the workspace's rules.
 pub(crate) const REMINDER_FIELD: &str = "turnkeepReminderDue";
-
-/// A compaction that was committed.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct CompactionReport {
-    reason: Reason,
-    tokens_before: u64,
-    tokens_after: Option<u64>,
-    summary: Option<String>,
-    source: Option<SummarySource>,
-    rules_left_out: usize,
-    omitted_messages: usize,
-}
-
-impl CompactionReport {
-    /// What set it off.
-    pub fn reason(&self) -> Reason {
-        self.reason
-    }
-
-    /// The size of the context before.
-    pub fn tokens_before(&self) -> u64 {
-        self.tokens_before
-    }
-
-    /// The size after, unless an engine compacted and did not say.
-    pub fn tokens_after(&self) -> Option<u64> {
-        self.tokens_after
-    }
-
-    /// The summary, unless an engine keeps it to itself.
-    pub fn summary(&self) -> Option<&str> {
-        self.summary.as_deref()
-    }
-
-    /// Who wrote the summary, which shows any fallback. `None` if an engine did all the work.
-    pub fn source(&self) -> Option<&SummarySource> {
-        self.source.as_ref()
-    }
-
-    /// How many of the user's standing rules had no room in the summary's text.
-    pub fn rules_left_out(&self) -> usize {
-        self.rules_left_out
-    }
-
-    /// How many very large messages the summariser failed on, and so never read.
-    pub fn omitted_messages(&self) -> usize {
-        self.omitted_messages
-    }
-}
 
 /// The session that the conversation is moving to.
 pub(super) struct Successor {
@@ -101,11 +52,11 @@ impl Conversation {
         let deadline = Delay::new(self.shared.config.compaction().timeout());
         let done =
             match compactor.compact(options.shape(task), &mut live.summaries, deadline).await? {
-                CompactionResult::Done(done) => done,
-                CompactionResult::Vetoed => {
+                Summarized::Done(done) => done,
+                Summarized::Vetoed => {
                     return Ok(CompactOutcome::Skipped("the hook vetoed it".into()));
                 }
-                CompactionResult::Nothing => {
+                Summarized::Nothing => {
                     return Ok(CompactOutcome::Skipped("there is nothing to compact".into()));
                 }
             };
@@ -113,28 +64,42 @@ impl Conversation {
         // A program that knows nothing of leases may have taken the transcript's lock meanwhile.
         self.live.state.journal.doubt();
         self.settle().await?;
-        let result = self.commit(done.draft(self.branch())?, options.order().reason()).await?;
-        if let Some(report) = self.compactions.last_mut() {
-            report.source = Some(done.source().clone());
-            report.rules_left_out = done.rules_left_out();
-            report.omitted_messages = done.omitted_messages();
+        let (draft, report) =
+            (done.draft(self.branch())?, done.report().with_reason(options.order().reason()));
+        let report = self.commit(draft, report).await?;
+        if !carried(self.branch()).standing_text().is_empty() {
+            self.note_carrying().await?;
         }
-        Ok(result.into())
+        Ok(report.into())
     }
 
-    pub(super) fn check_on_branch(&self, first_kept: Option<&EntryId>) -> Result<(), Error> {
-        let is_on_branch = |id| self.branch().entries().iter().any(|entry| entry.id() == id);
-        if first_kept.is_none_or(is_on_branch) {
-            return Ok(());
-        }
-        Err(compaction::Error::HistoryChanged.into())
+    /// Commits a summary that an engine wrote, which knows nothing of pins.
+    pub(super) async fn commit_for_engine(
+        &mut self,
+        compaction: NewCompaction,
+    ) -> Result<CompactionReport, Error> {
+        self.settle().await?;
+        let tokens_before = match self.call.clone() {
+            Some(call) => self.measure(&call).context().total(),
+            None => self.estimator().messages(self.branch().items()),
+        };
+        let draft = compaction.into_draft(self.branch(), tokens_before)?;
+        let reason = self.compacting_for.unwrap_or(CompactionReason::Threshold);
+        let carried = carried(self.branch());
+        let report =
+            self.commit(draft, CompactionReport::new(tokens_before).with_reason(reason)).await?;
+        self.reinstate(carried).await.map(|()| report)
     }
 
-    pub(super) async fn commit(
+    pub(super) fn as_target(&self) -> SessionTarget {
+        SessionTarget::new(self.session_id.as_str()).with_file(self.log().session_file())
+    }
+
+    async fn commit(
         &mut self,
         draft: Draft,
-        reason: Reason,
-    ) -> Result<CompactResult, Error> {
+        report: CompactionReport,
+    ) -> Result<CompactionReport, Error> {
         let mut before = CheckpointSide::new(&self.session_id);
         if let Some(leaf) = self.branch().leaf() {
             before = before.with_entry(leaf.as_str());
@@ -143,15 +108,17 @@ impl Conversation {
         // The row is about to refer to this entry.
         self.sync().await?;
 
-        let mut result = self.describe_last_compaction();
-        if self.shared.config.compaction().truncate_after_compaction()
-            && self.write_successor().await?
-        {
-            let target = SessionTarget::new(self.session_id.as_str());
-            result = result.with_successor(target.with_file(self.log().session_file()));
+        let mut report = self.describe_last_compaction(report);
+        if self.shared.config.compaction().truncate_after_compaction() {
+            // The compaction stands without a successor, and the next one tries again.
+            match self.write_successor().await {
+                Ok(true) => report = report.with_successor(self.as_target()),
+                Ok(false) => {}
+                Err(error) => self.note_setback(error),
+            }
         }
         if let Some(call) = self.call.clone() {
-            result = result.with_tokens_after(self.measure(&call).context().total());
+            report = report.with_tokens_after(self.measure(&call).context().total());
         }
 
         let after = CheckpointSide::new(&self.session_id)
@@ -159,23 +126,20 @@ impl Conversation {
             .with_entry(entry_id.as_str());
         let (key, now) = (self.key(), self.shared.now());
         let mut checkpoint =
-            Checkpoint::new(&new_uuid(), key, stored_reason(reason), now, before, after)
-                .with_tokens(result.tokens_before(), result.tokens_after())
-                .with_summary(result.summary().unwrap_or_default());
-        if let Some(first_kept) = result.first_kept() {
+            Checkpoint::new(&new_uuid(), key, stored_reason(report.reason()), now, before, after)
+                .with_tokens(report.tokens_before(), report.tokens_after())
+                .with_summary(report.summary().unwrap_or_default());
+        if let Some(first_kept) = report.first_kept() {
             checkpoint = checkpoint.with_first_kept_entry(first_kept.as_str());
         }
-        self.count_compaction(&result, reason, Some(&checkpoint)).await?;
-        Ok(result)
+        self.count_compaction(&report, Some(&checkpoint)).await?;
+        Ok(report)
     }
 
     /// Follows a compaction that an engine made in a store of its own.
-    pub(crate) async fn adopt(
-        &mut self,
-        result: &CompactResult,
-        reason: Reason,
-    ) -> Result<(), Error> {
-        if let Some(target) = result.successor()
+    pub(crate) async fn adopt(&mut self, report: &CompactionReport) -> Result<(), Error> {
+        self.assembled = None;
+        if let Some(target) = report.successor()
             && target.session_id() != self.session_id.as_str()
         {
             let session_id = SessionId::parse(target.session_id())?;
@@ -189,7 +153,7 @@ impl Conversation {
             self.successor = Some(Successor { session_id, log });
             self.settle().await?;
         }
-        self.count_compaction(result, reason, None).await
+        self.count_compaction(report, None).await
     }
 
     /// Points the row at the successor, then the journal. Either step can be repeated.
@@ -220,50 +184,54 @@ impl Conversation {
         self.settle().await.map(|()| true)
     }
 
-    fn describe_last_compaction(&self) -> CompactResult {
-        let Some(entry) = self.branch().compaction() else { return CompactResult::default() };
-        let result = CompactResult::new(entry.tokens_before().unwrap_or_default())
-            .with_summary(entry.summary().unwrap_or_default());
-        let result = entry.details().into_iter().fold(result, CompactResult::with_details);
-        entry.first_kept_entry_id().into_iter().fold(result, CompactResult::with_first_kept)
+    fn describe_last_compaction(&self, report: CompactionReport) -> CompactionReport {
+        let Some(entry) = self.branch().compaction() else { return report };
+        let report = report.with_summary(entry.summary().unwrap_or_default());
+        let report = entry.details().into_iter().fold(report, CompactionReport::with_details);
+        entry.first_kept_entry_id().into_iter().fold(report, CompactionReport::with_first_kept)
     }
 
     async fn count_compaction(
         &mut self,
-        result: &CompactResult,
-        reason: Reason,
+        report: &CompactionReport,
         checkpoint: Option<&Checkpoint>,
     ) -> Result<(), Error> {
-        self.compactions.push(CompactionReport {
-            reason,
-            tokens_before: result.tokens_before(),
-            tokens_after: result.tokens_after(),
-            summary: result.summary().map(str::to_owned),
-            source: None,
-            rules_left_out: 0,
-            omitted_messages: 0,
-        });
+        self.compactions.push(report.clone());
+        let (reason, is_automatic) =
+            (stored_reason(report.reason()), report.reason() != CompactionReason::Manual);
         let has_sections = !self.shared.config.compaction().post_compaction_sections().is_empty();
         let now = self.shared.now();
         self.update_row(|row| {
-            row.record_compaction(stored_reason(reason), result.tokens_after(), now);
+            row.record_compaction(reason, report.tokens_after(), now);
             if let Some(checkpoint) = checkpoint {
                 row.add_checkpoint(checkpoint);
             }
-            if has_sections && reason != Reason::Manual {
+            if has_sections && is_automatic {
                 row.set(REMINDER_FIELD, true)?;
             }
             Ok(())
         })
-        .await
+        .await?;
+        if is_automatic && self.row().verbose_level().is_some_and(|level| level != "off") {
+            self.notify(Notice::Verbose {
+                count: self.row().compaction_count().unwrap_or_default(),
+            });
+        }
+        Ok(())
+    }
+
+    pub(crate) fn notify(&self, notice: Notice) {
+        if let Some(listener) = &self.shared.plugins.notice_listener {
+            listener(self.key(), notice);
+        }
     }
 }
 
-fn stored_reason(reason: Reason) -> CompactionReason {
+fn stored_reason(reason: CompactionReason) -> CheckpointReason {
     match reason {
-        Reason::Manual => CompactionReason::Manual,
-        Reason::Overflow => CompactionReason::Overflow,
-        Reason::Timeout => CompactionReason::Timeout,
-        _ => CompactionReason::Threshold,
+        CompactionReason::Manual => CheckpointReason::Manual,
+        CompactionReason::Overflow => CheckpointReason::Overflow,
+        CompactionReason::Timeout => CheckpointReason::Timeout,
+        _ => CheckpointReason::Threshold,
     }
 }

@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, LazyLock};
 
-use turnkeep_compaction::{Budget, Reason};
+use turnkeep_compaction::Budget;
 use turnkeep_context::{
-    CompactOptions, CompactOutcome, CompactResult, CustomEntry, EngineError, EngineFuture,
-    EngineHost, Maintained, NewCompaction, PastBatch, PastCursor, Replacements, Summarizer,
+    CompactOptions, CompactOutcome, CompactionReport, CustomEntry, EngineError, EngineFuture,
+    EngineHost, Maintained, NewCompaction, PastBatch, PastCursor, Replacements, SessionTarget,
+    Summarizer,
 };
 use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{Branch, EntryId};
@@ -17,6 +18,10 @@ use crate::stored::Past;
 impl EngineHost for Conversation {
     fn branch(&self) -> &Branch {
         self.branch()
+    }
+
+    fn successor(&self) -> Option<SessionTarget> {
+        (!self.compactions.is_empty()).then(|| self.as_target())
     }
 
     fn estimator(&self) -> &Estimator {
@@ -46,13 +51,11 @@ impl EngineHost for Conversation {
         })
     }
 
-    fn commit_compaction(&mut self, compaction: NewCompaction) -> EngineFuture<'_, CompactResult> {
-        for_engine(async {
-            self.settle().await?;
-            self.check_on_branch(compaction.first_kept())?;
-            let reason = self.compacting_for.unwrap_or(Reason::Threshold);
-            self.commit(compaction.into_draft(), reason).await
-        })
+    fn commit_compaction(
+        &mut self,
+        compaction: NewCompaction,
+    ) -> EngineFuture<'_, CompactionReport> {
+        for_engine(self.commit_for_engine(compaction))
     }
 
     fn rewrite(&mut self, replacements: Replacements) -> EngineFuture<'_, Maintained> {
@@ -63,7 +66,7 @@ impl EngineHost for Conversation {
         for_engine(async move {
             self.settle().await?;
             // The cursor counts batches. One that is not the next starts the walk again.
-            let wanted = cursor.offset();
+            let wanted = cursor.position();
             let (mut batches_read, mut past) = (self.past.take())
                 .filter(|(batches_read, _)| *batches_read == wanted)
                 .unwrap_or_else(|| (0, Past::new(self.log(), &self.row().predecessors())));
@@ -72,7 +75,7 @@ impl EngineHost for Conversation {
                 batches_read += 1;
                 if batches_read > wanted {
                     self.past = Some((batches_read, past));
-                    return Ok(PastBatch::new(items, Some(PastCursor::new(0, batches_read))));
+                    return Ok(PastBatch::new(items, Some(PastCursor::new(batches_read))));
                 }
             }
             Ok(PastBatch::new(Vec::new(), None))

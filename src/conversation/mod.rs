@@ -2,10 +2,10 @@
 
 mod compaction;
 mod host;
+mod pins;
 mod shaping;
 mod state;
 
-pub use compaction::CompactionReport;
 pub(crate) use compaction::REMINDER_FIELD;
 pub(crate) use shaping::Call;
 pub(crate) use state::{Conversation, MARK_FIELD};

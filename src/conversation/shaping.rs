@@ -5,7 +5,7 @@ use turnkeep_context::{
     Assembly, Ledger, PromptMark, PromptSize, Relief, Request, ShapeInput, Shaped, Shaper,
 };
 use turnkeep_pruning::Estimator;
-use turnkeep_transcript::Item;
+use turnkeep_transcript::{Entry, EntryId, EntryKind, Item};
 
 use super::Conversation;
 use crate::Error;
@@ -34,18 +34,58 @@ impl Call {
     }
 }
 
+pub(super) struct Assembled {
+    assembly: Assembly,
+    /// The branch's last entry at the time.
+    through: Option<EntryId>,
+}
+
 impl Conversation {
-    pub(crate) fn shape(&mut self, call: &Call, assembly: &Assembly) -> Shaped {
+    pub(crate) fn shape(&mut self, call: &Call, assembly: Assembly) -> Shaped {
         let addition = assembly.system_prompt_addition().unwrap_or_default();
-        self.with_shaper(call, assembly.items(), |shaper, input| {
+        let shaped = self.with_shaper(call, assembly.items(), |shaper, input| {
             shaper.shape(&input.with_system_addition(addition))
+        });
+        let through = self.branch().entries().last().map(Entry::id).cloned();
+        self.assembled = Some(Assembled { assembly, through });
+        shaped
+    }
+
+    pub(crate) fn assembly(&self) -> Option<&Assembly> {
+        self.assembled.as_ref().map(|assembled| &assembled.assembly)
+    }
+
+    /// The engine's estimate, or 0 if it made none that still holds.
+    pub(crate) fn engine_estimate(&self) -> u64 {
+        self.since_assembly().map_or(0, |(assembly, _)| assembly.estimated_tokens())
+    }
+
+    /// The size of the context with no call about to be made: what the engine last showed the
+    /// model and all since, or else the whole history.
+    pub(crate) fn measure(&mut self, call: &Call) -> PromptSize {
+        let items = match self.since_assembly() {
+            Some((assembly, later)) => assembly
+                .items()
+                .iter()
+                .cloned()
+                .chain(later.iter().filter_map(Entry::item))
+                .collect(),
+            None => self.branch().repaired().into_owned(),
+        };
+        let addition = self.assembly().and_then(Assembly::system_prompt_addition);
+        let addition = addition.unwrap_or_default().to_owned();
+        self.with_shaper(call, &items, |shaper, input| {
+            shaper.measure(&input.with_system_addition(&addition))
         })
     }
 
-    /// The size of the history as it stands, with no call about to be made.
-    pub(crate) fn measure(&mut self, call: &Call) -> PromptSize {
-        let items = self.branch().repaired().into_owned();
-        self.with_shaper(call, &items, |shaper, input| shaper.measure(&input))
+    /// The last assembly and the entries after it, unless the branch has done more than grow.
+    fn since_assembly(&self) -> Option<(&Assembly, &[Entry])> {
+        let (Assembled { assembly, through }, entries) =
+            (self.assembled.as_ref()?, self.branch().entries());
+        let later =
+            &entries[entries.iter().rposition(|entry| Some(entry.id()) == through.as_ref())? + 1..];
+        later.iter().all(|entry| entry.kind() != EntryKind::Compaction).then_some((assembly, later))
     }
 
     /// The history at the size at which the model sees it.

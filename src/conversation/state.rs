@@ -2,14 +2,16 @@ use std::collections::HashMap;
 use std::mem;
 use std::sync::Arc;
 
-use turnkeep_compaction::Reason;
-use turnkeep_context::{EngineSession, Ledger, LedgerRecord, Maintained, Replacements};
+use turnkeep_compaction::CompactionReason;
+use turnkeep_context::{
+    CompactionReport, EngineSession, Ledger, LedgerRecord, Maintained, Replacements,
+};
 use turnkeep_session_store::{Row, SessionId, SessionKey};
 use turnkeep_storage::{Durability, Lease, LockLog};
 use turnkeep_transcript::{Branch, Draft, EntryId, Header};
 
-use super::compaction::{CompactionReport, Successor};
-use super::shaping::Call;
+use super::compaction::Successor;
+use super::shaping::{Assembled, Call};
 use crate::Error;
 use crate::live::Live;
 use crate::shared::Shared;
@@ -30,11 +32,15 @@ pub(crate) struct Conversation {
     row: Row,
     /// The model call that was last prepared.
     pub(crate) call: Option<Call>,
+    /// What the engine last chose to show the model.
+    pub(super) assembled: Option<Assembled>,
     /// The text of the workspace's `AGENTS.md`.
     pub(crate) instructions: Option<String>,
     /// Why the compaction under way was ordered. An engine may also compact of its own accord.
-    pub(crate) compacting_for: Option<Reason>,
+    pub(crate) compacting_for: Option<CompactionReason>,
     pub(crate) compactions: Vec<CompactionReport>,
+    /// Failures that the turn got past.
+    pub(crate) setbacks: Vec<Error>,
     /// A move that has begun. Nothing else is written until it is through.
     pub(super) successor: Option<Successor>,
     /// An engine's walk through the past, and how many batches it has had.
@@ -87,9 +93,11 @@ impl Conversation {
             stored_row,
             row,
             call: None,
+            assembled: None,
             instructions: None,
             compacting_for: None,
             compactions: Vec::new(),
+            setbacks: Vec::new(),
             successor: None,
             past: None,
         })
@@ -128,6 +136,18 @@ impl Conversation {
             .with_key(self.key().as_str())
             .with_agent_id(self.lease.agent().as_str())
             .with_file(self.log().session_file())
+    }
+
+    /// Keeps a failure for the report. A long tool loop could meet the same one at every step.
+    pub(crate) fn note_setback(&mut self, error: Error) {
+        const MAX_SETBACKS: usize = 16;
+        // The words of a summariser or an engine may quote the conversation.
+        let cause =
+            (!matches!(error, Error::Compaction(_) | Error::Engine(_))).then(|| error.to_string());
+        tracing::warn!(key = %self.key(), cause, "the turn goes on after a failure");
+        if self.setbacks.len() < MAX_SETBACKS {
+            self.setbacks.push(error);
+        }
     }
 
     /// Completes, or finds out about, whatever a failed or dropped call left half done.

@@ -179,6 +179,8 @@ impl Sessions {
         cause: Cause<'_>,
         occasion: Occasion,
     ) -> Result<Turn, Error> {
+        // A turn that the engine refuses must not have reset the session.
+        self.shared.engines.check(occasion.operation())?;
         let opening = opening::open(&self.shared, &lease, &mut row, cause).await?;
         Turn::start(Conversation::resume(&self.shared, lease, row).await?, opening, occasion).await
     }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use futures_lite::future;
 use futures_timer::Delay;
-use turnkeep_compaction::{self as compaction, Notice, Order, Outcome, Reason, SummaryError};
-use turnkeep_context::{CompactOptions, CompactOutcome, EngineError, Request, SessionTarget};
+use turnkeep_compaction::{self as compaction, Notice, Order, SummaryError};
+use turnkeep_context::{CompactOptions, CompactOutcome, EngineErrorKind, HostOperation, Request};
 
 use super::Turn;
 use crate::conversation::Call;
@@ -24,100 +24,103 @@ impl Turn {
         request: &Request,
         focus: Option<&str>,
     ) -> Result<Option<CompactionReport>, Error> {
+        self.conversation.shared().engines.check(HostOperation::ManualCompact)?;
         let call = Call::new(self.conversation.shared(), request)?;
         self.conversation.settle().await?;
         let size = self.conversation.measure(&call);
         let order = Order::manual(call.budget, self.conversation.shared().config.compaction())
             .with_overhead(size.system_tokens().saturating_add(size.tool_tokens()));
+        self.engine.note_request(&call.request);
         self.conversation.call = Some(call);
-        let options =
-            focus.into_iter().fold(CompactOptions::new(order), CompactOptions::with_instructions);
-        let is_compacted = self.run_compaction(options).await?;
-        Ok(self.conversation.compactions.last().filter(|_| is_compacted).cloned())
+        let options = CompactOptions::new(order).with_current_tokens(size.context().total());
+        self.run_compaction(focus.into_iter().fold(options, CompactOptions::with_instructions))
+            .await
     }
 
-    /// Tells the governor how it went. Only an order that is required, or storage, fails the turn.
-    pub(super) async fn obey(&mut self, order: Order) -> Result<(), Error> {
+    /// Carries out the governor's order for a context of `tokens`, and tells it how that went.
+    pub(super) async fn obey(&mut self, order: Order, tokens: u64) -> Result<(), Error> {
         self.notify_user(Notice::Started);
-        let result = self.run_compaction(CompactOptions::new(order)).await;
-        self.governor.compacted(match &result {
-            Ok(true) => Outcome::Compacted,
-            Ok(false) => Outcome::Unchanged,
-            Err(Error::Compaction(error)) => error.outcome(),
-            Err(_) => Outcome::Failed,
-        });
-        self.notify_user(if matches!(result, Ok(true)) {
+        let options = CompactOptions::new(order).with_current_tokens(tokens);
+        let result = match self.run_compaction(options.clone()).await {
+            // The engine is in quarantine now, so the same order goes to built-in compaction.
+            Err(Error::Engine(error)) if error.kind() == EngineErrorKind::Engine => {
+                self.conversation.note_setback(Error::Engine(error));
+                self.run_compaction(options).await
+            }
+            result => result,
+        };
+        self.notify_user(if matches!(result, Ok(Some(_))) {
             Notice::Completed
         } else {
             Notice::Failed
         });
         match result {
-            Ok(true) if self.row().verbose_level().is_some_and(|level| level != "off") => {
-                self.notify(Notice::Verbose {
-                    count: self.row().compaction_count().unwrap_or_default(),
-                });
+            Ok(Some(_)) => self.governor.compacted(),
+            Ok(None) => {}
+            Err(Error::Compaction(error)) if self.governor.can_go_on_after(order, &error) => {
+                self.conversation.note_setback(error.into());
             }
-            Ok(_) => {}
-            Err(
-                error @ Error::Compaction(compaction::Error::Summarizer(SummaryError::Cancelled)),
-            ) => {
-                return Err(error);
-            }
-            Err(error @ Error::Compaction(compaction::Error::NoGain)) => self.note_setback(error),
-            // The engine is in quarantine now, and the next order goes to built-in compaction.
-            Err(error @ Error::Engine(_)) => self.note_setback(error),
-            Err(error @ Error::Compaction(_)) if !order.is_required() => self.note_setback(error),
             Err(error) => return Err(error),
         }
         Ok(())
     }
 
-    /// Keeps the engine's idea of the session up with a compaction that it began from another member.
-    pub(super) fn follow_successor(&mut self) {
-        if !self.conversation.compactions.is_empty() {
-            let target = SessionTarget::new(self.session_id().as_str());
-            self.engine.follow(&target.with_file(self.conversation.log().session_file()));
-        }
-    }
-
-    async fn run_compaction(&mut self, options: CompactOptions) -> Result<bool, Error> {
-        let reason: Reason = options.order().reason();
-        let timeout = self.conversation.shared().config.compaction().timeout();
-        let committed_before = self.conversation.compactions.len();
-        self.conversation.compacting_for = Some(reason);
-        let outcome = future::or(
-            async {
-                self.engine.compact(options, &mut self.conversation).await.map_err(Error::from)
-            },
-            async {
-                Delay::new(timeout.saturating_add(TIMEOUT_GRACE)).await;
-                Err(compaction::Error::from(SummaryError::Timeout).into())
-            },
-        );
-        let outcome = outcome.await;
+    async fn run_compaction(
+        &mut self,
+        options: CompactOptions,
+    ) -> Result<Option<CompactionReport>, Error> {
+        let (order, committed_before) = (options.order(), self.conversation.compactions.len());
+        self.conversation.compacting_for = Some(order.reason());
+        let outcome = self.ask_engine(options).await;
         self.conversation.compacting_for = None;
         self.conversation.settle().await?;
-        match outcome? {
-            CompactOutcome::Compacted(result) => {
-                if self.conversation.compactions.len() == committed_before {
-                    self.conversation.adopt(&result, reason).await?;
-                }
-                Ok(true)
+
+        let is_committed = self.conversation.compactions.len() > committed_before;
+        match outcome {
+            Err(error @ Error::Storage(_)) => return Err(error),
+            Err(error) if is_committed => self.conversation.note_setback(error),
+            Ok(_) if is_committed => {}
+            Ok(Some(report)) => {
+                self.conversation.adopt(&report.with_reason(order.reason())).await?
             }
-            CompactOutcome::Failed(why) => Err(Error::Engine(EngineError::new(why))),
-            _ => Ok(false),
+            unchanged => return unchanged,
         }
+        let report = self.conversation.compactions.last().cloned();
+        self.engine.after_compaction(order, &mut self.conversation).await;
+        Ok(report)
+    }
+
+    async fn ask_engine(
+        &mut self,
+        options: CompactOptions,
+    ) -> Result<Option<CompactionReport>, Error> {
+        let timeout = self.conversation.shared().config.compaction().timeout();
+        let deadline = async {
+            Delay::new(timeout.saturating_add(TIMEOUT_GRACE)).await;
+            Err(SummaryError::Timeout.into())
+        };
+        let failure = match future::or(
+            self.engine.compact(options, &mut self.conversation),
+            deadline,
+        )
+        .await
+        {
+            Ok(CompactOutcome::Compacted(report)) => return Ok(Some(*report)),
+            Ok(CompactOutcome::Failed(why)) => why,
+            Ok(_) => return Ok(None),
+            Err(error) => match Error::from(error) {
+                Error::Engine(error) if error.kind() == EngineErrorKind::Summarizer => {
+                    error.to_string()
+                }
+                error => return Err(error),
+            },
+        };
+        Err(compaction::Error::EngineFailed(failure).into())
     }
 
     fn notify_user(&self, notice: Notice) {
         if self.conversation.shared().config.compaction().notify_user() {
-            self.notify(notice);
-        }
-    }
-
-    fn notify(&self, notice: Notice) {
-        if let Some(listener) = &self.conversation.shared().plugins.notice_listener {
-            listener(self.key(), notice);
+            self.conversation.notify(notice);
         }
     }
 }

@@ -16,8 +16,14 @@ impl Turn {
     /// Call it after a failed model call too. Deliver the reply first, since it may take a while.
     pub async fn finish(mut self) -> Result<TurnReport, Error> {
         self.conversation.settle().await?;
-        self.follow_successor();
-        let deferred = self.engine.finish(self.outcome, &mut self.conversation).await?;
+        let deferred = match self.engine.finish(self.outcome, &mut self.conversation).await {
+            Ok(deferred) => deferred,
+            Err(error) => {
+                self.conversation.note_setback(error.into());
+                self.conversation.settle().await?;
+                None
+            }
+        };
         let context_tokens = self.compact_if_due().await?;
         self.note_cache_refresh().await?;
         self.conversation.sync().await?;
@@ -35,7 +41,7 @@ impl Turn {
             damage: self.branch().damage().to_vec(),
             quarantine: self.engine.quarantine(),
             maintenance: Vec::new(),
-            setbacks: self.setbacks,
+            setbacks: std::mem::take(&mut self.conversation.setbacks),
             background: deferred.map(|job| {
                 Background::new(maintain_later(
                     Arc::clone(&shared),
@@ -77,8 +83,8 @@ impl Turn {
         if self.outcome == TurnOutcome::Succeeded
             && let Some(order) = self.governor.after_turn(&self.load(&call, &size))
         {
-            if let Err(error) = self.obey(order).await {
-                self.note_setback(error);
+            if let Err(error) = self.obey(order, size.context().total()).await {
+                self.conversation.note_setback(error);
                 self.conversation.settle().await?;
             }
             size = self.conversation.measure(&call);

@@ -5,7 +5,7 @@ use serde_json::json;
 use turnkeep_compaction::FlushDirective;
 use turnkeep_context::{Assembly, Ledger, Prompt, PromptMark, Request, ShapeInput, Shaper};
 use turnkeep_session_store::FlushOutcome;
-use turnkeep_transcript::{Draft, Item, Message};
+use turnkeep_transcript::{Draft, Item, Message, Role};
 
 use super::Turn;
 use crate::Error;
@@ -14,25 +14,34 @@ use crate::shared::Shared;
 
 /// A silent exchange in which the model saves lasting notes before a compaction.
 ///
-/// It sees the conversation, and the conversation never sees it. Run it like a turn: send its
+/// It sees the conversation up to the waiting message, and the conversation never sees it. Run it like a turn: send its
 /// [`prompt`](Self::prompt), [`append`](Self::append) the reply and the results of its tools, and
 /// go on until the model calls no more. Deliver none of it. Then call [`Turn::report_flush`].
 pub struct Flush {
     shared: Arc<Shared>,
     directive: FlushDirective,
     history: Vec<Item>,
+    system_addition: String,
     ledger: Ledger,
     mark: Option<PromptMark>,
     exchange: Vec<Message>,
 }
 
 impl Flush {
-    pub(super) fn new(conversation: &Conversation, assembly: Assembly) -> Self {
+    pub(super) fn new(conversation: &Conversation) -> Self {
         let shared = Arc::clone(conversation.shared());
         let directive = FlushDirective::new(shared.config.compaction(), &shared.today());
+        let assembly = conversation.assembly();
+        let additions =
+            [assembly.and_then(Assembly::system_prompt_addition), Some(directive.system_prompt())];
+        // A model that saw the waiting request would act on it here, and again in the turn.
+        let items = assembly.map(Assembly::items).unwrap_or_default();
+        let is_waiting = |item: &&Item| matches!(item.message().role(), Role::User | Role::Custom);
+        let answered = items.len() - items.iter().rev().take_while(is_waiting).count();
         Self {
             exchange: vec![Message::user(directive.prompt())],
-            history: assembly.into_items(),
+            history: items[..answered].to_vec(),
+            system_addition: additions.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
             ledger: Ledger::of(conversation.branch()),
             mark: conversation.mark().cloned(),
             directive,
@@ -46,26 +55,37 @@ impl Flush {
     }
 
     /// The prompt for the next call of the exchange, with the directive added to the system prompt.
+    ///
+    /// Where the window is too small for all the history, the newest is left out, since the
+    /// compaction keeps that. Fails if none of it fits.
     pub fn prompt(&self, request: &Request) -> Result<Prompt, Error> {
         let Call { request, estimator, .. } = Call::new(&self.shared, request)?;
-        let items: Vec<Item> = self
-            .history
-            .iter()
-            .cloned()
-            .chain(self.exchange.iter().cloned().map(Item::from))
-            .collect();
         let (settings, now) = (self.shared.config.pruning(), self.shared.now());
-        let input = ShapeInput::new(&items, &self.ledger, &request, settings, &estimator, now)
-            .with_system_addition(self.directive.system_prompt())
-            .with_mark(self.mark.as_ref());
-        let shaped = Shaper::default().shape(&input);
+        let (mut shaper, mut history) = (Shaper::default(), &self.history[..]);
+        loop {
+            let exchange = self.exchange.iter().cloned().map(Item::from);
+            let items: Vec<Item> = history.iter().cloned().chain(exchange).collect();
+            let input = ShapeInput::new(&items, &self.ledger, &request, settings, &estimator, now)
+                .with_system_addition(&self.system_addition)
+                .with_mark(self.mark.as_ref());
+            let shaped = shaper.shape(&input);
 
-        let tokens = shaped.size().context().total().saturating_add(request.max_output_tokens());
-        let window = request.model().window();
-        if tokens > window {
-            return Err(Error::FlushTooLarge { tokens, window });
+            let tokens =
+                shaped.size().context().total().saturating_add(request.max_output_tokens());
+            let window = request.model().window();
+            if tokens <= window {
+                return Ok(shaped.into_prompt());
+            }
+            let mut excess = tokens - window;
+            while excess > 0
+                && let Some((newest, older)) = history.split_last()
+            {
+                (excess, history) = (excess.saturating_sub(estimator.message(newest)), older);
+            }
+            if history.is_empty() {
+                return Err(Error::FlushTooLarge { tokens, window });
+            }
         }
-        Ok(shaped.into_prompt())
     }
 
     /// Adds the model's reply, or a tool's result, to the exchange.

@@ -41,17 +41,18 @@ impl Turn {
         }
         self.remind().await?;
         loop {
-            self.follow_successor();
             let assembly = self.engine.assemble(&call.request, &mut self.conversation).await?;
-            let shaped = self.conversation.shape(&call, &assembly);
+            let shaped = self.conversation.shape(&call, assembly);
             match self.decide(&call, shaped.size())? {
-                Decision::Compact(order) => self.obey(order).await?,
+                Decision::Compact(order) => {
+                    self.obey(order, shaped.size().context().total()).await?
+                }
                 Decision::Truncate { excess_tokens } => {
                     self.conversation.relieve(Relief::Tokens(excess_tokens)).await?;
                 }
                 Decision::Flush => {
                     self.is_flush_out = true;
-                    return Ok(Step::Flush(Flush::new(&self.conversation, assembly)));
+                    return Ok(Step::Flush(Flush::new(&self.conversation)));
                 }
                 _ => return self.hand_out(shaped).await.map(Step::Send),
             }
@@ -82,6 +83,7 @@ impl Turn {
             .with_freeable_chars(size.freeable_chars())
             .with_transcript_bytes(self.branch().log_len())
             .with_flush_state(FlushState::new(compactions, row.memory_flush_compaction_count()))
+            .with_engine_estimate(self.conversation.engine_estimate())
             .with_engine(self.engine.role())
     }
 

@@ -1,7 +1,9 @@
 use std::fmt;
 
 use turnkeep_compaction::Governor;
-use turnkeep_context::{EngineTurn, Prompt, Retries, TurnOutcome};
+use turnkeep_context::{
+    Assembly, EngineTurn, HostOperation, Prompt, Retries, RuntimeSettings, TurnOutcome,
+};
 use turnkeep_session_store::{Opening, Row, SessionId, SessionKey, Start};
 use turnkeep_storage::Progress;
 use turnkeep_transcript::{Branch, Usage};
@@ -30,8 +32,6 @@ pub struct Turn {
     /// The host has been handed a flush and has not reported on it.
     pub(super) is_flush_out: bool,
     pub(super) owes_reminder: bool,
-    /// Failures that the turn got past.
-    pub(super) setbacks: Vec<Error>,
 }
 
 /// What a turn is for, which decides what the engine needs of the host and what may trigger.
@@ -40,6 +40,15 @@ pub(crate) enum Occasion {
     Reply,
     SystemEvent,
     Compaction,
+}
+
+impl Occasion {
+    pub(crate) fn operation(self) -> HostOperation {
+        match self {
+            Self::Reply | Self::SystemEvent => HostOperation::AgentRun,
+            Self::Compaction => HostOperation::ManualCompact,
+        }
+    }
 }
 
 impl Turn {
@@ -51,12 +60,8 @@ impl Turn {
         let shared = conversation.shared().clone();
         let is_heartbeat = occasion == Occasion::SystemEvent;
         let session = conversation.as_engine_session().with_heartbeat(is_heartbeat);
-        let engine = match occasion {
-            Occasion::Compaction => {
-                shared.engines.start_compaction(session, &mut conversation).await?
-            }
-            _ => shared.engines.start_turn(session, &mut conversation).await?,
-        };
+        conversation.recover_carried().await?;
+        let engine = shared.engines.start(occasion.operation(), session, &mut conversation).await?;
         let governor = Governor::new(shared.config.compaction())
             .with_heartbeat(is_heartbeat)
             .with_cli_backend(conversation.row().is_cli_session())
@@ -72,7 +77,6 @@ impl Turn {
             outcome: TurnOutcome::Succeeded,
             last_usage: None,
             is_flush_out: false,
-            setbacks: Vec::new(),
         })
     }
 
@@ -135,13 +139,16 @@ impl Turn {
         self.conversation.instructions = Some(markdown.into());
     }
 
-    /// Keeps a failure for the report. A long tool loop could meet the same one at every step.
-    pub(super) fn note_setback(&mut self, error: Error) {
-        const MAX_SETBACKS: usize = 16;
-        tracing::warn!(key = %self.key(), %error, "the turn goes on after a failure");
-        if self.setbacks.len() < MAX_SETBACKS {
-            self.setbacks.push(error);
-        }
+    /// What the engine chose for the last prompt, with its own estimate, and how often a backend
+    /// with a thread of its own is to be given it.
+    pub fn assembly(&self) -> Option<&Assembly> {
+        self.conversation.assembly()
+    }
+
+    /// Tells the engine more about this run, such as the model that was asked for and why another
+    /// stands in.
+    pub fn update_runtime(&mut self, change: impl FnOnce(RuntimeSettings) -> RuntimeSettings) {
+        self.engine.update_runtime(change);
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use turnkeep_compaction::PinChange;
 use turnkeep_context::{
-    LedgerRecord, Maintained, Replacements, Request, Retries, TurnOutcome, check_pin, pins,
+    LedgerRecord, Maintained, Replacements, Request, Retries, TurnOutcome, carried,
 };
 use turnkeep_session_store::Row;
 use turnkeep_transcript::{Draft, EntryId, Message, Role, StopReason, ToolCall};
@@ -73,7 +73,8 @@ impl Turn {
     pub async fn pin(&mut self, text: &str, request: &Request) -> Result<(), Error> {
         self.conversation.settle().await?;
         let call = Call::new(self.conversation.shared(), request)?;
-        check_pin(self.branch(), text, call.budget, &call.estimator)?;
+        carried(self.branch()).check_pin(text, call.budget, &call.estimator)?;
+        self.conversation.note_carrying().await?;
         self.change_pins(PinChange::Pin(text.to_owned())).await
     }
 
@@ -84,7 +85,12 @@ impl Turn {
 
     /// The texts that are pinned, oldest first.
     pub fn pins(&self) -> Vec<String> {
-        pins(self.branch())
+        carried(self.branch()).pins().to_vec()
+    }
+
+    /// The rules that compactions have found in the user's own words, oldest first.
+    pub fn standing_rules(&self) -> Vec<String> {
+        carried(self.branch()).rules().to_vec()
     }
 
     /// Changes the session's row. `change` runs again if another writer changed the row first.

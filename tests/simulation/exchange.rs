@@ -1,7 +1,7 @@
 //! A host's loop for one turn, with all that can come between its steps.
 
 use serde_json::{Value, json};
-use turnkeep::compaction::Reason;
+use turnkeep::compaction::CompactionReason;
 use turnkeep::context::CutReason;
 use turnkeep::transcript::ToolCall;
 use turnkeep::{
@@ -432,8 +432,8 @@ impl World {
         ));
         promises::compaction_ends_with_less(report);
         self.hazards.note(match report.reason() {
-            Reason::Manual => Event::ManualCompaction,
-            Reason::Threshold => Event::ThresholdCompaction,
+            CompactionReason::Manual => Event::ManualCompaction,
+            CompactionReason::Threshold => Event::ThresholdCompaction,
             _ => Event::OverflowCompaction,
         });
         self.hazards.note(match self.setup.is_safeguard {

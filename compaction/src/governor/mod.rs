@@ -7,7 +7,7 @@ use crate::budget::share;
 use crate::error::{Error, Sizes, SummaryError};
 use crate::flush;
 use crate::load::{EngineRole, Load, Route};
-use crate::order::{Depth, Order, Reason};
+use crate::order::{CompactionReason, Depth, Order};
 use crate::settings::CompactionSettings;
 
 const MAX_TRUNCATIONS: u8 = 3;
@@ -24,14 +24,14 @@ const LEAST_CORRECTED_ROOM: u64 = 768;
 /// so the asking always ends.
 ///
 /// ```
-/// use turnkeep_compaction::{Budget, CompactionSettings, Decision, Governor, Load, Outcome};
+/// use turnkeep_compaction::{Budget, CompactionSettings, Decision, Governor, Load};
 ///
 /// let settings = CompactionSettings::default();
 /// let budget = Budget::new(200_000, &settings)?;
 /// let mut governor = Governor::new(&settings);
 ///
 /// assert!(matches!(governor.decide(&Load::new(budget, 185_000, 40))?, Decision::Compact(_)));
-/// governor.compacted(Outcome::Compacted);
+/// governor.compacted();
 /// assert_eq!(governor.decide(&Load::new(budget, 0, 24_000))?, Decision::Send);
 /// # Ok::<(), turnkeep_compaction::Error>(())
 /// ```
@@ -53,8 +53,9 @@ pub struct Governor {
 struct Attempts {
     /// `None` once every depth has been tried, or a compaction has failed.
     next_depth: Option<Depth>,
-    last_reason: Option<Reason>,
-    failure: Option<Outcome>,
+    last_reason: Option<CompactionReason>,
+    has_failed: bool,
+    summarizer_overflowed: bool,
     truncations: u8,
     size_when_truncated: Option<u64>,
     truncated_for_provider: bool,
@@ -66,7 +67,8 @@ impl Attempts {
     const NONE: Self = Self {
         next_depth: Some(Depth::Normal),
         last_reason: None,
-        failure: None,
+        has_failed: false,
+        summarizer_overflowed: false,
         truncations: 0,
         size_when_truncated: None,
         truncated_for_provider: false,
@@ -95,33 +97,9 @@ pub enum Decision {
         /// How much smaller the prompt should become.
         excess_tokens: u64,
     },
-    /// Compact, report with [`Governor::compacted`], then ask again.
+    /// Compact, then ask again. Unless there was nothing to compact, first report with
+    /// [`Governor::compacted`] or [`Governor::can_go_on_after`].
     Compact(Order),
-}
-
-/// How a compaction ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Outcome {
-    /// The context is smaller.
-    Compacted,
-    /// There was nothing to compact, or a hook forbade it.
-    Unchanged,
-    /// No summary could be written.
-    Failed,
-    /// The request for the summary was itself too large.
-    SummarizerOverflowed,
-}
-
-impl Error {
-    /// What to tell the [`Governor`] of a compaction that ended in this error.
-    pub fn outcome(&self) -> Outcome {
-        match self {
-            Self::NoGain | Self::HistoryChanged => Outcome::Unchanged,
-            Self::Summarizer(SummaryError::Overflow) => Outcome::SummarizerOverflowed,
-            _ => Outcome::Failed,
-        }
-    }
 }
 
 impl Governor {
@@ -158,14 +136,6 @@ impl Governor {
         Self { host_runs_flushes, ..self }
     }
 
-    /// A governor for the model calls of the flush itself. They may use the reserve, so that the
-    /// flush sees the history before it is cut.
-    #[must_use]
-    pub fn for_flush(&self) -> Self {
-        let settings = self.settings.clone().with_mid_turn_precheck(false).with_enabled(false);
-        Self { is_mid_turn: true, ..Self::new(&settings) }
-    }
-
     /// Says what to do about this prompt, or gives up with the size of each of its parts.
     ///
     /// It never says to send a prompt that leaves the window no room for the output limit, unless
@@ -191,29 +161,33 @@ impl Governor {
         }
         if needs_preflight {
             self.preflight_was_run = true;
-            self.attempts.last_reason = Some(Reason::Threshold);
-            let order = Order::new(Reason::Threshold, Depth::Normal, load);
+            self.attempts.last_reason = Some(CompactionReason::Threshold);
+            let order = Order::new(CompactionReason::Threshold, Depth::Normal, load);
             return Ok(Decision::Compact(Order { is_required: true, ..order }));
         }
         self.relieve(load, excess)
     }
 
-    /// Reports how the compaction that was last ordered ended.
-    pub fn compacted(&mut self, outcome: Outcome) {
+    /// Reports that the compaction that was last ordered made the context smaller.
+    pub fn compacted(&mut self) {
         let attempts = &mut self.attempts;
-        match outcome {
-            Outcome::Compacted => {
-                attempts.unanswered = None;
-                if attempts.last_reason == Some(Reason::Threshold) {
-                    attempts.next_depth = attempts.next_depth.and_then(Depth::deeper);
-                }
-            }
-            Outcome::Unchanged => {}
-            Outcome::Failed | Outcome::SummarizerOverflowed => {
-                attempts.next_depth = None;
-                attempts.failure = Some(outcome);
-            }
+        attempts.unanswered = None;
+        if attempts.last_reason == Some(CompactionReason::Threshold) {
+            attempts.next_depth = attempts.next_depth.and_then(Depth::deeper);
         }
+    }
+
+    /// Reports that an order failed, and says whether the turn goes on. A cancellation ends it, and
+    /// so does the failure of a preflight.
+    #[must_use = "when it is false, the error is the turn's"]
+    pub fn can_go_on_after(&mut self, order: Order, error: &Error) -> bool {
+        if matches!(error, Error::NoGain | Error::HistoryChanged) {
+            return true;
+        }
+        self.attempts.next_depth = None;
+        self.attempts.has_failed = true;
+        self.attempts.summarizer_overflowed = *error == SummaryError::Overflow.into();
+        !order.is_required && *error != SummaryError::Cancelled.into()
     }
 
     /// Reports that the model answered. Every remedy may then be used afresh, so a long tool loop
@@ -249,10 +223,11 @@ impl Governor {
     pub fn after_turn(&self, load: &Load) -> Option<Order> {
         let limit =
             if load.can_meet_threshold() { load.budget.threshold() } else { load.ceiling() };
-        let is_due =
-            self.settings.enabled() && !load.engine.owns_compaction() && load.size() > limit;
+        let is_due = self.settings.enabled()
+            && !load.engine.owns_compaction()
+            && load.size_for_thresholds() > limit;
         (is_due && !self.is_flush_pending(load))
-            .then(|| Order::new(Reason::Threshold, Depth::Normal, load))
+            .then(|| Order::new(CompactionReason::Threshold, Depth::Normal, load))
     }
 
     fn is_interactive(&self) -> bool {
@@ -277,13 +252,14 @@ impl Governor {
                 || flush::is_near_compaction(
                     settings,
                     load.budget,
-                    load.size(),
+                    load.size_for_thresholds(),
                     load.transcript_bytes,
                 ))
     }
 
     fn needs_preflight(&self, load: &Load) -> bool {
-        let is_full = load.can_meet_threshold() && load.size() >= load.budget.threshold();
+        let is_full =
+            load.can_meet_threshold() && load.size_for_thresholds() >= load.budget.threshold();
         let is_long =
             self.settings.byte_guard().is_some_and(|limit| load.transcript_bytes >= limit);
         !self.is_mid_turn
@@ -357,15 +333,15 @@ impl Governor {
 
     fn compact_after_timeout(&mut self, load: &Load) -> Decision {
         self.attempts.unanswered = None;
-        self.attempts.last_reason = Some(Reason::Timeout);
+        self.attempts.last_reason = Some(CompactionReason::Timeout);
         let depth = if self.attempts.timeouts > 1 { Depth::Tight } else { Depth::Normal };
-        Decision::Compact(Order::new(Reason::Timeout, depth, load))
+        Decision::Compact(Order::new(CompactionReason::Timeout, depth, load))
     }
 
     fn cut(&mut self, depth: Depth, load: &Load) -> Order {
         self.attempts.next_depth = depth.deeper();
-        self.attempts.last_reason = Some(Reason::Overflow);
-        Order::new(Reason::Overflow, depth, load)
+        self.attempts.last_reason = Some(CompactionReason::Overflow);
+        Order::new(CompactionReason::Overflow, depth, load)
     }
 
     fn give_up(&self, load: &Load, observed: Option<u64>) -> Error {
@@ -375,11 +351,12 @@ impl Governor {
             messages: load.size().saturating_sub(load.overhead),
             output_limit: load.output_limit,
             observed,
-            compaction_failed: self.attempts.failure.is_some(),
+            compaction_failed: self.attempts.has_failed,
         };
-        match self.attempts.failure {
-            Some(Outcome::SummarizerOverflowed) => Error::CompactionFailure(sizes),
-            _ => Error::ContextOverflow(sizes),
+        if self.attempts.summarizer_overflowed {
+            Error::CompactionFailure(sizes)
+        } else {
+            Error::ContextOverflow(sizes)
         }
     }
 }

@@ -23,6 +23,25 @@ fn name(decision: &Result<Decision, Error>) -> String {
     }
 }
 
+#[derive(Clone, Copy)]
+enum Outcome {
+    Compacted,
+    Unchanged,
+    Failed,
+    SummarizerOverflowed,
+}
+
+/// Goes on even where a host would stop, so that the governor's own bounds are what ends it.
+fn report(governor: &mut Governor, order: Order, outcome: Outcome) {
+    let error = match outcome {
+        Outcome::Compacted => return governor.compacted(),
+        Outcome::Unchanged => Error::NoGain,
+        Outcome::Failed => SummaryError::failed("down").into(),
+        Outcome::SummarizerOverflowed => SummaryError::Overflow.into(),
+    };
+    let _ = governor.can_go_on_after(order, &error);
+}
+
 /// Every decision until the end, for a prompt that nothing makes smaller.
 fn decisions(governor: &mut Governor, load: Load, outcome: Outcome) -> Vec<String> {
     let mut names = Vec::new();
@@ -30,7 +49,7 @@ fn decisions(governor: &mut Governor, load: Load, outcome: Outcome) -> Vec<Strin
         let decision = governor.decide(&load);
         names.push(name(&decision));
         match decision {
-            Ok(Decision::Compact(_)) => governor.compacted(outcome),
+            Ok(Decision::Compact(order)) => report(governor, order, outcome),
             Ok(Decision::Send) | Err(_) => return names,
             Ok(_) => {}
         }
@@ -71,7 +90,7 @@ fn a_prompt_that_fits_the_window_and_cannot_shrink_is_sent() {
 fn only_the_preflight_must_succeed() {
     let mut governor = governor();
     let mut next = || match governor.decide(&load(180_001)) {
-        Ok(Decision::Compact(order)) => (order.is_required(), order.through_engine()),
+        Ok(Decision::Compact(order)) => (order.is_required, order.through_engine()),
         other => panic!("{other:?}"),
     };
     assert_eq!([next(), next()], [(true, false), (false, true)]);
@@ -181,7 +200,6 @@ fn the_flush_comes_once_a_cycle_and_before_the_cut() {
         decisions(&mut flushing(), load(185_000), Outcome::Compacted)[..2],
         ["Flush", "auto-threshold Normal"]
     );
-    assert_eq!(flushing().for_flush().decide(&load(185_000)), Ok(Decision::Send));
 
     let flushed = load(185_000).with_flush_state(FlushState::new(3, Some(3)));
     assert_eq!(name(&flushing().decide(&flushed)), "auto-threshold Normal");
@@ -266,7 +284,9 @@ fn it_always_ends_and_never_sends_what_does_not_fit() {
                     }
                     governor.overflowed(rng.bool().then(|| rng.u64(..)));
                 }
-                Ok(Decision::Compact(_)) => governor.compacted(rng.choice(outcomes).unwrap()),
+                Ok(Decision::Compact(order)) => {
+                    report(&mut governor, order, rng.choice(outcomes).unwrap())
+                }
                 Ok(_) => {}
                 Err(_) => return true,
             }

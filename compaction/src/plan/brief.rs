@@ -71,7 +71,7 @@ impl<'a> Brief<'a> {
     }
 
     pub(super) fn carried(&self) -> Carried {
-        let mut carried = Carried::from_details(self.previous_details);
+        let mut carried = self.previous_details.and_then(Carried::from_details).unwrap_or_default();
         self.pin_changes.iter().for_each(|change| carried.apply(change));
         carried
     }

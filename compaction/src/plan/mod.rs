@@ -35,6 +35,7 @@ const LEAST_SUMMARY_TOKENS: u64 = 64;
 #[derive(Debug)]
 pub struct Plan<'a, Message> {
     brief: Brief<'a>,
+    slots: &'a [Slot<Message>],
     live: Live<'a, Message>,
     cut: Cut,
     allowance: Allowance,
@@ -45,15 +46,31 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
     /// Finds the cut in a branch, given root first. `None` means that there is nothing to compact.
     pub fn new(slots: &'a [Slot<Message>], brief: Brief<'a>) -> Option<Self> {
         let order = brief.order;
+        Self::cutting(slots, brief, |live, allowance| live.cut(&order, allowance)).filter(|plan| {
+            plan.covered_tokens()
+                > WRAPPER_TOKENS + plan.brief.estimator.text(&plan.carried.pins_text())
+        })
+    }
+
+    /// The same compaction with a cut that someone else chose, given as by [`Self::first_kept`].
+    pub fn keeping_from(&self, first_kept: Option<usize>) -> Result<Self, Error> {
+        Self::cutting(self.slots, self.brief.clone(), |live, _| live.cut_at(first_kept))
+            .ok_or(Error::BadCut)
+    }
+
+    fn cutting(
+        slots: &'a [Slot<Message>],
+        brief: Brief<'a>,
+        choose: impl FnOnce(&Live<'a, Message>, Allowance) -> Option<Cut>,
+    ) -> Option<Self> {
         let live = Live::new(slots);
         let mut carried = brief.carried();
         let pinned_tokens = brief.estimator.text(&carried.pins_text());
-        let allowance = order.allowance(pinned_tokens, total(live.sizes.iter().copied()));
-        let cut = live.cut(&order, allowance)?;
+        let allowance = brief.order.allowance(pinned_tokens, total(live.sizes.iter().copied()));
+        let cut = choose(&live, allowance)?;
         let (covered, kept) = live.messages.split_at(cut.prefix.end);
         carried.track_requests(covered, kept);
-        let plan = Self { brief, live, cut, allowance, carried };
-        (plan.covered_tokens() > WRAPPER_TOKENS + pinned_tokens).then_some(plan)
+        Some(Self { brief, slots, live, cut, allowance, carried })
     }
 
     /// The index of the first slot that stays. `None` for a hard checkpoint, which keeps nothing.

@@ -200,7 +200,7 @@ fn a_request_stays_open_until_it_is_answered_or_abandoned() {
     let open_after = |later: &[Message]| {
         let mut carried = Carried::default();
         carried.track_requests(&[Message::user("Ship it.")], later);
-        !carried.open_requests().is_empty()
+        !carried.open_requests.is_empty()
     };
     let stopped = |reason| Message::assistant("Sh").with_stop_reason(reason);
     assert!(open_after(&[call("a", "exec", json!({})), Message::user("Tag it too.")]));

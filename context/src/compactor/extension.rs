@@ -2,21 +2,35 @@
 
 use std::pin::Pin;
 
-use turnkeep_compaction::{IdentifierPolicy, Plan, Reason, SummaryError};
-use turnkeep_transcript::Item;
+use turnkeep_compaction::{CompactionReason, IdentifierPolicy, Plan, SummaryError};
+use turnkeep_transcript::{Branch, Item};
+
+use super::written::NewCompaction;
 
 /// What a hook or a provider is told about a compaction that is about to happen.
 #[derive(Clone, Copy, Debug)]
 pub struct PendingCompaction<'a> {
     pub(super) plan: &'a Plan<'a, Item>,
-    pub(super) reason: Reason,
+    pub(super) branch: &'a Branch,
+    pub(super) reason: CompactionReason,
     pub(super) identifier_policy: &'a IdentifierPolicy,
 }
 
 impl<'a> PendingCompaction<'a> {
     /// What set it off.
-    pub fn reason(&self) -> Reason {
+    pub fn reason(&self) -> CompactionReason {
         self.reason
+    }
+
+    /// The live part of the transcript, for a hook that chooses a cut of its own.
+    pub fn branch(&self) -> &'a Branch {
+        self.branch
+    }
+
+    /// The compaction that puts `summary` in place of the history and the turn's prefix.
+    pub fn with_summary(&self, summary: impl Into<String>) -> NewCompaction {
+        let first_kept = self.plan.first_kept().and_then(|index| self.branch.entries().get(index));
+        NewCompaction::new(summary, first_kept.map(|entry| entry.id().clone()))
     }
 
     /// The whole turns that go out of view, oldest first.
@@ -55,17 +69,17 @@ impl<'a> PendingCompaction<'a> {
     }
 }
 
-/// Is asked before every built-in compaction, and may forbid it or supply its summary.
+/// Is asked before every built-in compaction, and may forbid it or supply its result.
 ///
 /// ```
-/// use turnkeep_compaction::Reason;
+/// use turnkeep_compaction::CompactionReason;
 /// use turnkeep_context::{CompactionHook, HookFuture, HookVerdict, PendingCompaction};
 ///
 /// struct OnlyWhenNeeded;
 ///
 /// impl CompactionHook for OnlyWhenNeeded {
 ///     fn before_compact<'a>(&'a self, compaction: PendingCompaction<'a>) -> HookFuture<'a> {
-///         let is_early = compaction.reason() == Reason::Threshold;
+///         let is_early = compaction.reason() == CompactionReason::Threshold;
 ///         Box::pin(async move { if is_early { HookVerdict::Veto } else { HookVerdict::Proceed } })
 ///     }
 /// }
@@ -86,9 +100,10 @@ pub enum HookVerdict {
     Proceed,
     /// Leave the conversation as it is.
     Veto,
-    /// Use this summary. Pins, standing rules and the open request are still added, and it must
-    /// still make the context smaller.
-    Supply(String),
+    /// Use this summary, cut and details; [`PendingCompaction::with_summary`] keeps the planned cut.
+    /// Pins, standing rules and the open request are still added, and it must still make the
+    /// context smaller.
+    Supply(NewCompaction),
 }
 
 /// Writes summaries in its own way. It is registered under an id, which the settings select.

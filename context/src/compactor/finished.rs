@@ -4,10 +4,10 @@ use serde_json::Value;
 use turnkeep_compaction::{Error, Summary};
 use turnkeep_transcript::{Branch, Draft, Entry, EntryId, Role};
 
-/// How a compaction ended, if not in an error.
+/// What a [`Compactor`](crate::Compactor) came to, if not an error.
 #[derive(Clone, Debug)]
 #[expect(clippy::large_enum_variant, reason = "it is made once a compaction, and matched at once")]
-pub enum CompactionResult {
+pub enum Summarized {
     /// There was nothing to summarise, or too little for a summary to be smaller.
     Nothing,
     /// The hook forbade it.
@@ -43,58 +43,16 @@ pub struct FinishedCompaction {
 }
 
 impl FinishedCompaction {
-    /// What the model sees in place of the history.
-    pub fn summary(&self) -> &str {
-        self.summary.text()
-    }
-
-    /// The entry's details.
-    pub fn details(&self) -> &Value {
-        &self.details
-    }
-
-    /// The size of the context before.
-    pub fn tokens_before(&self) -> u64 {
-        self.tokens_before
-    }
-
-    /// The estimated size of the summary and the kept tail.
-    pub fn tokens_after(&self) -> u64 {
-        self.summary.tokens_after()
-    }
-
-    /// Who wrote it.
-    pub fn source(&self) -> &SummarySource {
-        &self.source
-    }
-
-    /// Whether the hook wrote it.
-    pub fn is_from_hook(&self) -> bool {
-        self.source == SummarySource::Hook
-    }
-
-    /// How many standing rules had no room in the text.
-    pub fn rules_left_out(&self) -> usize {
-        self.summary.rules_left_out()
-    }
-
-    /// How many very large messages the summariser never read, because it failed on them.
-    pub fn omitted_messages(&self) -> usize {
-        self.summary.omitted_messages()
-    }
-
-    /// The first entry to keep on the branch as it is now, or `None` for a hard checkpoint.
-    /// Whatever was appended meanwhile is kept. Fails if what the summary covers is no longer the
-    /// branch's history.
-    pub fn first_kept(&self, branch: &Branch) -> Result<Option<EntryId>, Error> {
-        self.coverage.first_kept(branch)
-    }
-
-    /// The entry to append to the branch as it is now. Fails as [`Self::first_kept`] does.
+    /// The entry to append to the branch as it is now. Whatever was appended meanwhile is kept.
+    /// Fails if what the summary covers is no longer the branch's history.
     pub fn draft(&self, branch: &Branch) -> Result<Draft, Error> {
-        let draft = Draft::compaction(self.summary(), self.first_kept(branch)?, self.tokens_before)
-            .with_details(self.details.clone());
-        Ok(if self.is_from_hook() { draft.from_hook() } else { draft })
+        let draft = Draft::compaction(
+            self.summary.text(),
+            self.coverage.first_kept(branch)?,
+            self.tokens_before,
+        )
+        .with_details(self.details.clone());
+        Ok(if self.source == SummarySource::Hook { draft.from_hook() } else { draft })
     }
 }
 

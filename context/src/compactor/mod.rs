@@ -5,18 +5,22 @@ mod driver;
 mod extension;
 mod finished;
 mod pins;
+mod report;
 mod run;
 mod summarizer;
 mod task;
 #[cfg(test)]
 mod tests;
+mod written;
 
 pub use author::{AuthorFuture, Authored, SummaryAuthor, SummarySpan};
 pub use extension::{
     CompactionHook, CompactionProvider, HookFuture, HookVerdict, PendingCompaction, ProviderFuture,
 };
-pub use finished::{CompactionResult, FinishedCompaction, SummarySource};
-pub use pins::{check_pin, pins};
+pub use finished::{FinishedCompaction, Summarized, SummarySource};
+pub use pins::{CarriedSearch, carried, reinstatement};
+pub use report::{CompactionReport, SessionTarget};
 pub use run::Compactor;
 pub use summarizer::{Extractive, Summarizer, SummaryFuture};
 pub use task::CompactionTask;
+pub use written::NewCompaction;

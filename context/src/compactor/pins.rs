@@ -1,35 +1,64 @@
-//! The pins that a branch holds.
+//! The pins and standing rules that a branch holds.
 
-use turnkeep_compaction::{Budget, Carried, Error, PinChange};
-use turnkeep_pruning::Estimator;
-use turnkeep_transcript::{Branch, Entry};
+use serde_json::{Value, json};
+use turnkeep_compaction::{Carried, PinChange};
+use turnkeep_transcript::{Branch, Draft, Entry, EntryKind};
 
-/// The texts that are pinned on this branch, oldest first.
-pub fn pins(branch: &Branch) -> Vec<String> {
-    carried(branch).pins().to_vec()
-}
-
-/// Fails if pinning `text` on this branch would leave a compacted conversation no room.
-pub fn check_pin(
-    branch: &Branch,
-    text: &str,
-    budget: Budget,
-    estimator: &Estimator,
-) -> Result<(), Error> {
-    carried(branch).check_pin(text, budget, estimator)
-}
-
-fn carried(branch: &Branch) -> Carried {
-    let mut carried = Carried::from_details(branch.compaction().and_then(Entry::details).as_ref());
+/// The pins and standing rules that are in force on this branch.
+pub fn carried(branch: &Branch) -> Carried {
+    let mut carried = branch.compaction().and_then(carried_by).unwrap_or_default();
     changes(branch).for_each(|change| carried.apply(&change));
     carried
+}
+
+/// The entry that brings pins and rules back into view after a summary that does not carry them.
+/// `None` if there are none.
+pub fn reinstatement(carried: Carried) -> Option<Draft> {
+    let text = Some(carried.standing_text()).filter(|text| !text.is_empty())?;
+    let draft = Draft::custom_message(PinChange::CUSTOM_TYPE, Value::String(text), false);
+    Some(draft.with_details(json!(PinChange::Reinstate(carried))))
+}
+
+/// Finds what was in force before another program compacted a transcript.
+#[derive(Debug)]
+pub struct CarriedSearch(Carried);
+
+impl CarriedSearch {
+    /// `None` unless the branch's summary is another writer's, with nothing reinstated since.
+    pub fn if_needed(branch: &Branch) -> Option<Self> {
+        let compaction = branch.compaction()?;
+        let since = branch.entries().iter().rev().take_while(|entry| entry.id() != compaction.id());
+        let is_reinstated =
+            || since.filter_map(change).any(|change| matches!(change, PinChange::Reinstate(_)));
+        (carried_by(compaction).is_none() && !is_reinstated()).then(|| Self(Carried::default()))
+    }
+
+    /// Takes the next entry of the whole branch, root first.
+    pub fn feed(&mut self, entry: &Entry) {
+        if let Some(carried) = carried_by(entry) {
+            self.0 = carried;
+        } else if let Some(change) = change(entry) {
+            self.0.apply(&change);
+        }
+    }
+
+    /// What is in force at the leaf.
+    pub fn finish(self) -> Carried {
+        self.0
+    }
 }
 
 /// Those in the kept tail are read again, which does no harm. One of them may have been appended
 /// while the last summary was being written.
 pub(super) fn changes(branch: &Branch) -> impl Iterator<Item = PinChange> {
-    let entries = branch.entries().iter();
-    entries
-        .filter(|entry| entry.custom_type() == Some(PinChange::CUSTOM_TYPE))
-        .filter_map(Entry::data)
+    branch.entries().iter().filter_map(change)
+}
+
+fn change(entry: &Entry) -> Option<PinChange> {
+    let is_ours = entry.custom_type() == Some(PinChange::CUSTOM_TYPE);
+    is_ours.then(|| entry.data().or_else(|| entry.details()))?
+}
+
+fn carried_by(entry: &Entry) -> Option<Carried> {
+    (entry.kind() == EntryKind::Compaction).then(|| Carried::from_details(&entry.details()?))?
 }

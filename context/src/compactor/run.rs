@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures_util::future::{Either, select};
 use serde_json::{Map, Value};
 use turnkeep_compaction::{
-    Brief, CompactionSettings, Error, Plan, Reason, Summary, SummaryCache, SummaryError,
+    Brief, CompactionReason, CompactionSettings, Error, Plan, Summary, SummaryCache, SummaryError,
 };
 use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{Entry, Item};
@@ -16,10 +16,11 @@ use turnkeep_transcript::{Entry, Item};
 use super::author::SummarySpan;
 use super::driver::Driver;
 use super::extension::{CompactionHook, CompactionProvider, HookVerdict, PendingCompaction};
-use super::finished::{CompactionResult, Coverage, FinishedCompaction, SummarySource};
+use super::finished::{Coverage, FinishedCompaction, Summarized, SummarySource};
 use super::pins;
 use super::summarizer::{Extractive, Summarizer};
 use super::task::CompactionTask;
+use super::written::NewCompaction;
 
 /// Built-in compaction. It asks the hook, then the selected provider, then the summariser, and
 /// last, if the settings allow, picks excerpts. It stores nothing.
@@ -71,7 +72,7 @@ impl Compactor {
         task: CompactionTask<'_>,
         cache: &mut SummaryCache,
         deadline: impl Future<Output = ()>,
-    ) -> Result<CompactionResult, Error> {
+    ) -> Result<Summarized, Error> {
         let previous = task.branch.compaction();
         let previous_details: Option<Value> = previous.and_then(Entry::details);
         let mut brief = Brief::new(&self.settings, &self.estimator, task.order)
@@ -86,17 +87,17 @@ impl Compactor {
         }
         let slots = task.slots(&self.estimator);
         let Some(plan) = Plan::new(&slots, brief) else {
-            return Ok(CompactionResult::Nothing);
+            return Ok(Summarized::Nothing);
         };
 
         let run = Run { compactor: self, task: &task, plan: &plan };
         run.log_start();
         let result = match run.ask_in_turn(cache, pin!(deadline)).await {
-            Err(Error::NoGain) => Ok(CompactionResult::Nothing),
+            Err(Error::NoGain) => Ok(Summarized::Nothing),
             result => result,
         };
         run.log_end(&result);
-        if matches!(result, Ok(CompactionResult::Done(_))) {
+        if matches!(result, Ok(Summarized::Done(_))) {
             cache.clear();
         }
         result
@@ -125,18 +126,12 @@ impl Run<'_> {
         &self,
         cache: &mut SummaryCache,
         mut deadline: Pin<&mut impl Future<Output = ()>>,
-    ) -> Result<CompactionResult, Error> {
+    ) -> Result<Summarized, Error> {
         if let Some(hook) = &self.compactor.hook {
             match before(deadline.as_mut(), hook.before_compact(self.pending())).await? {
                 HookVerdict::Proceed => {}
-                HookVerdict::Veto => return Ok(CompactionResult::Vetoed),
-                HookVerdict::Supply(text) => {
-                    return Ok(self.done(
-                        self.plan.finish_as_is(&text)?,
-                        Map::new(),
-                        SummarySource::Hook,
-                    ));
-                }
+                HookVerdict::Veto => return Ok(Summarized::Vetoed),
+                HookVerdict::Supply(supplied) => return self.accept(supplied),
             }
         }
         match before(deadline, self.ask_models(cache)).await.flatten() {
@@ -150,12 +145,23 @@ impl Run<'_> {
         }
     }
 
+    fn accept(&self, supplied: NewCompaction) -> Result<Summarized, Error> {
+        let plan = self.plan.keeping_from(supplied.first_kept_index(self.task.branch)?)?;
+        let summary = plan.finish_as_is(&supplied.summary)?;
+        let details = supplied.details.as_ref().and_then(Value::as_object).cloned();
+        Ok(Run { plan: &plan, ..*self }.done(
+            summary,
+            details.unwrap_or_default(),
+            SummarySource::Hook,
+        ))
+    }
+
     fn falls_back_after(&self, error: &Error) -> bool {
         self.compactor.settings.extractive_fallback()
             && !matches!(error, Error::NoGain | Error::Summarizer(SummaryError::Cancelled))
     }
 
-    async fn ask_models(&self, cache: &mut SummaryCache) -> Result<CompactionResult, Error> {
+    async fn ask_models(&self, cache: &mut SummaryCache) -> Result<Summarized, Error> {
         let mut source = SummarySource::Summarizer;
         if let Some(id) = self.compactor.settings.provider() {
             if let Some(summary) = self.ask_provider(id).await? {
@@ -217,6 +223,7 @@ impl Run<'_> {
     fn pending(&self) -> PendingCompaction<'_> {
         PendingCompaction {
             plan: self.plan,
+            branch: self.task.branch,
             reason: self.task.order.reason(),
             identifier_policy: self.compactor.settings.identifier_policy(),
         }
@@ -227,9 +234,9 @@ impl Run<'_> {
         summary: Summary,
         mut details: Map<String, Value>,
         source: SummarySource,
-    ) -> CompactionResult {
+    ) -> Summarized {
         details.extend(summary.details().as_object().cloned().unwrap_or_default());
-        CompactionResult::Done(FinishedCompaction {
+        Summarized::Done(FinishedCompaction {
             summary,
             details: details.into(),
             source,
@@ -241,27 +248,28 @@ impl Run<'_> {
     fn log_start(&self) {
         let tokens_before = self.plan.tokens_before();
         match self.task.order.reason() {
-            Reason::Manual => tracing::info!(tokens_before, "manual compaction start"),
+            CompactionReason::Manual => tracing::info!(tokens_before, "manual compaction start"),
             reason => tracing::info!(%reason, tokens_before, "embedded run auto-compaction start"),
         }
     }
 
-    /// A host's error text may quote the conversation, so only the error's kind is logged.
-    fn log_end(&self, result: &Result<CompactionResult, Error>) {
+    /// A host's error text may quote the conversation, so it is not logged.
+    fn log_end(&self, result: &Result<Summarized, Error>) {
         match (result, self.task.order.reason()) {
-            (Ok(CompactionResult::Done(done)), reason) => {
-                let tokens_after = done.tokens_after();
+            (Ok(Summarized::Done(done)), reason) => {
+                let tokens_after = done.summary.tokens_after();
                 let is_extractive = matches!(done.source, SummarySource::Extractive(_));
-                if reason == Reason::Manual {
+                if reason == CompactionReason::Manual {
                     tracing::info!(tokens_after, is_extractive, "manual compaction complete");
                 } else {
                     tracing::info!(%reason, tokens_after, is_extractive, "embedded run auto-compaction complete");
                 }
             }
             (Ok(_), reason) => tracing::info!(%reason, "compaction changed nothing"),
-            (Err(error), reason) => {
-                tracing::warn!(%reason, outcome = ?error.outcome(), "compaction failed")
+            (Err(Error::Summarizer(SummaryError::Failed(_))), reason) => {
+                tracing::warn!(%reason, error = "the summariser failed", "compaction failed");
             }
+            (Err(error), reason) => tracing::warn!(%reason, %error, "compaction failed"),
         }
     }
 }

@@ -63,7 +63,7 @@ impl Log {
         compactor: &Compactor,
         order: Order,
         deadline: impl Future<Output = ()> + Send,
-    ) -> Result<CompactionResult, Error> {
+    ) -> Result<Summarized, Error> {
         fn on_any_thread<Work: Future + Send>(work: Work) -> Work::Output {
             block_on(work)
         }
@@ -76,9 +76,9 @@ impl Log {
     }
 }
 
-fn done(result: Result<CompactionResult, Error>) -> FinishedCompaction {
+fn done(result: Result<Summarized, Error>) -> FinishedCompaction {
     match result {
-        Ok(CompactionResult::Done(done)) => done,
+        Ok(Summarized::Done(done)) => done,
         other => panic!("{other:?}"),
     }
 }
@@ -131,7 +131,7 @@ fn the_second_compaction_summarises_the_tail_that_the_first_kept() {
     assert!(log.texts().contains(&"old19?".to_owned()) && !seen.lock().contains("old19?"));
     assert!(matches!(
         log.compact_until(&compactor, keeping_tail(), pending()),
-        Ok(CompactionResult::Nothing)
+        Ok(Summarized::Nothing)
     ));
 
     log.talk("new", 20);
@@ -163,7 +163,7 @@ fn a_summary_of_history_that_has_changed_is_not_stored() {
     rewound.append([Draft::leaf(Some(log.branch().entries()[3].id().clone()))]);
     rewound.talk("other", 30);
     for changed in [compacted, rewound, Log::default()] {
-        assert_eq!(done.first_kept(&changed.branch()), Err(Error::HistoryChanged));
+        assert_eq!(done.draft(&changed.branch()).unwrap_err(), Error::HistoryChanged);
     }
 }
 
@@ -177,7 +177,7 @@ fn a_checkpoint_is_not_stored_between_a_call_and_a_result_that_came_meanwhile() 
     )]))]);
     let done = log.compact(&compactor(settings(), Extractive), keeping_nothing());
     log.append([Draft::message(Message::tool_result("a", "exec", "ok"))]);
-    assert_eq!(done.first_kept(&log.branch()), Err(Error::HistoryChanged));
+    assert_eq!(done.draft(&log.branch()).unwrap_err(), Error::HistoryChanged);
 }
 
 #[test]
@@ -191,10 +191,10 @@ fn pins_outlive_their_entries_until_they_are_unpinned() {
         log.store(&log.compact(&compactor, order));
     }
     assert!(log.branch().compaction().unwrap().summary().unwrap().contains("Be brief."));
-    assert_eq!(pins(&log.branch()), ["Be brief."]);
+    assert_eq!(carried(&log.branch()).pins(), ["Be brief."]);
 
     log.append(pin(PinChange::Unpin("Be brief.".into())));
-    assert_eq!(log.compact(&compactor, keeping_nothing()).summary(), "So far.");
+    assert_eq!(log.compact(&compactor, keeping_nothing()).summary.text(), "So far.");
 }
 
 #[test]
@@ -206,7 +206,7 @@ fn a_message_that_the_model_is_not_shown_is_kept_from_the_summariser() {
         &mut SummaryCache::default(),
         pending(),
     )));
-    assert!(!done.summary().contains("old0?") && done.summary().contains("old1?"));
+    assert!(!done.summary.text().contains("old0?") && done.summary.text().contains("old1?"));
 }
 
 #[test]
@@ -216,11 +216,14 @@ fn a_hook_can_forbid_a_compaction_or_supply_its_summary() {
             compactor(settings(), answering(Ok("Built in."))).with_hook(Arc::new(verdict));
         Log::of_turns(5).compact_until(&compactor, keeping_nothing(), pending())
     };
-    assert!(matches!(with_hook(HookVerdict::Veto), Ok(CompactionResult::Vetoed)));
-    assert_eq!(done(with_hook(HookVerdict::Proceed)).summary(), "Built in.");
-    let supplied = done(with_hook(HookVerdict::Supply("Mine.".into())));
-    assert_eq!((supplied.summary(), supplied.is_from_hook()), ("Mine.", true));
-    assert_eq!(with_hook(HookVerdict::Supply(" ".into())).unwrap_err(), Flaw::Blank.into());
+    assert!(matches!(with_hook(HookVerdict::Veto), Ok(Summarized::Vetoed)));
+    assert_eq!(done(with_hook(HookVerdict::Proceed)).summary.text(), "Built in.");
+    let supplied = done(with_hook(HookVerdict::Supply(NewCompaction::new("Mine.", None))));
+    assert_eq!((supplied.summary.text(), &supplied.source), ("Mine.", &SummarySource::Hook));
+    assert_eq!(
+        with_hook(HookVerdict::Supply(NewCompaction::new(" ", None))).unwrap_err(),
+        Flaw::Blank.into()
+    );
 }
 
 #[test]
@@ -229,7 +232,7 @@ fn the_summariser_stands_in_for_a_provider_unless_that_was_cancelled() {
         let compactor = compactor(settings().with_provider("mine"), Extractive)
             .with_provider(id, Arc::new(Provider(answer)));
         let result = Log::of_turns(5).compact_until(&compactor, keeping_nothing(), pending());
-        result.map(|result| done(Ok(result)).source().clone())
+        result.map(|result| done(Ok(result)).source)
     };
     assert_eq!(source("mine", Ok("Unaudited.")), Ok(SummarySource::Provider));
     for (id, answer) in
@@ -248,8 +251,8 @@ fn a_summariser_that_hangs_times_out_or_gives_way_to_excerpts() {
     };
     assert_eq!(with_fallback(false).unwrap_err(), SummaryError::Timeout.into());
     let done = done(with_fallback(true));
-    assert!(done.summary().starts_with("[Extractive summary"));
-    assert_eq!(done.source(), &SummarySource::Extractive(SummaryError::Timeout.into()));
+    assert!(done.summary.text().starts_with("[Extractive summary"));
+    assert_eq!(done.source, SummarySource::Extractive(SummaryError::Timeout.into()));
 }
 
 #[test]
@@ -289,7 +292,10 @@ fn a_summariser_with_less_room_than_it_claims_gets_smaller_requests() {
         })
     };
     assert_eq!(
-        Log::of_turns(20).compact(&compactor(settings(), cramped), keeping_nothing()).summary(),
+        Log::of_turns(20)
+            .compact(&compactor(settings(), cramped), keeping_nothing())
+            .summary
+            .text(),
         "So far."
     );
 }
@@ -300,5 +306,5 @@ fn the_size_after_is_close_to_that_of_the_rebuilt_context_and_never_under_it() {
     let done = log.compact(&compactor(settings(), Extractive), keeping_tail());
     log.store(&done);
     let rebuilt = Estimator::default().messages(log.branch().items());
-    assert!((rebuilt..rebuilt + 30).contains(&done.tokens_after()));
+    assert!((rebuilt..rebuilt + 30).contains(&done.summary.tokens_after()));
 }

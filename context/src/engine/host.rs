@@ -5,10 +5,10 @@ use turnkeep_compaction::Budget;
 use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{Branch, Draft, EntryId, Item, Message};
 
-use super::compaction::{CompactOptions, CompactOutcome, CompactResult};
+use super::compaction::{CompactOptions, CompactOutcome};
 use super::contract::Maintained;
 use super::error::EngineFuture;
-use crate::compactor::Summarizer;
+use crate::compactor::{CompactionReport, NewCompaction, SessionTarget, Summarizer};
 
 /// One session, as an engine reaches it. The host holds the session's lease meanwhile.
 ///
@@ -23,6 +23,9 @@ pub trait EngineHost: Send {
     fn items(&self) -> Vec<Item> {
         self.branch().repaired().into_owned()
     }
+
+    /// The session that compactions have moved the conversation to, if they have.
+    fn successor(&self) -> Option<SessionTarget>;
 
     /// What the host counts tokens with.
     fn estimator(&self) -> &Estimator;
@@ -40,8 +43,12 @@ pub trait EngineHost: Send {
     fn compact_built_in(&mut self, options: CompactOptions) -> EngineFuture<'_, CompactOutcome>;
 
     /// Commits a compaction that the engine wrote, with the counters, checkpoint and successor of
-    /// a built-in one. Fails if the first kept entry is not on the branch.
-    fn commit_compaction(&mut self, compaction: NewCompaction) -> EngineFuture<'_, CompactResult>;
+    /// a built-in one. Pins and standing rules stay in view. Fails if the summary is blank, or if the
+    /// first kept entry is not on the branch or parts a tool call from its result.
+    fn commit_compaction(
+        &mut self,
+        compaction: NewCompaction,
+    ) -> EngineFuture<'_, CompactionReport>;
 
     /// Replaces messages by appending a copy of the branch from the first of them on. The old
     /// entries stay in the transcript.
@@ -68,58 +75,6 @@ impl CustomEntry {
     /// The entry to append. For hosts.
     pub fn into_draft(self) -> Draft {
         Draft::custom(&self.custom_type, self.data)
-    }
-}
-
-/// A compaction that an engine wrote.
-#[derive(Clone, Debug)]
-pub struct NewCompaction {
-    summary: String,
-    first_kept: Option<EntryId>,
-    tokens_before: u64,
-    details: Option<Value>,
-}
-
-impl NewCompaction {
-    /// `summary` stands for everything before `first_kept`, or for everything if that is `None`.
-    pub fn new(
-        summary: impl Into<String>,
-        first_kept: Option<EntryId>,
-        tokens_before: u64,
-    ) -> Self {
-        Self { summary: summary.into(), first_kept, tokens_before, details: None }
-    }
-
-    /// Sets state to store with the summary.
-    #[must_use]
-    pub fn with_details(self, details: Value) -> Self {
-        Self { details: Some(details), ..self }
-    }
-
-    /// The summary.
-    pub fn summary(&self) -> &str {
-        &self.summary
-    }
-
-    /// The first entry that stays in view.
-    pub fn first_kept(&self) -> Option<&EntryId> {
-        self.first_kept.as_ref()
-    }
-
-    /// The size of the context before.
-    pub fn tokens_before(&self) -> u64 {
-        self.tokens_before
-    }
-
-    /// The state stored with the summary.
-    pub fn details(&self) -> Option<&Value> {
-        self.details.as_ref()
-    }
-
-    /// The entry to append. For hosts.
-    pub fn into_draft(self) -> Draft {
-        let draft = Draft::compaction(&self.summary, self.first_kept, self.tokens_before);
-        self.details.into_iter().fold(draft, Draft::with_details)
     }
 }
 
@@ -150,25 +105,17 @@ impl Replacements {
 
 /// A place in a conversation's past. The default is its beginning.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct PastCursor {
-    file: usize,
-    offset: u64,
-}
+pub struct PastCursor(u64);
 
 impl PastCursor {
-    /// For hosts: a place within one of the conversation's transcripts, the oldest being 0.
-    pub fn new(file: usize, offset: u64) -> Self {
-        Self { file, offset }
+    /// For hosts, which alone know what the number means.
+    pub fn new(position: u64) -> Self {
+        Self(position)
     }
 
-    /// Which transcript.
-    pub fn file(self) -> usize {
-        self.file
-    }
-
-    /// Where in it.
-    pub fn offset(self) -> u64 {
-        self.offset
+    /// The number that the host gave.
+    pub fn position(self) -> u64 {
+        self.0
     }
 }
 

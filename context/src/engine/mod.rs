@@ -28,11 +28,11 @@ pub use calls::{
     AfterTurnCall, AssembleCall, CompactCall, IngestBatchCall, IngestCall, SessionCall,
     ToolInvocation, ToolReply,
 };
-pub use compaction::{CompactOptions, CompactOutcome, CompactResult, CompactTarget, SessionTarget};
+pub use compaction::{CompactOptions, CompactOutcome, CompactTarget};
 pub use contract::{Bootstrapped, ContextEngine, Maintained};
 pub use error::{EngineError, EngineErrorKind, EngineFuture};
 pub use health::{EngineHealth, Quarantine};
-pub use host::{CustomEntry, EngineHost, NewCompaction, PastBatch, PastCursor, Replacements};
+pub use host::{CustomEntry, EngineHost, PastBatch, PastCursor, Replacements};
 pub use info::{Capability, EngineInfo, HostOperation, HostRequirement, MaintenanceMode};
 pub use legacy::LegacyEngine;
 pub use maintenance::BackgroundMaintenance;

@@ -1,5 +1,5 @@
-use super::compaction::SessionTarget;
 use super::runtime::RuntimeSettings;
+use crate::compactor::SessionTarget;
 
 /// The session that a call to an engine is about.
 #[derive(Clone, Debug, Default)]
@@ -42,12 +42,6 @@ impl EngineSession {
         Self { is_heartbeat, ..self }
     }
 
-    /// Sets what only the host knows about the run. The supervisor fills in the rest.
-    #[must_use]
-    pub fn with_runtime(self, runtime: RuntimeSettings) -> Self {
-        Self { runtime, ..self }
-    }
-
     /// The session's id, which a reset or a successor changes.
     pub fn id(&self) -> &str {
         &self.id
@@ -81,7 +75,5 @@ impl EngineSession {
     pub(super) fn follow(&mut self, target: &SessionTarget) {
         target.session_id().clone_into(&mut self.id);
         self.file = target.file().map(str::to_owned);
-        self.key = target.key().map(str::to_owned).or(self.key.take());
-        self.agent_id = target.agent_id().map(str::to_owned).or(self.agent_id.take());
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::info::Capability;
+use super::runtime::RuntimeSettings;
 use super::session::EngineSession;
 
 type Guidance = dyn Fn(&MemoryQuery<'_>) -> Option<String> + Send + Sync;
@@ -18,6 +19,7 @@ pub struct EngineSettings {
     agent_dir: Option<PathBuf>,
     workspace_dir: Option<PathBuf>,
     pub(super) host_name: Option<String>,
+    pub(super) runtime: RuntimeSettings,
     pub(super) capabilities: Vec<Capability>,
     pub(super) citations_mode: Option<String>,
     pub(super) memory_guidance: Option<Arc<Guidance>>,
@@ -37,6 +39,7 @@ impl Default for EngineSettings {
             agent_dir: None,
             workspace_dir: None,
             host_name: None,
+            runtime: RuntimeSettings::default(),
             capabilities: Capability::EMBEDDED.to_vec(),
             citations_mode: None,
             memory_guidance: None,
@@ -79,6 +82,12 @@ impl EngineSettings {
     #[must_use]
     pub fn with_host_name(self, name: impl Into<String>) -> Self {
         Self { host_name: Some(name.into()), ..self }
+    }
+
+    /// Sets the facts that hold for every run, such as the harness. A turn can add its own.
+    #[must_use]
+    pub fn with_runtime(self, runtime: RuntimeSettings) -> Self {
+        Self { runtime, ..self }
     }
 
     /// Sets what the host offers. The default is [`Capability::EMBEDDED`].

@@ -69,26 +69,14 @@ impl Engines {
         self.registry.active().info.tools().to_vec()
     }
 
-    /// Starts a turn: checks the engine's requirements, waits for the session's deferred
-    /// maintenance, and introduces the session if the engine has not met it.
-    pub async fn start_turn(
-        &self,
-        session: EngineSession,
-        host: &mut dyn EngineHost,
-    ) -> Result<EngineTurn, EngineError> {
-        self.start(HostOperation::AgentRun, session, host).await
+    /// Fails if the engine at work needs more for `operation` than the host offers.
+    pub fn check(&self, operation: HostOperation) -> Result<(), EngineError> {
+        self.active_for(operation).map(drop)
     }
 
-    /// Like [`start_turn`](Self::start_turn), for a `/compact` between turns.
-    pub async fn start_compaction(
-        &self,
-        session: EngineSession,
-        host: &mut dyn EngineHost,
-    ) -> Result<EngineTurn, EngineError> {
-        self.start(HostOperation::ManualCompact, session, host).await
-    }
-
-    async fn start(
+    /// Starts a turn, or a `/compact` between turns: checks the engine's requirements, waits for the
+    /// session's deferred maintenance, and introduces the session if the engine has not met it.
+    pub async fn start(
         &self,
         operation: HostOperation,
         session: EngineSession,

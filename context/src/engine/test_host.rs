@@ -9,7 +9,10 @@ use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{Branch, Draft, Entry, EntryId, Header, Item, Message, successor, walk};
 
 use super::*;
-use crate::compactor::{CompactionResult, CompactionTask, Compactor, Summarizer};
+use crate::compactor::{
+    CompactionReport, CompactionTask, Compactor, NewCompaction, SessionTarget, Summarized,
+    Summarizer,
+};
 use crate::hygiene::{Api, Model};
 use crate::prompt::Request;
 
@@ -73,25 +76,27 @@ impl TestHost {
         self.branch = Branch::resume().run(self.live_file()).unwrap();
     }
 
-    fn commit(&mut self, compaction: NewCompaction) -> CompactResult {
-        let mut result = CompactResult::new(compaction.tokens_before());
-        self.append(compaction.into_draft());
+    fn commit(&mut self, draft: Draft) -> CompactionReport {
+        self.append(draft);
         if self.makes_successors {
             let mut copy = Vec::new();
             successor(self.header())
                 .run_with(self.live_file(), |bytes| copy.extend(bytes))
                 .unwrap();
-            result = result.with_successor(SessionTarget::new(self.files.len().to_string()));
             self.files.push(copy);
         }
         self.resume();
-        result
+        CompactionReport::new(0)
     }
 }
 
 impl EngineHost for TestHost {
     fn branch(&self) -> &Branch {
         &self.branch
+    }
+
+    fn successor(&self) -> Option<SessionTarget> {
+        (self.files.len() > 1).then(|| SessionTarget::new((self.files.len() - 1).to_string()))
     }
 
     fn estimator(&self) -> &Estimator {
@@ -117,17 +122,20 @@ impl EngineHost for TestHost {
             let task = options.shape(CompactionTask::new(&self.branch, options.order()));
             let mut cache = SummaryCache::default();
             let compacted = compactor.compact(task, &mut cache, std::future::pending()).await;
-            let CompactionResult::Done(done) = compacted.map_err(EngineError::summarizer)? else {
+            let Summarized::Done(done) = compacted.map_err(EngineError::summarizer)? else {
                 return Ok(CompactOutcome::Skipped("nothing to compact".into()));
             };
-            let first_kept = done.first_kept(&self.branch).map_err(EngineError::host)?;
-            let compaction = NewCompaction::new(done.summary(), first_kept, done.tokens_before());
-            Ok(self.commit(compaction.with_details(done.details().clone())).into())
+            Ok(self.commit(done.draft(&self.branch).map_err(EngineError::host)?).into())
         })
     }
 
-    fn commit_compaction(&mut self, compaction: NewCompaction) -> EngineFuture<'_, CompactResult> {
-        Box::pin(async { Ok(self.commit(compaction)) })
+    fn commit_compaction(
+        &mut self,
+        compaction: NewCompaction,
+    ) -> EngineFuture<'_, CompactionReport> {
+        Box::pin(async {
+            Ok(self.commit(compaction.into_draft(&self.branch, 0).map_err(EngineError::host)?))
+        })
     }
 
     fn rewrite(&mut self, replacements: Replacements) -> EngineFuture<'_, Maintained> {
@@ -142,22 +150,19 @@ impl EngineHost for TestHost {
     }
 
     fn read_past(&mut self, cursor: PastCursor) -> EngineFuture<'_, PastBatch> {
-        let bytes = &self.files[cursor.file()];
-        let items = self.parsed.entry((cursor.file(), bytes.len())).or_insert_with(|| {
+        let (file, start) = ((cursor.position() >> 32) as usize, cursor.position() as u32 as usize);
+        let bytes = &self.files[file];
+        let items = self.parsed.entry((file, bytes.len())).or_insert_with(|| {
             let mut items = Vec::new();
             let collect =
                 |entries: Vec<Entry>| items.extend(entries.iter().filter_map(Entry::item));
             walk().run_with(bytes, collect).unwrap();
             items
         });
-        let start = cursor.offset() as usize;
         let end = items.len().min(start + ITEMS_IN_A_BATCH);
-        let next = if end < items.len() {
-            PastCursor::new(cursor.file(), end as u64)
-        } else {
-            PastCursor::new(cursor.file() + 1, 0)
-        };
-        let next = Some(next).filter(|next| next.file() < self.files.len());
+        let (file, offset) = if end < items.len() { (file, end) } else { (file + 1, 0) };
+        let next =
+            (file < self.files.len()).then(|| PastCursor::new((file as u64) << 32 | offset as u64));
         Box::pin(async move { Ok(PastBatch::new(items[start..end].to_vec(), next)) })
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use serde_json::Value;
-use turnkeep_compaction::EngineRole;
+use turnkeep_compaction::{EngineRole, Order};
 use turnkeep_transcript::{EntryId, Item, MessageView, Role};
 
 use super::assembly::{Assembly, PromptAuthority};
@@ -12,7 +12,7 @@ use super::calls::{
     AfterTurnCall, AssembleCall, CompactCall, IngestBatchCall, IngestCall, SessionCall,
     ToolInvocation, ToolReply,
 };
-use super::compaction::{CompactOptions, CompactOutcome, SessionTarget};
+use super::compaction::{CompactOptions, CompactOutcome};
 use super::contract::ContextEngine;
 use super::error::{EngineError, EngineErrorKind, EngineFuture};
 use super::health::Quarantine;
@@ -21,6 +21,7 @@ use super::info::MaintenanceMode;
 use super::instance::{Instance, SessionState};
 use super::maintenance::BackgroundMaintenance;
 use super::registry::{Registry, forgiving};
+use super::runtime::RuntimeSettings;
 use super::session::EngineSession;
 use crate::prompt::Request;
 
@@ -65,6 +66,7 @@ impl EngineTurn {
         mut session: EngineSession,
     ) -> Self {
         let (selected, source) = registry.selection();
+        session.runtime = registry.settings.runtime.clone();
         session.runtime.note_selection(registry.settings.host_name.as_deref(), &selected, source);
         Self {
             state: instance.visit(session.id(), Arc::default()),
@@ -81,7 +83,7 @@ impl EngineTurn {
     }
 
     pub(super) async fn open(&mut self, host: &mut dyn EngineHost) -> Result<(), EngineError> {
-        self.note_budget(host);
+        self.catch_up(host);
         let caught_up = self.deferred_maintenance().run(host).await;
         self.went_well(caught_up)?;
         if self.state.is_bootstrapped.load(Ordering::SeqCst) {
@@ -106,6 +108,16 @@ impl EngineTurn {
         }
     }
 
+    /// Tells the engine's later calls which model is to be called.
+    pub fn note_request(&mut self, request: &Request) {
+        self.session.runtime.note_request(request);
+    }
+
+    /// Changes what the engine's later calls are told about the run.
+    pub fn update_runtime(&mut self, change: impl FnOnce(RuntimeSettings) -> RuntimeSettings) {
+        self.session.runtime = change(self.session.runtime.clone());
+    }
+
     /// Asks the engine what the model should see. An engine that owns compaction first ingests
     /// what was stored since the last model call.
     pub async fn assemble(
@@ -113,13 +125,13 @@ impl EngineTurn {
         request: &Request,
         host: &mut dyn EngineHost,
     ) -> Result<Assembly, EngineError> {
-        self.session.runtime.note_request(request);
-        self.note_budget(host);
+        self.note_request(request);
         let has_news = self.waiting_at_assembly.is_some_and(|count| self.to_ingest.len() > count);
         if has_news && self.engine().info.owns_compaction() {
             self.hand_over(host).await?;
         }
         self.waiting_at_assembly = Some(self.to_ingest.len());
+        self.catch_up(host);
 
         let call = AssembleCall {
             session: &self.session,
@@ -155,30 +167,22 @@ impl EngineTurn {
         options: CompactOptions,
         host: &mut dyn EngineHost,
     ) -> Result<CompactOutcome, EngineError> {
-        self.note_budget(host);
-        let is_engines =
-            options.order().through_engine() || self.engine().info.takes_automatic_compaction();
-        let instance = if is_engines { self.engine() } else { &self.registry.legacy };
+        self.catch_up(host);
+        let instance =
+            if self.takes(options.order()) { self.engine() } else { &self.registry.legacy };
         let call = CompactCall { session: &self.session, host, options: &options };
         let outcome = self.registry.call(instance, "compact", |engine| Some(engine.compact(call)));
-        let outcome = outcome.await?.ok_or_else(EngineError::cancelled)?;
-        if let CompactOutcome::Compacted(result) = &outcome {
-            if let Some(successor) = result.successor() {
-                self.follow(successor);
-            }
-            // The compaction is committed, so nothing that maintenance does may hide it.
-            if is_engines && let Err(error) = self.maintain(host).await {
-                self.note_setback(error);
-            }
-        }
-        Ok(outcome)
+        outcome.await?.ok_or_else(EngineError::cancelled)
     }
 
-    /// Moves the turn to a successor. [`compact`](Self::compact) does this by itself; a host calls
-    /// it when the engine compacted from another member.
-    pub fn follow(&mut self, successor: &SessionTarget) {
-        self.session.follow(successor);
-        self.state = self.instance.visit(self.session.id(), Arc::clone(&self.state));
+    /// Has the engine maintain the session, once the host has followed a compaction of `order`.
+    /// That is committed, so a failure here is only a setback.
+    pub async fn after_compaction(&mut self, order: Order, host: &mut dyn EngineHost) {
+        if self.takes(order)
+            && let Err(error) = self.maintain(host).await
+        {
+            self.note_setback(error);
+        }
     }
 
     /// Runs one of the engine's tools, or gives `None` if it has none of that name. If the engine
@@ -192,6 +196,7 @@ impl EngineTurn {
         if !self.instance.info.tools().iter().any(|tool| tool.name() == name) {
             return Ok(None);
         }
+        self.catch_up(host);
         let call = ToolInvocation { session: &self.session, host, name, arguments };
         let reply = match self.call("callTool", |engine| engine.call_tool(call)).await {
             Ok(Some(reply)) => reply,
@@ -209,10 +214,10 @@ impl EngineTurn {
         outcome: TurnOutcome,
         host: &mut dyn EngineHost,
     ) -> Result<Option<BackgroundMaintenance>, EngineError> {
-        self.note_budget(host);
         if !self.hand_over(host).await? || outcome != TurnOutcome::Succeeded {
             return Ok(None);
         }
+        self.catch_up(host);
         if self.engine().info.maintenance_mode() == MaintenanceMode::Foreground {
             return self.maintain(host).await.map(|()| None);
         }
@@ -232,6 +237,7 @@ impl EngineTurn {
 
     /// Ingestion, then `after_turn`. Says whether both went well.
     async fn hand_over(&mut self, host: &mut dyn EngineHost) -> Result<bool, EngineError> {
+        self.catch_up(host);
         // Taken first, so that a cancelled call is never followed by a second with the same entries.
         let new_items = std::mem::take(&mut self.to_ingest);
         let is_ingested = self.ingest(&new_items, host).await?;
@@ -240,6 +246,7 @@ impl EngineTurn {
         let items = host.items();
         let pre_prompt_count =
             items.iter().take_while(|item| !new_ids.contains(&item.entry_id())).count();
+        self.catch_up(host);
         let call = AfterTurnCall { session: &self.session, host, items: &items, pre_prompt_count };
         let told = self.call("afterTurn", |engine| engine.after_turn(call)).await;
         Ok(self.went_well(told)? && is_ingested)
@@ -268,9 +275,14 @@ impl EngineTurn {
     }
 
     async fn maintain(&mut self, host: &mut dyn EngineHost) -> Result<(), EngineError> {
+        self.catch_up(host);
         let call = SessionCall { session: &self.session, host };
         let maintained = self.call("maintain", |engine| engine.maintain(call)).await;
         self.went_well(maintained).map(drop)
+    }
+
+    fn takes(&self, order: Order) -> bool {
+        order.through_engine() || self.engine().info.takes_automatic_compaction()
     }
 
     fn deferred_maintenance(&self) -> BackgroundMaintenance {
@@ -314,8 +326,15 @@ impl EngineTurn {
         }
     }
 
-    fn note_budget(&mut self, host: &dyn EngineHost) {
+    /// Any member may have compacted, and so moved the conversation to a successor.
+    fn catch_up(&mut self, host: &dyn EngineHost) {
         self.session.runtime.prompt_token_budget = host.budget().map(|budget| budget.threshold());
+        if let Some(successor) = host.successor()
+            && successor.session_id() != self.session.id()
+        {
+            self.session.follow(&successor);
+            self.state = self.instance.visit(self.session.id(), Arc::clone(&self.state));
+        }
     }
 }
 

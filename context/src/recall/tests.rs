@@ -43,7 +43,12 @@ impl Chat {
     }
 
     fn turn(&mut self) -> EngineTurn {
-        block_on(self.engines().start_turn(EngineSession::new("one"), &mut self.host)).unwrap()
+        block_on(self.engines().start(
+            HostOperation::AgentRun,
+            EngineSession::new("one"),
+            &mut self.host,
+        ))
+        .unwrap()
     }
 
     fn is_over_budget(&self) -> bool {

@@ -57,7 +57,7 @@ impl TurnUsage {
 /// What set a compaction off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
-pub enum CompactionReason {
+pub enum CheckpointReason {
     /// Someone asked for it.
     #[serde(rename = "manual")]
     Manual,
@@ -115,11 +115,11 @@ impl Row {
     /// Notes a compaction, which begins a new cycle for the memory flush. A manual one is not counted.
     pub fn record_compaction(
         &mut self,
-        reason: CompactionReason,
+        reason: CheckpointReason,
         tokens_after: Option<u64>,
         now: SystemTime,
     ) {
-        if reason == CompactionReason::Manual {
+        if reason == CheckpointReason::Manual {
             self.remove(FLUSHED_AT_COUNT);
         } else {
             self.set_value("compactionCount", self.compactions().saturating_add(1));

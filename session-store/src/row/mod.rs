@@ -16,7 +16,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
-pub use self::counters::{CompactionReason, FlushOutcome, TurnUsage};
+pub use self::counters::{CheckpointReason, FlushOutcome, TurnUsage};
 pub use self::fields::{ChatType, Delivery, OverrideSource, SendPolicy};
 pub use self::skills::SkillsPrompt;
 pub(crate) use self::skills::sha256_hex;

@@ -8,7 +8,7 @@ fn key() -> SessionKey {
 
 fn checkpoint(name: &str) -> Checkpoint {
     let side = |entry| CheckpointSide::new(&id("s1")).with_file("s1.jsonl").with_entry(entry);
-    Checkpoint::new(name, &key(), CompactionReason::Threshold, UNIX_EPOCH, side("e1"), side("e2"))
+    Checkpoint::new(name, &key(), CheckpointReason::Threshold, UNIX_EPOCH, side("e1"), side("e2"))
         .with_tokens(9000, 800)
 }
 
@@ -27,7 +27,7 @@ fn the_size_is_the_last_calls_and_zeros_mean_unknown() {
 fn the_flush_is_settled_once_in_every_cycle() {
     let mut row = Row::default();
     for reason in
-        [CompactionReason::Threshold, CompactionReason::Manual, CompactionReason::Overflow]
+        [CheckpointReason::Threshold, CheckpointReason::Manual, CheckpointReason::Overflow]
     {
         for _ in 0..3 {
             assert!(!row.flushed_this_cycle());

@@ -207,7 +207,7 @@ fn compaction_counters() {
     check("compaction_counters", &[], |input: Value| {
         let mut row = entry(&input);
         row.record_compaction(
-            CompactionReason::Threshold,
+            CheckpointReason::Threshold,
             input["tokensAfter"].as_u64(),
             now(&input),
         );

@@ -20,7 +20,12 @@ fn a_session_is_bootstrapped_once_until_it_is_long_forgotten() {
     assert_eq!(probe.take_calls(), ["bootstrap"]);
 
     for other in 0..2 * REMEMBERED_VISITS {
-        block_on(engines.start_turn(EngineSession::new(other.to_string()), &mut host)).unwrap();
+        block_on(engines.start(
+            HostOperation::AgentRun,
+            EngineSession::new(other.to_string()),
+            &mut host,
+        ))
+        .unwrap();
     }
     probe.take_calls();
     start(&engines, &mut host);
@@ -85,9 +90,10 @@ fn assemble_is_told_the_prompt_the_runtime_and_the_memory_guidance() {
             Some(format!("{tool} {} {}\n", query.citations_mode()?, query.session().key()?))
         });
     let (engines, mut host) = (probe.engines_with(settings), host_with_history());
-    let runtime = RuntimeSettings::default().with_requested_model("large");
-    let session = EngineSession::new("one").with_key("main").with_runtime(runtime);
-    let mut turn = block_on(engines.start_turn(session, &mut host)).unwrap();
+    let runtime = |runtime: RuntimeSettings| runtime.with_requested_model("large");
+    let session = EngineSession::new("one").with_key("main");
+    let mut turn = block_on(engines.start(HostOperation::AgentRun, session, &mut host)).unwrap();
+    turn.update_runtime(runtime);
     turn.record(host.say(Message::user("Hello")));
 
     let request = host.request().with_tools(engines.tools()).with_max_output_tokens(100);
@@ -135,13 +141,14 @@ fn a_compaction_is_followed_by_maintenance_and_the_turn_moves_to_its_successor()
     let mut turn = start(&engines, &mut host);
     probe.take_calls();
     block_on(turn.compact(manual(&host), &mut host)).unwrap();
+    block_on(turn.after_compaction(manual(&host).order(), &mut host));
     let again = block_on(turn.compact(manual(&host), &mut host)).unwrap();
     assert!(matches!(again, CompactOutcome::Skipped(_)));
     assert_eq!(probe.take_calls(), ["compact", "maintain", "compact"]);
 
     finish(&mut turn, &mut host);
     assert_eq!(probe.notes.lock()[0][0], "1");
-    block_on(engines.start_turn(EngineSession::new("1"), &mut host)).unwrap();
+    block_on(engines.start(HostOperation::AgentRun, EngineSession::new("1"), &mut host)).unwrap();
     assert_eq!(probe.take_calls(), ["afterTurn", "maintain"], "no second bootstrap");
 }
 
@@ -235,7 +242,8 @@ fn a_turn_can_move_between_threads() {
     }
     let (engines, mut host) = (deferring_probe().engines(), host_with_history());
     let maintained = block_on(sendable(async move {
-        let mut turn = engines.start_turn(EngineSession::new("one"), &mut host).await?;
+        let mut turn =
+            engines.start(HostOperation::AgentRun, EngineSession::new("one"), &mut host).await?;
         turn.assemble(&host.request(), &mut host).await?;
         turn.call_tool("look", &json!({}), &mut host).await?;
         turn.compact(manual(&host), &mut host).await?;

@@ -205,7 +205,7 @@ fn host_with_history() -> TestHost {
 }
 
 fn start(engines: &Engines, host: &mut TestHost) -> EngineTurn {
-    block_on(engines.start_turn(EngineSession::new("one"), host)).unwrap()
+    block_on(engines.start(HostOperation::AgentRun, EngineSession::new("one"), host)).unwrap()
 }
 
 fn assemble(turn: &mut EngineTurn, host: &mut TestHost) -> Assembly {

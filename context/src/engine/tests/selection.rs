@@ -155,8 +155,14 @@ fn a_missing_capability_fails_only_its_operation_and_quarantines_nobody() {
         let (engines, mut host) = (probe.engines_with(settings), host_with_history());
         let session = || EngineSession::new("one");
         let errors = [
-            (AgentRun, block_on(engines.start_turn(session(), &mut host)).err()),
-            (ManualCompact, block_on(engines.start_compaction(session(), &mut host)).err()),
+            (
+                AgentRun,
+                block_on(engines.start(HostOperation::AgentRun, session(), &mut host)).err(),
+            ),
+            (
+                ManualCompact,
+                block_on(engines.start(HostOperation::ManualCompact, session(), &mut host)).err(),
+            ),
             (SubagentSpawn, block_on(engines.prepare_spawn(&spawn(ContextMode::Fork))).err()),
         ];
         for (tried, error) in errors {

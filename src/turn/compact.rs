@@ -85,6 +85,7 @@ impl Turn {
             }
             unchanged => return unchanged,
         }
+        self.last_usage = None;
         let report = self.conversation.compactions.last().cloned();
         self.engine.after_compaction(order, &mut self.conversation).await;
         Ok(report)

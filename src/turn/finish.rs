@@ -16,6 +16,7 @@ impl Turn {
     /// Call it after a failed model call too. Deliver the reply first, since it may take a while.
     pub async fn finish(mut self) -> Result<TurnReport, Error> {
         self.conversation.settle().await?;
+        let compactions_before = self.conversation.compactions.len();
         let deferred = match self.engine.finish(self.outcome, &mut self.conversation).await {
             Ok(deferred) => deferred,
             Err(error) => {
@@ -24,6 +25,7 @@ impl Turn {
                 None
             }
         };
+        self.last_usage.take_if(|_| self.conversation.compactions.len() > compactions_before);
         let context_tokens = self.compact_if_due().await?;
         self.note_cache_refresh().await?;
         self.conversation.sync().await?;

@@ -28,6 +28,7 @@ pub struct Turn {
     pub(super) sent: Option<Prompt>,
     /// How the last model call ended.
     pub(super) outcome: TurnOutcome,
+    /// The count of the last model call, until a compaction makes it stale.
     pub(super) last_usage: Option<Usage>,
     /// The host has been handed a flush and has not reported on it.
     pub(super) is_flush_out: bool,

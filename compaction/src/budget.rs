@@ -66,17 +66,17 @@ impl Budget {
     }
 
     /// The size at which a memory flush falls due.
-    pub fn flush_threshold(self) -> u64 {
+    pub(crate) fn flush_threshold(self) -> u64 {
         self.threshold() - self.flush_margin
     }
 
     /// The most that a summary takes, pinned text aside: a quarter of the threshold.
-    pub fn summary_tokens(self) -> u64 {
+    pub(crate) fn summary_tokens(self) -> u64 {
         self.threshold() / 4
     }
 
     /// The most that the host may pin: what a full tail and a full summary leave.
-    pub fn pin_tokens(self) -> u64 {
+    pub(crate) fn pin_tokens(self) -> u64 {
         self.threshold() - self.keep_recent - self.summary_tokens()
     }
 }

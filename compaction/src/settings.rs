@@ -274,7 +274,7 @@ impl CompactionSettings {
     }
 
     /// Whether a manual compaction keeps a tail, rather than summarising everything.
-    pub fn manual_keeps_tail(&self) -> bool {
+    pub(crate) fn manual_keeps_tail(&self) -> bool {
         self.keep_recent_tokens.is_some()
     }
 

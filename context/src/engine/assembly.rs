@@ -68,7 +68,7 @@ impl Assembly {
     }
 
     /// What the precheck measures.
-    pub fn authority(&self) -> PromptAuthority {
+    pub(super) fn authority(&self) -> PromptAuthority {
         self.authority
     }
 

@@ -92,12 +92,12 @@ impl EngineInfo {
     }
 
     /// Whether the preflight and threshold triggers call the engine.
-    pub fn takes_automatic_compaction(&self) -> bool {
+    pub(super) fn takes_automatic_compaction(&self) -> bool {
         self.takes_automatic_compaction
     }
 
     /// When `maintain` runs after a turn.
-    pub fn maintenance_mode(&self) -> MaintenanceMode {
+    pub(super) fn maintenance_mode(&self) -> MaintenanceMode {
         self.maintenance_mode
     }
 

@@ -132,7 +132,10 @@ fn list_files(folder: &Path, prefix: &str) -> Result<Vec<LogInfo>, Error> {
                 metadata.len(),
                 metadata.modified().at(folder)?,
             );
-            logs.push(log.with_locked(locked.contains(name.as_str())));
+            let lock = || disk::with_suffix(&entry.path(), log_lock::SUFFIX);
+            let is_locked =
+                locked.contains(name.as_str()) && !log_lock::has_outlived_its_holder(&lock());
+            logs.push(log.with_locked(is_locked));
         }
     }
     Ok(logs)

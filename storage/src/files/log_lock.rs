@@ -108,6 +108,14 @@ impl Drop for LogLock {
     }
 }
 
+/// Whether the lock at `path` is one that a turnkeep process left when it died.
+pub(super) fn has_outlived_its_holder(path: &Path) -> bool {
+    let is_free = |file: File| {
+        Payload::parse(&content(&file)).is_file_locked && file.try_lock_shared().is_ok()
+    };
+    File::open(path).is_ok_and(is_free)
+}
+
 /// Somebody else's lock, which the rules allow to be taken.
 pub(super) struct Abandoned<'a> {
     path: &'a Path,

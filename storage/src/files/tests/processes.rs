@@ -50,6 +50,7 @@ fn a_killed_holder_frees_its_lease_and_its_lock_at_once() {
     child.kill().unwrap();
     child.wait().unwrap();
     assert!(block_on(host.files.leased(&host.agent)).unwrap().is_empty());
+    assert!(!block_on(host.files.list(&host.agent)).unwrap().iter().any(LogInfo::is_locked));
     host.append(&host.lease("main"), host.end(), "next\n").unwrap();
     assert_eq!(host.text(LOG), "acknowledged\nnext\n");
 

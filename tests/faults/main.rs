@@ -1,0 +1,20 @@
+//! The files backend under faults, through the public API. `docs/promises.md` has the overview.
+//!
+//! A [`host::Host`] notes in a trace what turnkeep has acknowledged to it. After the fault, an
+//! [`audit::Claims`] made from those notes is held against what a new process finds in the folder.
+#![cfg(target_os = "linux")]
+
+mod audit;
+mod child;
+mod damage;
+mod disk;
+mod host;
+mod processes;
+mod scenarios;
+mod sweep;
+
+/// Says so even when the harness captures output.
+fn skip(reason: &str) {
+    use std::io::Write;
+    writeln!(std::io::stderr(), "skipped: {reason}").unwrap();
+}

@@ -19,29 +19,15 @@ pub(crate) struct Journal {
     /// Set across each write. If that fails or its future is dropped, the bytes may or may not be
     /// there, and only the log can say.
     in_doubt: bool,
-    earlier_ids: EarlierIds,
-}
-
-/// Where to find the ids from before the branch was resumed. It knows all the later ones itself.
-#[derive(Clone, Copy, Debug)]
-enum EarlierIds {
-    /// The log did not exist then.
-    None,
-    InLog,
-    /// The log's index has been brought up to date since, so any cached one has them.
-    InIndex,
+    /// Whether the log's index has been brought up to date since the branch was resumed. The branch
+    /// knows all later ids itself, so any cached index then has the rest.
+    is_indexed: bool,
 }
 
 impl Journal {
     /// A journal that has read nothing yet.
     pub(crate) fn new(log: Log) -> Self {
-        Self {
-            log,
-            branch: Branch::empty(),
-            end: None,
-            in_doubt: true,
-            earlier_ids: EarlierIds::InLog,
-        }
+        Self { log, branch: Branch::empty(), end: None, in_doubt: true, is_indexed: false }
     }
 
     pub(crate) fn log(&self) -> &Log {
@@ -67,7 +53,7 @@ impl Journal {
             let mut reading = self.log.reading(Branch::resume());
             self.branch = reading.finish().await?;
             self.end = reading.end();
-            self.earlier_ids = self.end.map_or(EarlierIds::None, |_| EarlierIds::InLog);
+            self.is_indexed = false;
         }
         self.in_doubt = false;
         Ok(self.end != known)
@@ -91,16 +77,15 @@ impl Journal {
         if self.branch.contains(id) {
             return Ok(true);
         }
-        let cached = match self.earlier_ids {
-            EarlierIds::None => return Ok(false),
-            EarlierIds::InLog => None,
-            EarlierIds::InIndex => self.log.cached_index().await,
-        };
+        if self.branch.has_seen_all() {
+            return Ok(false);
+        }
+        let cached = if self.is_indexed { self.log.cached_index().await } else { None };
         let index = match cached {
             Some(index) => index,
             None => self.log.index().await?.1,
         };
-        self.earlier_ids = EarlierIds::InIndex;
+        self.is_indexed = true;
         Ok(index.contains(id))
     }
 

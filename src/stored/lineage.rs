@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 
 use turnkeep_storage::{Locate, ReadRows};
-use turnkeep_transcript::{EntryKind, Header, outline, walk};
+use turnkeep_transcript::{EntryKind, Header, find_header, walk};
 
 use super::{Log, Next};
 use crate::Error;
@@ -45,8 +45,8 @@ async fn listed_in_store(log: &Log) -> Result<Vec<String>, Error> {
 
 /// Only the last part of the path counts: the folder may have moved, and is never left.
 async fn named_in_header(log: &Log) -> Result<Option<Log>, Error> {
-    let outline = log.run(outline()).await?;
-    let path = outline.header().and_then(Header::parent_session);
+    let header = log.run(find_header()).await?;
+    let path = header.as_ref().and_then(Header::parent_session);
     let Some(name) = path.and_then(|path| path.rsplit(['/', '\\']).next()) else { return Ok(None) };
     let parent = log.sibling(name);
     Ok(matches!(parent.end().await, Ok(Some(_))).then_some(parent))

@@ -50,7 +50,7 @@ pub use error::Error;
 pub use format::{Damage, DamageKind, Entry, EntryKind, Header};
 pub use history::{
     Outline, OutlineBranch, OutlineCompaction, Page, PageCursor, TailLimits, find_entry,
-    last_usage, outline, page_before, tail, walk,
+    find_header, last_usage, outline, page_before, tail, walk,
 };
 pub use message::{
     Block, EntryId, Item, Message, MessageView, Part, Role, StopReason, ToolCall, Usage,

@@ -41,6 +41,7 @@ pub struct Branch {
     cursor: Option<EntryId>,
     /// The ids in the part of the log that was read.
     seen: HashSet<EntryId>,
+    has_seen_all: bool,
     ids: IdSource,
     damage: Vec<Damage>,
     entry_bytes: u64,
@@ -64,6 +65,7 @@ impl Branch {
             settings: Settings::initial(),
             cursor: None,
             seen: HashSet::new(),
+            has_seen_all: true,
             ids: IdSource::new(None, 0),
             damage: Vec::new(),
             entry_bytes: 0,
@@ -95,7 +97,8 @@ impl Branch {
     }
 
     /// The parent that the next entry will name. It differs from the leaf after a side entry.
-    pub fn cursor(&self) -> Option<&EntryId> {
+    #[cfg(test)]
+    pub(crate) fn cursor(&self) -> Option<&EntryId> {
         self.cursor.as_ref()
     }
 
@@ -140,6 +143,11 @@ impl Branch {
     /// Whether the part of the log that was read has an entry with this id.
     pub fn contains(&self, id: &EntryId) -> bool {
         self.seen.contains(id)
+    }
+
+    /// Whether all of the log was read, so that [`contains`](Self::contains) speaks for all of it.
+    pub fn has_seen_all(&self) -> bool {
+        self.has_seen_all
     }
 
     /// The faults in the part of the log that was read, up to a thousand.

@@ -158,6 +158,7 @@ fn from_window(
         branch.push_off_branch(entry);
     }
     branch.seen = window.entries().map(|entry| entry.id().clone()).collect();
+    branch.has_seen_all = window.is_whole();
     opening.report(&mut damage);
     live.end.inspect(|end| end.report(tree, &mut damage));
     branch.damage = damage.into_vec();
@@ -189,6 +190,7 @@ async fn from_index(log: &mut Log, opening: &Opening) -> Result<Branch> {
     let newest = tree.entries().filter(|&node| tree.span(node).offset >= recent);
     let held = branch.entries.iter().chain(&branch.off_branch).map(|entry| entry.id().clone());
     branch.seen = newest.filter_map(|node| tree.id(node)).map(EntryId::new).chain(held).collect();
+    branch.has_seen_all = false;
     branch.ids = index.id_source();
     (branch.log_len, branch.is_torn) = (index.log_len, index.is_torn);
     branch.damage = damage.into_vec();

@@ -8,4 +8,4 @@ mod walk;
 pub use outline::{Outline, OutlineBranch, OutlineCompaction, outline};
 pub use page::{Page, PageCursor, page_before};
 pub use tail::{TailLimits, last_usage, tail};
-pub use walk::{find_entry, walk};
+pub use walk::{find_entry, find_header, walk};

@@ -1,8 +1,8 @@
 use std::mem;
 
-use crate::format::Entry;
+use crate::format::{Entry, Header};
 use crate::message::EntryId;
-use crate::read::{Loader, Scan};
+use crate::read::{Loader, Opening, Scan};
 
 const BATCH_PAGES: u64 = 128;
 
@@ -27,6 +27,11 @@ pub fn walk() -> Scan<(), Vec<Entry>> {
         }
         Ok(())
     })
+}
+
+/// Reads the header alone. `None` for an empty log, and for one that has lost it.
+pub fn find_header() -> Scan<Option<Header>> {
+    Scan::new(|mut log| async move { Ok(Opening::read(&mut log).await?.header().cloned()) })
 }
 
 /// Reads one entry, whichever branch it is on.

@@ -83,6 +83,10 @@ impl Window {
         Ok(())
     }
 
+    pub(crate) fn is_whole(&self) -> bool {
+        self.is_whole
+    }
+
     /// The bytes that it covers.
     pub(crate) fn len(&self) -> u64 {
         self.records.last().map_or(0, |(span, ..)| self.log_len - span.offset)

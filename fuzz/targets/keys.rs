@@ -11,7 +11,7 @@ use turnkeep_session_store::{
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let key = SessionKey::new(text);
     assert_eq!(SessionKey::new(key.as_str()), key);
-    let _ = (key.agent(), key.rest(), StoreFolder::of_store("/s/sessions.json").classify(text));
+    let _ = (key.agent(), key.rest(), StoreFolder::of_store("/s/sessions.json").name_of(text));
 
     let mut ids = text.split('|');
     let [agent, channel, peer, account, thread] = [(); 5].map(|()| ids.next().unwrap_or_default());

@@ -16,8 +16,7 @@ const MAX_TRANSCRIPT_NAME: usize = 210;
 
 /// What a file beside the store is, going by its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum FileClass {
+pub(crate) enum FileClass {
     /// A file still being written, or left by a crash.
     Temp,
     /// A file that was set aside, with why and when unless it is an old backup of the store.

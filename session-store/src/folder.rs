@@ -68,7 +68,7 @@ impl StoreFolder {
     }
 
     /// What the file of this name is.
-    pub fn classify(&self, name: &str) -> FileClass {
+    pub(crate) fn classify(&self, name: &str) -> FileClass {
         FileClass::of(name, &self.store_name)
     }
 

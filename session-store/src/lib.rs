@@ -58,7 +58,7 @@ mod settings;
 pub use checkpoint::{Checkpoint, CheckpointSide};
 pub use document::Document;
 pub use error::Error;
-pub use file_name::{ArchiveReason, FileClass, archive_name};
+pub use file_name::{ArchiveReason, archive_name};
 pub use folder::StoreFolder;
 pub use fork::ParentSize;
 pub use id::{AgentId, SessionId};

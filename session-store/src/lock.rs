@@ -36,7 +36,7 @@ impl LockSettings {
         self.stale_after
     }
 
-    /// How long a transcript lock is held before it is given up. Five minutes by default.
+    /// How long a transcript lock is kept after the last sign of progress. Five minutes by default.
     pub fn max_hold(&self) -> Duration {
         self.max_hold
     }

@@ -141,12 +141,6 @@ impl Document {
         self.iter().next().is_none()
     }
 
-    /// How many bytes the printed file has.
-    pub fn printed_len(&self) -> usize {
-        EMPTY.len()
-            + self.members.values().map(|m| m.printed().len() + SEPARATOR.len()).sum::<usize>()
-    }
-
     fn read(text: &str) -> serde_json::Result<Self> {
         let mut deserializer = serde_json::Deserializer::from_str(text);
         let document = deserializer.deserialize_map(Members)?;

@@ -9,7 +9,7 @@ fn parse(text: &str) -> Document {
 #[test]
 fn a_store_prints_as_it_was_read() {
     let store = parse(SAMPLE);
-    assert_eq!((store.to_string().as_str(), store.printed_len()), (SAMPLE, SAMPLE.len()));
+    assert_eq!(store.to_string(), SAMPLE);
     assert_eq!(Document::default().to_string(), "{}");
 }
 
@@ -42,7 +42,7 @@ fn odd_values_survive() {
 #[test]
 fn deep_nesting_costs_neither_the_stack_nor_quadratic_space() {
     let text = format!(r#"{{"a":{{"deep":{}{}}}}}"#, "[".repeat(20_000), "]".repeat(20_000));
-    assert!(parse(&text).printed_len() < 200 * text.len());
+    assert!(parse(&text).to_string().len() < 200 * text.len());
 }
 
 #[test]

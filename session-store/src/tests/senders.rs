@@ -1,6 +1,7 @@
 use std::collections::HashMap;
 
 use super::*;
+use crate::file_name::FileClass;
 
 fn irc(peer: &str) -> Inbound {
     Inbound::direct("irc", peer)

@@ -2,6 +2,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::file_name::FileClass;
 use crate::routing::delivery::DELIVERY_FIELDS;
 use crate::vector_files::check;
 

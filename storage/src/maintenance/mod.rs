@@ -12,7 +12,7 @@ use turnkeep_session_store::{
     RowRemoval, SessionKey,
 };
 
-use self::survey::{Survey, plan_among_neighbours};
+use self::survey::{Survey, plan_among_neighbors};
 use crate::{Backend, Error, Lease, LeaseRequest, LockLog, LockSettings, Remove, Rename, SwapRows};
 
 /// How often to plan afresh when sessions keep changing under the plan.
@@ -155,7 +155,7 @@ impl<'a> Maintenance<'a> {
         for _ in 0..MAX_PLANS {
             let survey = Survey::take(self.backend, self.agent).await?;
             let inventory = survey.inventory().with_in_use(in_use.iter().cloned());
-            let plan = plan_among_neighbours(self.backend, self.agent, inventory, &plan).await?;
+            let plan = plan_among_neighbors(self.backend, self.agent, inventory, &plan).await?;
             if !self.applies(&plan) {
                 return Ok((plan, survey));
             }
@@ -245,7 +245,7 @@ impl<'a> Maintenance<'a> {
     ) -> Result<(MaintenancePlan, Survey), Error> {
         let survey = Survey::take(self.backend, self.agent).await?;
         let inventory = survey.inventory_ignoring_locks();
-        Ok((plan_among_neighbours(self.backend, self.agent, inventory, plan).await?, survey))
+        Ok((plan_among_neighbors(self.backend, self.agent, inventory, plan).await?, survey))
     }
 
     /// Returns false, with nothing removed, if one of the rows has changed since the survey.
@@ -319,11 +319,6 @@ impl MaintenanceReport {
     /// What was removed, or would be, and why.
     pub fn plan(&self) -> &MaintenancePlan {
         &self.plan
-    }
-
-    /// The plan, without a copy.
-    pub fn into_plan(self) -> MaintenancePlan {
-        self.plan
     }
 
     /// False after a dry run, and when the settings only warn.

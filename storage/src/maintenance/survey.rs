@@ -116,7 +116,7 @@ pub(super) fn shares_folder(backend: &dyn Backend, agent: &AgentId) -> bool {
 
 /// Plans, sparing the logs that other agents' rows point at. Their stores are read only if the
 /// plan would otherwise remove a log.
-pub(super) async fn plan_among_neighbours(
+pub(super) async fn plan_among_neighbors(
     backend: &dyn Backend,
     agent: &AgentId,
     mut inventory: Inventory,
@@ -126,12 +126,12 @@ pub(super) async fn plan_among_neighbours(
     if alone.files().is_empty() {
         return Ok(alone);
     }
-    for neighbour in backend.agents().await? {
-        let store = backend.store_path(&neighbour);
+    for neighbor in backend.agents().await? {
+        let store = backend.store_path(&neighbor);
         if store == backend.store_path(agent) {
             continue;
         }
-        let rows = match backend.read_rows(ReadRows::all(&neighbour)).await {
+        let rows = match backend.read_rows(ReadRows::all(&neighbor)).await {
             // Rows seldom point into another folder, so one damaged store does not stop them all.
             Err(Error::DamagedStore { .. }) if !shares_folder(backend, agent) => continue,
             rows => rows?.into_iter().map(|stored| (stored.key().clone(), stored.into_row())),

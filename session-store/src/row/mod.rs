@@ -3,6 +3,7 @@
 mod counters;
 mod fields;
 mod lineage;
+mod preferences;
 mod skills;
 
 use std::borrow::Cow;

@@ -1,0 +1,84 @@
+//! Typed setters for the fields of a row that a person or a host chooses.
+
+use super::{OverrideSource, Row, SendPolicy};
+
+/// Defines one setter for each field that holds a text.
+macro_rules! setters {
+    ($($setter:ident, $getter:ident: $field:literal,)*) => {$(
+        #[doc = concat!("Sets [`Self::", stringify!($getter), "`]. `None` clears it.")]
+        pub fn $setter(&mut self, text: Option<&str>) {
+            self.set_or_clear($field, text);
+        }
+    )*};
+}
+
+impl Row {
+    setters! {
+        set_label, label: "label",
+        set_display_name, display_name: "displayName",
+        set_group_channel, group_channel: "groupChannel",
+        set_space, space: "space",
+        set_thinking_level, thinking_level: "thinkingLevel",
+        set_verbose_level, verbose_level: "verboseLevel",
+        set_reasoning_level, reasoning_level: "reasoningLevel",
+        set_elevated_level, elevated_level: "elevatedLevel",
+    }
+
+    /// Sets [`Self::send_policy`]. `None` clears it.
+    pub fn set_send_policy(&mut self, policy: Option<SendPolicy>) {
+        let name = policy.map(|policy| match policy {
+            SendPolicy::Allow => "allow",
+            SendPolicy::Deny => "deny",
+        });
+        self.set_or_clear("sendPolicy", name);
+    }
+
+    /// Chooses the conversation's model. Only a person's choice outlives a reset.
+    pub fn set_model_override(&mut self, provider: &str, model: &str, source: OverrideSource) {
+        self.clear_model_override();
+        self.set_text("providerOverride", provider);
+        self.set_text("modelOverride", model);
+        self.set_text("modelOverrideSource", source_name(source));
+    }
+
+    /// Leaves the choice of model to the host again.
+    pub fn clear_model_override(&mut self) {
+        self.remove_all(&[
+            "providerOverride",
+            "modelOverride",
+            "modelOverrideSource",
+            "modelOverrideFallbackOriginProvider",
+            "modelOverrideFallbackOriginModel",
+        ]);
+    }
+
+    /// Chooses the conversation's credentials. Only a person's choice outlives a reset.
+    pub fn set_auth_profile_override(&mut self, profile: &str, source: OverrideSource) {
+        self.clear_auth_profile_override();
+        self.set_text("authProfileOverride", profile);
+        self.set_text("authProfileOverrideSource", source_name(source));
+    }
+
+    /// Leaves the choice of credentials to the host again.
+    pub fn clear_auth_profile_override(&mut self) {
+        self.remove_all(&[
+            "authProfileOverride",
+            "authProfileOverrideSource",
+            "authProfileOverrideCompactionCount",
+        ]);
+    }
+
+    fn set_or_clear(&mut self, name: &str, text: Option<&str>) {
+        match text {
+            Some(text) => self.set_text(name, text),
+            None => _ = self.remove(name),
+        }
+    }
+}
+
+fn source_name(source: OverrideSource) -> &'static str {
+    match source {
+        OverrideSource::Auto => "auto",
+        OverrideSource::User => "user",
+    }
+}

@@ -155,8 +155,15 @@ impl SessionKey {
         self.0.contains(THREAD)
     }
 
-    /// The job, if this is the key of one of its runs.
-    pub(crate) fn cron_run_job(&self) -> Option<&str> {
+    /// Whether this is the key of one run of a cron job. Where the job's id has a `:` in it, only
+    /// the session at the key's end tells a run from a job.
+    pub(crate) fn is_cron_run(&self, row: &Row) -> bool {
+        let last_run = self.rest().strip_prefix("cron:").and_then(|rest| rest.rsplit_once(":run:"));
+        let is_its_session = |run| row.family().iter().any(|id| id.eq_ignore_ascii_case(run));
+        self.cron_run_job().is_some() || last_run.is_some_and(|(_, run)| is_its_session(run))
+    }
+
+    fn cron_run_job(&self) -> Option<&str> {
         let (_, rest) = split_agent(&self.0)?;
         let (job, rest) = rest.strip_prefix("cron:")?.split_once(':')?;
         let run = rest.strip_prefix("run:")?;

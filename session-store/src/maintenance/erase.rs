@@ -16,9 +16,10 @@ impl Inventory {
     /// A file that another row refers to stays. Nothing else is spared, so lease the key first.
     pub fn plan_erase(&self, key: &SessionKey) -> MaintenancePlan {
         let mut draft = Draft::new(self, UNIX_EPOCH);
-        let job = key.rest().strip_prefix("cron:");
-        let rows = draft
-            .rows_where(|row| row.key == *key || (job.is_some() && row.key.cron_run_job() == job));
+        let runs = format!("{key}:run:");
+        let is_its_run =
+            |row: &Holder| row.key.as_str().starts_with(&runs) && row.key.is_cron_run(&row.row);
+        let rows = draft.rows_where(|row| row.key == *key || is_its_run(row));
         let sessions: HashSet<_> = rows.iter().flat_map(|(_, row)| row.row.family()).collect();
         let bases: HashSet<_> = rows.iter().flat_map(|(_, row)| self.bases_named_by(row)).collect();
         draft.remove_rows(rows, RowReason::Erased);

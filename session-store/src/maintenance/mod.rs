@@ -98,9 +98,7 @@ impl Inventory {
         let mut draft = Draft::new(self, now);
         if let Some(cutoff) = settings.session_retention().map(|retention| draft.ago(retention)) {
             let runs = draft.rows_where(|row| {
-                row.key.cron_run_job().is_some()
-                    && row.updated_before(cutoff)
-                    && !draft.is_in_use(row)
+                row.key.is_cron_run(&row.row) && row.updated_before(cutoff) && !draft.is_in_use(row)
             });
             draft.remove_rows(runs, RowReason::CronRetention);
             draft.retire_files_of_removed_rows();

@@ -1,5 +1,6 @@
 //! The environment variables that a host may let in.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use turnkeep_pruning::AnthropicAuth;
@@ -17,6 +18,11 @@ pub(super) fn override_lock(lock: LockSettings, lookup: Lookup<'_>) -> LockSetti
     lock.with_acquire_timeout(timeout)
         .with_stale_after(millis(&read("STALE_MS")).unwrap_or(lock.stale_after()))
         .with_max_hold(millis(&read("MAX_HOLD_MS")).unwrap_or(lock.max_hold()))
+}
+
+pub(super) fn home(lookup: Lookup<'_>) -> Option<PathBuf> {
+    let name = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
+    lookup(name).filter(|home| !home.is_empty()).map(PathBuf::from)
 }
 
 pub(super) fn anthropic_auth(lookup: Lookup<'_>) -> Option<AnthropicAuth> {

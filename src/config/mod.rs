@@ -11,7 +11,7 @@ mod syntax;
 mod tests;
 mod value;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use turnkeep_compaction::CompactionSettings;
@@ -20,6 +20,7 @@ use turnkeep_pruning::{AnthropicAuth, PruningSettings, SmartDefaults};
 use turnkeep_session_store::{
     AgentId, CronSettings, LockSettings, MaintenanceSettings, SessionSettings,
 };
+use turnkeep_storage::Files;
 
 pub use self::error::ConfigError;
 use self::file::{AgentDefaults, Written};
@@ -50,6 +51,8 @@ pub struct Config {
     compaction: CompactionSettings,
     engines: EngineSettings,
     store_template: Option<String>,
+    /// What `~` stands for in the store's template.
+    home: Option<PathBuf>,
     time_zone: Option<String>,
     agents: Vec<AgentId>,
     default_agent: AgentId,
@@ -73,6 +76,7 @@ impl Config {
             compaction: defaults.map(AgentDefaults::compaction).unwrap_or_default(),
             engines,
             store_template: storage.store.filter(|template| !template.trim().is_empty()),
+            home: None,
             time_zone: storage.time_zone.map(|name| name.0),
             agents: agents.ids(),
             default_agent: agents.default_id(),
@@ -91,8 +95,8 @@ impl Config {
         Self::parse(&text).map_err(|error| error.in_file(path))
     }
 
-    /// Lets the process's environment override the lock's time limits, and show which Anthropic
-    /// credentials are in use. No variable's value is kept but those limits.
+    /// Lets the process's environment override the lock's time limits, say where the home folder
+    /// is, and show which Anthropic credentials are in use. No credential's value is kept.
     #[must_use]
     pub fn with_env(self) -> Self {
         self.with_env_from(|name| std::env::var(name).ok())
@@ -102,7 +106,19 @@ impl Config {
     #[must_use]
     pub fn with_env_from(mut self, lookup: impl Fn(&str) -> Option<String>) -> Self {
         self.lock = environment::override_lock(self.lock, &lookup);
+        self.home = environment::home(&lookup).or(self.home);
         self.with_smart_defaults(environment::anthropic_auth(&lookup))
+    }
+
+    /// Opens the stores under a state folder, or wherever [`Self::store_template`] puts them.
+    ///
+    /// A template that begins with `~` needs [`Self::with_env`] first.
+    pub fn open_files(
+        &self,
+        state_root: impl AsRef<Path>,
+    ) -> Result<Files, turnkeep_storage::Error> {
+        let template = self.store_template().unwrap_or_default();
+        Files::open(state_root)?.with_store_template(template, self.home.as_deref())
     }
 
     /// The keys in a config file that no longer do anything.
@@ -151,6 +167,7 @@ impl Config {
     }
 
     /// Where each agent's store is, if not in the usual place. `~` and `{agentId}` are unexpanded.
+    /// [`Self::open_files`] follows it; a backend that the host opens by itself does not.
     pub fn store_template(&self) -> Option<&str> {
         self.store_template.as_deref()
     }

@@ -1,6 +1,7 @@
 //! Runs maintenance over the backend, sparing what the host is using.
 
-use turnkeep_session_store::{AgentId, Pass, SessionKey};
+use turnkeep_context::SubagentEnd;
+use turnkeep_session_store::{AgentId, Pass, RowReason, SessionKey};
 use turnkeep_storage::{Maintenance, MaintenanceReport};
 
 use crate::Error;
@@ -28,7 +29,9 @@ pub(crate) async fn after_turn(
         shared.schedules.lock().entry(agent.clone()).or_default().due(settings, cron, shared.now());
     let mut reports = Vec::new();
     if due.cron_retention() {
-        reports.push(maintenance(shared, agent, Some(active)).expire_cron_runs(cron).await?);
+        let report = maintenance(shared, agent, Some(active)).expire_cron_runs(cron).await?;
+        let_go(shared, agent, &report).await;
+        reports.push(report);
     }
     if due.write_pass() {
         let report = maintenance(shared, agent, Some(active)).run(settings, &Pass::write()).await?;
@@ -38,8 +41,28 @@ pub(crate) async fn after_turn(
             .entry(agent.clone())
             .or_default()
             .counted(report.plan().rows_after());
+        let_go(shared, agent, &report).await;
         reports.push(report);
     }
     reports.retain(|report| !report.plan().is_empty());
     Ok(reports)
+}
+
+/// Drops what was removed from memory too, and tells the engine which subagents have gone.
+pub(crate) async fn let_go(shared: &Shared, agent: &AgentId, report: &MaintenanceReport) {
+    if !report.is_applied() {
+        return;
+    }
+    for file in report.plan().files() {
+        shared.sessions.take(shared.storage.log(agent, file.name()).id());
+    }
+    for row in report.plan().rows().iter().filter(|row| row.key().rest().starts_with("subagent:")) {
+        let reason = match row.reason() {
+            RowReason::Erased => SubagentEnd::Deleted,
+            _ => SubagentEnd::Swept,
+        };
+        if let Err(error) = shared.engines.end_subagent(row.key().as_str(), reason).await {
+            tracing::warn!(key = %row.key(), %error, "the engine was not told that a subagent has gone");
+        }
+    }
 }

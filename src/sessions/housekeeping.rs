@@ -5,7 +5,7 @@ use turnkeep_storage::{LockLog, MaintenanceReport};
 use turnkeep_transcript::{Header, repair, restore_header};
 
 use crate::stored::RowCell;
-use crate::upkeep::maintenance;
+use crate::upkeep::{let_go, maintenance};
 use crate::{Error, Sessions};
 
 impl Sessions {
@@ -14,7 +14,10 @@ impl Sessions {
     /// Finished turns do the routine part by themselves. [`Pass::cleanup`] also removes files that
     /// no row refers to.
     pub async fn clean_up(&self, agent: &AgentId, pass: &Pass) -> Result<MaintenanceReport, Error> {
-        Ok(maintenance(&self.shared, agent, None).run(self.config().maintenance(), pass).await?)
+        let settings = self.config().maintenance();
+        let report = maintenance(&self.shared, agent, None).run(settings, pass).await?;
+        let_go(&self.shared, agent, &report).await;
+        Ok(report)
     }
 
     /// What [`clean_up`](Self::clean_up) would remove now. Nothing is changed.
@@ -41,14 +44,14 @@ impl Sessions {
     pub async fn erase(&self, key: &SessionKey) -> Result<MaintenanceReport, Error> {
         let (agent, key) = self.place(key);
         let report = maintenance(&self.shared, &agent, None).erase(&key).await?;
-        self.forget(&agent, &report);
+        let_go(&self.shared, &agent, &report).await;
         Ok(report)
     }
 
     /// Removes all of an agent's conversations for good.
     pub async fn delete_agent(&self, agent: &AgentId) -> Result<MaintenanceReport, Error> {
         let report = maintenance(&self.shared, agent, None).delete_agent().await?;
-        self.forget(agent, &report);
+        let_go(&self.shared, agent, &report).await;
         Ok(report)
     }
 
@@ -90,12 +93,5 @@ impl Sessions {
         }
         self.shared.backend().release(lease).await?;
         Ok(is_changed)
-    }
-
-    /// What was erased must not linger in memory.
-    fn forget(&self, agent: &AgentId, report: &MaintenanceReport) {
-        for file in report.plan().files() {
-            self.shared.sessions.take(self.shared.storage.log(agent, file.name()).id());
-        }
     }
 }

@@ -32,10 +32,12 @@
 //! # Ok::<(), turnkeep::Error>(()) }).unwrap();
 //! ```
 
+mod archiving;
 mod cache;
 mod clock;
 mod config;
 mod conversation;
+mod cron;
 mod error;
 mod live;
 mod opening;

@@ -1,18 +1,17 @@
 //! The steps before a turn: find the key, lease it, and store what was decided about its session.
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use turnkeep_session_store::{
-    AgentId, ArchiveReason, Arrival, Inbound, Opening, ParentSize, Route, Row, SessionKey, Start,
-    archive_name,
+    AgentId, Arrival, Inbound, Opening, ParentSize, Route, Row, SessionKey,
 };
 use turnkeep_storage::{self as storage, Lease};
-use turnkeep_transcript::{Branch, Header, fork, last_usage};
+use turnkeep_transcript::{Header, find_header, fork, last_usage};
 
-use crate::Error;
 use crate::shared::{Shared, new_session_id};
 use crate::stored::{Log, MAX_SWAP_ATTEMPTS, RowCell};
+use crate::{Error, archiving};
 
 /// What brings a turn about.
 #[derive(Clone, Copy)]
@@ -24,33 +23,41 @@ pub(crate) enum Cause<'a> {
 }
 
 /// The key that a route leads to, given who is there already, and the row under it.
-pub(crate) async fn follow(
-    shared: &Shared,
-    agent: &AgentId,
-    route: &Route<'_>,
-) -> Result<RowCell, Error> {
-    let usual = RowCell::read(&shared.storage, agent, route.key()).await?;
+pub(crate) async fn follow(shared: &Shared, route: &Route<'_>) -> Result<RowCell, Error> {
+    let usual = RowCell::read(&shared.storage, route.agent(), route.key()).await?;
     let Some(separate_key) = route.separate_key() else { return Ok(usual) };
-    let separate = RowCell::read(&shared.storage, agent, separate_key).await?;
+    let separate = RowCell::read(&shared.storage, route.agent(), separate_key).await?;
     let is_usual = route.choose(usual.get(), separate.get().is_some()) == route.key();
     Ok(if is_usual { usual } else { separate })
 }
 
 /// Leases the message's key. Someone else may claim it during the wait, which changes the answer.
+///
+/// The usual key is asked for before anything is read, which keeps turns in their order.
 pub(crate) async fn lease_route(
     shared: &Shared,
     inbound: &Inbound,
 ) -> Result<(Lease, RowCell), Error> {
-    let (agent, route) = (inbound.agent(), shared.config.session().route(inbound));
+    let route = shared.config.session().route(inbound);
     let mut key = route.key().clone();
     loop {
-        let lease = shared.lease(agent, &key).await?;
-        let row = follow(shared, agent, &route).await?;
+        let lease = match shared.lease(route.agent(), &key).await {
+            // The key that is busy may turn out to be another sender's.
+            busy @ Err(storage::Error::Busy { .. }) => busy,
+            lease => Ok(lease?),
+        };
+        let row = follow(shared, &route).await?;
         if *row.key() == key {
-            return Ok((lease, row));
+            return Ok((lease?, row));
         }
         key = row.key().clone();
     }
+}
+
+/// What was decided and stored, and the failures that did not stand in its way.
+pub(crate) struct Opened {
+    pub(crate) opening: Opening,
+    pub(crate) setbacks: Vec<Error>,
 }
 
 /// Decides which session the leased key leads to, and stores that.
@@ -59,14 +66,18 @@ pub(crate) async fn open(
     lease: &Lease,
     cell: &mut RowCell,
     cause: Cause<'_>,
-) -> Result<Opening, Error> {
-    for _ in 1..MAX_SWAP_ATTEMPTS {
+) -> Result<Opened, Error> {
+    let mut attempts = 1..MAX_SWAP_ATTEMPTS;
+    let mut opened = loop {
         match open_once(shared, lease, cell, cause).await {
-            Err(error) if error.is_conflict() => cell.reread(&shared.storage).await?,
-            opened => return opened,
+            Err(error) if error.is_conflict() && attempts.next().is_some() => {
+                cell.reread(&shared.storage).await?;
+            }
+            opened => break opened?,
         }
-    }
-    open_once(shared, lease, cell, cause).await
+    };
+    opened.setbacks.extend(archiving::catch_up(shared, lease, cell).await.err());
+    Ok(opened)
 }
 
 async fn open_once(
@@ -74,19 +85,9 @@ async fn open_once(
     lease: &Lease,
     cell: &mut RowCell,
     cause: Cause<'_>,
-) -> Result<Opening, Error> {
-    let (old_row, now) = (cell.get().cloned(), shared.now());
-    let old_log = async || match &old_row {
-        Some(row) => shared.storage.locate(lease.agent(), lease.key(), row).await,
-        None => Ok(None),
-    };
-    let mut arrival = Arrival::new(lease.key(), old_row.as_ref(), new_session_id(), now);
-    if arrival.needs_header()
-        && let Some(log) = old_log().await?
-        && let Some(header) = readable(log.run(Branch::resume()).await)?.header()
-    {
-        arrival = arrival.with_header(header.id(), header.timestamp());
-    }
+) -> Result<Opened, Error> {
+    let now = shared.now();
+    let arrival = arrival(shared, lease.agent(), lease.key(), cell.get(), now).await?;
     let (settings, zone) = (shared.config.session(), &*shared.zone);
     let opening = match cause {
         Cause::Message(inbound) => arrival.with_inbound(inbound).open(settings, zone),
@@ -95,63 +96,98 @@ async fn open_once(
         Cause::CronRun => arrival.open_isolated_run(),
     };
 
-    let parent = match cause {
-        Cause::Message(inbound) if opening.wants_fork() => {
-            Parent::of_thread(shared, inbound).await?
+    let (mut row, mut setbacks) = (new_row(shared, lease, &opening), Vec::new());
+    if let Cause::Message(inbound) = cause
+        && opening.wants_fork()
+    {
+        match fork_thread(shared, lease, inbound, &mut row, now).await {
+            // A parent that cannot be read must not keep all its threads from starting.
+            Err(error @ Error::Transcript { .. }) => setbacks.push(error),
+            forked => forked?,
         }
-        _ => None,
+    }
+    if let Some(old) = cell.get() {
+        archiving::note(shared, lease, old, &mut row, opening.start()).await?;
+    }
+    store_row(shared, lease, cell, row).await?;
+    Ok(Opened { opening, setbacks })
+}
+
+/// Looks in the transcript's header where the row is too old to say when its session began.
+async fn arrival<'a>(
+    shared: &Shared,
+    agent: &AgentId,
+    key: &'a SessionKey,
+    row: Option<&'a Row>,
+    now: SystemTime,
+) -> Result<Arrival<'a>, Error> {
+    let arrival = Arrival::new(key, row, new_session_id(), now);
+    let Some(row) = row.filter(|_| arrival.needs_header()) else { return Ok(arrival) };
+    let Some(log) = shared.storage.locate(agent, key, row).await? else { return Ok(arrival) };
+    let header = match log.run(find_header()).await {
+        // A transcript that cannot be read must not stand in the way of the reset that would end it.
+        Err(Error::Transcript { .. }) => None,
+        header => header?,
     };
-    let ended = match opening.start() {
-        Start::RolledOver(_) => old_log().await?,
-        _ => None,
-    };
-    store_row(shared, lease, cell, &opening, parent.as_ref(), now).await?;
-    if let Some(log) = ended {
-        archive(&log, lease, now).await;
-    }
-    Ok(opening)
+    // A timestamp that does not parse reads as the epoch.
+    Ok(match header.filter(|header| header.timestamp() > UNIX_EPOCH) {
+        Some(header) => arrival.with_header(header.id(), header.timestamp()),
+        None => arrival,
+    })
 }
 
-/// A transcript that cannot be read must not stand in the way of the reset that would end it.
-fn readable(resumed: Result<Branch, Error>) -> Result<Branch, Error> {
-    match resumed {
-        Err(Error::Transcript { .. }) => Ok(Branch::empty()),
-        resumed => resumed,
+/// The row as background work would leave it, which is sure to say when its session began.
+pub(crate) async fn with_start(
+    shared: &Shared,
+    agent: &AgentId,
+    key: &SessionKey,
+    row: &Row,
+) -> Result<Row, Error> {
+    if row.session_id().is_none() || row.session_started_at().is_some() {
+        return Ok(row.clone());
     }
+    let arrival = arrival(shared, agent, key, Some(row), shared.now()).await?;
+    Ok(arrival.open(shared.config.session(), &*shared.zone).into_row())
 }
 
-/// The row has moved on by now. If this fails the old transcript keeps its name, and cleanup
-/// treats it as it treats any file that no row refers to.
-async fn archive(log: &Log, lease: &Lease, now: SystemTime) {
-    match log.rename(lease, &archive_name(log.name(), ArchiveReason::Reset, now), None).await {
-        Ok(_) | Err(storage::Error::NotFound { .. }) => {}
-        Err(error) => tracing::warn!(%error, "the transcript of an ended session was not archived"),
+/// The row that was decided on, with a new session's transcript named as the backend names it.
+pub(crate) fn new_row(shared: &Shared, lease: &Lease, opening: &Opening) -> Row {
+    let mut row = opening.row().clone();
+    if let Some(name) = opening.new_transcript() {
+        row.set_session_file(&shared.backend().session_file(lease.agent(), name));
     }
+    row
 }
 
-/// Writes the fork, if there is one, and then the row that refers to it.
 pub(crate) async fn store_row(
     shared: &Shared,
     lease: &Lease,
     cell: &mut RowCell,
-    opening: &Opening,
-    parent: Option<&Parent>,
-    now: SystemTime,
+    row: Row,
 ) -> Result<(), Error> {
-    let mut row = opening.row().clone();
-    if let Some(Parent(source)) = parent {
-        let header = Header::new(opening.session_id().as_str(), &shared.workspace, now);
-        let (copied, copy) =
-            source.copy(lease, fork(header.with_parent_session(&source.session_file()))).await?;
-        row.set_session_file(&copy.keep_as(lease, copied.file_name(), None).await?.session_file());
-        row.void_context_size();
-    } else if let Some(name) = opening.new_transcript() {
-        row.set_session_file(&shared.backend().session_file(lease.agent(), name));
-    }
     let is_added = cell.get().is_none();
     cell.put(&shared.storage, Some(lease), row).await?;
     if is_added {
         shared.note_row_added(lease.agent());
+    }
+    Ok(())
+}
+
+async fn fork_thread(
+    shared: &Shared,
+    lease: &Lease,
+    inbound: &Inbound,
+    row: &mut Row,
+    now: SystemTime,
+) -> Result<(), Error> {
+    let route = shared.config.session().route(inbound);
+    let Some(around) = route.parent() else { return Ok(()) };
+    let cell = follow(shared, around).await?;
+    if let Some(parent_row) = cell.get()
+        && let Some(log) = shared.storage.locate(route.agent(), cell.key(), parent_row).await?
+        && let Some(parent) = Parent::if_small_enough(log, parent_row.clone()).await?
+    {
+        parent.fork_into(shared, lease, row, now).await?;
     }
     Ok(())
 }
@@ -171,26 +207,20 @@ impl Parent {
         Ok(size.allows_fork().then_some(Self(log)))
     }
 
-    async fn of_thread(shared: &Shared, inbound: &Inbound) -> Result<Option<Self>, Error> {
-        let (agent, route) = (inbound.agent(), shared.config.session().route(inbound));
-        let Some(parent) = route.parent() else { return Ok(None) };
-        let cell = follow(shared, agent, parent).await?;
-        let Some(row) = cell.get() else { return Ok(None) };
-        match shared.storage.locate(agent, cell.key(), row).await? {
-            Some(log) => Self::if_small_enough(log, row.clone()).await,
-            None => Ok(None),
-        }
+    /// Writes the fork, and points the child's row at it. The caller stores the row afterwards.
+    pub(crate) async fn fork_into(
+        &self,
+        shared: &Shared,
+        lease: &Lease,
+        row: &mut Row,
+        now: SystemTime,
+    ) -> Result<(), Error> {
+        let id = row.session_id().ok_or_else(|| Error::NoSession { key: lease.key().clone() })?;
+        let header = Header::new(id.as_str(), &shared.workspace, now)
+            .with_parent_session(&self.0.session_file());
+        let (copied, copy) = self.0.copy(lease, fork(header)).await?;
+        row.set_session_file(&copy.keep_as(lease, copied.file_name(), None).await?.session_file());
+        row.void_context_size();
+        Ok(())
     }
-}
-
-/// Gives a cron run a row of its own, which keeps its transcript after the job's row has moved on.
-pub(crate) async fn list_cron_run(
-    shared: &Shared,
-    agent: &AgentId,
-    run_key: &SessionKey,
-    row: Row,
-) -> Result<(), Error> {
-    RowCell::read(&shared.storage, agent, run_key).await?.put(&shared.storage, None, row).await?;
-    shared.note_row_added(agent);
-    Ok(())
 }

@@ -1,16 +1,17 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde_json::Value;
 use turnkeep_context::{Engines, Request, SubagentEnd, Tool};
 use turnkeep_session_store::{AgentId, Inbound, Row, SessionId, SessionKey};
-use turnkeep_storage::{Lease, ReadRows};
+use turnkeep_storage::{Lease, ReadLog, ReadRows};
 
 use crate::conversation::Conversation;
-use crate::opening::{self, Cause};
+use crate::opening::{self, Cause, Opened};
 use crate::shared::Shared;
 use crate::stored::RowCell;
 use crate::turn::Occasion;
-use crate::{CompactionReport, Config, Error, Reader, Turn};
+use crate::{CompactionReport, Config, Error, Reader, Turn, cron};
 
 /// All the conversations in one backend. Clones share everything, so make one and hand it round.
 ///
@@ -26,6 +27,7 @@ impl Sessions {
     /// Routes a message to its conversation, waits for that to be free, resets it if it has
     /// expired or the message asks for that, and resumes it. The message is not appended yet.
     pub async fn begin(&self, inbound: &Inbound) -> Result<Turn, Error> {
+        let inbound = &self.addressed(inbound);
         let (lease, row) = opening::lease_route(&self.shared, inbound).await?;
         let occasion =
             if inbound.is_system_event() { Occasion::SystemEvent } else { Occasion::Reply };
@@ -43,15 +45,14 @@ impl Sessions {
     pub async fn begin_cron_run(&self, agent: &AgentId, job: &str) -> Result<Turn, Error> {
         let (lease, row) = self.lease(&SessionKey::cron(agent, job)).await?;
         let turn = self.start(lease, row, Cause::CronRun, Occasion::Reply).await?;
-        let run_key = SessionKey::cron_run(agent, job, turn.session_id());
-        opening::list_cron_run(&self.shared, agent, &run_key, turn.row().clone()).await?;
+        cron::list_run(&self.shared, agent, turn.key(), turn.session_id(), turn.row()).await?;
         Ok(turn)
     }
 
     /// The key that [`begin`](Self::begin) would use for a message now.
     pub async fn route(&self, inbound: &Inbound) -> Result<SessionKey, Error> {
-        let route = self.shared.config.session().route(inbound);
-        Ok(opening::follow(&self.shared, inbound.agent(), &route).await?.key().clone())
+        let route = self.shared.config.session().route(&self.addressed(inbound));
+        Ok(opening::follow(&self.shared, &route).await?.key().clone())
     }
 
     /// The key of the session that a message would join, or `None` if it would open one.
@@ -59,15 +60,19 @@ impl Sessions {
     /// Use this to show people their own history. A key from [`route`](Self::route) that has no
     /// session yet may go to another sender, whose id differs only in case, before it is read.
     pub async fn find(&self, inbound: &Inbound) -> Result<Option<SessionKey>, Error> {
-        let route = self.shared.config.session().route(inbound);
-        let row = opening::follow(&self.shared, inbound.agent(), &route).await?;
+        let route = self.shared.config.session().route(&self.addressed(inbound));
+        let row = opening::follow(&self.shared, &route).await?;
         Ok(row.get().map(|_| row.key().clone()))
     }
 
     /// Ends the key's session as `/new` does, archives its transcript, and gives the new one's id.
     pub async fn reset(&self, key: &SessionKey) -> Result<SessionId, Error> {
         let (lease, mut row) = self.lease(key).await?;
-        let opening = opening::open(&self.shared, &lease, &mut row, Cause::Reset).await?;
+        let Opened { opening, setbacks } =
+            opening::open(&self.shared, &lease, &mut row, Cause::Reset).await?;
+        for error in setbacks {
+            tracing::warn!(%key, %error, "the archiving of a session is left to its key's next turn");
+        }
         self.shared.backend().release(lease).await?;
         Ok(opening.session_id().clone())
     }
@@ -100,6 +105,18 @@ impl Sessions {
         Ok(RowCell::read(&self.shared.storage, &agent, &key).await?.get().cloned())
     }
 
+    /// The row's `skillsSnapshot.prompt`, whether it is in the row or, being long, in a file.
+    pub async fn skills_prompt(&self, key: &SessionKey) -> Result<Option<String>, Error> {
+        let Some(row) = self.row(key).await? else { return Ok(None) };
+        let snapshot: Value = row.get("skillsSnapshot").unwrap_or_default();
+        let (None, Some(name)) = (snapshot["prompt"].as_str(), row.skills_prompt_file()) else {
+            return Ok(snapshot["prompt"].as_str().map(String::from));
+        };
+        let (agent, _) = self.place(key);
+        let file = self.shared.backend().read(ReadLog::last(&agent, &name, u64::MAX)).await?;
+        Ok(file.map(|file| String::from_utf8_lossy(file.bytes()).into_owned()))
+    }
+
     /// All of an agent's rows, in the order in which they were created.
     pub async fn rows(&self, agent: &AgentId) -> Result<Vec<(SessionKey, Row)>, Error> {
         let rows = self.shared.backend().read_rows(ReadRows::all(agent)).await?;
@@ -120,8 +137,11 @@ impl Sessions {
     ) -> Result<Row, Error> {
         let (storage, (agent, key)) = (&self.shared.storage, self.place(key));
         let mut cell = RowCell::read(storage, &agent, &key).await?;
+        let first_read = cell.existing()?.clone();
+        let dated = opening::with_start(&self.shared, &agent, &key, &first_read).await?;
         cell.update(storage, None, |stored| {
-            let Some(mut row) = stored.cloned() else { return Ok(None) };
+            let Some(stored) = stored else { return Ok(None) };
+            let mut row = if *stored == first_read { &dated } else { stored }.clone();
             row.touch(self.shared.now());
             change(&mut row)?;
             Ok(Some(row))
@@ -142,7 +162,7 @@ impl Sessions {
     }
 
     /// Tells the engine that a child of [`Turn::spawn`] is over. Its session stays until it is
-    /// erased or expires.
+    /// erased or expires, which the engine is told of without this.
     pub async fn end_subagent(&self, key: &SessionKey, reason: SubagentEnd) -> Result<(), Error> {
         Ok(self.shared.engines.end_subagent(key.as_str(), reason).await?)
     }
@@ -152,11 +172,15 @@ impl Sessions {
         &self.shared.config
     }
 
-    /// A handle on the same sessions for which a key that names no agent, such as `global`, is this
-    /// agent's. Otherwise it is the configured default agent's.
+    /// A handle on the same sessions for which a message or a key that names no agent, such as
+    /// `global`, is this agent's. Otherwise it is the configured default agent's.
     #[must_use]
     pub fn with_default_agent(&self, default_agent: AgentId) -> Self {
         Self { shared: Arc::clone(&self.shared), default_agent }
+    }
+
+    fn addressed(&self, inbound: &Inbound) -> Inbound {
+        inbound.clone().with_agent(inbound.agent().unwrap_or(&self.default_agent).clone())
     }
 
     /// Whose store a key is in, and its form there.
@@ -181,8 +205,11 @@ impl Sessions {
     ) -> Result<Turn, Error> {
         // A turn that the engine refuses must not have reset the session.
         self.shared.engines.check(occasion.operation())?;
-        let opening = opening::open(&self.shared, &lease, &mut row, cause).await?;
-        Turn::start(Conversation::resume(&self.shared, lease, row).await?, opening, occasion).await
+        let Opened { opening, setbacks } =
+            opening::open(&self.shared, &lease, &mut row, cause).await?;
+        let mut conversation = Conversation::resume(&self.shared, lease, row).await?;
+        setbacks.into_iter().for_each(|error| conversation.note_setback(error));
+        Turn::start(conversation, opening, occasion).await
     }
 }
 

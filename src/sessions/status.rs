@@ -1,6 +1,6 @@
 use turnkeep_session_store::{NextReset, Row, SessionKey};
 
-use crate::{Error, Sessions};
+use crate::{Error, Sessions, opening};
 
 /// How a session stands, for `/status` and the like.
 #[derive(Clone, Debug)]
@@ -13,10 +13,11 @@ pub struct Status {
 impl Sessions {
     /// How the key's session stood when its last turn ended, or `None` if it has none.
     pub async fn status(&self, key: &SessionKey) -> Result<Option<Status>, Error> {
-        let (_, key) = self.place(key);
+        let (agent, key) = self.place(key);
         let Some(row) = self.row(&key).await? else { return Ok(None) };
         let (now, zone) = (self.shared.now(), &*self.shared.zone);
-        let next_reset = self.config().session().next_reset(&key, &row, now, zone);
+        let dated = opening::with_start(&self.shared, &agent, &key, &row).await?;
+        let next_reset = self.config().session().next_reset(&key, &dated, now, zone);
         Ok(Some(Status { key, row, next_reset }))
     }
 }

@@ -7,7 +7,7 @@ use super::{Background, Turn, TurnReport};
 use crate::conversation::{Conversation, MARK_FIELD};
 use crate::shared::Shared;
 use crate::stored::RowCell;
-use crate::{Error, upkeep};
+use crate::{Error, cron, upkeep};
 
 impl Turn {
     /// Ends the turn: lets the engine catch up, compacts if the context is over its threshold,
@@ -33,6 +33,10 @@ impl Turn {
 
         let shared = Arc::clone(self.conversation.shared());
         let (agent, key) = (self.conversation.lease().agent().clone(), self.key().clone());
+        let run = self.opening.session_id();
+        if let Err(error) = cron::update_run(&shared, &agent, &key, run, self.row()).await {
+            self.conversation.note_setback(error);
+        }
         let mut report = TurnReport {
             session_id: self.session_id().clone(),
             transcript: self.conversation.log().session_file(),

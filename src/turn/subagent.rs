@@ -6,7 +6,7 @@ use turnkeep_session_store::{Arrival, SessionKey};
 use super::{Occasion, Turn};
 use crate::Error;
 use crate::conversation::Conversation;
-use crate::opening::{Parent, store_row};
+use crate::opening::{Parent, new_row, store_row};
 use crate::shared::{new_session_id, new_uuid};
 use crate::stored::RowCell;
 
@@ -77,7 +77,11 @@ impl Turn {
         let child = async {
             let lease = shared.lease(&agent, &key).await?;
             let mut row = RowCell::read(&shared.storage, &agent, &key).await?;
-            store_row(&shared, &lease, &mut row, &opening, parent.as_ref(), now).await?;
+            let mut first_row = new_row(&shared, &lease, &opening);
+            if let Some(parent) = &parent {
+                parent.fork_into(&shared, &lease, &mut first_row, now).await?;
+            }
+            store_row(&shared, &lease, &mut row, first_row).await?;
             let conversation = Conversation::resume(&shared, lease, row).await?;
             Turn::start(conversation, opening, Occasion::Reply).await
         };

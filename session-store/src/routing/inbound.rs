@@ -23,7 +23,7 @@ use crate::row::ChatType;
 /// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Inbound {
-    agent: AgentId,
+    agent: Option<AgentId>,
     pub(crate) address: Address,
     pub(crate) parent: Option<SessionKey>,
     pub(super) label: Option<String>,
@@ -63,7 +63,7 @@ impl Inbound {
 
     fn new(chat: ChatType, channel: &str, id: Option<&str>) -> Self {
         Self {
-            agent: AgentId::default(),
+            agent: None,
             address: Address::new(chat, channel, id),
             parent: None,
             label: None,
@@ -75,9 +75,9 @@ impl Inbound {
         }
     }
 
-    /// The agent that the message is for: `main` by default.
-    pub fn agent(&self) -> &AgentId {
-        &self.agent
+    /// The agent that the message is for. `None` leaves it to the host's default agent.
+    pub fn agent(&self) -> Option<&AgentId> {
+        self.agent.as_ref()
     }
 
     /// What the sender wrote.
@@ -93,7 +93,7 @@ impl Inbound {
     /// Sets [`Self::agent`].
     #[must_use]
     pub fn with_agent(self, agent: AgentId) -> Self {
-        Self { agent, ..self }
+        Self { agent: Some(agent), ..self }
     }
 
     /// Says which of the host's accounts on the channel received the message.
@@ -119,6 +119,7 @@ impl Inbound {
     }
 
     /// Names the session whose history this one starts from, in place of the chat around a thread.
+    /// It must be a session of the same agent.
     #[must_use]
     pub fn with_parent(self, parent: SessionKey) -> Self {
         Self { parent: Some(parent), ..self }

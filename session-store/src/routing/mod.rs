@@ -46,14 +46,17 @@ pub struct Route<'a> {
 }
 
 impl SessionSettings {
-    /// Works out where a message's conversation is kept.
+    /// Works out where a message's conversation is kept. One that names no agent is for `main`.
     pub fn route(&self, inbound: &Inbound) -> Route<'_> {
-        let mut route = Route::new(self, inbound.agent(), inbound.address.clone());
+        let agent = inbound.agent().cloned().unwrap_or_default();
+        let mut route = Route::new(self, &agent, inbound.address.clone());
         if inbound.has_parent() {
             let around = Address { thread: None, ..inbound.address.clone() };
-            let mut parent = Route::new(self, inbound.agent(), around);
+            let mut parent = Route::new(self, &agent, around);
+            let named =
+                inbound.parent.as_ref().map(|key| SessionKey::for_agent(&agent, key.as_str()));
             // Where the host names the chat around the thread, it means this sender's session there.
-            if let Some(named) = inbound.parent.clone().filter(|named| *named != parent.key) {
+            if let Some(named) = named.filter(|named| *named != parent.key) {
                 parent = Route { key: named, separate_key: None, ..parent };
             }
             route.parent = Some(Box::new(parent));
@@ -124,6 +127,11 @@ impl<'a> Route<'a> {
             SessionKey::new(&format!("{key}{APART}{}", &sha256_hex(&identity)[..HASH_DIGITS]))
         });
         Self { settings, agent: agent.clone(), address, key, separate_key, parent: None }
+    }
+
+    /// The agent whose store holds the keys.
+    pub fn agent(&self) -> &AgentId {
+        &self.agent
     }
 
     /// The key that the settings give the message.

@@ -39,7 +39,11 @@ impl Host {
         let (config, builder_clock) = (Config::parse(config).unwrap(), clock.clone());
         let configure = Box::new(move |builder: SessionsBuilder| {
             let builder = builder.config(config.clone()).clock(builder_clock.clone());
-            configure(builder.zone(FixedOffset::UTC).summarizer(Extractive))
+            let builder = match config.time_zone() {
+                Some(_) => builder,
+                None => builder.zone(FixedOffset::UTC),
+            };
+            configure(builder.summarizer(Extractive))
         });
         let sessions = configure(Sessions::builder(Files::open(state.path()).unwrap()));
         Self {
@@ -64,6 +68,10 @@ impl Host {
 
     pub(crate) fn restart(&mut self) {
         self.sessions = self.replica();
+    }
+
+    pub(crate) fn restart_on(&mut self, backend: impl turnkeep::storage::Backend) {
+        self.sessions = (self.configure)(Sessions::builder(backend)).build().unwrap();
     }
 
     pub(crate) fn begin(&self) -> Turn {

@@ -1,0 +1,66 @@
+//! What a person or another program does to a host's files.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use turnkeep::{AgentId, Row, SessionKey};
+
+use crate::harness::*;
+
+pub(crate) const HEADER: &str =
+    r#"{"type":"session","version":3,"id":"s1","timestamp":"2026-06-15T11:00:00.000Z","cwd":"."}"#;
+
+/// The line of a user's message whose text is its id.
+pub(crate) fn line(id: &str, parent: Option<&str>) -> String {
+    let place = format!(r#""id":"{id}","parentId":{}"#, json!(parent));
+    let message = json!({"role": "user", "content": id, "timestamp": 1});
+    format!(
+        r#"{{"type":"message",{place},"timestamp":"2026-06-15T11:00:00.000Z","message":{message}}}"#
+    )
+}
+
+pub(crate) fn add_to(path: impl AsRef<Path>, text: &str) {
+    fs::File::options().append(true).open(path).unwrap().write_all(text.as_bytes()).unwrap();
+}
+
+pub(crate) fn store_path(host: &Host) -> PathBuf {
+    host.folder().join("sessions.json")
+}
+
+pub(crate) fn write_store(host: &Host, text: impl ToString) {
+    fs::create_dir_all(host.folder()).unwrap();
+    fs::write(store_path(host), text.to_string()).unwrap();
+}
+
+pub(crate) fn edit_store(host: &Host, edit: impl FnOnce(&mut Value)) {
+    let mut store = serde_json::from_slice(&fs::read(store_path(host)).unwrap()).unwrap();
+    edit(&mut store);
+    write_store(host, store);
+}
+
+/// Makes `content` the transcript of a main session whose row says nothing but its id.
+pub(crate) fn plant(host: &Host, content: impl AsRef<[u8]>) -> PathBuf {
+    write_store(
+        host,
+        json!({"agent:main:main": {"sessionId": "s1", "updatedAt": 1_781_524_000_000_u64}}),
+    );
+    let path = host.folder().join("s1.jsonl");
+    fs::write(&path, content).unwrap();
+    path
+}
+
+pub(crate) fn stored_row(host: &Host, key: &SessionKey) -> Row {
+    block_on(host.sessions.row(key)).unwrap().unwrap()
+}
+
+/// The main agent's keys, less `agent:main:`.
+pub(crate) fn stored_keys(host: &Host) -> Vec<String> {
+    let rows = block_on(host.sessions.rows(&AgentId::default())).unwrap();
+    rows.iter().map(|(key, _)| key.rest().to_owned()).collect()
+}
+
+pub(crate) fn count_files(host: &Host, part_of_name: &str) -> usize {
+    host.files().iter().filter(|name| name.contains(part_of_name)).count()
+}

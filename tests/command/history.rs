@@ -45,3 +45,13 @@ fn the_tree_shows_branches_labels_and_compactions() {
         .shows("march 75f86100 Peas, mint and cabbage.")
         .shows("3d6f445b 2026-12-25 17:14 1,640 47b71fd9 active");
 }
+
+#[test]
+fn a_version_in_quotes_is_that_version() {
+    let desk = Desk::with_samples();
+    desk.write(
+        "quoted.jsonl",
+        desk.read("chat.jsonl").replacen("\"version\":3", "\"version\":\"3\"", 1),
+    );
+    assert_eq!(desk.run("tree quoted.jsonl").text(), desk.run("tree chat.jsonl").text());
+}

@@ -49,7 +49,9 @@ impl Header {
 
     /// The version of the format, from 1.
     pub fn version(&self) -> u32 {
-        self.0.decode::<f64>("version").map_or(1, |version| (version as u32).max(1))
+        // Taken for version 1, a file with a quoted version would be migrated for nothing.
+        let quoted = || self.0.text("version")?.parse().ok();
+        self.0.decode::<f64>("version").or_else(quoted).map_or(1, |version| (version as u32).max(1))
     }
 
     /// When the session began.

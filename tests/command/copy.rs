@@ -62,11 +62,8 @@ fn a_build_without_postgres_says_how_to_get_one() {
 
 #[cfg(feature = "postgres")]
 #[test]
-fn a_database_that_hangs_up_is_one_line_without_the_password() {
-    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = server.local_addr().unwrap();
-    std::thread::spawn(move || server.incoming().for_each(drop));
-    let run =
-        with_one_session().run(&format!("copy .openclaw postgres://ann:hunter2@{address}/db"));
-    assert!(!run.fails_with("unavailable").stderr.contains("hunter2"));
+fn a_url_that_the_driver_refuses_is_one_line_without_the_password() {
+    let run = with_one_session()
+        .run("copy .openclaw postgres://ann:hunter2@127.0.0.1/db?sslmode=verify-ca");
+    assert!(!run.fails_with("needs sslrootcert").stderr.contains("hunter2"));
 }

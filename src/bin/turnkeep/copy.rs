@@ -25,7 +25,6 @@ enum Place<'a> {
 
 pub(crate) async fn run(Arguments { from, to }: Arguments, output: &mut Output) -> Result {
     let (from, to) = (Place::parse(&from, "FROM")?, Place::parse(&to, "TO")?);
-    let progress = Progress::start("opening FROM and TO");
     let source = from.open().await?;
     if let Place::Folder(folder) = from
         && source.agents().await?.is_empty()
@@ -34,7 +33,9 @@ pub(crate) async fn run(Arguments { from, to }: Arguments, output: &mut Output) 
         let advice = "give a state folder, which holds agents/<id>/sessions";
         return Err(format!("{}: {fault}; {advice}", folder.display()).into());
     }
-    let report = storage::copy(&*source, &*to.open().await?, |so_far| {
+    let destination = to.open().await?;
+    let progress = Progress::start("copying");
+    let report = storage::copy(&*source, &*destination, |so_far| {
         progress.set(format!("copied {}", amount(so_far)));
     })
     .await?;

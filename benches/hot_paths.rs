@@ -1,0 +1,126 @@
+//! The work that turnkeep does in memory, with no disk in the way: `cargo bench --bench hot_paths`
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use divan::Bencher;
+use divan::counter::BytesCount;
+use serde_json::json;
+use turnkeep::context::{Ledger, ShapeInput, Shaper};
+use turnkeep::pruning::{Estimator, Pass, PruningMode, PruningSettings};
+use turnkeep::session_store::Document;
+use turnkeep::transcript::{Branch, Header, Index, Item, TailLimits, tail};
+use turnkeep::{Api, Block, Draft, Message, Model, Request, Row, SessionKey};
+
+const WINDOW: u64 = 200_000;
+const CODE: &str = "\tlet sown = bed.sow(\"peas\", March)?; // two inches deep\n";
+
+fn main() {
+    // `cargo test --all-targets` starts this program too, without the flag.
+    if std::env::args().any(|argument| argument == "--bench") {
+        divan::main();
+    }
+}
+
+/// About 150,000 tokens of questions, calls, results of many sizes and answers.
+fn messages() -> Vec<Message> {
+    let turn = |number: usize| {
+        let call = format!("call_{number}");
+        [
+            Message::user("Where are the peas sown, and is that deep enough?"),
+            Message::assistant_blocks([Block::tool_call(&call, "read", json!({"path": "bed.rs"}))]),
+            Message::tool_result(&call, "read", CODE.repeat(1 << (number % 9))),
+            Message::assistant(
+                "In the first bed, at the depth that the packet asks for. ".repeat(9),
+            ),
+        ]
+    };
+    (0..100).flat_map(turn).collect()
+}
+
+fn encode(messages: Vec<Message>) -> Vec<u8> {
+    let (header, drafts) = (Header::new("bench", ".", UNIX_EPOCH), messages.into_iter());
+    Branch::empty().stage(drafts.map(Draft::message), UNIX_EPOCH, &header).unwrap().bytes().to_vec()
+}
+
+fn items() -> Vec<Item> {
+    Branch::resume().run(&encode(messages())).unwrap().items().to_vec()
+}
+
+fn shape(shaper: &mut Shaper, items: &[Item]) -> turnkeep::Prompt {
+    let request = Request::new(Model::new(Api::AnthropicMessages, "claude-opus-4-5", WINDOW));
+    let (ledger, settings) = (Ledger::default(), PruningSettings::default());
+    let estimator = Estimator::default();
+    let input = ShapeInput::new(items, &ledger, &request, &settings, &estimator, UNIX_EPOCH);
+    shaper.shape(&input).into_prompt()
+}
+
+#[divan::bench]
+fn encode_lines(bencher: Bencher) {
+    let bytes = BytesCount::of_slice(&encode(messages()));
+    bencher.counter(bytes).with_inputs(messages).bench_values(encode);
+}
+
+#[divan::bench]
+fn resume(bencher: Bencher) {
+    let log = encode(messages());
+    bencher.counter(BytesCount::of_slice(&log)).bench(|| Branch::resume().run(&log).unwrap());
+}
+
+#[divan::bench]
+fn last_page(bencher: Bencher) {
+    let log = encode(messages());
+    bencher.bench(|| tail(TailLimits::new(50)).run(&log).unwrap());
+}
+
+#[divan::bench]
+fn build_index(bencher: Bencher) {
+    let log = encode(messages());
+    bencher.counter(BytesCount::of_slice(&log)).bench(|| Index::build().run(&log).unwrap());
+}
+
+#[divan::bench]
+fn estimate_text(bencher: Bencher) {
+    let (text, estimator) = (CODE.repeat(1000), Estimator::default());
+    bencher.counter(BytesCount::of_str(&text)).bench(|| estimator.text(divan::black_box(&text)));
+}
+
+#[divan::bench]
+fn plan_pruning(bencher: Bencher) {
+    let settings = PruningSettings::default().with_mode(PruningMode::AllModels);
+    let much_later = UNIX_EPOCH + Duration::from_secs(3600);
+    let pass = Pass::new(&settings, WINDOW).with_clock(Some(UNIX_EPOCH), much_later);
+    bencher.with_inputs(messages).bench_refs(|messages| pass.plan(messages));
+}
+
+#[divan::bench]
+fn shape_first_prompt(bencher: Bencher) {
+    bencher.with_inputs(items).bench_refs(|items| shape(&mut Shaper::default(), items));
+}
+
+#[divan::bench]
+fn shape_next_prompt(bencher: Bencher) {
+    let (items, mut shaper) = (items(), Shaper::default());
+    shape(&mut shaper, &items);
+    bencher.bench_local(|| shape(&mut shaper, &items));
+}
+
+#[divan::bench]
+fn serialize_body(bencher: Bencher) {
+    let prompt = shape(&mut Shaper::default(), &items());
+    bencher.bench(|| serde_json::to_vec(&prompt.body()).unwrap());
+}
+
+#[divan::bench(args = [500, 5000])]
+fn print_store_after_one_change(bencher: Bencher, rows: usize) {
+    let key = |number: usize| SessionKey::new(&format!("agent:main:direct:{number}"));
+    let mut row = Row::default();
+    row.set("label", CODE.repeat(16)).unwrap();
+    let mut store = Document::default();
+    for number in 0..rows {
+        store.insert(key(number), row.clone());
+    }
+    bencher.bench_local(|| {
+        store.insert(key(0), row.clone());
+        store.to_string()
+    });
+}

@@ -1,3 +1,5 @@
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use turnkeep_transcript::{Block, Message, MessageView, Part};
 
@@ -136,21 +138,27 @@ fn trimmed(
     head_chars: u64,
     tail_chars: u64,
 ) -> Option<String> {
-    let pieces = message.parts().filter_map(|part| match part {
+    let mut has_image = false;
+    let mut pieces = message.parts().filter_map(|part| match part {
         Part::Text(text) => Some(text),
-        Part::Image { .. } => Some(IMAGE_NOTE),
+        Part::Image { .. } => {
+            has_image = true;
+            Some(IMAGE_NOTE)
+        }
         _ => None,
     });
-    let text = pieces.collect::<Vec<_>>().join("\n");
+    let first = Cow::Borrowed(pieces.next()?);
+    let text = pieces.fold(first, |joined, piece| Cow::Owned(joined.into_owned() + "\n" + piece));
     let whole = length(&text);
     if whole > max_chars && whole > head_chars.saturating_add(tail_chars) {
         let (head, tail) = (head(&text, head_chars), tail(&text, tail_chars));
-        return Some(format!(
-            "{head}\n...\n{tail}\n\n[Tool result trimmed: kept first {head_chars} chars \
-             and last {tail_chars} chars of {whole} chars.]"
-        ));
+        let note = format!(
+            "[Tool result trimmed: kept first {head_chars} chars and last {tail_chars} chars \
+             of {whole} chars.]"
+        );
+        return Some([head, "\n...\n", tail, "\n\n", &note].concat());
     }
-    message.parts().any(|part| matches!(part, Part::Image { .. })).then_some(text)
+    has_image.then(|| text.into_owned())
 }
 
 fn with_parts(message: &Message, parts: Vec<(usize, String)>) -> Message {

@@ -128,18 +128,25 @@ pub(crate) fn length(text: &str) -> u64 {
         return text.len() as u64;
     }
     // A character has one byte that is not a continuation, and takes two units if it has four.
-    let units = |byte: u8| u64::from(byte & 0xC0 != 0x80) + u64::from(byte >= 0xF0);
-    text.bytes().map(units).sum()
+    let units = |&byte: &u8| u8::from(byte & 0xC0 != 0x80) + u8::from(byte >= 0xF0);
+    // A sum that fits a byte is taken many bytes at a time.
+    text.as_bytes().chunks(64).map(|chunk| u64::from(chunk.iter().map(units).sum::<u8>())).sum()
 }
 
 /// The first `units` of a text, less a character that the cut would split.
 pub(crate) fn head(text: &str, units: u64) -> &str {
-    &text[..bytes_within(text.chars(), units)]
+    let ascii = text.get(..bytes_if_ascii(text, units)).filter(|head| head.is_ascii());
+    ascii.unwrap_or_else(|| &text[..bytes_within(text.chars(), units)])
 }
 
 /// The last `units` of a text, less a character that the cut would split.
 pub(crate) fn tail(text: &str, units: u64) -> &str {
-    &text[text.len() - bytes_within(text.chars().rev(), units)..]
+    let ascii = text.get(text.len() - bytes_if_ascii(text, units)..).filter(|tail| tail.is_ascii());
+    ascii.unwrap_or_else(|| &text[text.len() - bytes_within(text.chars().rev(), units)..])
+}
+
+fn bytes_if_ascii(text: &str, units: u64) -> usize {
+    units.min(text.len() as u64) as usize
 }
 
 fn bytes_within(characters: impl Iterator<Item = char>, units: u64) -> usize {

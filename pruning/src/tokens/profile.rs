@@ -4,15 +4,16 @@
 //! that it has seldom seen. So an ASCII character is priced by the one before it and by how far
 //! into a run of its kind it stands, and any other character by its script.
 
-use std::array;
 use std::sync::LazyLock;
+use std::{array, hint};
 
 use super::weights::{self, Cost};
 
 /// Stands for every character outside ASCII in the table of pairs.
 const NON_ASCII: u8 = 128;
+const CLASSES: usize = NON_ASCII as usize + 1;
 /// Runs are followed this far. After that their last three places repeat, as groups of digits do.
-const RUN_PLACES: usize = 15;
+const RUN_PLACES: u8 = 15;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Profile {
@@ -77,39 +78,66 @@ impl Kind {
 
 /// One profile's costs, laid out so that counting only looks up and adds.
 struct Tables {
-    kinds: [Kind; 129],
-    pairs: Vec<[u16; 129]>,
-    runs: [[u16; RUN_PLACES]; Kind::ALL.len()],
+    pairs: Box<[[Pair; CLASSES]; CLASSES]>,
+    /// By [`Pair::run`] plus the place in the run. Its size lets any `u8` index it.
+    runs: [u16; 256],
     scripts: Vec<(u32, u16)>,
+}
+
+/// What follows from a character and the one before it.
+#[derive(Clone, Copy)]
+struct Pair {
+    cost: u16,
+    /// Where the costs of a run of the character's kind begin.
+    run: u8,
+    /// All ones if both are of one kind. No processor can predict where words end, so this masks
+    /// the place in the run instead of being branched on.
+    continues: u8,
 }
 
 impl Tables {
     fn new(ascii: fn(Cost) -> u16, script: fn(Cost) -> u16) -> Self {
-        let pairs_after = |before| array::from_fn(|byte| ascii(pair_cost(before, byte as u8)));
+        let pair = |before: u8, byte: u8| Pair {
+            cost: ascii(pair_cost(before, byte)),
+            run: Kind::of(byte) as u8 * RUN_PLACES,
+            continues: if Kind::of(before) == Kind::of(byte) { u8::MAX } else { 0 },
+        };
+        let pairs_after = |before| array::from_fn(|byte| pair(before as u8, byte as u8));
+        let run = |index: usize| {
+            let (kind, place) = (index / usize::from(RUN_PLACES), index % usize::from(RUN_PLACES));
+            Kind::ALL.get(kind).map_or(0, |&kind| ascii(run_cost(kind, place)))
+        };
         Self {
-            kinds: array::from_fn(|byte| Kind::of(byte as u8)),
-            pairs: (0..=NON_ASCII).map(pairs_after).collect(),
-            runs: Kind::ALL.map(|kind| array::from_fn(|place| ascii(run_cost(kind, place)))),
+            pairs: Box::new(array::from_fn(pairs_after)),
+            runs: array::from_fn(run),
             scripts: weights::SCRIPTS.iter().map(|&(first, cost)| (first, script(cost))).collect(),
         }
     }
 
     fn count(&self, text: &str) -> u64 {
-        let mut hundredths = 0;
-        let (mut before, mut kind_before, mut place) = (usize::from(b'\n'), Kind::Break, 0);
-        for character in text.chars() {
-            let current = (character as usize).min(NON_ASCII.into());
-            let kind = self.kinds[current];
-            let next_place = if place + 1 == RUN_PLACES { RUN_PLACES - 3 } else { place + 1 };
-            // A product rather than a branch: no processor can predict where words end.
-            place = next_place * usize::from(kind == kind_before);
-            hundredths += u64::from(self.pairs[before][current] + self.runs[kind as usize][place]);
-            if !character.is_ascii() {
-                hundredths += u64::from(self.script_cost(character));
-            }
-            (before, kind_before) = (current, kind);
-        }
+        let hundredths = if text.is_ascii() {
+            self.sequence_cost(text.bytes().map(usize::from))
+        } else {
+            let scripts = text.chars().filter(|character| !character.is_ascii());
+            self.sequence_cost(text.chars().map(|character| character as usize))
+                + scripts.map(|character| u64::from(self.script_cost(character))).sum::<u64>()
+        };
         ((hundredths + 50) / 100).max(u64::from(!text.is_empty()))
+    }
+
+    fn sequence_cost(&self, code_points: impl Iterator<Item = usize>) -> u64 {
+        let (mut hundredths, mut pairs, mut place) = (0, &self.pairs[usize::from(b'\n')], 0);
+        for class in code_points.map(|code_point| code_point.min(NON_ASCII.into())) {
+            let Pair { cost, run, continues } = pairs[class];
+            place = (place + 1) & continues;
+            if place == RUN_PLACES {
+                hint::cold_path();
+                place -= 3;
+            }
+            hundredths += u64::from(cost + self.runs[usize::from(run + place)]);
+            pairs = &self.pairs[class];
+        }
+        hundredths
     }
 
     fn script_cost(&self, character: char) -> u16 {

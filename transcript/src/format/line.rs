@@ -160,7 +160,8 @@ fn unfuse(bytes: &[u8], offset: u64) -> Records {
 }
 
 pub(crate) fn is_too_deep(json: &[u8]) -> bool {
-    if json.len() <= MAX_DEPTH || memchr::memchr2_iter(b'{', b'[', json).nth(MAX_DEPTH).is_none() {
+    let count = |bracket| memchr::memchr_iter(bracket, json).count();
+    if json.len() <= MAX_DEPTH || count(b'{') + count(b'[') <= MAX_DEPTH {
         return false;
     }
     let (mut depth, mut in_string, mut escaped) = (0_usize, false, false);

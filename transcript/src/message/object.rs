@@ -36,6 +36,16 @@ pub(crate) enum Shape {
     Block,
 }
 
+impl Shape {
+    fn usual_field_count(self) -> usize {
+        match self {
+            Self::Entry => 5,
+            Self::Message => 8,
+            Self::Block => 4,
+        }
+    }
+}
+
 impl Object {
     /// Decodes one line of JSON. A lone surrogate escape reads as U+FFFD.
     pub(crate) fn parse(json: &str, shape: Shape) -> serde_json::Result<Self> {
@@ -162,7 +172,7 @@ impl<'de> Visitor<'de> for Shape {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object, A::Error> {
-        let mut fields = Vec::with_capacity(if matches!(self, Self::Block) { 4 } else { 8 });
+        let mut fields = Vec::with_capacity(self.usual_field_count());
         while let Some(Name(name)) = map.next_key()? {
             let field = match (self, name.as_str()) {
                 (Self::Entry, "message") => map.next_value_seed(Expected::Message)?,

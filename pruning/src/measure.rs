@@ -16,6 +16,7 @@ pub(crate) enum Measure {
     Chars,
     CharsWithoutThinking,
     TextLength,
+    ReportedTokens,
     FittedTokens(u8),
     ExactTokens(u64),
 }
@@ -27,7 +28,8 @@ impl Measure {
             Self::Chars => 0,
             Self::CharsWithoutThinking => 1,
             Self::TextLength => 2,
-            Self::FittedTokens(profile) => 3 + u64::from(profile),
+            Self::ReportedTokens => 3,
+            Self::FittedTokens(profile) => 4 + u64::from(profile),
             Self::ExactTokens(serial) => serial.wrapping_add(512),
         };
         u64::from_be_bytes(*b"prn\0\0\0\0\0").wrapping_add(offset)

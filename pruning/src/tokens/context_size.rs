@@ -1,6 +1,7 @@
 use turnkeep_transcript::{MessageView, Role, StopReason, Usage};
 
 use super::Estimator;
+use crate::measure::Measure;
 
 /// The tokens of a context: what a provider last counted, and an estimate of the rest.
 ///
@@ -69,12 +70,15 @@ pub fn newest_usage(messages: &[impl MessageView]) -> Option<(usize, Usage)> {
     let compacted_at = summaries.filter_map(MessageView::timestamp).max();
     messages.iter().enumerate().rev().find_map(|(index, message)| {
         let is_stale = || compacted_at.is_some() && message.timestamp() <= compacted_at;
+        let total = || message.usage().map_or(0, Usage::total);
+        // Remembered, since a provider that counts nothing sends every search past every reply.
         if message.role() != Role::Assistant
+            || message.measured(Measure::ReportedTokens.key(), total) == 0
             || message.stop_reason().is_some_and(StopReason::is_failure)
             || is_stale()
         {
             return None;
         }
-        Some((index, message.usage().filter(|usage| usage.total() > 0)?))
+        Some((index, message.usage()?))
     })
 }

@@ -13,7 +13,7 @@ use crate::Result;
 use crate::host::{Host, messages_of};
 use crate::openclaw::OpenClaw;
 use crate::report::{Comparison, agree, verdict};
-use crate::timing::{batched, median, median_of, time};
+use crate::timing::{batched, median, median_of, sample, time};
 
 const WINDOW: u64 = 200_000;
 const TOKENS: u64 = 150_000;
@@ -65,7 +65,8 @@ pub(crate) fn prepare(peer: &OpenClaw) -> Result<String> {
     block_on(turn.append(Message::user("Go on.")))?;
     let prompt = next_prompt(&mut turn, &request)?;
     let serialising = median(|| Ok(serde_json::to_vec(&prompt.body())?))?;
-    let preparing = median_of(|| {
+    // Few samples, since each leaves the session longer than the one that was serialised.
+    let preparing = sample(21, || {
         block_on(turn.append(Message::assistant("Done.")))?;
         time(|| {
             block_on(turn.append(Message::user("And the next one?")))?;

@@ -36,7 +36,7 @@ pub(crate) fn time<T>(work: impl FnOnce() -> Result<T>) -> Result<Duration> {
     Ok(started.elapsed())
 }
 
-fn sample(most: usize, mut once: impl FnMut() -> Result<Duration>) -> Result<Duration> {
+pub(crate) fn sample(most: usize, mut once: impl FnMut() -> Result<Duration>) -> Result<Duration> {
     let mut take = |least: usize, most: usize, seconds: u64| -> Result<Vec<Duration>> {
         let (mut samples, end) = (Vec::new(), Instant::now() + Duration::from_secs(seconds));
         while samples.len() < least || (samples.len() < most && Instant::now() < end) {

@@ -13,7 +13,8 @@ mod processes;
 mod scenarios;
 mod sweep;
 
-/// Says so even when the harness captures output.
+/// Says that a test did not run, and why.
+#[expect(clippy::explicit_write, reason = "the harness captures `eprintln!`")]
 fn skip(reason: &str) {
     use std::io::Write;
     writeln!(std::io::stderr(), "skipped: {reason}").unwrap();

@@ -42,7 +42,9 @@ pub(crate) fn sweep(prepare: fn(&Host), act: fn(&Host)) {
     if !cfg!(target_env = "gnu") {
         return crate::skip("the fault sweep needs glibc's LD_PRELOAD");
     }
-    let place = child::new_place();
+    // The disk is a model here, so a real one would only be slower.
+    let in_memory = fs::canonicalize("/dev/shm").and_then(tempfile::tempdir_in);
+    let place = in_memory.unwrap_or_else(|_| child::new_place());
     let mut sweep = Sweep::prepare(place.path(), prepare);
     let trace = sweep.run(Fault::None);
     sweep.cut_power(&trace, Fault::None, |_| true);

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use turnkeep_compaction::PinChange;
 use turnkeep_context::{
-    LedgerRecord, Maintained, Replacements, Request, Retries, TurnOutcome, carried,
+    LedgerRecord, Maintained, Replacements, Request, Retries, TurnOutcome, carried, pins,
 };
 use turnkeep_session_store::Row;
 use turnkeep_transcript::{Draft, EntryId, Message, Role, StopReason, ToolCall};
@@ -85,7 +85,7 @@ impl Turn {
 
     /// The texts that are pinned, oldest first.
     pub fn pins(&self) -> Vec<String> {
-        carried(self.branch()).pins().to_vec()
+        pins(self.branch())
     }
 
     /// The rules that compactions have found in the user's own words, oldest first.

@@ -206,8 +206,8 @@ fn every_message_is_in_view_or_was_given_to_a_summary() {
     for makes_successors in [false, true] {
         let (host, scribe) = scripted(json!({"truncateAfterCompaction": makes_successors}));
         let host = host.window(4_096);
-        let last = (0..24).map(|number| host.say(&prose(number, 300)).0).last().unwrap();
-        let seen = scribe.take_input() + &texts(&last).concat();
+        let prompts: Vec<_> = (0..24).map(|number| host.say(&prose(number, 300)).0).collect();
+        let seen = scribe.take_input() + &texts(&prompts[23]).concat();
         assert!(host.main_row().compaction_count().unwrap() > 3);
         for number in 0..24 {
             assert!(seen.contains(&format!("topic{number} ")), "{number}");

@@ -18,7 +18,7 @@ pub use extension::{
     CompactionHook, CompactionProvider, HookFuture, HookVerdict, PendingCompaction, ProviderFuture,
 };
 pub use finished::{FinishedCompaction, Summarized, SummarySource};
-pub use pins::{CarriedSearch, carried, reinstatement};
+pub use pins::{CarriedSearch, carried, pins, reinstatement};
 pub use report::{CompactionReport, SessionTarget};
 pub use run::Compactor;
 pub use summarizer::{Extractive, Summarizer, SummaryFuture};

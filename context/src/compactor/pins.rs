@@ -4,6 +4,11 @@ use serde_json::{Value, json};
 use turnkeep_compaction::{Carried, PinChange};
 use turnkeep_transcript::{Branch, Draft, Entry, EntryKind};
 
+/// The texts that are pinned on this branch, oldest first.
+pub fn pins(branch: &Branch) -> Vec<String> {
+    carried(branch).pins().to_vec()
+}
+
 /// The pins and standing rules that are in force on this branch.
 pub fn carried(branch: &Branch) -> Carried {
     let mut carried = branch.compaction().and_then(carried_by).unwrap_or_default();

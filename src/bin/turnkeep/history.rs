@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use serde_json::json;
-use turnkeep::compaction::{Budget, Decision, Governor, Load, Outcome};
+use turnkeep::compaction::{Budget, Decision, Governor, Load, SummaryError};
 use turnkeep::context::{Ledger, PromptSize, Relief, ShapeInput, Shaper};
 use turnkeep::pruning::Estimator;
 use turnkeep::transcript::{Branch, Item};
@@ -42,7 +42,10 @@ pub(crate) fn prompt(branch: &Branch, model: Model, config: &Config) -> Result<P
             .with_output_limit(request.max_output_tokens())
             .with_freeable_chars(size.freeable_chars());
         match governor.decide(&load).map_err(|_| too_many_tokens(&request, size))? {
-            Decision::Compact(_) => governor.compacted(Outcome::Failed),
+            // Nothing is written here, so only the other remedies are left.
+            Decision::Compact(order) => {
+                _ = governor.can_go_on_after(order, &SummaryError::failed("there is none").into());
+            }
             Decision::Truncate { excess_tokens } => {
                 if let Some(record) = shaper.relieve(Relief::Tokens(excess_tokens)) {
                     ledger.add(&record);

@@ -8,9 +8,9 @@ use turnkeep::compaction::Budget;
 use turnkeep::context::{CutReason, PromptReport};
 use turnkeep::{CompactionReport, EntryId};
 
-const WIDTH: usize = 64;
+const WIDTH: usize = 66;
 const WIDEST_BAR: usize = 3;
-const HEIGHT: u64 = 10;
+const HEIGHT: u64 = 12;
 const EIGHTHS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 pub(crate) struct Chart {
@@ -119,37 +119,28 @@ impl Chart {
     /// recording, and a column holds several requests in a long one.
     fn columns(&self) -> Vec<Range<usize>> {
         let requests = self.requests();
-        let width = match WIDTH.checked_div(requests) {
-            Some(0) => WIDTH,
-            bar => requests * bar.unwrap_or_default().min(WIDEST_BAR),
-        };
+        let width = WIDTH.min(requests * WIDEST_BAR);
         let start = |column| column * requests / width;
         (0..width).map(|column| start(column)..start(column + 1).max(start(column) + 1)).collect()
     }
 
-    /// Rows are sized so that the threshold falls on the top of one.
     fn write_bars(&self, out: &mut Formatter<'_>, columns: &[Range<usize>]) -> fmt::Result {
-        let threshold = self.budget.threshold() as f64;
-        let top = threshold.max(self.largest_prompt() as f64);
-        let threshold_row = (HEIGHT as f64 * threshold / top).ceil() as u64;
-        let step = threshold / threshold_row as f64;
+        let top = self.budget.threshold().max(self.largest_prompt());
+        let step = round_up(top.div_ceil(HEIGHT));
+        let threshold_row = self.budget.threshold().div_ceil(step);
         let tallest = |column: &Range<usize>| self.sizes[column.clone()].iter().copied().max();
 
-        for row in (1..=threshold_row.max((top / step).ceil() as u64)).rev() {
-            let cell = |tokens: u64| {
-                let eighths = (tokens as f64 / step * 8.0).ceil() as u64;
-                match eighths.saturating_sub((row - 1) * 8).min(8) {
-                    0 if row == threshold_row => '╌',
-                    filled => EIGHTHS[filled as usize],
-                }
+        for row in (1..=top.div_ceil(step)).rev() {
+            let cell = |tokens: u64| match (tokens * 8).div_ceil(step).saturating_sub(row * 8 - 8) {
+                0 if row == threshold_row => '╌',
+                filled => EIGHTHS[filled.min(8) as usize],
             };
             let bars: String = columns.iter().filter_map(tallest).map(cell).collect();
-            let note = if row == threshold_row { " threshold" } else { "" };
-            let axis = match row.abs_diff(threshold_row) % 2 {
-                0 => format!("{} ┤", grouped((row as f64 * step).round() as u64)),
+            let axis = match row % 2 {
+                0 => format!("{} ┤", grouped(row.saturating_mul(step))),
                 _ => "│".to_owned(),
             };
-            writeln!(out, "{}", format!("{axis:>11}{bars}{note}").trim_end())?;
+            writeln!(out, "{axis:>11}{}", bars.trim_end())?;
         }
         writeln!(out, "{:>11}{}", "0 └", "─".repeat(columns.len()))
     }
@@ -163,14 +154,17 @@ impl Chart {
             }
         }
         let marks: String = marks.into_iter().map(|kind| kind.map_or(' ', Kind::mark)).collect();
-        writeln!(out, "{}", format!("{:11}{marks}", "").trim_end())
+        writeln!(out, "{:11}{}\n", "", marks.trim_end())?;
+        let threshold = grouped(self.budget.threshold());
+        writeln!(out, "{:11}p prune   C compaction   ╌ threshold: {threshold} tokens", "")?;
+        writeln!(out, "{:11}An estimate counts a fifth extra towards the threshold.", "")
     }
 
     fn write_totals(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let requests = counted(self.requests(), "request");
         let prunes = counted(self.count(Kind::Prune), "prune");
         let compactions = counted(self.compactions(), "compaction");
-        writeln!(out, "{requests}, {prunes} (p), {compactions} (C).")?;
+        writeln!(out, "{requests}, {prunes}, {compactions}.")?;
         let (largest, window) = (grouped(self.largest_prompt()), grouped(self.budget.window()));
         writeln!(out, "The largest prompt took {largest} tokens of a window of {window}.")?;
         let kept = counted(self.prefixes_kept, "request");
@@ -199,6 +193,13 @@ impl Display for Chart {
         writeln!(out)?;
         self.write_totals(out)
     }
+}
+
+/// To the next of 1, 2, 5, 10, 20 and so on.
+fn round_up(number: u64) -> u64 {
+    let magnitude = 10_u64.pow(number.max(1).ilog10());
+    let mut steps = [1, 2, 5].into_iter().map(|digit| digit * magnitude);
+    steps.find(|step| *step >= number).unwrap_or(10 * magnitude)
 }
 
 /// `12345` as `12,345`.

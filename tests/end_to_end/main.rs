@@ -1,0 +1,17 @@
+//! The examples run as their users run them, and the library beside real programs.
+//!
+//! Tests that need something from outside skip, saying so, unless its variable is set:
+//! `TURNKEEP_CORPUS` (a folder with `before-compaction.jsonl`), `TURNKEEP_PEER` (a folder with the
+//! `openclaw` driver) and `TURNKEEP_LLM_URL` (llama.cpp's server, with a window of 2,048 tokens).
+#![cfg(feature = "wire")]
+
+mod chat;
+#[path = "../support/checker.rs"]
+mod checker;
+mod corpus;
+mod custom_engine;
+mod peer;
+mod programs;
+mod replay;
+mod replayed;
+mod server;

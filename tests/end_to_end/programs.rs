@@ -57,7 +57,7 @@ pub(crate) fn switch(name: &str) -> Option<String> {
     if value.is_none() {
         // Written directly, since the test harness hides what `eprintln!` prints.
         let test = std::thread::current().name().unwrap_or_default().to_owned();
-        writeln!(std::io::stderr(), "skipped {test}: {name} is not set").unwrap();
+        std::io::stderr().write_all(format!("skipped {test}: {name} is not set\n").as_bytes()).ok();
     }
     value
 }

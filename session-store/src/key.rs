@@ -84,6 +84,9 @@ impl SessionKey {
 
     /// Unlike [`Self::for_agent`], lets nothing in `rest` choose another agent.
     pub(crate) fn under(agent: &AgentId, rest: &str) -> Self {
+        // Dropping empty segments can bare whitespace, and trimming that an empty segment. A key
+        // that ended in one would lead to another row when it is next looked up.
+        let rest = rest.trim_end_matches(|last: char| last == ':' || last.is_whitespace());
         Self::for_agent(agent, &format!("agent:{agent}:{rest}"))
     }
 

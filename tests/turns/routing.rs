@@ -155,3 +155,37 @@ fn the_configured_store_is_where_turns_are_kept() {
     assert!(home.path().join("chats/main.json").is_file());
     assert_eq!(fs::read_dir(&state).unwrap().count(), 0);
 }
+
+#[test]
+fn the_key_of_a_turn_leads_back_to_its_own_conversation() {
+    let host = Host::new("{session: {dmScope: 'per-peer'}}");
+    let peers =
+        ["a", "a:", "a: :", "a: : :", "a:b", "a::b", ":"].map(|id| Inbound::direct("irc", id));
+    let threads = ["t", "t:", "t: :"].map(|id| Inbound::group("irc", "crew").with_thread(id));
+    for (number, inbound) in peers.iter().chain(&threads).enumerate() {
+        let (_, report) = host.say_as(inbound, &number.to_string());
+        assert_eq!(host.history(report.key()), [&number.to_string(), "Noted."], "{inbound:?}");
+    }
+}
+
+#[test]
+fn a_routed_key_is_already_in_its_stored_form() {
+    const PIECES: [&str; 9] =
+        [":", ":", " ", "\u{a0}", "A", "Σ", "THREAD", "signal:group", "apart"];
+    let config = Config::parse("{session: {dmScope: 'per-channel-peer'}}").unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut id =
+        || -> String { (0..random.usize(..7)).map(|_| PIECES[random.usize(..9)]).collect() };
+    for _ in 0..2000 {
+        for chat in [
+            Inbound::direct(id(), id()),
+            Inbound::group("signal", id()),
+            Inbound::channel("matrix", id()),
+        ] {
+            let route = config.session().route(&chat.with_thread(id()));
+            for key in route.separate_key().into_iter().chain([route.key()]) {
+                assert_eq!(&SessionKey::for_agent(route.agent(), key.as_str()), key);
+            }
+        }
+    }
+}

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use turnkeep_context::{ContextMode, EngineSession, SubagentSpawn};
-use turnkeep_session_store::{Arrival, SessionKey};
+use turnkeep_session_store::{Arrival, SessionKey, TurnUsage};
 
 use super::{Occasion, Turn};
 use crate::Error;
@@ -52,9 +52,7 @@ impl Turn {
         let agent = self.conversation.lease().agent().clone();
         let (key, session_id) = (SessionKey::subagent(&agent, &new_uuid()), new_session_id());
         let parent = match subagent.wants_fork {
-            true => {
-                Parent::if_small_enough(self.conversation.log().clone(), self.row().clone()).await?
-            }
+            true => self.forkable_history().await?,
             false => None,
         };
 
@@ -90,5 +88,16 @@ impl Turn {
             prepared.roll_back().await;
         }
         child
+    }
+
+    /// The row's figure is from the end of the last turn, and this one may have added any amount.
+    async fn forkable_history(&mut self) -> Result<Option<Parent>, Error> {
+        let mut row = self.row().clone();
+        if let Some(call) = self.conversation.call.clone() {
+            let size = self.conversation.measure(&call).context().total();
+            let now = self.conversation.shared().now();
+            row.record_turn(&TurnUsage::default().with_context_size(size), now);
+        }
+        Parent::if_small_enough(self.conversation.log().clone(), row).await
     }
 }

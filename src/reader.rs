@@ -58,7 +58,12 @@ impl Reader {
 
     /// The last `count` messages and compactions, oldest first. Compaction hides nothing here.
     pub async fn tail(&self, count: usize) -> Result<Page, Error> {
-        self.read(|| tail(TailLimits::new(count))).await
+        self.tail_within(TailLimits::new(count)).await
+    }
+
+    /// As [`tail`](Self::tail), with limits of the caller's on how far back to look.
+    pub async fn tail_within(&self, limits: TailLimits) -> Result<Page, Error> {
+        self.read(|| tail(limits)).await
     }
 
     /// The `count` before those of an earlier page, whose [`Page::older`] is `cursor`.

@@ -2,7 +2,7 @@ use std::fs;
 
 use futures_lite::future::zip;
 use serde_json::json;
-use turnkeep::transcript::{Page, PageCursor};
+use turnkeep::transcript::{Page, PageCursor, TailLimits};
 use turnkeep::{Message, Reader, Usage};
 
 use crate::folder::*;
@@ -94,4 +94,15 @@ fn a_transcript_that_was_resumed_whole_is_not_read_again_for_a_new_id() {
     let mut turn = host.begin();
     let append = || assert!(block_on(turn.append_once("new", Message::user("Hi"))).unwrap());
     assert_eq!(watched.bytes_read_by(append), 0);
+}
+
+#[test]
+fn a_first_page_stops_at_its_limit_in_bytes_and_leads_on_to_the_rest() {
+    let host = Host::new("{}");
+    plant_long_history(&host, false);
+    let limits = TailLimits::new(50).with_max_bytes(4096);
+    let page = block_on(reader(&host).tail_within(limits)).unwrap();
+    assert_eq!(page.items().len(), 3);
+    let older = block_on(reader(&host).page_before(page.older().unwrap(), 1)).unwrap();
+    assert!(shown(&older)[0].ends_with("1996"));
 }

@@ -13,6 +13,7 @@ mod locks;
 mod maintenance;
 mod ownership;
 mod pages;
+mod peer;
 mod probe;
 mod recall;
 mod resets;

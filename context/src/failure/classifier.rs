@@ -5,6 +5,9 @@ use super::diagnosis::{Diagnosis, Overflow};
 use super::sizes::{Sizes, byte_limit};
 use super::wording::Wording;
 
+/// A stated limit below this is that of one field, which no change to the history would meet.
+const LEAST_REQUEST_BYTES: u64 = 8 << 10;
+
 /// A model call that failed, as the host saw it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
@@ -116,7 +119,10 @@ fn diagnose(failure: &Failure) -> Diagnosis {
     } else if wording.is_overflow() {
         overflow(&wording)
     } else if wording.is_too_many_bytes() {
-        Diagnosis::TooManyBytes { limit: byte_limit(wording.text()) }
+        match byte_limit(wording.text()) {
+            Some(..LEAST_REQUEST_BYTES) => Diagnosis::Permanent,
+            limit => Diagnosis::TooManyBytes { limit },
+        }
     } else if wording.is_refused_history() {
         Diagnosis::RefusedHistory
     } else if wording.is_timeout() {
@@ -130,7 +136,7 @@ fn diagnose(failure: &Failure) -> Diagnosis {
 
 fn overflow(wording: &Wording) -> Diagnosis {
     if wording.may_be_bytes() {
-        let byte_limit = byte_limit(wording.text());
+        let byte_limit = byte_limit(wording.text()).filter(|&limit| limit >= LEAST_REQUEST_BYTES);
         return Diagnosis::Overflow(Overflow {
             may_be_bytes: true,
             byte_limit,

@@ -87,6 +87,7 @@ impl Turn {
         let Some(call) = self.conversation.call.clone() else { return Ok(None) };
         let mut size = self.conversation.measure(&call);
         if self.outcome == TurnOutcome::Succeeded
+            && !call.request.is_stand_in()
             && let Some(order) = self.governor.after_turn(&self.load(&call, &size))
         {
             if let Err(error) = self.obey(order, size.context().total()).await {

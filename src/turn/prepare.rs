@@ -44,6 +44,12 @@ impl Turn {
             let assembly = self.engine.assemble(&call.request, &mut self.conversation).await?;
             let shaped = self.conversation.shape(&call, assembly);
             match self.decide(&call, shaped.size())? {
+                Decision::Compact(order) if request.is_stand_in() => {
+                    if self.conversation.relieve(Relief::History(order.target_tokens())).await? {
+                        self.governor.compacted();
+                    }
+                }
+                Decision::Flush if request.is_stand_in() => {}
                 Decision::Compact(order) => {
                     self.obey(order, shaped.size().context().total()).await?
                 }
@@ -77,11 +83,13 @@ impl Turn {
     pub(super) fn load(&self, call: &Call, size: &PromptSize) -> Load {
         let row = self.row();
         let compactions = row.compaction_count().unwrap_or_default();
+        // A long transcript calls for a compaction, which a stand-in leaves to the usual model.
+        let transcript_bytes = if call.request.is_stand_in() { 0 } else { self.branch().log_len() };
         Load::new(call.budget, size.context().reported(), size.context().estimated())
             .with_overhead(size.system_tokens().saturating_add(size.tool_tokens()))
             .with_output_limit(call.request.max_output_tokens())
             .with_freeable_chars(size.freeable_chars())
-            .with_transcript_bytes(self.branch().log_len())
+            .with_transcript_bytes(transcript_bytes)
             .with_flush_state(FlushState::new(compactions, row.memory_flush_compaction_count()))
             .with_engine_estimate(self.conversation.engine_estimate())
             .with_engine(self.engine.role())

@@ -17,6 +17,10 @@ const CUTS_TYPE: &str = "turnkeep.cuts";
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub(super) enum Rule {
     Exclude,
+    /// Left out for stand-ins whose window is no larger than this.
+    SetAside {
+        window: u64,
+    },
     ShedImages(CutReason),
     DropReasoning,
     Prune(Edit),
@@ -35,6 +39,7 @@ impl Rule {
     pub(super) fn reason(&self) -> CutReason {
         match *self {
             Self::Exclude => CutReason::Excluded,
+            Self::SetAside { .. } => CutReason::SetAside,
             Self::DropReasoning => CutReason::RefusedHistory,
             Self::Prune(Edit::Clear { .. }) => CutReason::Cleared,
             Self::Prune(_) => CutReason::Trimmed,

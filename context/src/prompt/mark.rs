@@ -108,7 +108,8 @@ impl Stages<'_> {
     fn mark(&self, now: SystemTime) -> PromptMark {
         let model = self.request.model();
         let names = [model.api().as_str(), model.provider(), model.id()];
-        let abilities = [model.reasoning(), model.accepts_images()].map(u64::from);
+        let abilities =
+            [model.reasoning(), model.accepts_images(), self.request.is_stand_in()].map(u64::from);
         let summary =
             self.history.iter().find(|item| item.message().role() == Role::CompactionSummary);
         PromptMark {

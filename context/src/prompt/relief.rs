@@ -18,6 +18,9 @@ pub enum Relief {
     RefusedImage,
     /// A history that the provider refuses. Reasoning and signatures are left out.
     RefusedHistory,
+    /// A history that is too long for a stand-in, which has room for this many tokens of it. The
+    /// oldest messages are set aside, but not a summary or the user's last message.
+    History(u64),
 }
 
 impl Relief {
@@ -31,6 +34,7 @@ impl Relief {
             Self::Bytes(excess) => {
                 shed_bytes(slots, excess.max(1), 0, decisions);
             }
+            Self::History(room) => set_aside(slots, room, estimator, decisions),
             Self::RefusedImage => shed_suspects(slots, decisions),
             Self::RefusedHistory => {
                 let roles: Vec<Role> = slots.shown().into_iter().map(Message::role).collect();
@@ -38,6 +42,30 @@ impl Relief {
                     slots.impose(index, Rule::DropReasoning, decisions);
                 }
             }
+        }
+    }
+}
+
+/// Keeps half of the room, so that the next few requests leave the prefix alone, and at most half
+/// of what is shown, so that asking again makes progress.
+fn set_aside(slots: &mut Slots, room: u64, estimator: &Estimator, decisions: &mut Decisions) {
+    let shown = slots.shown();
+    let (allowed, mut kept) = (estimator.messages(&shown).min(room) / 2, 0_u64);
+    let newest_too_many = shown.iter().rposition(|message| {
+        kept = kept.saturating_add(estimator.message(message));
+        kept > allowed
+    });
+    let roles: Vec<Role> = shown.into_iter().map(Message::role).collect();
+    // Results stay with their call, and the last step stays whatever its size.
+    let starts_step = |&index: &usize| roles[index] != Role::ToolResult;
+    let first_kept = (newest_too_many.map_or(0, |index| index + 1)..roles.len())
+        .find(starts_step)
+        .or_else(|| (0..roles.len()).rfind(starts_step));
+    let question = roles.iter().rposition(|&role| role == Role::User);
+    let rule = Rule::SetAside { window: slots.frame.window };
+    for (index, &role) in roles.iter().enumerate().take(first_kept.unwrap_or(0)) {
+        if role != Role::CompactionSummary && Some(index) != question {
+            slots.impose(index, rule.clone(), decisions);
         }
     }
 }

@@ -69,6 +69,8 @@ impl Cut {
 pub enum CutReason {
     /// The host excluded the entry.
     Excluded,
+    /// The message is older than a stand-in model has room for.
+    SetAside,
     /// The provider refused an image.
     RefusedImage,
     /// Images took the request over its limit in bytes.
@@ -95,6 +97,7 @@ impl fmt::Display for CutReason {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.pad(match self {
             Self::Excluded => "entry excluded by the host",
+            Self::SetAside => "old message left out for a stand-in model",
             Self::RefusedImage => "image refused by the provider",
             Self::ByteLimit => "image left out to fit the byte limit",
             Self::RefusedHistory => "reasoning left out after a refused history",

@@ -34,6 +34,7 @@ pub struct Request {
     max_output_tokens: Option<u64>,
     one_off_messages: Arc<[Message]>,
     pruning_eligible: Option<bool>,
+    is_stand_in: bool,
 }
 
 impl Request {
@@ -46,6 +47,7 @@ impl Request {
             max_output_tokens: None,
             one_off_messages: Arc::default(),
             pruning_eligible: None,
+            is_stand_in: false,
         }
     }
 
@@ -85,6 +87,20 @@ impl Request {
         Self { pruning_eligible: Some(eligible), ..self }
     }
 
+    /// Says that the model only stands in for the usual one, which may have a larger window.
+    ///
+    /// Nothing is pruned or compacted for a stand-in. What does not fit is left out of its own
+    /// prompts, oldest first, and the usual model comes back to the whole history.
+    #[must_use]
+    pub fn with_stand_in(self, is_stand_in: bool) -> Self {
+        Self { is_stand_in, ..self }
+    }
+
+    /// Whether the model only stands in for the usual one.
+    pub fn is_stand_in(&self) -> bool {
+        self.is_stand_in
+    }
+
     /// The model to call.
     pub fn model(&self) -> &Model {
         &self.model
@@ -115,6 +131,7 @@ impl Request {
     pub(super) fn is_pruned(&self, settings: &PruningSettings) -> bool {
         let model = self.model();
         match settings.mode() {
+            _ if self.is_stand_in => false,
             PruningMode::AllModels => true,
             PruningMode::EligibleModels => self
                 .pruning_eligible

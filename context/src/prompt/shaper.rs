@@ -152,6 +152,8 @@ impl Shaper {
     /// The items at the size at which the model sees them, without repairs or excluded entries.
     /// Compaction chooses its cut point by these.
     pub fn view(&mut self, input: &ShapeInput<'_>) -> Vec<Item> {
+        let request = &input.request.clone().with_stand_in(false);
+        let input = &ShapeInput { request, ..*input };
         cut(&mut self.slots, input, false, &mut Decisions::default()).shown_items().collect()
     }
 
@@ -230,7 +232,7 @@ fn cut<'a>(
     decisions: &mut Decisions,
 ) -> &'a mut Slots {
     let ShapeInput { items, ledger, request, settings, now, mark, .. } = *input;
-    let frame = Frame::new(request.model(), settings);
+    let frame = Frame::new(request, settings);
     let limits = frame.limits;
     memo.take_if(|slots| slots.frame != frame);
     let slots = memo.get_or_insert_with(|| Slots::new(frame));

@@ -5,7 +5,7 @@ use turnkeep_transcript::{Block, Item, Message, MessageView, Part, Role};
 
 use super::ledger::{Decisions, Ledger, Rule, ledger_key};
 use super::report::{Cut, CutReason};
-use crate::hygiene::Model;
+use super::request::Request;
 
 const REFUSED_IMAGE_NOTE: &str = "[image left out: the provider refused it]";
 const BULKY_IMAGE_NOTE: &str = "[image left out: the request was too large]";
@@ -15,14 +15,24 @@ const SIGNATURE_FIELDS: [&str; 2] = ["thoughtSignature", "textSignature"];
 #[derive(Debug, PartialEq)]
 pub(super) struct Frame {
     model_id: String,
-    window: u64,
+    pub(super) window: u64,
+    is_stand_in: bool,
     pub(super) limits: ResultLimits,
 }
 
 impl Frame {
-    pub(super) fn new(model: &Model, settings: &PruningSettings) -> Self {
+    pub(super) fn new(request: &Request, settings: &PruningSettings) -> Self {
+        let (model, is_stand_in) = (request.model(), request.is_stand_in());
         let limits = ResultLimits::new(model.window(), settings);
-        Self { model_id: model.id().to_owned(), window: model.window(), limits }
+        Self { model_id: model.id().to_owned(), window: model.window(), is_stand_in, limits }
+    }
+
+    fn leaves_out(&self, rule: &Rule) -> bool {
+        match *rule {
+            Rule::Exclude => true,
+            Rule::SetAside { window } => self.is_stand_in && self.window <= window,
+            _ => false,
+        }
     }
 }
 
@@ -50,9 +60,9 @@ impl Slot {
     fn derive(item: &Item, rules: &[Rule], is_old: bool, frame: &Frame) -> Self {
         let mut cutting = Cutting { message: item.message().clone(), steps: Vec::new() };
         let (mut shown, mut weighed) = (None, None);
-        if rules.contains(&Rule::Exclude) {
+        if let Some(rule) = rules.iter().find(|rule| frame.leaves_out(rule)) {
             let removed_chars = char_size(item);
-            cutting.steps.push(Step { reason: CutReason::Excluded, removed_chars });
+            cutting.steps.push(Step { reason: rule.reason(), removed_chars });
         } else {
             cutting.follow(rules);
             let mut with_media = Cutting { message: cutting.message.clone(), steps: Vec::new() };

@@ -37,7 +37,7 @@ Chats with an OpenAI-compatible server. Each line of input is one message.
   --endpoint URL  the server, such as http://127.0.0.1:8080/v1
   --model NAME    the model, which also writes the summaries
   --window N      its window in tokens (default 8192)
-  --max-tokens N  the longest reply (default a quarter of the window, up to 8192)
+  --max-tokens N  a limit on each reply and summary, for a slow model
   --state DIR     where the conversation is kept (default ./chat-state)
 
 The key, if the server needs one, comes from OPENAI_API_KEY.
@@ -85,8 +85,11 @@ struct Chat {
 impl Chat {
     fn open(options: &Options) -> Result<Self> {
         let client = Client::new(&options.endpoint, std::env::var("OPENAI_API_KEY").ok())?;
-        let model = Model::new(Api::OpenAiChat, &options.model, options.window)
+        let mut model = Model::new(Api::OpenAiChat, &options.model, options.window)
             .with_provider(client.provider());
+        if let Some(tokens) = options.max_tokens {
+            model = model.with_max_output_tokens(tokens);
+        }
         // A small model often fails to write a usable summary. Excerpts then stand in for one.
         let config = Config::default()
             .with_compaction(CompactionSettings::default().with_extractive_fallback(true))
@@ -95,10 +98,7 @@ impl Chat {
             .config(config)
             .summarizer(summarizer(client.clone(), model.clone()))
             .build()?;
-        let mut request = Request::new(model).with_system(SYSTEM_PROMPT);
-        if let Some(tokens) = options.max_tokens {
-            request = request.with_max_output_tokens(tokens);
-        }
+        let request = Request::new(model).with_system(SYSTEM_PROMPT);
         Ok(Self { sessions, client, request })
     }
 

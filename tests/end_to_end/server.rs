@@ -31,7 +31,7 @@ fn diary(days: std::ops::Range<u32>) -> String {
 }
 
 fn talk(url: &str, state: &Path, window: &str, input: &str) -> String {
-    stdout_of(chat(url, state, input).args(["--window", window, "--max-tokens", "8"]))
+    stdout_of(chat(url, state, input).args(["--window", window, "--max-tokens", "32"]))
 }
 
 fn stored(state: &Path) -> Vec<Value> {

@@ -40,6 +40,8 @@ mod conversation;
 mod cron;
 mod error;
 mod live;
+#[cfg(doctest)]
+mod manual;
 mod opening;
 mod reader;
 mod sessions;

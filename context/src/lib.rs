@@ -1,4 +1,23 @@
-//! What a model sees and says.
+//! What a model sees and says. This crate turns a session's history into a prompt that its provider
+//! accepts, runs compactions with the host's summariser, supervises context engines, and reads what
+//! comes back: replies, errors and the silent `NO_REPLY`.
+//!
+//! It never touches a file, a socket, a clock or a thread, and never changes a stored message.
+//! Its futures wait only for the host's own, so they run under any executor.
+//!
+//! A [`Request`] describes a model call, and a [`Shaper`] makes its [`Prompt`]. To decide for
+//! yourself what a model sees, implement [`ContextEngine`].
+//!
+//! ```
+//! use turnkeep_context::{Classifier, Diagnosis, Failure, deliverable};
+//!
+//! let refusal = Failure::new("prompt is too long: 210000 tokens > 200000 maximum");
+//! let Diagnosis::Overflow(overflow) = Classifier::default().classify(&refusal) else { panic!() };
+//! assert_eq!(overflow.limit(), Some(200_000));
+//!
+//! assert_eq!(deliverable("NO_REPLY"), None);
+//! assert_eq!(deliverable("No, thanks."), Some("No, thanks."));
+//! ```
 
 mod compactor;
 mod engine;
@@ -15,14 +34,32 @@ mod vector_files;
 #[cfg(feature = "wire")]
 mod wire;
 
-pub use compactor::*;
-pub use engine::*;
-pub use failure::*;
-pub use hygiene::*;
-pub use prompt::*;
-pub use recall::*;
+pub use compactor::{
+    AuthorFuture, Authored, CarriedSearch, CompactionHook, CompactionProvider, CompactionReport,
+    CompactionTask, Compactor, Extractive, FinishedCompaction, HookFuture, HookVerdict,
+    NewCompaction, PendingCompaction, ProviderFuture, SessionTarget, Summarized, Summarizer,
+    SummaryAuthor, SummaryFuture, SummarySource, SummarySpan, carried, pins, reinstatement,
+};
+pub use engine::{
+    AfterTurnCall, AssembleCall, Assembly, BackgroundMaintenance, Bootstrapped, Capability,
+    CompactCall, CompactOptions, CompactOutcome, CompactTarget, ContextEngine, ContextMode,
+    ContextProjection, CustomEntry, EndedSubagent, EngineError, EngineErrorKind, EngineFuture,
+    EngineHealth, EngineHost, EngineInfo, EngineSession, EngineSettings, EngineTurn, Engines,
+    FactoryContext, HostOperation, HostRequirement, IngestBatchCall, IngestCall, LegacyEngine,
+    Maintained, MaintenanceMode, MemoryQuery, PastBatch, PastCursor, PreparedSpawn,
+    PromptAuthority, Quarantine, Replacements, RuntimeMode, RuntimeReason, RuntimeSettings,
+    SelectionSource, SessionCall, SubagentEnd, SubagentSpawn, ToolInvocation, ToolReply,
+    TurnOutcome,
+};
+pub use failure::{Classifier, Diagnosis, Failure, Overflow};
+pub use hygiene::{Api, ImageResizer, Model, Repair, RepairKind, ResizeRequest, UnknownApi};
+pub use prompt::{
+    Cut, CutReason, Ledger, LedgerRecord, PrefixChange, Prompt, PromptMark, PromptReport,
+    PromptSize, Relief, Request, ShapeInput, Shaped, Shaper, Tool,
+};
+pub use recall::RecallEngine;
 pub use recovery::{Retries, StatedLimits};
-pub use search::*;
-pub use silent::*;
+pub use search::{Search, SearchHit};
+pub use silent::{NO_REPLY, SilentFilter, deliverable};
 #[cfg(feature = "wire")]
-pub use wire::*;
+pub use wire::{Body, CacheMarks, ReplyError};

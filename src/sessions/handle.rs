@@ -77,7 +77,8 @@ impl Sessions {
         Ok(opening.session_id().clone())
     }
 
-    /// [`Turn::compact`] for a session with no turn under way.
+    /// [`Turn::compact`] for a session with no turn under way. A host that uses
+    /// `postCompactionSections` compacts in a turn instead, where it can give their text.
     pub async fn compact(
         &self,
         key: &SessionKey,

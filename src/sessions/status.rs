@@ -1,8 +1,11 @@
+use std::fmt;
+
+use turnkeep_compaction::Notice;
 use turnkeep_session_store::{NextReset, Row, SessionKey};
 
 use crate::{Error, Sessions, opening};
 
-/// How a session stands, for `/status` and the like.
+/// How a session stands. `Display` gives a reply to `/status`.
 #[derive(Clone, Debug)]
 pub struct Status {
     key: SessionKey,
@@ -51,5 +54,18 @@ impl Status {
     /// When the session expires, and why. The first message after that starts a new one.
     pub fn next_reset(&self) -> Option<NextReset> {
         self.next_reset
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.context_tokens(), self.window()) {
+            (Some(tokens), Some(window)) => {
+                writeln!(formatter, "Context: {tokens} of {window} tokens")?
+            }
+            (Some(tokens), None) => writeln!(formatter, "Context: {tokens} tokens")?,
+            (None, _) => writeln!(formatter, "Context: not measured yet")?,
+        }
+        Notice::Status { count: self.compactions() }.fmt(formatter)
     }
 }

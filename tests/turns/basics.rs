@@ -32,6 +32,7 @@ fn the_row_has_the_model_and_the_size_after_a_turn() {
     let status = block_on(host.sessions.status(&main_key())).unwrap().unwrap();
     assert_eq!((status.context_tokens(), status.window()), (Some(1140), Some(200_000)));
     assert_eq!(status.row().model(), Some("claude-sonnet-4-6"));
+    assert_eq!(status.to_string(), "Context: 1140 of 200000 tokens\n🧹 Compactions: 0");
     assert_eq!(status.next_reset().unwrap().reason(), ResetReason::Daily);
 }
 
@@ -56,7 +57,7 @@ fn a_successor_takes_over_and_search_still_reaches_its_predecessors() {
     let mut host = Host::new("{agents: {defaults: {compaction: {truncateAfterCompaction: true}}}}")
         .window(4096);
     let (_, first) = host.say("The gate code is zanzibar");
-    let last = (0..20).map(|number| host.say(&prose(number, 300)).1).last().unwrap();
+    let last = (0..20).fold(None, |_, number| Some(host.say(&prose(number, 300)).1)).unwrap();
     host.restart();
 
     assert_ne!(first.session_id(), last.session_id());

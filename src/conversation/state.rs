@@ -164,7 +164,7 @@ impl Conversation {
     pub(crate) async fn append(&mut self, draft: Draft) -> Result<(EntryId, bool), Error> {
         self.settle().await?;
         if let Some(id) = draft.id()
-            && self.live.state.journal.contains(id).await?
+            && self.has_stored(id).await?
         {
             return Ok((id.clone(), false));
         }
@@ -176,6 +176,17 @@ impl Conversation {
         let now = self.shared.now();
         let header = Header::new(self.session_id.as_str(), &self.shared.workspace, now);
         Ok((self.live.state.journal.append(&self.lease, draft, &header, now).await?, true))
+    }
+
+    /// A message is redelivered soon after its turn, but that turn may have moved to a successor.
+    async fn has_stored(&mut self, id: &EntryId) -> Result<bool, Error> {
+        if self.live.state.journal.contains(id).await? {
+            return Ok(true);
+        }
+        match self.row.predecessors().last() {
+            Some(name) => Ok(self.log().sibling(name).index().await?.1.contains(id)),
+            None => Ok(false),
+        }
     }
 
     /// Appends an entry that may change what the branch's ledger says.

@@ -27,7 +27,7 @@ impl Turn {
     }
 
     /// Stores a message under the host's own id, such as a channel's message id, unless the
-    /// transcript has that id already. Says whether it was stored now.
+    /// transcript has that id already, or the one that it succeeded. Says whether it was stored now.
     pub async fn append_once(
         &mut self,
         id: impl Into<EntryId>,

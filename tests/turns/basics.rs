@@ -215,3 +215,15 @@ fn a_whole_turn_can_be_spawned_on_a_threaded_executor() {
     let host = Host::new("{}");
     assert_eq!(spawnable(use_everything(host.sessions.clone())).unwrap().started(), Start::New);
 }
+
+#[test]
+fn a_redelivered_message_is_stored_once_though_a_successor_left_it_behind() {
+    let host = Host::new("{agents: {defaults: {compaction: {truncateAfterCompaction: true}}}}");
+    let deliver = || block_on(host.begin().append_once("tg-1", Message::user("Hello"))).unwrap();
+    assert!(deliver());
+    (0..5).for_each(|number| drop(host.say(&prose(number, 2000))));
+    block_on(host.sessions.compact(&main_key(), &host.request, None)).unwrap().unwrap();
+
+    assert!(!host.history(&main_key()).contains(&"Hello".to_owned()));
+    assert!(!deliver());
+}

@@ -101,7 +101,8 @@ impl<'a> Maintenance<'a> {
     }
 
     /// Deletes one conversation's row, transcript, predecessors, archives and sidecars.
-    /// Waits for the key's lease, which the caller must therefore not hold.
+    /// Waits for the key's lease, which the caller must therefore not hold. If it is interrupted,
+    /// calling it again removes the rest.
     pub async fn erase(&self, key: &SessionKey) -> Result<MaintenanceReport, Error> {
         self.destroy(key, |inventory| inventory.plan_erase(key)).await
     }
@@ -212,6 +213,7 @@ impl<'a> Maintenance<'a> {
         others: &mut Leases,
         plan: impl Fn(&Inventory) -> MaintenancePlan,
     ) -> Result<MaintenancePlan, Error> {
+        let mut first_applied = None;
         for _ in 0..MAX_PLANS {
             let (plan, survey) = self.plan_destruction(&plan).await?;
             let keys = plan.rows().iter().map(RowRemoval::key);
@@ -224,16 +226,20 @@ impl<'a> Maintenance<'a> {
             if !unleased.is_empty() {
                 continue;
             }
-            // Once the row has gone nothing leads to its files, so any wait for them comes first.
+            // A file that stays locked stops the erase before anything has gone.
             for file in plan.files().iter().filter(|file| survey.is_locked(file.name())) {
                 self.backend.lock_log(LockLog::new(lease, file.name())).await?;
             }
-            if self.remove_rows(&plan, &survey, Some(lease)).await? {
-                for file in plan.files() {
-                    self.remove_file(file, Some(lease)).await?;
-                }
-                return Ok(plan);
+            // Only the row leads to the files, so it goes last, and an erase can be repeated.
+            for file in plan.files() {
+                self.remove_file(file, Some(lease)).await?;
             }
+            let is_done = self.remove_rows(&plan, &survey, Some(lease)).await?;
+            let applied = first_applied.take().unwrap_or(plan);
+            if is_done {
+                return Ok(applied);
+            }
+            first_applied = Some(applied);
         }
         Err(self.unsettled())
     }

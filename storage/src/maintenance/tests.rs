@@ -289,3 +289,16 @@ fn a_deleted_agent_is_no_longer_listed() {
     assert_eq!(block_on(deleting).unwrap().plan().rows().len(), 3);
     assert!(block_on(stage.files.agents()).unwrap().is_empty());
 }
+
+#[test]
+fn an_interrupted_erase_is_finished_by_the_next() {
+    let stage = Stage::new();
+    stage.put_session("private", Duration::ZERO);
+    stage.before("remove", |_| panic!("the process ends here"));
+    let erase = || block_on(stage.maintenance().erase(&key("private")));
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(erase)).is_err());
+
+    let patient = Maintenance::new(&stage, &stage.agent, stage.now);
+    block_on(patient.erase(&key("private"))).unwrap();
+    assert_eq!((stage.keys(), stage.logs()), (vec![], vec![]));
+}

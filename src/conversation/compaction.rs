@@ -8,7 +8,7 @@ use turnkeep_context::{
 };
 use turnkeep_session_store::{Checkpoint, CheckpointReason, CheckpointSide, Row, SessionId};
 use turnkeep_storage::LockLog;
-use turnkeep_transcript::{Draft, Header, successor};
+use turnkeep_transcript::{Branch, Draft, Header, bare_successor, successor};
 
 use super::{Call, Conversation};
 use crate::Error;
@@ -111,7 +111,7 @@ impl Conversation {
         let mut report = self.describe_last_compaction(report);
         if self.shared.config.compaction().truncate_after_compaction() {
             // The compaction stands without a successor, and the next one tries again.
-            match self.write_successor().await {
+            match self.write_successor(report.tokens_before()).await {
                 Ok(true) => report = report.with_successor(self.as_target()),
                 Ok(false) => {}
                 Err(error) => self.note_setback(error),
@@ -173,15 +173,33 @@ impl Conversation {
         Ok(())
     }
 
-    async fn write_successor(&mut self) -> Result<bool, Error> {
+    async fn write_successor(&mut self, tokens_before: u64) -> Result<bool, Error> {
         let session_id = new_session_id();
         let header = Header::new(session_id.as_str(), &self.shared.workspace, self.shared.now())
             .with_parent_session(&self.log().session_file());
-        let (copied, copy) = self.log().copy(&self.lease, successor(header)).await?;
+        let (mut copied, mut copy) =
+            self.log().copy(&self.lease, successor(header.clone())).await?;
+        if copied.is_some()
+            && self.undoes_compaction(&copy.log().run(Branch::resume()).await?, tokens_before)
+        {
+            copy.discard(&self.lease).await?;
+            (copied, copy) = self.log().copy(&self.lease, bare_successor(header)).await?;
+        }
         let Some(copied) = copied else { return Ok(false) };
         let log = copy.keep_as(&self.lease, copied.file_name(), None).await?;
         self.successor = Some(Successor { session_id, log });
         self.settle().await.map(|()| true)
+    }
+
+    /// A successor brings the last summarised reply and its results back into view. They may take
+    /// neither half of what was freed, nor the context over its threshold.
+    fn undoes_compaction(&mut self, successor: &Branch, tokens_before: u64) -> bool {
+        let Some(call) = self.call.clone() else { return false };
+        let tokens = |branch: &Branch| call.estimator.messages(&branch.repaired());
+        let regained = tokens(successor).saturating_sub(tokens(self.branch()));
+        let after = self.measure(&call).context().total();
+        let room = call.budget.threshold().saturating_sub(after);
+        regained > room.min(tokens_before.saturating_sub(after) / 2)
     }
 
     fn describe_last_compaction(&self, report: CompactionReport) -> CompactionReport {

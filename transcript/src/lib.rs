@@ -45,7 +45,10 @@ mod tree;
 mod vector_files;
 
 pub use branch::{Batch, Branch, Draft, ModelRef, Progress, Rewrite};
-pub use copy::{Copied, Repaired, fork, fork_through, migrate, repair, restore_header, successor};
+pub use copy::{
+    Copied, Repaired, bare_successor, fork, fork_through, migrate, repair, restore_header,
+    successor,
+};
 pub use error::Error;
 pub use format::{Damage, DamageKind, Entry, EntryKind, Header};
 pub use history::{

@@ -9,5 +9,5 @@ mod writer;
 pub use fork::{fork, fork_through};
 pub use migration::{migrate, restore_header};
 pub use repair::{Repaired, repair};
-pub use successor::successor;
+pub use successor::{bare_successor, successor};
 pub use writer::Copied;

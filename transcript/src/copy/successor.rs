@@ -23,12 +23,22 @@ const MIN_REPEAT_LENGTH: usize = 24;
 /// The last summarised reply stays with its results, and so do other branches and state. Gives
 /// `None`, and no bytes, if the active branch has no compaction.
 pub fn successor(header: Header) -> Scan<Option<Copied>, Vec<u8>> {
-    Scan::streaming(|mut log, output| async move {
+    copy_successor(header, true)
+}
+
+/// Like [`successor`], without the last summarised reply and its results, which may be large. The
+/// copy's context is then no more than the compaction left.
+pub fn bare_successor(header: Header) -> Scan<Option<Copied>, Vec<u8>> {
+    copy_successor(header, false)
+}
+
+fn copy_successor(header: Header, keeps_anchor: bool) -> Scan<Option<Copied>, Vec<u8>> {
+    Scan::streaming(move |mut log, output| async move {
         let index = parse_whole(&mut log).await?;
         let Some(mut plan) = Plan::new(&index, Loader::new(&mut log, index.log_len)) else {
             return Ok(None);
         };
-        let first_kept = plan.choose_removals().await?;
+        let first_kept = plan.choose_removals(keeps_anchor).await?;
         plan.write(first_kept, inherit(header, &index), Writer::new(output)).await.map(Some)
     })
 }
@@ -63,11 +73,11 @@ impl<'a> Plan<'a> {
     }
 
     /// Returns the compaction's first kept entry in the copy.
-    async fn choose_removals(&mut self) -> Result<Node> {
+    async fn choose_removals(&mut self, keeps_anchor: bool) -> Result<Node> {
         let anchor = self.branch[..self.first_kept]
             .iter()
             .rposition(|&node| self.tree.role(node) == Role::Assistant)
-            .filter(|_| self.first_kept < self.compaction);
+            .filter(|_| keeps_anchor && self.first_kept < self.compaction);
         self.remove_summarised(anchor).await?;
         self.remove_old_settings();
         self.remove_repeats().await?;

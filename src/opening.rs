@@ -9,6 +9,7 @@ use turnkeep_session_store::{
 use turnkeep_storage::{self as storage, Lease};
 use turnkeep_transcript::{Header, find_header, fork, last_usage};
 
+use crate::conversation::UNFINISHED_FIELD;
 use crate::shared::{Shared, new_session_id};
 use crate::stored::{Log, MAX_SWAP_ATTEMPTS, RowCell};
 use crate::{Error, archiving};
@@ -18,6 +19,7 @@ use crate::{Error, archiving};
 pub(crate) enum Cause<'a> {
     Message(&'a Inbound),
     Background,
+    Compaction,
     Reset,
     CronRun,
 }
@@ -91,7 +93,7 @@ async fn open_once(
     let (settings, zone) = (shared.config.session(), &*shared.zone);
     let opening = match cause {
         Cause::Message(inbound) => arrival.with_inbound(inbound).open(settings, zone),
-        Cause::Background => arrival.open(settings, zone),
+        Cause::Background | Cause::Compaction => arrival.open(settings, zone),
         Cause::Reset => arrival.with_manual_reset().open(settings, zone),
         Cause::CronRun => arrival.open_isolated_run(),
     };
@@ -108,6 +110,9 @@ async fn open_once(
     }
     if let Some(old) = cell.get() {
         archiving::note(shared, lease, old, &mut row, opening.start()).await?;
+    }
+    if !matches!(cause, Cause::Compaction | Cause::Reset) {
+        row.set(UNFINISHED_FIELD, true)?;
     }
     store_row(shared, lease, cell, row).await?;
     Ok(Opened { opening, setbacks })

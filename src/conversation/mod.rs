@@ -8,4 +8,4 @@ mod state;
 
 pub(crate) use compaction::REMINDER_FIELD;
 pub(crate) use shaping::Call;
-pub(crate) use state::{Conversation, MARK_FIELD};
+pub(crate) use state::{Conversation, MARK_FIELD, UNFINISHED_FIELD};

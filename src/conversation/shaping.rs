@@ -7,7 +7,7 @@ use turnkeep_context::{
 use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{Entry, EntryId, EntryKind, Item};
 
-use super::Conversation;
+use super::{Conversation, MARK_FIELD};
 use crate::Error;
 use crate::shared::Shared;
 
@@ -100,6 +100,7 @@ impl Conversation {
             self.append_record(record).await?;
         }
         self.live.state.mark = Some(shaped.mark().clone());
+        self.has_unrecorded_requests = false;
         Ok(())
     }
 
@@ -107,6 +108,14 @@ impl Conversation {
     pub(crate) async fn relieve(&mut self, relief: Relief) -> Result<bool, Error> {
         let Some(record) = self.live.state.shaper.relieve(relief) else { return Ok(false) };
         self.append_record(&record).await.map(|()| true)
+    }
+
+    /// The row has the mark of the last finished turn, whichever process ran it.
+    pub(crate) fn follow_last_turn(&mut self, was_finished: bool) {
+        self.has_unrecorded_requests = !was_finished;
+        if was_finished {
+            self.live.state.mark = self.row().get(MARK_FIELD);
+        }
     }
 
     pub(crate) fn mark(&self) -> Option<&PromptMark> {
@@ -123,6 +132,7 @@ impl Conversation {
         let ledger = live.ledger.get_or_insert_with(|| Ledger::of(live.journal.branch()));
         let (settings, now) = (self.shared.config.pruning(), self.shared.now());
         let input = ShapeInput::new(items, ledger, &call.request, settings, &call.estimator, now);
+        let input = input.with_unrecorded_requests(self.has_unrecorded_requests);
         work(&mut live.shaper, input.with_mark(live.mark.as_ref()))
     }
 }

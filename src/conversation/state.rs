@@ -21,6 +21,9 @@ use crate::stored::{Log, Past, RowCell};
 /// one extends it.
 pub(crate) const MARK_FIELD: &str = "turnkeepPrompt";
 
+/// The row's flag that a turn has begun since the mark was stored, and may have sent other prompts.
+pub(crate) const UNFINISHED_FIELD: &str = "turnkeepTurnUnfinished";
+
 pub(crate) struct Conversation {
     // Declared first, so that it is back in the cache before the lease lets the next turn in.
     pub(super) live: Borrowed,
@@ -34,6 +37,8 @@ pub(crate) struct Conversation {
     pub(crate) call: Option<Call>,
     /// What the engine last chose to show the model.
     pub(super) assembled: Option<Assembled>,
+    /// An earlier turn was never finished, and no prompt has been handed out since.
+    pub(crate) has_unrecorded_requests: bool,
     /// The text of the workspace's `AGENTS.md`.
     pub(crate) instructions: Option<String>,
     /// Why the compaction under way was ordered. An engine may also compact of its own accord.
@@ -94,6 +99,7 @@ impl Conversation {
             row,
             call: None,
             assembled: None,
+            has_unrecorded_requests: false,
             instructions: None,
             compacting_for: None,
             compactions: Vec::new(),

@@ -3,10 +3,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use turnkeep_context::{Engines, Request, SubagentEnd, Tool};
-use turnkeep_session_store::{AgentId, Inbound, Row, SessionId, SessionKey};
+use turnkeep_session_store::{AgentId, Inbound, Row, SessionId, SessionKey, Start};
 use turnkeep_storage::{Lease, ReadLog, ReadRows};
 
-use crate::conversation::Conversation;
+use crate::conversation::{Conversation, UNFINISHED_FIELD};
 use crate::opening::{self, Cause, Opened};
 use crate::shared::Shared;
 use crate::stored::RowCell;
@@ -87,7 +87,7 @@ impl Sessions {
     ) -> Result<Option<CompactionReport>, Error> {
         let (lease, row) = self.lease(key).await?;
         row.existing()?;
-        let mut turn = self.start(lease, row, Cause::Background, Occasion::Compaction).await?;
+        let mut turn = self.start(lease, row, Cause::Compaction, Occasion::Compaction).await?;
         let report = turn.compact(request, focus).await?;
         turn.release().await.map(|()| report)
     }
@@ -206,10 +206,14 @@ impl Sessions {
     ) -> Result<Turn, Error> {
         // A turn that the engine refuses must not have reset the session.
         self.shared.engines.check(occasion.operation())?;
+        let was_finished = row.get().is_none_or(|row| !row.contains(UNFINISHED_FIELD));
         let Opened { opening, setbacks } =
             opening::open(&self.shared, &lease, &mut row, cause).await?;
         let mut conversation = Conversation::resume(&self.shared, lease, row).await?;
         setbacks.into_iter().for_each(|error| conversation.note_setback(error));
+        if opening.start() == Start::Continued {
+            conversation.follow_last_turn(was_finished);
+        }
         Turn::start(conversation, opening, occasion).await
     }
 }

@@ -4,7 +4,7 @@ use turnkeep_context::{BackgroundMaintenance, LedgerRecord, TurnOutcome};
 use turnkeep_session_store::{AgentId, SessionKey, TurnUsage};
 
 use super::{Background, Turn, TurnReport};
-use crate::conversation::{Conversation, MARK_FIELD};
+use crate::conversation::{Conversation, MARK_FIELD, UNFINISHED_FIELD};
 use crate::shared::Shared;
 use crate::stored::RowCell;
 use crate::{Error, cron, upkeep};
@@ -126,9 +126,13 @@ impl Turn {
             usage = usage.with_context_size(tokens);
         }
         let (mark, now) = (self.conversation.mark().cloned(), self.conversation.shared().now());
+        let is_on_record = !self.conversation.has_unrecorded_requests;
         self.conversation
             .update_row(|row| {
                 row.record_turn(&usage, now);
+                if is_on_record {
+                    row.remove(UNFINISHED_FIELD);
+                }
                 Ok(mark.as_ref().map_or(Ok(()), |mark| row.set(MARK_FIELD, mark))?)
             })
             .await

@@ -5,7 +5,7 @@ use turnkeep_session_store::{Arrival, SessionKey, TurnUsage};
 
 use super::{Occasion, Turn};
 use crate::Error;
-use crate::conversation::Conversation;
+use crate::conversation::{Conversation, UNFINISHED_FIELD};
 use crate::opening::{Parent, new_row, store_row};
 use crate::shared::{new_session_id, new_uuid};
 use crate::stored::RowCell;
@@ -76,6 +76,7 @@ impl Turn {
             let lease = shared.lease(&agent, &key).await?;
             let mut row = RowCell::read(&shared.storage, &agent, &key).await?;
             let mut first_row = new_row(&shared, &lease, &opening);
+            first_row.set(UNFINISHED_FIELD, true)?;
             if let Some(parent) = &parent {
                 parent.fork_into(&shared, &lease, &mut first_row, now).await?;
             }

@@ -18,6 +18,7 @@ mod probe;
 mod pruning;
 mod recall;
 mod recovery;
+mod regressions;
 mod resets;
 mod routing;
 mod rows;

@@ -8,7 +8,7 @@ use super::ledger::{Decisions, Ledger, LedgerRecord, Rule};
 use super::mark::{PromptMark, Stages};
 use super::outgoing::Prompt;
 use super::relief::{Relief, shed_bytes};
-use super::report::{CutReason, PromptReport};
+use super::report::{CutReason, PrefixChange, PromptReport};
 use super::request::{Request, System};
 use super::size::PromptSize;
 use super::slot::{Frame, Slots};
@@ -67,6 +67,7 @@ pub struct ShapeInput<'a> {
     now: SystemTime,
     system_addition: &'a str,
     mark: Option<&'a PromptMark>,
+    has_unrecorded_requests: bool,
 }
 
 impl<'a> ShapeInput<'a> {
@@ -79,7 +80,17 @@ impl<'a> ShapeInput<'a> {
         estimator: &'a Estimator,
         now: SystemTime,
     ) -> Self {
-        Self { items, ledger, request, settings, estimator, now, system_addition: "", mark: None }
+        Self {
+            items,
+            ledger,
+            request,
+            settings,
+            estimator,
+            now,
+            system_addition: "",
+            mark: None,
+            has_unrecorded_requests: false,
+        }
     }
 
     /// Sets text that an engine puts before the system prompt.
@@ -92,6 +103,12 @@ impl<'a> ShapeInput<'a> {
     #[must_use]
     pub fn with_mark(self, mark: Option<&'a PromptMark>) -> Self {
         Self { mark, ..self }
+    }
+
+    /// Says that prompts may have gone out since the marked one, in a turn that was never finished.
+    #[must_use]
+    pub fn with_unrecorded_requests(self, has_unrecorded_requests: bool) -> Self {
+        Self { has_unrecorded_requests, ..self }
     }
 }
 
@@ -196,7 +213,8 @@ impl Shaper {
             size,
             cuts: slots.cuts(),
             repairs,
-            prefix_change: comparison.prefix_change,
+            prefix_change: (comparison.prefix_change)
+                .or(input.has_unrecorded_requests.then_some(PrefixChange::Unrecorded)),
         };
         Shaped {
             prompt: Prompt { request, items, report },

@@ -1,0 +1,36 @@
+//! The shortest histories that show what the simulation has found.
+
+use turnkeep::Message;
+use turnkeep::context::PrefixChange;
+
+use crate::harness::*;
+
+#[test]
+fn a_prompt_after_an_unfinished_turn_does_not_claim_to_extend_the_last() {
+    let mut host = Host::new("{}");
+    host.say("Good morning.");
+    let mut unfinished = host.begin();
+    block_on(unfinished.append(Message::user("Are the peas up?"))).unwrap();
+    host.prepare(&mut unfinished);
+    drop(unfinished);
+
+    host.restart();
+    let reason = |text| host.say(text).0.report().prefix_change();
+    assert_eq!(reason("Hello?"), Some(PrefixChange::Unrecorded));
+    assert_eq!(reason("Thanks."), None);
+}
+
+#[test]
+fn a_successor_does_not_bring_back_a_large_reply_that_was_just_summarised() {
+    let compaction = "{truncateAfterCompaction: true, keepRecentTokens: 100}";
+    let host = Host::new(&format!("{{agents: {{defaults: {{compaction: {compaction}}}}}}}"));
+    let mut turn = host.begin();
+    let (long_reply, question) = (Message::assistant(prose(1, 3000)), Message::user(prose(2, 200)));
+    for message in [Message::user("Tell me all."), long_reply, question] {
+        block_on(turn.append(message)).unwrap();
+    }
+    let before = turn.session_id().clone();
+    let report = block_on(turn.compact(&host.request, None)).unwrap().unwrap();
+    assert_ne!(turn.session_id(), &before);
+    assert!(report.tokens_after().unwrap() < report.tokens_before() / 2, "{report:?}");
+}

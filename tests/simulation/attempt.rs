@@ -85,6 +85,9 @@ impl World {
             }
         }
         self.conversation(who).was_called = true;
+        if !matches!(outcome, Outcome::Done(_)) {
+            self.conversation(who).note_mishap();
+        }
         let request = self.request(who);
         for asked in summary_requests {
             promises::the_summariser_is_sent_no_more_than_fits(&self.setup, &request, asked);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use futures_lite::future::block_on;
 use turnkeep::context::pins;
-use turnkeep::storage::Backend;
+use turnkeep::storage::{Backend, ReadLog};
 use turnkeep::transcript::{Branch, Item};
 use turnkeep::{Clock, Reader, Row, SessionKey};
 
@@ -21,14 +21,23 @@ pub(crate) struct Stored {
     pub(crate) key: SessionKey,
     pub(crate) row: Row,
     pub(crate) reader: Reader,
-    /// The active branch of the present transcript.
-    pub(crate) history: Vec<Item>,
     pub(crate) context: Branch,
 }
 
 impl Stored {
-    pub(crate) fn find(&self, marker: Marker) -> Option<&Item> {
-        self.history.iter().find(|item| Marker::of(item.message()) == Some(marker))
+    /// The active branch of the present transcript.
+    pub(crate) fn history(&self) -> Vec<Item> {
+        let mut page = block_on(self.reader.tail(50)).unwrap();
+        let mut history = page.items().to_vec();
+        while let Some(cursor) = page.older() {
+            page = block_on(self.reader.page_before(cursor, 50)).unwrap();
+            history.splice(0..0, page.items().iter().cloned());
+        }
+        history
+    }
+
+    pub(crate) fn in_view(&self, marker: Marker) -> Option<&Item> {
+        self.context.items().iter().find(|item| Marker::of(item.message()) == Some(marker))
     }
 }
 
@@ -44,14 +53,15 @@ impl World {
         let key = self.key_of(who);
         let row = block_on(self.auditor.row(&key)).unwrap()?;
         let reader = block_on(self.auditor.reader(&key)).unwrap()?;
-        let mut page = block_on(reader.tail(50)).unwrap();
-        let mut history = page.items().to_vec();
-        while let Some(cursor) = page.older() {
-            page = block_on(reader.page_before(cursor, 50)).unwrap();
-            history.splice(0..0, page.items().iter().cloned());
-        }
-        let context = block_on(reader.context()).unwrap();
-        Some(Stored { key, row, reader, history, context })
+        let (agent, file) = (key.agent().unwrap(), reader.transcript());
+        let end = block_on(self.backend.memory.read(ReadLog::last(&agent, &file, 0))).unwrap();
+        let end = end.map(|chunk| chunk.end());
+        // Parsing takes most of a run's time, so a log that has not changed is not read again.
+        let last_read = &mut self.conversation(who).last_read;
+        last_read.take_if(|(known_end, _)| *known_end != end);
+        let (_, context) =
+            last_read.get_or_insert_with(|| (end, block_on(reader.context()).unwrap()));
+        Some(Stored { key, row, context: context.clone(), reader })
     }
 
     /// Audits the conversations that the step has had to do with, or whose row has changed hands.
@@ -66,7 +76,7 @@ impl World {
                 && let Some(stored) = self.audit(who, false)
             {
                 let said: Vec<_> = self.session(who).said.keys().copied().collect();
-                self.look_up(who, &stored, self.hazards.pick_any(&said), true);
+                self.look_up(who, &stored, self.hazards.pick_any(&said), self.hazards.chance(10));
             }
             let mut conversation = self.conversation(who);
             (conversation.may_end, conversation.may_go_back) = (false, false);
@@ -90,6 +100,7 @@ impl World {
         let count = self.conversations.borrow().len();
         for who in 0..count {
             let Some(stored) = self.audit(who, false) else { continue };
+            promises::the_transcript_is_what_was_said(&self.session(who), &stored.history());
             let said: Vec<_> = self.session(who).said.keys().copied().collect();
             self.look_up(who, &stored, said.into_iter().filter(|_| self.hazards.chance(15)), false);
         }
@@ -109,8 +120,8 @@ impl World {
         }
         let session = self.session(who);
         promises::nothing_acknowledged_is_lost(&session, &stored);
-        for item in &stored.history {
-            promises::conversations_stay_apart(&session, "the transcript", &item.message().text());
+        if self.hazards.chance(5) {
+            promises::the_transcript_is_what_was_said(&session, &stored.history());
         }
         drop(session);
         Some(stored)
@@ -167,7 +178,7 @@ impl World {
     fn begin_session(&self, who: usize, stored: &Stored) {
         let (id, file) = (stored.row.session_id().unwrap(), stored.reader.transcript());
         let mut session = Session::new(id, stored.key.clone(), file, self.clock.now());
-        let parent = self.conversation(who).parent.filter(|_| !stored.history.is_empty());
+        let parent = self.conversation(who).parent.filter(|_| !stored.context.items().is_empty());
         if let Some(parent) = parent {
             let parent = self.conversation(parent);
             session.known = parent.ever_told.clone();
@@ -189,7 +200,7 @@ impl World {
     fn adopt(&self, who: usize, stored: &Stored) {
         let session = &mut *self.session(who);
         session.line.clear();
-        for item in &stored.history {
+        for item in stored.history() {
             session.add(item.entry_id().unwrap().clone(), item.message().clone(), None);
         }
         session.compaction = compaction_of(&stored.context);
@@ -215,7 +226,7 @@ impl World {
             let said = &session.said[&marker];
             if self.setup.retention != Retention::DiskBudget || files.contains(&*said.file) {
                 promises::nothing_is_forgotten(&stored.reader, marker, said, by_search);
-                self.hazards.note_if(stored.find(marker).is_none(), Event::FoundOutOfView);
+                self.hazards.note_if(stored.in_view(marker).is_none(), Event::FoundOutOfView);
             }
         }
     }

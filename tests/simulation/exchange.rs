@@ -1,18 +1,13 @@
 //! A host's loop for one turn, with all that can come between its steps.
 
 use serde_json::{Value, json};
-use turnkeep::compaction::CompactionReason;
-use turnkeep::context::CutReason;
 use turnkeep::transcript::ToolCall;
 use turnkeep::{
-    Api, Block, CompactionReport, EntryId, Error, Flush, FlushOutcome, Message, Prompt, Request,
-    Step, StopReason, Turn,
+    Block, EntryId, Error, Flush, FlushOutcome, Message, Prompt, Request, Step, StopReason, Turn,
 };
 
 use crate::attempt::Outcome;
 use crate::event::Event;
-use crate::model::SentPrompt;
-use crate::setup::Engine;
 use crate::words::{Marker, image};
 use crate::world::{Host, World};
 use crate::{promises, provider};
@@ -193,7 +188,7 @@ impl<'a> Exchange<'a> {
     }
 
     pub(crate) fn stored_id(&self, marker: Marker) -> Option<EntryId> {
-        self.world.stored(self.who)?.find(marker)?.entry_id().cloned()
+        self.world.stored(self.who)?.in_view(marker)?.entry_id().cloned()
     }
 
     pub(crate) fn request(&self) -> Request {
@@ -256,7 +251,7 @@ impl<'a> Exchange<'a> {
         if let Some(answer) = self.ask_engine(call.name()).await? {
             return Ok(Message::tool_result(call.id(), call.name(), format!("{marker} {answer}")));
         }
-        let bytes = if hazards.chance(8) { 24_000 } else { hazards.pick(&[20, 300, 1200, 2500]) };
+        let bytes = if hazards.chance(4) { 20_000 } else { hazards.pick(&[20, 300, 700, 1500]) };
         hazards.note_if(bytes > 10_000, Event::HugeResult);
         let mut blocks = vec![Block::text(marker.text(bytes, hazards))];
         blocks.extend(hazards.chance(8).then(|| image(hazards)));
@@ -269,9 +264,12 @@ impl<'a> Exchange<'a> {
         let (world, who) = (self.world, self.who);
         let wanted = {
             let session = world.session(who);
-            let unexcluded =
-                session.line.iter().filter(|marker| !session.excluded.contains_key(marker));
-            world.hazards.pick_any(&unexcluded.copied().collect::<Vec<_>>())
+            // Its search passes over its own answers.
+            let is_fit = |marker: &Marker| {
+                let tool = session.said[marker].message.tool_name().unwrap_or_default();
+                !session.excluded.contains_key(marker) && !tool.starts_with("recall")
+            };
+            world.hazards.pick_any(&session.line.iter().copied().filter(is_fit).collect::<Vec<_>>())
         };
         let Some(wanted) = wanted.filter(|_| name != "read") else { return Ok(None) };
         let entry_id = world.session(who).said[&wanted].entry_id.clone();
@@ -319,76 +317,6 @@ impl<'a> Exchange<'a> {
         self.settle(outcome).map(drop)
     }
 
-    fn check_request(&self, prompt: &Prompt, must_fit: bool) {
-        let (body, session) = (provider::body_of(prompt), self.world.session(self.who));
-        promises::every_prompt_is_valid(prompt, &body);
-        if must_fit {
-            promises::every_prompt_fits(prompt, &body, &self.world.setup.estimator(prompt.model()));
-        }
-        promises::conversations_stay_apart(&session, "a prompt", &body);
-        promises::what_was_excluded_is_not_sent(&session, "a prompt", &body);
-    }
-
-    fn check_prompt(&mut self, prompt: &Prompt) {
-        let (world, reason) = (self.world, prompt.report().prefix_change());
-        world.log(format!(
-            "    {} messages, {:?}, {reason:?}",
-            prompt.items().len(),
-            prompt.report().size().context()
-        ));
-        self.check_branch();
-        let is_owned = world.setup.engine == Engine::UnrulyOwner
-            && self.host.sessions.engines().health().quarantines().is_empty();
-        self.check_request(prompt, !is_owned);
-        self.note_prompt(prompt);
-
-        let next = SentPrompt {
-            model: prompt.model().clone(),
-            system: prompt.system().to_owned(),
-            tools: prompt.tools().iter().map(|tool| tool.name().to_owned()).collect(),
-            history: provider::history_of(prompt),
-            host: self.host.number,
-            is_on_record: false,
-            was_compacted_since: false,
-            was_rewritten_since: false,
-        };
-        let mut session = world.session(self.who);
-        if let Some(last) = &mut session.last_prompt
-            && matches!(world.setup.engine, Engine::Legacy | Engine::Recall)
-        {
-            last.is_on_record |= self.has_sent;
-            promises::the_prefix_holds_still(last, &next, reason);
-            world.hazards.note(if reason.is_some() {
-                Event::PrefixMoved
-            } else {
-                Event::PrefixHeld
-            });
-            world
-                .hazards
-                .note_if(reason.is_none() && last.host != next.host, Event::PrefixHeldAcrossHosts);
-        }
-        (session.last_prompt, self.has_sent) = (Some(next), true);
-    }
-
-    fn note_prompt(&self, prompt: &Prompt) {
-        let (hazards, report) = (&self.world.hazards, prompt.report());
-        hazards.note(match prompt.model().api() {
-            Api::AnthropicMessages => Event::SentToAnthropic,
-            Api::OpenAiChat => Event::SentToChat,
-            Api::OpenAiResponses => Event::SentToResponses,
-            Api::Gemini => Event::SentToGemini,
-            _ => Event::SentToConverse,
-        });
-        let has_cut = |reasons: [CutReason; 2]| {
-            report.cuts().iter().any(|cut| reasons.contains(&cut.reason()))
-        };
-        hazards.note_if(has_cut([CutReason::Trimmed, CutReason::Cleared]), Event::ResultPruned);
-        hazards
-            .note_if(has_cut([CutReason::Overflow, CutReason::ResultCap]), Event::ResultTruncated);
-        hazards.note_if(!report.repairs().is_empty(), Event::HistoryRepaired);
-        hazards.note_if(prompt.has_images(), Event::ImageSent);
-    }
-
     async fn end(self, stop: Stop) {
         let Self { world, who, turn, has_sent, .. } = self;
         let outcome = match stop {
@@ -399,6 +327,7 @@ impl<'a> Exchange<'a> {
             }
             Stop::Abandon => {
                 world.hazards.note(Event::TurnDropped);
+                world.conversation(who).note_mishap();
                 return world.log(format!("  c{who} drops the turn"));
             }
         };
@@ -408,39 +337,11 @@ impl<'a> Exchange<'a> {
         world.hazards.note_if(report.is_second_sender(), Event::SharedSession);
         report.compactions().iter().for_each(|compaction| world.check_compaction(who, compaction));
         // In a race, the next turn may have sent a prompt of its own by now.
-        if let Some(prompt) = world
-            .conversation(who)
-            .session
-            .as_mut()
-            .and_then(|session| session.last_prompt.as_mut())
-        {
+        if let Some(prompt) = world.conversation(who).last_prompt() {
             prompt.is_on_record |= has_sent && !world.is_racing.get();
         }
         if let Some(background) = report.take_background().filter(|_| world.hazards.chance(70)) {
             world.attempt(who, "maintain in the background", background).await;
         }
-    }
-}
-
-impl World {
-    pub(crate) fn check_compaction(&self, who: usize, report: &CompactionReport) {
-        self.log(format!(
-            "    {:?} compaction, {} to {:?}",
-            report.reason(),
-            report.tokens_before(),
-            report.tokens_after()
-        ));
-        promises::compaction_ends_with_less(report);
-        self.hazards.note(match report.reason() {
-            CompactionReason::Manual => Event::ManualCompaction,
-            CompactionReason::Threshold => Event::ThresholdCompaction,
-            _ => Event::OverflowCompaction,
-        });
-        self.hazards.note(match self.setup.is_safeguard {
-            true => Event::SafeguardCompaction,
-            false => Event::DefaultModeCompaction,
-        });
-        self.hazards
-            .note_if(self.request(who).model().window() == 2048, Event::SmallestWindowCompaction);
     }
 }

@@ -107,7 +107,7 @@ impl Exchange<'_> {
         let child = world.add_child(who, Address::Key(key.clone()));
         let exchange = Exchange::new(world, self.host.clone(), child, turn);
 
-        let history = world.stored(who).unwrap().history;
+        let history = world.stored(who).unwrap().history();
         let has_reply = history.iter().any(|item| item.message().role() == Role::Assistant);
         let inherited = world.session(child).line.clone();
         if wants_fork && (has_reply || !inherited.is_empty()) {

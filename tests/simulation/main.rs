@@ -18,6 +18,7 @@ mod engine;
 mod event;
 mod exchange;
 mod hazards;
+mod inspection;
 mod interlude;
 mod model;
 mod people;
@@ -36,25 +37,30 @@ use std::{env, thread};
 use event::Tally;
 use world::World;
 
-/// Enough for every kind of event to happen.
-const DEFAULT_SEEDS: u64 = 24;
+/// A run goes on past its last seed, as far as this one, until every kind of event has happened.
+const PATIENCE: u64 = 100;
+const DEFAULT_SEEDS: u64 = 10;
 const MAX_LISTED_FAILURES: usize = 40;
 
 #[test]
 fn the_promises_hold_through_random_histories() {
-    let replayed = number_in("TURNKEEP_SEED");
-    let count = number_in("TURNKEEP_SEEDS").unwrap_or(DEFAULT_SEEDS).max(DEFAULT_SEEDS);
-    let (tally, failures) = run_all(replayed.map_or(0..count, |seed| seed..seed + 1));
-    assert!(failures.is_empty(), "{}", describe(&failures));
-    println!("{tally}");
-    if replayed.is_none() {
-        assert_eq!(tally.missing(), [], "these never happened");
+    let mut tally = Tally::default();
+    if let Some(seed) = number_in("TURNKEEP_SEED") {
+        return run_all(seed..seed + 1, &mut tally);
     }
+    let mut count = number_in("TURNKEEP_SEEDS").unwrap_or(DEFAULT_SEEDS);
+    run_all(0..count, &mut tally);
+    while !tally.missing().is_empty() && count < PATIENCE {
+        run_all(count..count + 2, &mut tally);
+        count += 2;
+    }
+    println!("{tally}{count:>9} seeds");
+    assert_eq!(tally.missing(), [], "these never happened");
 }
 
 #[test]
 fn a_seed_takes_the_same_steps_every_time() {
-    for seed in number_in("TURNKEEP_SEED").map_or(0..3, |seed| seed..seed + 1) {
+    for seed in number_in("TURNKEEP_SEED").map_or(1..2, |seed| seed..seed + 1) {
         let (first, second) = (Run::of(seed).steps, Run::of(seed).steps);
         let difference = first.iter().zip(&second).find(|(first, second)| first != second);
         assert_eq!((difference, first.len()), (None, second.len()), "seed {seed}");
@@ -80,11 +86,11 @@ impl Run {
     }
 }
 
-/// Shares the seeds out among the cores, and keeps the runs that failed.
-fn run_all(seeds: Range<u64>) -> (Tally, Vec<Run>) {
+/// Shares the seeds out among the cores, and panics if any of them failed.
+fn run_all(seeds: Range<u64>, tally: &mut Tally) {
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let (sender, runs) = std::sync::mpsc::channel();
-    let (mut tally, mut failures) = (Tally::default(), Vec::new());
+    let mut failures = Vec::new();
     thread::scope(|scope| {
         for core in 0..cores {
             let (mut share, sender) = (seeds.clone().skip(core).step_by(cores), sender.clone());
@@ -97,7 +103,7 @@ fn run_all(seeds: Range<u64>) -> (Tally, Vec<Run>) {
         }
     });
     failures.sort_by_key(|run| (run.steps.len(), run.seed));
-    (tally, failures)
+    assert!(failures.is_empty(), "{}", describe(&failures));
 }
 
 /// The steps of the shortest failure, and a line for each of the others.

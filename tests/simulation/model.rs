@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
 use serde_json::Value;
+use turnkeep::storage::Position;
+use turnkeep::transcript::Branch;
 use turnkeep::{EntryId, Inbound, Message, Model, Request, SessionId, SessionKey};
 
 use crate::words::Marker;
@@ -32,6 +34,7 @@ pub(crate) struct Conversation {
     /// This step has called the library for it.
     pub(crate) was_called: bool,
     pub(crate) session: Option<Session>,
+    pub(crate) last_read: Option<(Option<Position>, Branch)>,
 }
 
 /// A conversation from one reset to the next.
@@ -88,11 +91,23 @@ pub(crate) struct SentPrompt {
     pub(crate) host: usize,
     /// Its turn has finished, or is the one under way.
     pub(crate) is_on_record: bool,
+    /// A later call did not return, or a later turn was dropped.
+    pub(crate) was_followed_by_mishap: bool,
     pub(crate) was_compacted_since: bool,
     pub(crate) was_rewritten_since: bool,
 }
 
 impl Conversation {
+    pub(crate) fn last_prompt(&mut self) -> Option<&mut SentPrompt> {
+        self.session.as_mut()?.last_prompt.as_mut()
+    }
+
+    pub(crate) fn note_mishap(&mut self) {
+        if let Some(prompt) = self.last_prompt() {
+            prompt.was_followed_by_mishap = true;
+        }
+    }
+
     pub(crate) fn new(address: Address, parent: Option<usize>, request: Request) -> Self {
         Self {
             address,
@@ -104,6 +119,7 @@ impl Conversation {
             may_go_back: false,
             was_called: false,
             session: None,
+            last_read: None,
         }
     }
 }

@@ -20,11 +20,17 @@ pub(crate) fn markers(items: &[Item]) -> Vec<Marker> {
 }
 
 pub(crate) fn nothing_acknowledged_is_lost(session: &Session, stored: &Stored) {
-    holds_the_line("the transcript", &markers(&stored.history), &session.line, session.moved);
     the_context_is_what_was_said(session, &stored.context);
     assert_eq!(stored.context.damage().len(), 0, "the transcript is damaged");
     for name in &session.annotations {
         assert!(stored.row.contains(name), "the row lost the field {name}");
+    }
+}
+
+pub(crate) fn the_transcript_is_what_was_said(session: &Session, history: &[Item]) {
+    holds_the_line("the transcript", &markers(history), &session.line, session.moved);
+    for item in history {
+        conversations_stay_apart(session, "the transcript", &item.message().text());
     }
 }
 
@@ -145,7 +151,7 @@ pub(crate) fn the_prefix_holds_still(
         PrefixChange::Tools => last.tools != next.tools,
         PrefixChange::Compaction => last.was_compacted_since,
         PrefixChange::History => last.was_rewritten_since || last.was_compacted_since,
-        PrefixChange::Unrecorded => false,
+        PrefixChange::Unrecorded => last.was_followed_by_mishap,
         _ => true,
     };
     assert!(

@@ -220,7 +220,7 @@ impl World {
         }
         if outcome.done().is_some() {
             self.hazards.note(event);
-            let last = stored.unwrap().history.pop().map(|item| item.message().role());
+            let last = stored.unwrap().history().pop().map(|item| item.message().role());
             assert_eq!(
                 last,
                 Some(Role::CompactionSummary),
@@ -234,7 +234,7 @@ impl World {
         self.conversation(who).may_end = true;
         if self.attempt(who, "reset", host.sessions.reset(&key)).await.done().is_some() {
             self.hazards.note(Event::ResetByHost);
-            assert_eq!(self.stored(who).unwrap().history, [], "a reset left a history");
+            assert_eq!(self.stored(who).unwrap().history(), [], "a reset left a history");
         }
     }
 

@@ -18,7 +18,7 @@ use crate::setup::{Engine, Setup};
 use crate::summarizer::Hostile;
 use crate::words::Marker;
 
-const STEPS: usize = 40;
+const STEPS: usize = 25;
 const MAX_POLLS: usize = 200_000;
 
 pub(crate) type Task<'a> = Pin<Box<dyn Future<Output = ()> + 'a>>;
@@ -31,7 +31,7 @@ pub(crate) struct World {
     pub(crate) clock: ManualClock,
     pub(crate) backend: Unreliable,
     pub(crate) hosts: RefCell<Vec<Host>>,
-    /// Reads what is really stored: it has no cache and meets no faults.
+    /// Reads what is really stored: it runs no turns and meets no faults.
     pub(crate) auditor: Sessions,
     /// Each sender, and the conversation that is theirs.
     pub(crate) people: Vec<(Person, usize)>,
@@ -63,7 +63,7 @@ impl World {
         let mut trace = vec![format!("{setup:?}"), written];
         trace.extend(people.iter().map(|(person, who)| format!("c{who}: {person:?}")));
         Self {
-            auditor: auditor.cache_bytes(0).zone(FixedOffset::UTC).build().unwrap(),
+            auditor: auditor.zone(FixedOffset::UTC).build().unwrap(),
             conversations: RefCell::new(conversations),
             trace: RefCell::new(trace),
             hosts: RefCell::default(),

@@ -1,7 +1,8 @@
 //! The shortest histories that show what the simulation has found.
 
-use turnkeep::Message;
+use serde_json::json;
 use turnkeep::context::PrefixChange;
+use turnkeep::{Block, Message};
 
 use crate::harness::*;
 
@@ -33,4 +34,19 @@ fn a_successor_does_not_bring_back_a_large_reply_that_was_just_summarised() {
     let report = block_on(turn.compact(&host.request, None)).unwrap().unwrap();
     assert_ne!(turn.session_id(), &before);
     assert!(report.tokens_after().unwrap() < report.tokens_before() / 2, "{report:?}");
+}
+
+#[test]
+fn a_compaction_can_cut_just_after_an_excluded_result() {
+    let host = Host::new("{agents: {defaults: {compaction: {keepRecentTokens: 100}}}}");
+    let mut turn = host.begin();
+    let call = Message::assistant_blocks([Block::tool_call("c1", "read", json!({}))]);
+    block_on(turn.append(Message::user(prose(1, 3000)))).unwrap();
+    block_on(turn.append(call)).unwrap();
+    let result = block_on(turn.append(Message::tool_result("c1", "read", "secret"))).unwrap();
+    block_on(turn.exclude(&result)).unwrap();
+    block_on(turn.append(Message::user(prose(2, 200)))).unwrap();
+
+    block_on(turn.compact(&host.request, None)).unwrap().unwrap();
+    assert_eq!(turn.branch().items().len(), 2, "the summary and the last message");
 }

@@ -65,7 +65,15 @@ pub(super) struct Coverage {
 
 impl Coverage {
     pub(super) fn new(branch: &Branch, first_kept: Option<usize>) -> Self {
-        let covered = branch.entries().iter().take(first_kept.unwrap_or(usize::MAX));
+        let entries = branch.entries();
+        let cut = first_kept.unwrap_or(entries.len());
+        // The cut passes over excluded results, which belong with their call all the same.
+        let kept = entries.iter().enumerate().skip(cut);
+        let last_result = kept
+            .filter_map(|(index, entry)| Some((index, entry.item()?)))
+            .take_while(|(_, item)| item.message().role() == Role::ToolResult)
+            .last();
+        let covered = entries.iter().take(last_result.map_or(cut, |(index, _)| index + 1));
         Self {
             previous_compaction: branch.compaction().map(Entry::id).cloned(),
             entries: covered.map(Entry::id).cloned().collect(),

@@ -8,7 +8,7 @@ use turnkeep_context::{
 };
 use turnkeep_session_store::{Checkpoint, CheckpointReason, CheckpointSide, Row, SessionId};
 use turnkeep_storage::LockLog;
-use turnkeep_transcript::{Branch, Draft, Header, bare_successor, successor};
+use turnkeep_transcript::{Branch, Draft, Header, Progress, bare_successor, successor};
 
 use super::{Call, Conversation};
 use crate::Error;
@@ -66,11 +66,27 @@ impl Conversation {
         self.settle().await?;
         let (draft, report) =
             (done.draft(self.branch())?, done.report().with_reason(options.order().reason()));
+        if !self.would_shrink(call, &draft) {
+            return Ok(CompactOutcome::Skipped("a summary would be no smaller".into()));
+        }
         let report = self.commit(draft, report).await?;
         if !carried(self.branch()).standing_text().is_empty() {
             self.note_carrying().await?;
         }
         Ok(report.into())
+    }
+
+    /// The plan weighs what it summarises as it is stored. Some of that is never sent, such as a
+    /// reply that broke off, and cuts of what is kept may ease, so only the prompts can be compared.
+    fn would_shrink(&mut self, call: &Call, compaction: &Draft) -> bool {
+        let (mut branch, now) = (self.branch().clone(), self.shared.now());
+        let header = Header::new(self.session_id.as_str(), &self.shared.workspace, now);
+        let staged = branch.stage([compaction.clone()], now, &header);
+        if !staged.is_ok_and(|batch| branch.commit(batch) == Progress::Current) {
+            return true;
+        }
+        let before = self.branch().repaired().into_owned();
+        self.message_tokens(call, &branch.repaired()) < self.message_tokens(call, &before)
     }
 
     /// Commits a summary that an engine wrote, which knows nothing of pins.

@@ -79,6 +79,11 @@ impl Conversation {
         })
     }
 
+    /// The estimate for a history as it would be sent.
+    pub(super) fn message_tokens(&mut self, call: &Call, items: &[Item]) -> u64 {
+        self.with_shaper(call, items, |shaper, input| shaper.measure(&input)).message_tokens()
+    }
+
     /// The last assembly and the entries after it, unless the branch has done more than grow.
     fn since_assembly(&self) -> Option<(&Assembly, &[Entry])> {
         let (Assembled { assembly, through }, entries) =

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use turnkeep::context::PrefixChange;
-use turnkeep::{Block, Message};
+use turnkeep::{Block, Message, StopReason};
 
 use crate::harness::*;
 
@@ -49,4 +49,14 @@ fn a_compaction_can_cut_just_after_an_excluded_result() {
 
     block_on(turn.compact(&host.request, None)).unwrap().unwrap();
     assert_eq!(turn.branch().items().len(), 2, "the summary and the last message");
+}
+
+#[test]
+fn summarising_what_is_never_sent_is_no_gain() {
+    let host = Host::new("{}");
+    let mut turn = host.begin();
+    let broken = Message::assistant(prose(1, 3000)).with_stop_reason(StopReason::Error);
+    block_on(turn.append(Message::user("Hello."))).unwrap();
+    block_on(turn.append(broken)).unwrap();
+    assert_eq!(block_on(turn.compact(&host.request, None)).unwrap(), None);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use turnkeep::context::PrefixChange;
-use turnkeep::{Block, Message, StopReason};
+use turnkeep::{Block, Clock, Message, StopReason, Subagent, Usage};
 
 use crate::harness::*;
 
@@ -59,4 +59,30 @@ fn summarising_what_is_never_sent_is_no_gain() {
     block_on(turn.append(Message::user("Hello."))).unwrap();
     block_on(turn.append(broken)).unwrap();
     assert_eq!(block_on(turn.compact(&host.request, None)).unwrap(), None);
+}
+
+#[test]
+fn a_count_for_an_unknown_request_does_not_lower_the_estimate() {
+    let host = Host::new("{}");
+    let mut parent = host.begin();
+    block_on(parent.append(Message::user(prose(1, 3000)))).unwrap();
+    block_on(parent.append(Message::assistant("Noted.").with_usage(Usage::new(50, 2)))).unwrap();
+
+    let mut child = block_on(parent.spawn(Subagent::forked())).unwrap();
+    block_on(child.append(Message::user("Go on."))).unwrap();
+    assert!(host.prepare(&mut child).report().size().context().total() > 2000);
+}
+
+#[test]
+fn a_count_from_before_a_compaction_is_void_even_if_the_clock_went_back() {
+    let host = Host::new("{agents: {defaults: {compaction: {keepRecentTokens: 100}}}}");
+    let mut turn = host.begin();
+    let counted = Message::assistant("Noted.").with_usage(Usage::new(9000, 2));
+    let (long, short) = (Message::user(prose(1, 3000)), Message::user(prose(2, 200)));
+    for message in [long, Message::assistant("Yes."), short, counted] {
+        block_on(turn.append(message)).unwrap();
+    }
+    host.clock.set(host.clock.now() - HOUR);
+    let report = block_on(turn.compact(&host.request, None)).unwrap().unwrap();
+    assert!(report.tokens_after().unwrap() < 3000, "{report:?}");
 }

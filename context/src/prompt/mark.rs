@@ -98,7 +98,8 @@ impl Stages<'_> {
             let shrunk = anchor.overhead.saturating_sub(self.overhead);
             let estimated =
                 later.map(|each| estimator.message(each)).fold(grown, u64::saturating_add);
-            Some((anchor, ContextSize::new(usage.total().saturating_sub(shrunk), estimated)))
+            let size = ContextSize::new(usage.total().saturating_sub(shrunk), estimated);
+            self.is_credible(position, size, estimator, now).then_some((anchor, size))
         });
         let (anchor, anchored_size) = anchored.unzip();
         mark.anchor = anchor;
@@ -154,6 +155,24 @@ impl Stages<'_> {
         } else {
             PrefixChange::Repair
         })
+    }
+
+    /// A count for a request that is not on record may be of a shorter history, a smaller system
+    /// prompt or another model, so it may only raise the estimate. If it is dated in the future the
+    /// clock has gone back, and nothing shows whether a compaction came after it.
+    fn is_credible(
+        &self,
+        position: usize,
+        size: ContextSize,
+        estimator: &Estimator,
+        now: SystemTime,
+    ) -> bool {
+        if self.last.is_some_and(|last| position <= last.history.count) {
+            return true;
+        }
+        let has_summary = self.history[0].message().role() == Role::CompactionSummary;
+        let is_undated = has_summary && self.history[position].message().timestamp() > Some(now);
+        !is_undated && size.total() >= self.overhead.saturating_add(estimator.messages(self.sent))
     }
 
     /// Usage holds if everything up to its reply is shown as it was in the request that it counted.

@@ -211,8 +211,9 @@ impl Conversation {
     /// neither half of what was freed, nor the context over its threshold.
     fn undoes_compaction(&mut self, successor: &Branch, tokens_before: u64) -> bool {
         let Some(call) = self.call.clone() else { return false };
-        let tokens = |branch: &Branch| call.estimator.messages(&branch.repaired());
-        let regained = tokens(successor).saturating_sub(tokens(self.branch()));
+        let compacted = self.branch().repaired().into_owned();
+        let regained = (self.message_tokens(&call, &successor.repaired()))
+            .saturating_sub(self.message_tokens(&call, &compacted));
         let after = self.measure(&call).context().total();
         let room = call.budget.threshold().saturating_sub(after);
         regained > room.min(tokens_before.saturating_sub(after) / 2)

@@ -282,10 +282,11 @@ impl<'a> Exchange<'a> {
         let session = &mut *world.session(who);
         promises::conversations_stay_apart(session, "an engine's answer", &answer);
         let is_recalled = Marker::all_in(&answer).any(|marker| marker == wanted);
-        assert!(
-            is_recalled || !world.setup.recalls_everything(),
-            "{name} did not find a message\n{wanted:?}: {answer}"
-        );
+        // A rewrite gives later entries new ids, which the model must search for.
+        let is_id_stale =
+            name == "recall_expand" && session.said.values().any(|said| said.is_replaced);
+        let must_recall = world.setup.recalls_everything() && !is_id_stale;
+        assert!(is_recalled || !must_recall, "{name} did not find a message\n{wanted:?}: {answer}");
         world.hazards.note_if(is_recalled, Event::Recalled);
         // Spoilt, or a quotation would pass for the message itself.
         Ok(Some(answer.replace("zq", "z-")))

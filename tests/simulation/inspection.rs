@@ -1,6 +1,6 @@
 //! Holds each prompt, and each compaction that is reported, to the promises.
 
-use turnkeep::compaction::Reason;
+use turnkeep::compaction::CompactionReason;
 use turnkeep::context::CutReason;
 use turnkeep::{Api, CompactionReport, Prompt};
 
@@ -94,8 +94,8 @@ impl World {
         ));
         promises::compaction_ends_with_less(report);
         self.hazards.note(match report.reason() {
-            Reason::Manual => Event::ManualCompaction,
-            Reason::Threshold => Event::ThresholdCompaction,
+            CompactionReason::Manual => Event::ManualCompaction,
+            CompactionReason::Threshold => Event::ThresholdCompaction,
             _ => Event::OverflowCompaction,
         });
         self.hazards.note(match self.setup.is_safeguard {

@@ -33,7 +33,7 @@ impl Person {
         let stranger = |_| Self {
             agent: if hazards.chance(10) { "work" } else { "main" },
             channel: if hazards.chance(20) { "slack" } else { "irc" },
-            account: if hazards.chance(20) { "Home" } else { "home" },
+            account: if hazards.chance(20) { "my home" } else { "my-home" },
             is_group: hazards.chance(20),
             id: hazards.pick(family),
             thread: None,

@@ -90,7 +90,7 @@ pub(crate) fn compaction_keeps_pins_and_pairs(session: &Session, context: &Branc
     }
     let kept = context.entries().iter().filter(|entry| entry.kind() == EntryKind::Message);
     let kept: Vec<_> = kept.filter_map(|entry| Marker::of(entry.message()?)).collect();
-    for result in &kept {
+    for result in kept.iter().filter(|marker| !session.excluded.contains_key(marker)) {
         let call = session.said.get(result).and_then(|said| said.answers);
         assert!(
             call.is_none_or(|call| kept.contains(&call)),

@@ -20,6 +20,9 @@ const MODELS: [(Api, &str, &str); 10] = [
     (Api::BedrockConverse, "amazon-bedrock", "amazon.nova-pro"),
 ];
 
+/// What a provider counts beyond the request, for its own framing of it.
+const TEMPLATE_TOKENS: u64 = 100;
+
 const REFUSALS: [&str; 8] = [
     "Context size has been exceeded.",
     "Request payload size exceeds the limit: 30000 bytes.",
@@ -125,9 +128,10 @@ pub(crate) fn reply(
     }
     let reply = Message::assistant_blocks(blocks).with_stop_reason(stop_reason);
     match hazards.chance(80) {
-        true => {
-            reply.with_usage(Usage::new(tokens_of(prompt, estimator), estimator.message(&reply)))
-        }
+        true => reply.with_usage(Usage::new(
+            tokens_of(prompt, estimator) + TEMPLATE_TOKENS,
+            estimator.message(&reply),
+        )),
         false => reply,
     }
 }

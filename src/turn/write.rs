@@ -15,8 +15,9 @@ use crate::conversation::Call;
 impl Turn {
     /// Stores a message. Once this returns, the message survives the end of the process.
     ///
-    /// If it fails, the session is as it was. If its future is dropped, the message is stored whole
-    /// or not at all; [`append_once`](Self::append_once) is safe to repeat either way.
+    /// If it fails, the session is as it was, unless a database's answer was lost on the way. Then,
+    /// and if its future is dropped, the message is stored whole or not at all, and only
+    /// [`append_once`](Self::append_once) is safe to repeat.
     ///
     /// A reply that names no model is stored as from the one that was last prepared for.
     pub async fn append(&mut self, message: Message) -> Result<EntryId, Error> {

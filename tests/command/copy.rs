@@ -43,6 +43,8 @@ fn no_password_is_printed_wherever_the_url_is_put() {
     let before = desk.files("");
     for (line, cause) in [
         ("copy .openclaw postgre://ann:hunter2@127.0.0.1/db", "TO is neither"),
+        ("copy .openclaw ann:hunter2@127.0.0.1/db", "TO is neither"),
+        ("copy .openclaw postgres//ann:hunter2@127.0.0.1/db", "TO is neither"),
         ("copy .openclaw password=hunter2", "TO is neither"),
         ("copy a b postgres://ann:hunter2@127.0.0.1/db", "unexpected argument"),
         ("tail postgres://127.0.0.1/db?password=hunter2", "password=***"),

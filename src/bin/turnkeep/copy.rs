@@ -63,7 +63,8 @@ impl<'a> Place<'a> {
             return Ok(Self::Database(text));
         }
         let has_scheme = text.split_once(":/").is_some_and(|(scheme, _)| scheme.len() > 1);
-        if (has_scheme || text.contains("password=")) && !given.is_dir() {
+        let has_login = text.split_once('@').is_some_and(|(login, _)| has_name_before_colon(login));
+        if (has_scheme || has_login || text.contains("password=")) && !given.is_dir() {
             return Err(format!(
                 "{role} is neither a folder nor a URL that starts with postgres://"
             )
@@ -78,6 +79,11 @@ impl<'a> Place<'a> {
             Self::Database(url) => connect(url).await,
         }
     }
+}
+
+/// One letter before a colon is a drive.
+fn has_name_before_colon(text: &str) -> bool {
+    text.split_once(':').is_some_and(|(name, _)| name.len() > 1)
 }
 
 #[cfg(feature = "postgres")]

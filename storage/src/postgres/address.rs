@@ -58,6 +58,10 @@ impl Address {
         if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
             return Err(invalid("it names no host"));
         }
+        // Options that are not set off by a ? become part of a name, which errors show.
+        if base.rsplit('@').next().is_some_and(|place| place.contains("password=")) {
+            return Err(invalid("options must follow a ?"));
+        }
         config.ssl_mode(mode);
         if config.get_application_name().is_none() {
             config.application_name("turnkeep");

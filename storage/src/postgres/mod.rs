@@ -95,16 +95,21 @@ impl Postgres {
 async fn keep_sweeping(connections: Connections) {
     loop {
         tokio::time::sleep(SWEEP_INTERVAL).await;
-        sweep(&connections).await;
+        while sweep(&connections).await {}
     }
 }
 
-async fn sweep(connections: &Connections) {
+/// Says whether there may be more to clear.
+async fn sweep(connections: &Connections) -> bool {
     // A standby can serve readers, and must not be asked to write.
     const SWEEP: &str =
         "SELECT turnkeep_sweep() WHERE current_setting('transaction_read_only') = 'off'";
-    if let Err(failure) = connections.query(SWEEP, &Vec::new()).await {
-        tracing::debug!(error = %failure.into_error(), "old receipts and leases were not cleared");
+    match connections.query(SWEEP, &Vec::new()).await {
+        Ok(rows) => rows.first().is_some_and(|row| row.try_get(0).unwrap_or(false)),
+        Err(failure) => {
+            tracing::debug!(error = %failure.into_error(), "old receipts and leases were not cleared");
+            false
+        }
     }
 }
 

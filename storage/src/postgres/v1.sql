@@ -278,10 +278,14 @@ BEGIN
 END $$;
 
 -- Clears away old receipts and the leases of processes that died. Any replica may call it at any time.
-CREATE FUNCTION turnkeep_sweep() RETURNS void LANGUAGE sql AS $$
-    DELETE FROM turnkeep_receipts WHERE id IN (
-        SELECT id FROM turnkeep_receipts WHERE expires_at < statement_timestamp() LIMIT 100000 FOR UPDATE SKIP LOCKED);
+-- Says whether it stopped at a full batch, so that there may be more.
+CREATE FUNCTION turnkeep_sweep() RETURNS boolean LANGUAGE sql AS $$
     DELETE FROM turnkeep_leases WHERE token IN (
         SELECT token FROM turnkeep_leases
         WHERE greatest(expires_at, waiter_until) < statement_timestamp() FOR UPDATE SKIP LOCKED);
+    WITH cleared AS (
+        DELETE FROM turnkeep_receipts WHERE id IN (
+            SELECT id FROM turnkeep_receipts WHERE expires_at < statement_timestamp() LIMIT 100000 FOR UPDATE SKIP LOCKED)
+        RETURNING 1)
+    SELECT count(*) = 100000 FROM cleared;
 $$;

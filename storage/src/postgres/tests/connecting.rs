@@ -25,6 +25,7 @@ fn a_bad_url_is_explained_without_its_password() {
         ("postgres://me:x@hunter2@127.0.0.1/db", "%40"),
         ("postgres://127.0.0.1/db?password=x@hunter2", "%40"),
         ("postgres://me:hunter2", "port"),
+        ("postgres://127.0.0.1/db&password=hunter2", "follow a ?"),
         ("postgres://me:hunter2@/db", "no host"),
         ("postgres://127.0.0.1/db?password=x&hunter2=y", "%26"),
         ("postgres://me:hunter2@127.0.0.1/db?sslmod=require", "sslmod"),

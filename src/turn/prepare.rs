@@ -68,16 +68,21 @@ impl Turn {
     /// A prompt that is over in bytes, with all its images shed, needs what an overflow needs.
     fn decide(&mut self, call: &Call, size: &PromptSize) -> Result<Decision, Error> {
         let (load, limit) = (self.load(call, size), call.request.model().max_request_bytes());
-        let decision = self.governor.decide(&load)?;
-        if size.bytes() <= limit || !matches!(decision, Decision::Send) {
-            return Ok(decision);
+        let (bytes, message_bytes) = (size.bytes(), size.message_bytes());
+        if bytes <= limit {
+            return Ok(self.governor.decide(&load)?);
         }
-        self.governor.overflowed(None);
-        self.governor.decide(&load).map_err(|_| Error::TooManyBytes {
-            bytes: size.bytes(),
-            message_bytes: size.message_bytes(),
-            limit,
-        })
+        let too_many_bytes = Error::TooManyBytes { bytes, message_bytes, limit };
+        // The system prompt and tools fill it alone, so a compaction would lose history for nothing.
+        if bytes.saturating_sub(message_bytes) >= limit {
+            return Err(too_many_bytes);
+        }
+        let mut decision = self.governor.decide(&load);
+        if matches!(decision, Ok(Decision::Send)) {
+            self.governor.overflowed(None);
+            decision = self.governor.decide(&load);
+        }
+        decision.map_err(|_| too_many_bytes)
     }
 
     pub(super) fn load(&self, call: &Call, size: &PromptSize) -> Load {

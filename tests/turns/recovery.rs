@@ -164,6 +164,25 @@ fn images_are_shed_to_meet_the_byte_budget_while_tokens_are_plenty() {
 }
 
 #[test]
+fn a_request_that_cannot_meet_the_byte_budget_is_an_error_with_its_size() {
+    let (mut host, _) = scripted(json!({}));
+    host.describe(|model| model.with_max_request_bytes(2000));
+    let error = block_on(host.ask(&prose(0, 900)).prepare(&host.request)).unwrap_err();
+    assert!(matches!(error, Error::TooManyBytes { limit: 2000, .. }), "{error}");
+}
+
+#[test]
+fn nothing_is_compacted_for_a_system_prompt_that_is_over_the_byte_budget_alone() {
+    let (mut host, scribe) = scripted(json!({}));
+    host.fill(0..4);
+    host.describe(|model| model.with_max_request_bytes(2000));
+    host.request = host.request.clone().with_system(prose(0, 900));
+    let error = block_on(host.ask("Hello").prepare(&host.request)).unwrap_err();
+    assert!(matches!(error, Error::TooManyBytes { bytes: 3900.., limit: 2000, .. }), "{error}");
+    assert!(scribe.take_requests().is_empty());
+}
+
+#[test]
 fn a_payload_error_sheds_images_and_compacts_nothing() {
     for (status, refusal) in [
         (413, "Request Entity Too Large"),

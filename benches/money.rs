@@ -42,14 +42,16 @@ fn main() -> Result<()> {
     let mut entries = Vec::new();
     walk().run_with(&log, |batch| entries.extend(batch))?;
 
-    println!("| Pruning | Billed tokens | Against none | Sent tokens | Requests | Cold |");
+    println!(
+        "| Pruning | Billed tokens | Against none | Sent tokens | Requests | Cold | Overflows |"
+    );
     let mut unpruned = None;
     for (name, policy) in policies() {
-        let PrefixCache { billed, sent, requests, cold_requests, .. } =
-            block_on(replay(&entries, policy))?;
+        let (cache, overflows) = block_on(replay(&entries, policy))?;
+        let PrefixCache { billed, sent, requests, cold_requests: cold, .. } = cache;
         let change = (billed / *unpruned.get_or_insert(billed) - 1.0) * 100.0;
         println!(
-            "| {name} | {billed:.0} | {change:+.1}% | {sent} | {requests} | {cold_requests} |"
+            "| {name} | {billed:.0} | {change:+.1}% | {sent} | {requests} | {cold} | {overflows} |"
         );
     }
     Ok(())
@@ -80,8 +82,8 @@ fn pruning() -> PruningSettings {
     PruningSettings::default().with_mode(PruningMode::AllModels)
 }
 
-/// Every policy meets the compactions that were recorded, so that only pruning differs.
-async fn replay(entries: &[Entry], policy: Policy) -> Result<PrefixCache> {
+/// Every policy meets the compactions that were recorded. Also counts those that an overflow adds.
+async fn replay(entries: &[Entry], policy: Policy) -> Result<(PrefixCache, usize)> {
     let (settings, mut rule) = match policy {
         Policy::Turnkeep(settings) => (settings, None),
         Policy::OpenClaw => (PruningSettings::default(), Some(OneRequestRule::default())),
@@ -93,9 +95,9 @@ async fn replay(entries: &[Entry], policy: Policy) -> Result<PrefixCache> {
     let sessions = builder.clock(clock.clone()).build()?;
     let move_to = |time: SystemTime| clock.set(time.max(clock.now()));
 
-    let mut cache = PrefixCache::default();
+    let (mut cache, mut overflows) = (PrefixCache::default(), 0);
     for exchange in
-        entries.chunk_by(|_, next| next.message().is_none_or(|m| m.role() != Role::User))
+        entries.chunk_by(|_, next| next.message().map(Message::role) != Some(Role::User))
     {
         move_to(exchange[0].timestamp());
         let (mut turn, requests_before) = (sessions.begin_key(&key).await?, cache.requests);
@@ -112,14 +114,12 @@ async fn replay(entries: &[Entry], policy: Policy) -> Result<PrefixCache> {
                 turn.append_entry(draft.with_id(entry.id().clone())).await?;
             }
         }
-        if !turn.finish().await?.compactions().is_empty() {
-            eprintln!("note: the next row had a compaction that the recording does not have");
-        }
+        overflows += turn.finish().await?.compactions().len();
         if let Some(rule) = rule.as_mut().filter(|_| cache.requests > requests_before) {
             rule.refreshed_at = Some(clock.now());
         }
     }
-    Ok(cache)
+    Ok((cache, overflows))
 }
 
 /// The recorded usage is left out, since it counted a prompt that nobody had pruned.

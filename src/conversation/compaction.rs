@@ -130,7 +130,11 @@ impl Conversation {
             match self.write_successor(report.tokens_before()).await {
                 Ok(true) => report = report.with_successor(self.as_target()),
                 Ok(false) => {}
-                Err(error) => self.note_setback(error),
+                Err(error) => {
+                    // A move that is half made leaves no branch to go on with.
+                    self.settle().await?;
+                    self.note_setback(error);
+                }
             }
         }
         if let Some(call) = self.call.clone() {

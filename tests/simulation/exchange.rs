@@ -334,6 +334,8 @@ impl<'a> Exchange<'a> {
         };
         let Some(mut report) = outcome.done() else { return };
         world.hazards.note(Event::TurnFinished);
+        let has_cleaned = report.maintenance().iter().any(|pass| !pass.plan().files().is_empty());
+        world.hazards.note_if(has_cleaned, Event::FileCleanedUp);
         world.hazards.note_if(report.quarantine().is_some(), Event::EngineQuarantined);
         world.hazards.note_if(report.is_second_sender(), Event::SharedSession);
         report.compactions().iter().for_each(|compaction| world.check_compaction(who, compaction));

@@ -92,7 +92,10 @@ impl World {
             report.tokens_before(),
             report.tokens_after()
         ));
-        promises::compaction_ends_with_less(report);
+        // The size before may be of the few messages that an unruly engine chose to show.
+        if matches!(self.setup.engine, Engine::Legacy | Engine::Recall) {
+            promises::compaction_ends_with_less(report);
+        }
         self.hazards.note(match report.reason() {
             CompactionReason::Manual => Event::ManualCompaction,
             CompactionReason::Threshold => Event::ThresholdCompaction,

@@ -6,7 +6,7 @@ use futures_lite::future::block_on;
 use turnkeep::context::{PrefixChange, pins};
 use turnkeep::pruning::Estimator;
 use turnkeep::transcript::{Branch, Entry, EntryKind, Item};
-use turnkeep::{CompactionReport, Prompt, Reader, Request, SummaryRequest};
+use turnkeep::{CompactionReport, Prompt, Reader, Request, Role, SummaryRequest};
 
 use crate::audit::Stored;
 use crate::checker;
@@ -28,7 +28,7 @@ pub(crate) fn nothing_acknowledged_is_lost(session: &Session, stored: &Stored) {
 }
 
 pub(crate) fn the_transcript_is_what_was_said(session: &Session, history: &[Item]) {
-    holds_the_line("the transcript", &markers(history), &session.line, session.moved);
+    holds_the_line("the transcript", &markers(history), session, session.moved);
     for item in history {
         conversations_stay_apart(session, "the transcript", &item.message().text());
     }
@@ -36,7 +36,7 @@ pub(crate) fn the_transcript_is_what_was_said(session: &Session, history: &[Item
 
 /// True of a new process and of a cached session alike.
 pub(crate) fn the_context_is_what_was_said(session: &Session, context: &Branch) {
-    holds_the_line("the context", &markers(context.items()), &session.line, session.compacted);
+    holds_the_line("the context", &markers(context.items()), session, session.compacted);
     assert_eq!(pins(context), session.pins, "the pins differ");
     for item in context.items() {
         let Some(marker) = Marker::of(item.message()) else { continue };
@@ -47,12 +47,21 @@ pub(crate) fn the_context_is_what_was_said(session: &Session, context: &Branch) 
     }
 }
 
-/// `found` is the line, less some of its first `optional` messages.
-fn holds_the_line(what: &str, found: &[Marker], line: &[Marker], optional: usize) {
-    let (older, newer) = line.split_at(optional);
-    let mut older = older.iter();
-    let holds = (found.strip_suffix(newer))
-        .is_some_and(|kept| kept.iter().all(|marker| older.any(|said| said == marker)));
+/// `found` is an unbroken end of the line that lacks at most its first `optional` messages. Before
+/// that, a successor may have one earlier reply and its results.
+fn holds_the_line(what: &str, found: &[Marker], session: &Session, optional: usize) {
+    let line = &session.line;
+    let unbroken =
+        found.iter().rev().zip(line.iter().rev()).take_while(|(one, other)| one == other).count();
+    let (extra, mut earlier) =
+        (&found[..found.len() - unbroken], line[..line.len() - unbroken].iter());
+    let is_brought_back = |(place, marker): (usize, &Marker)| {
+        let role = if place == 0 { Role::Assistant } else { Role::ToolResult };
+        session.moved > 0
+            && earlier.any(|said| said == marker)
+            && session.said[marker].message.role() == role
+    };
+    let holds = unbroken + optional >= line.len() && extra.iter().enumerate().all(is_brought_back);
     assert!(
         holds,
         "{what} is not what was said\nfound {found:?}\nsaid {line:?}, from {optional} on"

@@ -65,7 +65,8 @@ impl Setup {
             true => json!({"mode": "daily", "atHour": 0}),
             false => json!({"mode": "idle", "idleMinutes": 600}),
         };
-        let mut maintenance = json!({"mode": "enforce", "pruneAfter": "9999d"});
+        let mut maintenance =
+            json!({"mode": "enforce", "pruneAfter": "9999d", "resetArchiveRetention": "5m"});
         match self.retention {
             Retention::Forever => {}
             Retention::TwoDays => maintenance["pruneAfter"] = json!("2d"),

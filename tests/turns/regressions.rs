@@ -5,6 +5,7 @@ use turnkeep::context::PrefixChange;
 use turnkeep::{Block, Clock, Message, StopReason, Subagent, Usage};
 
 use crate::harness::*;
+use crate::watched::Watched;
 
 #[test]
 fn a_prompt_after_an_unfinished_turn_does_not_claim_to_extend_the_last() {
@@ -85,4 +86,28 @@ fn a_count_from_before_a_compaction_is_void_even_if_the_clock_went_back() {
     host.clock.set(host.clock.now() - HOUR);
     let report = block_on(turn.compact(&host.request, None)).unwrap().unwrap();
     assert!(report.tokens_after().unwrap() < 3000, "{report:?}");
+}
+
+#[test]
+fn a_failed_read_of_a_successor_does_not_leave_the_turn_with_no_history() {
+    let compaction = "{truncateAfterCompaction: true, keepRecentTokens: 100}";
+    let mut host = Host::new(&format!("{{agents: {{defaults: {{compaction: {compaction}}}}}}}"));
+    Watched::install(&mut host).fail_first_read_of_a_copy();
+    host.say(&prose(1, 3000));
+    host.say(&prose(2, 500));
+    let report = block_on(host.begin().compact(&host.request, None)).unwrap().unwrap();
+    assert!(report.tokens_after().unwrap() > 400, "{report:?}");
+}
+
+#[test]
+fn restoring_a_checkpoint_twice_gives_no_entry_id_twice() {
+    let host = Host::new("{}");
+    host.say(&prose(1, 3000));
+    block_on(host.sessions.compact(&main_key(), &host.request, None)).unwrap().unwrap();
+    let checkpoints = block_on(host.sessions.row(&main_key())).unwrap().unwrap().checkpoints();
+    let [first, second] = ["First try.", "Second try."].map(|text| {
+        block_on(host.sessions.restore_checkpoint(&main_key(), checkpoints[0].id())).unwrap();
+        block_on(host.begin().append(Message::user(text))).unwrap()
+    });
+    assert_ne!(first, second);
 }

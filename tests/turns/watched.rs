@@ -18,13 +18,19 @@ pub(crate) struct Watched {
     files: Files,
     bytes_read: Arc<AtomicU64>,
     refuses_renames: Arc<AtomicBool>,
+    fails_reading_a_copy: Arc<AtomicBool>,
 }
 
 impl Watched {
     /// Restarts the host on a backend that is watched.
     pub(crate) fn install(host: &mut Host) -> Self {
         let files = Files::open(host.state.path()).unwrap();
-        let watched = Self { files, bytes_read: Arc::default(), refuses_renames: Arc::default() };
+        let watched = Self {
+            files,
+            bytes_read: Arc::default(),
+            refuses_renames: Arc::default(),
+            fails_reading_a_copy: Arc::default(),
+        };
         host.restart_on(watched.clone());
         watched
     }
@@ -35,6 +41,10 @@ impl Watched {
         self.bytes_read.load(SeqCst) - before
     }
 
+    pub(crate) fn fail_first_read_of_a_copy(&self) {
+        self.fails_reading_a_copy.store(true, SeqCst);
+    }
+
     pub(crate) fn refuse_renames(&self) {
         self.refuses_renames.store(true, SeqCst);
     }
@@ -43,6 +53,9 @@ impl Watched {
 impl Backend for Watched {
     fn read<'a>(&'a self, request: ReadLog<'a>) -> Pending<'a, Option<Chunk>> {
         Box::pin(async move {
+            if request.log().contains("Z_") && self.fails_reading_a_copy.swap(false, SeqCst) {
+                return Err(Error::Unavailable { reason: "the connection was lost".into() });
+            }
             let chunk = self.files.read(request).await?;
             let bytes = chunk.as_ref().map_or(0, |chunk| chunk.bytes().len());
             self.bytes_read.fetch_add(bytes as u64, SeqCst);

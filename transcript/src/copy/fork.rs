@@ -46,7 +46,7 @@ async fn copy_branch(
     let live = tree.live(end);
     let first_kept = live.nodes.first().copied();
 
-    let header = inherit(header, index);
+    let header = inherit(header, index).apart_from_siblings();
     writer.line(header.to_json().as_bytes());
     let mut parent = None;
     for &node in &chain {

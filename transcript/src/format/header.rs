@@ -91,6 +91,14 @@ impl Header {
         Self(self.0.with(ID_ORIGIN, Value::from(origin)))
     }
 
+    /// Moves the origin on by an amount that follows from the session id, so that two copies of one
+    /// source, as when a checkpoint is restored twice, do not give out the same ids.
+    pub(crate) fn apart_from_siblings(self) -> Self {
+        const SPREAD: u64 = 1 << 26;
+        let origin = self.id_origin().wrapping_add((xxh3_64(self.id().as_bytes()) % SPREAD) as u32);
+        self.with_id_origin(origin)
+    }
+
     pub(crate) fn with_cwd(self, cwd: &str) -> Self {
         Self(self.0.with("cwd", cwd))
     }

@@ -6,9 +6,9 @@
 use turnkeep_session_store::{ArchiveReason, Row, Start, archive_name};
 use turnkeep_storage::{self as storage, Lease, LockLog};
 
-use crate::Error;
 use crate::shared::Shared;
 use crate::stored::RowCell;
+use crate::{Error, cron};
 
 const UNARCHIVED_FIELD: &str = "turnkeepUnarchived";
 
@@ -26,7 +26,9 @@ pub(crate) async fn note(
     start: Start,
 ) -> Result<(), Error> {
     let mut names = unarchived(old);
-    if let Start::RolledOver(_) = start {
+    if let Start::RolledOver(_) = start
+        && !cron::shares_session(shared, lease.agent(), lease.key(), old).await?
+    {
         names.extend(old.predecessors());
         if let Some(log) = shared.storage.locate(lease.agent(), lease.key(), old).await? {
             match shared.backend().lock_log(LockLog::new(lease, log.name())).await {

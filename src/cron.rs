@@ -13,6 +13,25 @@ fn run_key(agent: &AgentId, key: &SessionKey, run: &SessionId) -> Option<Session
     key.rest().strip_prefix("cron:").map(|job| SessionKey::cron_run(agent, job, run))
 }
 
+/// Whether `key` is a job's or a run's, and the other of the two is in the same session as `row`.
+pub(crate) async fn shares_session(
+    shared: &Shared,
+    agent: &AgentId,
+    key: &SessionKey,
+    row: &Row,
+) -> Result<bool, Error> {
+    let Some(session) = row.session_id() else { return Ok(false) };
+    let job = key.rest().strip_prefix("cron:").and_then(|rest| rest.rsplit_once(":run:"));
+    let job_key = job.map(|(job, _)| SessionKey::cron(agent, job));
+    for other in job_key.into_iter().chain(run_key(agent, key, &session)) {
+        let cell = RowCell::read(&shared.storage, agent, &other).await?;
+        if cell.get().and_then(Row::session_id).as_ref() == Some(&session) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// Gives a run that is beginning its row.
 pub(crate) async fn list_run(
     shared: &Shared,

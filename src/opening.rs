@@ -104,7 +104,7 @@ async fn open_once(
     {
         match fork_thread(shared, lease, inbound, &mut row, now).await {
             // A parent that cannot be read must not keep all its threads from starting.
-            Err(error @ Error::Transcript { .. }) => setbacks.push(error),
+            Err(error) if is_unreadable(&error) => setbacks.push(error),
             forked => forked?,
         }
     }
@@ -116,6 +116,10 @@ async fn open_once(
     }
     store_row(shared, lease, cell, row).await?;
     Ok(Opened { opening, setbacks })
+}
+
+fn is_unreadable(error: &Error) -> bool {
+    matches!(error, Error::Transcript { .. } | Error::Storage(storage::Error::InvalidName { .. }))
 }
 
 /// Looks in the transcript's header where the row is too old to say when its session began.
@@ -131,7 +135,7 @@ async fn arrival<'a>(
     let Some(log) = shared.storage.locate(agent, key, row).await? else { return Ok(arrival) };
     let header = match log.run(find_header()).await {
         // A transcript that cannot be read must not stand in the way of the reset that would end it.
-        Err(Error::Transcript { .. }) => None,
+        Err(error) if is_unreadable(&error) => None,
         header => header?,
     };
     // A timestamp that does not parse reads as the epoch.

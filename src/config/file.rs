@@ -35,6 +35,7 @@ impl Written {
         syntax::check_depth(text)
             .and_then(|()| json5::from_str::<IgnoredAny>(text))
             .map_err(|error| ConfigError::invalid(None, &locate(error, text)))?;
+        refuse_includes(text)?;
         // Two types share the `session` object. Reading it twice, where serde's `flatten` would
         // read it once, keeps the place of a bad value.
         let (root, only): (Root, OnlySession) = (read(text)?, read(text)?);
@@ -50,6 +51,27 @@ impl Written {
             auth: root.auth,
         })
     }
+}
+
+/// What another file sets would fall back to its default, and the defaults remove sessions.
+fn refuse_includes(text: &str) -> Result<(), ConfigError> {
+    let (tokens, mut first): (Vec<_>, _) = (syntax::tokens(text).collect(), None);
+    syntax::for_each_key(text, &tokens, |path, index| {
+        let Some((&"$include", object)) = path.split_last() else { return };
+        if let []
+        | ["session" | "cron", ..]
+        | ["agents"]
+        | ["agents", "defaults"]
+        | ["agents", "defaults", "compaction" | "contextPruning", ..] = object
+        {
+            first.get_or_insert_with(|| (path.join("."), tokens[index].start));
+        }
+    });
+    first.map_or(Ok(()), |(key, offset)| {
+        let place = json5::Position::from_offset(offset, text);
+        let reason = "other files are not read; put their keys here";
+        Err(ConfigError::invalid(Some(key), &json5::Error::custom_at(place, reason)))
+    })
 }
 
 fn read<T: DeserializeOwned>(text: &str) -> Result<T, ConfigError> {

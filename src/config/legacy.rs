@@ -35,23 +35,11 @@ impl LegacyKey {
 
 pub(super) fn find(text: &str) -> Vec<LegacyKey> {
     let tokens: Vec<_> = syntax::tokens(text).collect();
-    let word = |index: usize| tokens.get(index).map_or("", |token| &text[token.clone()]);
     let mut found = Vec::new();
-    // The key being read in each open object, or "" in an array.
-    let mut path = Vec::new();
-    for index in 0..tokens.len() {
-        match (word(index), path.last_mut()) {
-            ("{" | "[", _) => path.push(""),
-            ("}" | "]", _) => _ = path.pop(),
-            (name, Some(key)) if word(index + 1) == ":" => {
-                *key = name.trim_matches(['"', '\'']);
-                let legacy =
-                    LEGACY_KEYS.into_iter().find(|key| key.split('.').eq(path.iter().copied()));
-                found.extend(legacy.and_then(|key| describe(key, text, &tokens, index)));
-            }
-            _ => {}
-        }
-    }
+    syntax::for_each_key(text, &tokens, |path, index| {
+        let legacy = LEGACY_KEYS.into_iter().find(|key| key.split('.').eq(path.iter().copied()));
+        found.extend(legacy.and_then(|key| describe(key, text, &tokens, index)));
+    });
     found
 }
 

@@ -23,6 +23,28 @@ pub(super) fn tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
+/// Calls `visit` with the path of each key, and the index of its name among `tokens`. An array is
+/// a step with no name.
+pub(super) fn for_each_key(
+    text: &str,
+    tokens: &[Range<usize>],
+    mut visit: impl FnMut(&[&str], usize),
+) {
+    let word = |index: usize| tokens.get(index).map_or("", |token| &text[token.clone()]);
+    let mut path = Vec::new();
+    for index in 0..tokens.len() {
+        match (word(index), path.last_mut()) {
+            ("{" | "[", _) => path.push(""),
+            ("}" | "]", _) => _ = path.pop(),
+            (name, Some(key)) if word(index + 1) == ":" => {
+                *key = name.trim_matches(['"', '\'']);
+                visit(&path, index);
+            }
+            _ => {}
+        }
+    }
+}
+
 /// The parser recurses, so text that is nested without limit would overflow the stack.
 pub(super) fn check_depth(text: &str) -> Result<(), json5::Error> {
     let mut depth = 0_usize;

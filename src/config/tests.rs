@@ -314,3 +314,14 @@ mod vectors {
         });
     }
 }
+
+#[test]
+fn an_include_is_refused_where_it_would_hide_a_setting() {
+    let refusal = |text| Config::parse(text).unwrap_err().to_string();
+    assert_eq!(
+        refusal("{\n  session: { $include: './session.json5' } }"),
+        "the config, line 2, column 14: session.$include: other files are not read; put their keys here"
+    );
+    assert!(refusal(r#"{ "$include": ["a.json5"] }"#).contains(" $include: "));
+    assert!(Config::parse("{ channels: { $include: './channels.json5' } }").is_ok());
+}

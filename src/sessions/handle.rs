@@ -187,7 +187,7 @@ impl Sessions {
     /// Whose store a key is in, and its form there.
     pub(super) fn place(&self, key: &SessionKey) -> (AgentId, SessionKey) {
         let agent = key.agent().unwrap_or_else(|| self.default_agent.clone());
-        let key = SessionKey::for_agent(&agent, key.as_str());
+        let key = self.config().session().resolve(&agent, key);
         (agent, key)
     }
 

@@ -111,3 +111,40 @@ fn several_stores_are_cleaned_only_if_all_can_be_read() {
     assert_eq!(fields(&result), "allAgents dryRun mode stores");
     assert_eq!(column(&result["stores"], "pruned"), json!([1, 0]));
 }
+
+#[test]
+fn a_store_is_not_cleaned_of_transcripts_that_one_beside_it_uses() {
+    let desk = aged(&[("stray", 0)]);
+    desk.write(beside_store("older.json"), "{}");
+    desk.write(beside_store("sessions.json.bak"), "{}");
+    let before = desk.files("");
+    for slip in ["session.json", "older.json", "sessions.json.bak"] {
+        let run = desk.run(&format!("sessions cleanup --store {}", beside_store(slip)));
+        assert_eq!(run.status, Some(1), "{run:?}");
+        assert!(run.stderr.contains("would remove stray.jsonl, which"), "{run:?}");
+    }
+    assert_eq!(desk.files(""), before);
+    desk.run(&format!("sessions cleanup --store {STORE}")).shows("Nothing to remove");
+}
+
+#[cfg(unix)]
+#[test]
+fn another_users_store_is_read_but_not_changed() {
+    let desk = aged(&[("old", 40)]);
+    if std::os::unix::fs::chown(desk.path(STORE), Some(65_533), None).is_err() {
+        return eprintln!("skipped: only root can give a file away");
+    }
+    desk.run("sessions cleanup --dry-run").shows("would remove 1 of 1");
+    desk.run("sessions cleanup").fails_with("run this as its owner");
+    desk.run("doctor --fix").fails_with("run this as its owner");
+    assert_eq!(left(&desk), "old");
+}
+
+#[test]
+fn main_alone_is_the_main_session_whatever_that_is_called() {
+    let desk = aged(&[("home", 40), ("old", 40)]);
+    desk.write(CONFIG, "{ session: { mainKey: 'Home' } }");
+    assert_eq!(desk.run("status main --json").json()["key"], "agent:main:home");
+    desk.run("sessions cleanup --active-key main").text();
+    assert_eq!(left(&desk), "home");
+}

@@ -67,3 +67,17 @@ fn erasing_a_job_takes_its_runs_and_no_other_jobs() {
     assert_eq!(stored_keys(&host), [other.key().rest(), kept.rest()]);
     assert_eq!(host.files().len(), 1);
 }
+
+#[test]
+fn a_job_and_its_last_run_share_a_transcript_until_both_are_reset() {
+    for job_goes_first in [true, false] {
+        let host = Host::new("{}");
+        let (run, report) = run(&host, "tides", 1);
+        let (first, second) =
+            if job_goes_first { (report.key(), &run) } else { (&run, report.key()) };
+        block_on(host.sessions.reset(first)).unwrap();
+        assert_eq!(host.history(second), ["Report", "Done"]);
+        block_on(host.sessions.reset(second)).unwrap();
+        assert_eq!(count_files(&host, ".reset."), 1);
+    }
+}

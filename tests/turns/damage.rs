@@ -131,3 +131,15 @@ fn every_file_is_private() {
         assert_eq!(mode & 0o777, 0o600, "{name}");
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn a_repaired_transcript_keeps_its_permissions() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let host = Host::new("{}");
+    let path = plant(&host, &format!("{HEADER}\ngarbled\n{}\n", line("a", None)));
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o640)).unwrap();
+    assert!(block_on(host.sessions.repair(&main_key())).unwrap());
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+}

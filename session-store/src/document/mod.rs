@@ -49,6 +49,7 @@ struct Ranks {
 #[derive(Clone, Debug)]
 struct Member {
     key: SessionKey,
+    /// The key as the file has it, in JSON.
     spelling: SmolStr,
     /// A value that is not an object is no row, but is printed again as it was.
     content: Result<Row, SmolStr>,
@@ -56,9 +57,12 @@ struct Member {
 }
 
 impl Member {
-    fn read(spelling: SmolStr, value: &str) -> Self {
+    fn read(spelling: &str, value: &str) -> Self {
         let content = Row::parse(value).map_err(|_| json::compact(value).into());
-        Self { key: SessionKey::new(&spelling), spelling, content, printed: OnceLock::new() }
+        // Half a surrogate pair does not decode. Its escape then stands for it in the key.
+        let name = serde_json::from_str::<SmolStr>(spelling);
+        let key = SessionKey::new(name.as_deref().unwrap_or_else(|_| spelling.trim_matches('"')));
+        Self { key, spelling: json::compact(spelling).into(), content, printed: OnceLock::new() }
     }
 
     fn row(&self) -> Option<&Row> {
@@ -95,7 +99,7 @@ impl Document {
         Self::parse(bytes).unwrap_or_else(|_| {
             let mut document = Self::default();
             for (key, row) in salvage::whole_rows(&String::from_utf8_lossy(bytes)) {
-                document.push(Member::read(key, row.get()));
+                document.push(Member::read(&json::quote(&key), row.get()));
             }
             document
         })
@@ -109,7 +113,7 @@ impl Document {
     /// Replaces a row where it stands, or adds it at the end. Returns the row that was there.
     pub fn insert(&mut self, key: SessionKey, row: Row) -> Option<Row> {
         let (rank, previous) = self.take(&key).unwrap_or_else(|| (self.next_rank(), None));
-        let spelling = key.as_str().into();
+        let spelling = json::quote(key.as_str()).into();
         self.ranks.insert(key.clone(), Ranks { current: rank, shadowed: Vec::new() });
         self.members
             .insert(rank, Member { key, spelling, content: Ok(row), printed: OnceLock::new() });
@@ -184,11 +188,11 @@ const SEPARATOR: &str = ",\n";
 
 /// How many bytes a row adds to the printed store.
 pub(crate) fn printed_row_len(key: &SessionKey, row: &Row) -> u64 {
-    (print_member(key.as_str(), &row.to_json()).len() + SEPARATOR.len()) as u64
+    (print_member(&json::quote(key.as_str()), &row.to_json()).len() + SEPARATOR.len()) as u64
 }
 
-fn print_member(key: &str, value: &str) -> String {
-    let mut text = format!("  {}: ", json::quote(key));
+fn print_member(quoted_key: &str, value: &str) -> String {
+    let mut text = format!("  {quoted_key}: ");
     json::indent_into(&mut text, value, 1);
     text
 }
@@ -217,8 +221,8 @@ impl<'de> Visitor<'de> for Members {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Document, A::Error> {
         let mut document = Document::default();
-        while let Some((key, value)) = map.next_entry::<SmolStr, &RawValue>()? {
-            document.push(Member::read(key, value.get()));
+        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
+            document.push(Member::read(key.get(), value.get()));
         }
         Ok(document)
     }

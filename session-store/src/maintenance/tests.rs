@@ -338,3 +338,15 @@ mod vectors {
         });
     }
 }
+
+#[test]
+fn a_row_that_stays_keeps_its_transcript_however_little_it_says_of_the_name() {
+    let rows = [
+        json!({ "sessionId": "my chat" }),
+        json!({ "sessionId": "s1", "deliveryContext": { "threadId": 7 } }),
+        json!({ "sessionId": "s2", "origin": { "threadId": "8" } }),
+    ];
+    let rows: Vec<_> = ["a", "b", "c"].into_iter().zip(rows.map(row)).collect();
+    let files = ["my chat.jsonl", "s1-topic-7.jsonl", "s2-topic-8.jsonl", "orphan.jsonl"];
+    assert_eq!(names(&cleanup(&inventory(&rows, &files))), ["orphan.jsonl"]);
+}

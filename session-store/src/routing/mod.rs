@@ -53,8 +53,7 @@ impl SessionSettings {
         if inbound.has_parent() {
             let around = Address { thread: None, ..inbound.address.clone() };
             let mut parent = Route::new(self, &agent, around);
-            let named =
-                inbound.parent.as_ref().map(|key| SessionKey::for_agent(&agent, key.as_str()));
+            let named = inbound.parent.as_ref().map(|key| self.resolve(&agent, key));
             // Where the host names the chat around the thread, it means this sender's session there.
             if let Some(named) = named.filter(|named| *named != parent.key) {
                 parent = Route { key: named, separate_key: None, ..parent };
@@ -64,10 +63,25 @@ impl SessionSettings {
         route
     }
 
+    /// The whole key for one that a person typed, which may leave out the agent. `main` alone is the
+    /// agent's main session, whatever these settings call that.
+    pub fn resolve(&self, agent: &AgentId, key: &SessionKey) -> SessionKey {
+        match key.as_str() {
+            "main" => self.main_session(agent),
+            other => SessionKey::for_agent(agent, other),
+        }
+    }
+
+    fn main_session(&self, agent: &AgentId) -> SessionKey {
+        match self.global_scope() {
+            true => SessionKey::new("global"),
+            false => SessionKey::under(agent, self.main_key()),
+        }
+    }
+
     fn key_for(&self, agent: &AgentId, address: &Address) -> SessionKey {
         match (self.chat_part(address), &address.thread) {
-            (None, None) if self.global_scope() => SessionKey::new("global"),
-            (None, None) => SessionKey::under(agent, self.main_key()),
+            (None, None) => self.main_session(agent),
             (Some(chat), None) => SessionKey::under(agent, &chat),
             (chat, Some(thread)) => {
                 let chat = chat.as_deref().unwrap_or("main");

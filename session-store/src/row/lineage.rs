@@ -19,7 +19,10 @@ impl Row {
     /// The names that the transcript may have when `sessionFile` is of no use, the likelier first.
     pub fn default_transcript_names(&self) -> Vec<String> {
         let Some(id) = self.session_id() else { return Vec::new() };
-        let in_thread = self.id("lastThreadId").map(|thread| id.transcript_name(Some(&thread)));
+        let thread_in = |object| self.object(object)?.id("threadId");
+        let thread = self.id("lastThreadId").or_else(|| thread_in("deliveryContext"));
+        let thread = thread.or_else(|| thread_in("origin"));
+        let in_thread = thread.map(|thread| id.transcript_name(Some(&thread)));
         in_thread.into_iter().chain([id.transcript_name(None)]).collect()
     }
 

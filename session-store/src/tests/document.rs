@@ -105,3 +105,10 @@ fn a_long_skills_prompt_moves_to_the_file_that_other_programs_expect() {
     row.set("skillsSnapshot", snapshot(&"é".repeat(511))).unwrap();
     assert_eq!(row.take_skills_prompt(), None);
 }
+
+#[test]
+fn half_a_surrogate_pair_in_a_key_is_no_damage() {
+    let text = SAMPLE.replacen("agent:main:main", r"agent:main:direct:\ud83d", 1);
+    let store = parse(&text);
+    assert_eq!((store.len(), store.to_string()), (parse(SAMPLE).len(), text));
+}

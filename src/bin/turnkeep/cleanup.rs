@@ -8,13 +8,13 @@ use turnkeep::storage::MaintenanceReport;
 use turnkeep::{AgentId, Error, Reader, SessionKey};
 
 use crate::failure::{Result, warn};
-use crate::home::{Home, Store};
+use crate::home::{Home, Scope, Store};
 use crate::output::Output;
 use crate::progress::Progress;
-use crate::sessions;
 use crate::table::Column::{Left, Right};
 use crate::table::Table;
 use crate::wording::{bytes, count, number};
+use crate::{safety, sessions};
 
 #[derive(clap::Args)]
 #[group(id = "cleanup")]
@@ -91,10 +91,13 @@ pub(crate) async fn run(
     // A damaged store stops the cleanup before it has changed any other.
     for store in &stores {
         store.rows().await?;
+        if !dry_run {
+            safety::check_owner(store)?;
+        }
     }
     let mut summaries = Vec::new();
     for store in &stores {
-        let report = clean_up(store, &arguments).await?;
+        let report = clean_up(store, &shared.scope, &arguments).await?;
         for name in report.spared_files() {
             warn(format_args!("{name} came into use, and was spared"));
         }
@@ -114,7 +117,11 @@ pub(crate) async fn run(
     Ok(())
 }
 
-async fn clean_up(store: &Store, arguments: &Arguments) -> Result<MaintenanceReport> {
+async fn clean_up(
+    store: &Store,
+    scope: &Scope,
+    arguments: &Arguments,
+) -> Result<MaintenanceReport> {
     let Store { agent, sessions, .. } = store;
     let progress = Progress::start(format!("cleaning up {agent}"));
     let mut pass = Pass::cleanup();
@@ -130,6 +137,10 @@ async fn clean_up(store: &Store, arguments: &Arguments) -> Result<MaintenanceRep
     }
     for key in &arguments.active_key {
         sessions.set_spared(&SessionKey::new(key), true);
+    }
+    if scope.is_one_file() {
+        let dry_run = sessions.plan_clean_up(agent, &pass).await?;
+        safety::check_other_stores(store, dry_run.plan()).await?;
     }
     Ok(match arguments.dry_run {
         true => sessions.plan_clean_up(agent, &pass).await?,

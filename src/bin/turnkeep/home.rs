@@ -108,6 +108,10 @@ impl Scope {
         self.all_agents
     }
 
+    pub(crate) fn is_one_file(&self) -> bool {
+        self.store.is_some()
+    }
+
     /// Every agent's store, unless one was named.
     pub(crate) fn or_all_agents(self) -> Self {
         let names_none = self.agent.is_none() && self.store.is_none();
@@ -116,8 +120,12 @@ impl Scope {
 }
 
 impl Store {
+    pub(crate) fn file(&self) -> PathBuf {
+        self.files.store_path(&self.agent)
+    }
+
     pub(crate) fn path(&self) -> String {
-        self.files.store_path(&self.agent).display().to_string()
+        self.file().display().to_string()
     }
 
     pub(crate) async fn rows(&self) -> Result<Vec<(SessionKey, Row)>> {
@@ -127,7 +135,7 @@ impl Store {
     /// The row's transcript, if there is such a file.
     pub(crate) async fn transcript(&self, key: &SessionKey, row: &Row) -> Result<Option<PathBuf>> {
         let name = self.files.locate(Locate::new(&self.agent, key, row)).await?;
-        let folder = self.files.store_path(&self.agent).with_file_name("");
+        let folder = self.file().with_file_name("");
         Ok(name.map(|name| folder.join(name)).filter(|path| path.exists()))
     }
 }

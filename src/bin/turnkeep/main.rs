@@ -11,6 +11,7 @@ mod history;
 mod home;
 mod output;
 mod progress;
+mod safety;
 mod search;
 mod sessions;
 mod status;

@@ -183,8 +183,12 @@ pub(super) fn rename(
 ) -> Result<Position, Error> {
     log.sync()?;
     let target = LogFile::open(to, File::options().read(true))?;
-    if target.map(|target| target.end()).transpose()? != replaced {
+    if target.as_ref().map(LogFile::end).transpose()? != replaced {
         return Err(conflict(to));
+    }
+    if let Some(target) = target {
+        let permissions = target.file.metadata().at(to)?.permissions();
+        log.file.set_permissions(permissions).at(log.path)?;
     }
     let (old_folder, new_folder) = (disk::parent(log.path), disk::parent(to));
     disk::create_folder(new_folder).at(new_folder)?;

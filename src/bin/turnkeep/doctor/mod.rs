@@ -11,6 +11,7 @@ use crate::failure::Result;
 use crate::home::{Home, Scope};
 use crate::output::Output;
 use crate::progress::Progress;
+use crate::safety;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -41,6 +42,9 @@ async fn check(home: &Home, scope: Scope, fix: bool, findings: &mut Findings) ->
     // The config says where the stores are and when a lock is stale, so nothing is guessed.
     let config = home.config()?;
     let stores = home.stores(&scope.or_all_agents(), config).await?;
+    if fix {
+        stores.iter().try_for_each(safety::check_owner)?;
+    }
     match home.config_path() {
         Some(path) => config::check(&path, fix, findings),
         None => findings.add(Verdict::Ok, "config", "there is no file, so the defaults apply"),

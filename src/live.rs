@@ -1,7 +1,5 @@
-use std::sync::Arc;
-
 use turnkeep_compaction::SummaryCache;
-use turnkeep_context::{ImageResizer, Ledger, PromptMark, Shaper};
+use turnkeep_context::{Ledger, PromptMark, Shaper};
 
 use crate::stored::{Journal, Log};
 
@@ -18,11 +16,11 @@ pub(crate) struct Live {
 }
 
 impl Live {
-    pub(crate) fn new(log: Log, resizer: Option<&Arc<dyn ImageResizer>>) -> Self {
+    pub(crate) fn new(log: Log, shaper: Shaper) -> Self {
         Self {
             journal: Journal::new(log),
             ledger: None,
-            shaper: resizer.into_iter().cloned().fold(Shaper::default(), Shaper::with_resizer),
+            shaper,
             mark: None,
             summaries: SummaryCache::default(),
         }

@@ -6,7 +6,7 @@ use parking_lot::{Mutex, RwLock};
 use turnkeep_compaction::Notice;
 use turnkeep_context::{
     Classifier, CompactionHook, CompactionProvider, Compactor, Engines, ImageResizer, Model,
-    StatedLimits, Summarizer,
+    Shaper, StatedLimits, Summarizer,
 };
 use turnkeep_pruning::Estimator;
 use turnkeep_session_store::{AgentId, MaintenanceSchedule, SessionId, SessionKey, Zone};
@@ -52,6 +52,10 @@ pub(crate) struct Shared {
 impl Shared {
     pub(crate) fn backend(&self) -> &dyn Backend {
         &*self.storage.backend
+    }
+
+    pub(crate) fn shaper(&self) -> Shaper {
+        self.plugins.image_resizer.iter().cloned().fold(Shaper::default(), Shaper::with_resizer)
     }
 
     pub(crate) fn now(&self) -> SystemTime {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use turnkeep_transcript::{MessageView, Role};
 
-use crate::content::{find_results, starts_turn};
+use crate::content::{broke_off, find_results, starts_turn};
 use crate::order::{Allowance, CompactionReason, Depth, Order};
 
 /// One entry of a conversation's branch, as compaction sees it.
@@ -91,8 +91,22 @@ impl<'a, Message: MessageView> Live<'a, Message> {
         let end = self.messages.len();
         match allowance.keep {
             Some(keep_tokens) => self.cut_keeping(keep_tokens, allowance.tail_limit),
-            None => Some(Cut { prefix: end..end, first_kept: None }),
+            None => match self
+                .awaiting_results()
+                .filter(|_| order.reason == CompactionReason::Manual)
+            {
+                Some(step) => (step > 0)
+                    .then(|| Cut { prefix: step..step, first_kept: Some(self.tail_starts[step]) }),
+                None => Some(Cut { prefix: end..end, first_kept: None }),
+            },
         }
+    }
+
+    /// The last reply, if its tools are still running, as when one of them asks for the compaction.
+    fn awaiting_results(&self) -> Option<usize> {
+        let step = self.messages.iter().rposition(|message| message.role() != Role::ToolResult)?;
+        let is_waiting = find_results(&self.messages[step..])[0].contains(&None);
+        (is_waiting && !broke_off(self.messages[step])).then_some(step)
     }
 
     /// The cut that someone else chose. `None` if it parts a call from its result.

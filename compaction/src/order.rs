@@ -84,7 +84,9 @@ impl Order {
     /// Shares out what the pins leave of the room. With no overhead and no pins, that gives the
     /// tail half of the threshold and the summary a quarter.
     pub(crate) fn allowance(&self, pinned_tokens: u64, message_tokens: u64) -> Allowance {
-        let room = self.room.saturating_sub(pinned_tokens);
+        // Pins that were sized for a larger model may fill the threshold and still fit the window.
+        let least = self.room.min(USEFUL_SUMMARY_TOKENS + WRAPPER_TOKENS);
+        let room = self.room.saturating_sub(pinned_tokens).max(least);
         let usable = room.saturating_sub(WRAPPER_TOKENS);
         let summary = share(room, 3, 10)
             .max(USEFUL_SUMMARY_TOKENS.min(usable))

@@ -86,10 +86,7 @@ fn verify(label: &str, claim: &str, chunk: &[Quote]) -> Option<((usize, usize), 
         Some((index, offset, &quote.text))
     })?;
     let sentence = whole_sentence(text, offset, offset + words.len());
-    let words = [sentence, &words]
-        .into_iter()
-        .find(|text| char_count(text) <= LONGEST_RULE_CHARS)?
-        .to_owned();
+    let words = (char_count(sentence) <= LONGEST_RULE_CHARS).then(|| sentence.to_owned())?;
     let change = match label {
         "RULE" => RuleChange::Given(words),
         _ => RuleChange::Withdrawn { words, rule: unquote(ended) },

@@ -52,17 +52,16 @@ impl StatedLimits {
         let known = self.actual(model).unwrap_or(model).clone();
         // A window that nothing can fit is more likely a misread number than the truth.
         let is_usable = |window| Budget::new(window, &CompactionSettings::default()).is_ok();
-        let actual = match diagnosis {
+        // A limit in bytes holds whether or not this request had images to blame.
+        let actual = match diagnosis.given_images() {
             Diagnosis::Overflow(overflow) => match overflow.limit() {
                 Some(limit) if limit < known.window() && is_usable(limit) => {
                     known.with_window(limit)
                 }
                 _ => return,
             },
-            Diagnosis::TooManyBytes { limit: Some(limit) }
-                if *limit < known.max_request_bytes() =>
-            {
-                known.with_max_request_bytes(*limit)
+            Diagnosis::TooManyBytes { limit: Some(limit) } if limit < known.max_request_bytes() => {
+                known.with_max_request_bytes(limit)
             }
             _ => return,
         };

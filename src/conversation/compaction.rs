@@ -1,5 +1,7 @@
 //! Commits a compaction: its entry, the successor transcript if there is to be one, and the row.
 
+use std::sync::atomic::Ordering;
+
 use futures_timer::Delay;
 use turnkeep_compaction::{CompactionReason, Notice};
 use turnkeep_context::{
@@ -116,6 +118,17 @@ impl Conversation {
         draft: Draft,
         report: CompactionReport,
     ) -> Result<CompactionReport, Error> {
+        self.is_committing.store(true, Ordering::Relaxed);
+        let stored = self.store_compaction(draft, report).await;
+        self.is_committing.store(false, Ordering::Relaxed);
+        stored
+    }
+
+    async fn store_compaction(
+        &mut self,
+        draft: Draft,
+        report: CompactionReport,
+    ) -> Result<CompactionReport, Error> {
         let mut before = CheckpointSide::new(&self.session_id);
         if let Some(leaf) = self.branch().leaf() {
             before = before.with_entry(leaf.as_str());
@@ -170,8 +183,12 @@ impl Conversation {
             }
             let log = self.shared.storage.locate(self.lease.agent(), self.key(), &row).await?;
             let log = log.ok_or_else(|| Error::NoSession { key: self.key().clone() })?;
+            let carried = carried(self.branch());
             self.successor = Some(Successor { session_id, log });
             self.settle().await?;
+            if self::carried(self.branch()).standing_text() != carried.standing_text() {
+                self.reinstate(carried).await?;
+            }
         }
         self.count_compaction(report, None).await
     }

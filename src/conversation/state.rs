@@ -1,10 +1,11 @@
 use std::collections::HashMap;
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use turnkeep_compaction::CompactionReason;
 use turnkeep_context::{
-    CompactionReport, EngineSession, Ledger, LedgerRecord, Maintained, Replacements,
+    CompactionReport, EngineSession, Ledger, LedgerRecord, Maintained, Replacements, Shaper,
 };
 use turnkeep_session_store::{Row, SessionId, SessionKey};
 use turnkeep_storage::{Durability, Lease, LockLog};
@@ -43,6 +44,8 @@ pub(crate) struct Conversation {
     pub(crate) instructions: Option<String>,
     /// Why the compaction under way was ordered. An engine may also compact of its own accord.
     pub(crate) compacting_for: Option<CompactionReason>,
+    /// Set while a compaction is being stored, which its deadline must not cut short.
+    pub(crate) is_committing: Arc<AtomicBool>,
     pub(crate) compactions: Vec<CompactionReport>,
     /// Failures that the turn got past.
     pub(crate) setbacks: Vec<Error>,
@@ -62,7 +65,7 @@ impl Drop for Borrowed {
     fn drop(&mut self) {
         let log = self.state.journal.log().clone();
         let id = log.id().clone();
-        let state = mem::replace(&mut self.state, Live::new(log, None));
+        let state = mem::replace(&mut self.state, Live::new(log, Shaper::default()));
         let bytes = state.bytes_held();
         self.shared.sessions.put(id, state, bytes);
     }
@@ -83,8 +86,7 @@ impl Conversation {
         shared.backend().lock_log(LockLog::new(&lease, log.name())).await?;
 
         let cached = shared.sessions.take(log.id());
-        let mut state =
-            cached.unwrap_or_else(|| Live::new(log, shared.plugins.image_resizer.as_ref()));
+        let mut state = cached.unwrap_or_else(|| Live::new(log, shared.shaper()));
         state.journal.doubt();
         if state.journal.catch_up().await? {
             state.ledger = None;
@@ -102,6 +104,7 @@ impl Conversation {
             has_unrecorded_requests: false,
             instructions: None,
             compacting_for: None,
+            is_committing: Arc::default(),
             compactions: Vec::new(),
             setbacks: Vec::new(),
             successor: None,

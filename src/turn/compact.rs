@@ -1,5 +1,7 @@
 //! Carries out an order to compact, through whichever engine is active.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_lite::future;
@@ -11,7 +13,7 @@ use super::Turn;
 use crate::conversation::Call;
 use crate::{CompactionReport, Error};
 
-/// Built-in compaction keeps the timeout itself. This gives it time to fall back and to commit.
+/// Built-in compaction keeps the timeout itself. This gives it time to fall back.
 const TIMEOUT_GRACE: Duration = Duration::from_secs(2);
 
 impl Turn {
@@ -29,7 +31,7 @@ impl Turn {
         self.conversation.settle().await?;
         let size = self.conversation.measure(&call);
         let order = Order::manual(call.budget, self.conversation.shared().config.compaction())
-            .with_overhead(size.system_tokens().saturating_add(size.tool_tokens()));
+            .with_overhead(size.overhead_tokens());
         self.engine.note_request(&call.request);
         self.conversation.call = Some(call);
         let options = CompactOptions::new(order).with_current_tokens(size.context().total());
@@ -96,8 +98,13 @@ impl Turn {
         options: CompactOptions,
     ) -> Result<Option<CompactionReport>, Error> {
         let timeout = self.conversation.shared().config.compaction().timeout();
+        let is_committing = Arc::default();
+        self.conversation.is_committing = Arc::clone(&is_committing);
         let deadline = async {
             Delay::new(timeout.saturating_add(TIMEOUT_GRACE)).await;
+            while is_committing.load(Ordering::Relaxed) {
+                Delay::new(TIMEOUT_GRACE).await;
+            }
             Err(SummaryError::Timeout.into())
         };
         let failure = match future::or(

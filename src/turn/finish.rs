@@ -4,7 +4,7 @@ use turnkeep_context::{BackgroundMaintenance, LedgerRecord, TurnOutcome};
 use turnkeep_session_store::{AgentId, SessionKey, TurnUsage};
 
 use super::{Background, Turn, TurnReport};
-use crate::conversation::{Conversation, MARK_FIELD, UNFINISHED_FIELD};
+use crate::conversation::{Call, Conversation, MARK_FIELD, UNFINISHED_FIELD};
 use crate::shared::Shared;
 use crate::stored::RowCell;
 use crate::{Error, cron, upkeep};
@@ -16,6 +16,10 @@ impl Turn {
     /// Call it after a failed model call too. Deliver the reply first, since it may take a while.
     pub async fn finish(mut self) -> Result<TurnReport, Error> {
         self.conversation.settle().await?;
+        if self.sent.is_some() && self.outcome == TurnOutcome::Succeeded {
+            // A prompt went out and no reply came back.
+            self.outcome = TurnOutcome::Failed;
+        }
         let compactions_before = self.conversation.compactions.len();
         let deferred = match self.engine.finish(self.outcome, &mut self.conversation).await {
             Ok(deferred) => deferred,
@@ -53,6 +57,7 @@ impl Turn {
                     Arc::clone(&shared),
                     agent.clone(),
                     key.clone(),
+                    self.conversation.call.clone(),
                     job,
                 ))
             }),
@@ -144,6 +149,7 @@ async fn maintain_later(
     shared: Arc<Shared>,
     agent: AgentId,
     key: SessionKey,
+    call: Option<Call>,
     job: BackgroundMaintenance,
 ) -> Result<(), Error> {
     let lease = shared.lease(&agent, &key).await?;
@@ -153,6 +159,7 @@ async fn maintain_later(
         return Ok(());
     }
     let mut conversation = Conversation::resume(&shared, lease, row).await?;
+    conversation.call = call;
     job.run(&mut conversation).await?;
     conversation.sync().await?;
     conversation.release().await

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use turnkeep_compaction::FlushDirective;
-use turnkeep_context::{Assembly, Ledger, Prompt, PromptMark, Request, ShapeInput, Shaper};
+use turnkeep_context::{Assembly, Ledger, Prompt, PromptMark, Request, ShapeInput};
 use turnkeep_session_store::FlushOutcome;
 use turnkeep_transcript::{Draft, Item, Message, Role};
 
@@ -61,7 +61,7 @@ impl Flush {
     pub fn prompt(&self, request: &Request) -> Result<Prompt, Error> {
         let Call { request, estimator, .. } = Call::new(&self.shared, request)?;
         let (settings, now) = (self.shared.config.pruning(), self.shared.now());
-        let (mut shaper, mut history) = (Shaper::default(), &self.history[..]);
+        let (mut shaper, mut history) = (self.shared.shaper(), &self.history[..]);
         loop {
             let exchange = self.exchange.iter().cloned().map(Item::from);
             let items: Vec<Item> = history.iter().cloned().chain(exchange).collect();

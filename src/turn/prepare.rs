@@ -73,8 +73,8 @@ impl Turn {
             return Ok(self.governor.decide(&load)?);
         }
         let too_many_bytes = Error::TooManyBytes { bytes, message_bytes, limit };
-        // The system prompt and tools fill it alone, so a compaction would lose history for nothing.
-        if bytes.saturating_sub(message_bytes) >= limit {
+        // A compaction would lose history for nothing.
+        if size.overhead_bytes() >= limit {
             return Err(too_many_bytes);
         }
         let mut decision = self.governor.decide(&load);
@@ -91,7 +91,7 @@ impl Turn {
         // A long transcript calls for a compaction, which a stand-in leaves to the usual model.
         let transcript_bytes = if call.request.is_stand_in() { 0 } else { self.branch().log_len() };
         Load::new(call.budget, size.context().reported(), size.context().estimated())
-            .with_overhead(size.system_tokens().saturating_add(size.tool_tokens()))
+            .with_overhead(size.overhead_tokens())
             .with_output_limit(call.request.max_output_tokens())
             .with_freeable_chars(size.freeable_chars())
             .with_transcript_bytes(transcript_bytes)

@@ -59,7 +59,8 @@ impl Turn {
         self.conversation.rewrite(replacements).await
     }
 
-    /// Leaves one entry out of all later prompts and summaries. It stays in the transcript.
+    /// Leaves one entry out of all later prompts and summaries. It stays in the transcript, where
+    /// history pages, search and recall still find it.
     pub async fn exclude(&mut self, id: &EntryId) -> Result<(), Error> {
         self.conversation.settle().await?;
         if !self.branch().items().iter().any(|item| item.entry_id() == Some(id)) {

@@ -53,11 +53,12 @@ pub(crate) fn clock() -> ManualClock {
 pub(crate) fn age_unfinished_locks(place: &Path) {
     for entry in fs::read_dir(sessions_folder(place)).into_iter().flatten() {
         let path = entry.unwrap().path();
+        // The lock of a dropped turn is removed in the background, so it may be gone by now.
         if path.extension().is_some_and(|end| end == "lock")
-            && !fs::read(&path).unwrap().ends_with(b"}")
+            && fs::read(&path).is_ok_and(|lock| !lock.ends_with(b"}"))
+            && let Ok(lock) = File::options().write(true).open(path)
         {
-            let long_ago = SystemTime::now() - Duration::from_secs(31);
-            File::options().write(true).open(path).unwrap().set_modified(long_ago).unwrap();
+            lock.set_modified(SystemTime::now() - Duration::from_secs(31)).unwrap();
         }
     }
 }

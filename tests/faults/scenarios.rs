@@ -73,7 +73,8 @@ fn a_compaction_with_a_successor() {
         let mut turn = host.begin(MAIN);
         let first_session = turn.session_id().clone();
         host.exchange(&mut turn, "third");
-        if block_on(turn.compact(&request(), None)).is_ok() {
+        let report = block_on(turn.compact(&request(), None));
+        if report.is_ok_and(|report| report.unwrap().successor().is_some()) {
             assert_ne!(*turn.session_id(), first_session);
         }
         host.append(&mut turn, Message::user("later"));

@@ -226,6 +226,7 @@ fn anthropic_block<'a>(
             let is_empty = list(content).is_empty() && string(content).is_empty();
             require!(!(is_empty && block["is_error"] == true), "empty error result");
             for inner in list(content) {
+                require!(block["is_error"] != true || inner["type"] == "text", "image in an error");
                 let inner = anthropic_block(role, inner, sides)?;
                 require!(matches!(inner, Piece::Plain), "misplaced block in a result");
             }

@@ -166,6 +166,21 @@ fn the_retry_and_later_turns_use_the_session_that_an_engine_names() {
 }
 
 #[test]
+fn pins_follow_to_the_session_that_an_engine_names() {
+    let probe = compacting(|_| {
+        Box::pin(async {
+            Ok(CompactionReport::new(900).with_successor(SessionTarget::new("theirs")).into())
+        })
+    });
+    let (host, _) = probe.host(json!({}));
+    let mut turn = host.ask("Next");
+    block_on(turn.pin("The door code is 4711.", &host.request)).unwrap();
+    block_on(turn.compact(&host.request, None)).unwrap().unwrap();
+    assert_eq!(turn.session_id().as_str(), "theirs");
+    assert!(texts(&host.prepare(&mut turn)).concat().contains("The door code is 4711."));
+}
+
+#[test]
 fn nothing_stands_behind_an_engine_that_does_not_compact() {
     let idle: Member<CompactOutcome> =
         |_| Box::pin(async { Ok(CompactOutcome::Skipped("never".into())) });

@@ -319,3 +319,26 @@ fn the_report_sizes_each_part_and_names_what_moved_the_prefix() {
     #[cfg(feature = "wire")]
     assert!(serde_json::to_vec(&prompt.body()).unwrap().len() as u64 <= size.bytes());
 }
+
+#[test]
+fn a_count_that_leaves_out_the_prompt_is_not_believed() {
+    let host = Host::new("{}");
+    let mut turn = host.ask(&prose(1, 3000));
+    host.prepare(&mut turn);
+    let reply = Message::assistant("Noted.").with_usage(turnkeep::Usage::new(0, 3));
+    block_on(turn.append(reply)).unwrap();
+    block_on(turn.append(Message::user("And?"))).unwrap();
+    assert!(host.prepare(&mut turn).report().size().context().total() > 2000);
+}
+
+#[test]
+fn text_in_a_block_of_an_unknown_type_is_cut_like_any_other() {
+    let host = Host::new("{}").window(16_000);
+    let mut turn = host.ask("Read it.");
+    let call = turnkeep::Block::tool_call("c1", "read", serde_json::json!({}));
+    let resource = turnkeep::Block::text(prose(1, 40_000)).with_field("type", "resource");
+    block_on(turn.append(Message::assistant_blocks([call]))).unwrap();
+    block_on(turn.append(Message::tool_result("c1", "read", "").with_blocks([resource]))).unwrap();
+    let prompt = host.prepare(&mut turn);
+    assert_eq!((prompt.report().cuts().is_empty(), turn.compactions().len()), (false, 0));
+}

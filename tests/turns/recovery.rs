@@ -336,3 +336,24 @@ fn a_stand_in_keeps_the_question_through_a_long_tool_loop_and_an_overflow() {
     assert!(host.prepare(&mut turn).messages().len() < before);
     assert!(scribe.take_requests().is_empty());
 }
+
+#[test]
+fn a_one_off_message_that_can_never_fit_costs_no_history() {
+    let host = Host::new("{}").window(16_000);
+    host.fill(0..3);
+    let mut turn = host.ask("Next");
+    let request = host.request.clone().with_one_off_messages([Message::user(prose(1, 30_000))]);
+    let sent = (0..2).try_for_each(|_| block_on(turn.prepare(&request)).map(drop));
+    assert_eq!((sent.is_err(), turn.compactions().len()), (true, 0));
+}
+
+#[test]
+fn a_stated_byte_limit_is_kept_though_the_request_had_no_image() {
+    let host = Host::new("{}");
+    host.fill(0..3);
+    let mut turn = host.ask("Next");
+    host.prepare(&mut turn);
+    let refusal = Failure::new("request_too_large: the request exceeds 1000000 bytes");
+    block_on(turn.recover(refusal)).unwrap();
+    assert_eq!(host.prepare(&mut turn).model().max_request_bytes(), 1_000_000);
+}

@@ -1,5 +1,6 @@
 //! What a compaction needs to know besides the messages.
 
+use serde::Deserialize;
 use serde_json::Value;
 use turnkeep_pruning::Estimator;
 
@@ -7,7 +8,8 @@ use crate::carried::{Carried, PinChange};
 use crate::order::Order;
 use crate::settings::CompactionSettings;
 
-/// How many bytes at the start of a summary a summariser wrote. Code wrote the rest.
+/// Two lengths in bytes: of the start of a summary, which a summariser wrote, and of the whole.
+/// Code wrote the rest. The second shows whether the text is still the one that was measured.
 pub(super) const NARRATIVE_BYTES_KEY: &str = "turnkeepNarrativeBytes";
 
 /// What a [`Plan`](crate::Plan) needs to know besides the messages.
@@ -80,8 +82,12 @@ impl<'a> Brief<'a> {
     /// text or a settled request would live on in the summariser's words.
     pub(super) fn previous_narrative(&self) -> Option<&'a str> {
         let summary = self.previous_summary?;
-        let bytes = self.previous_details.and_then(|details| details[NARRATIVE_BYTES_KEY].as_u64());
-        let narrative = bytes.and_then(|bytes| summary.get(..usize::try_from(bytes).ok()?));
+        let narrative = self
+            .previous_details
+            .and_then(|details| <(usize, usize)>::deserialize(&details[NARRATIVE_BYTES_KEY]).ok())
+            // Someone else may have copied the details to a summary of their own.
+            .filter(|(_, whole_bytes)| *whole_bytes == summary.len())
+            .and_then(|(narrative_bytes, _)| summary.get(..narrative_bytes));
         Some(narrative.unwrap_or(summary).trim()).filter(|narrative| !narrative.is_empty())
     }
 }

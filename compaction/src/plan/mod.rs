@@ -4,7 +4,7 @@ mod brief;
 #[cfg(test)]
 mod tests;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use turnkeep_transcript::MessageView;
 
 pub use self::brief::Brief;
@@ -195,7 +195,7 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
         let mut details = Map::new();
         files.write_to(&mut details);
         carried.write_to(&mut details);
-        details.insert(NARRATIVE_BYTES_KEY.to_owned(), body.len().into());
+        details.insert(NARRATIVE_BYTES_KEY.to_owned(), json!([body.len(), text.len()]));
         Ok(Summary {
             tokens_after: tokens(&text).saturating_add(self.kept_tokens()),
             text,

@@ -136,6 +136,36 @@ fn a_rule_is_accepted_only_in_the_users_own_whole_sentence() {
 }
 
 #[test]
+fn a_part_of_a_sentence_that_is_too_long_to_carry_is_no_rule() {
+    let mut chat = chat();
+    chat.exchange(&format!("Never{} send mail to Eve.", ", not ever,".repeat(60)), 300);
+    chat.compact_by_hand(saying("Done.\nRULE: \"send mail to Eve\"")).unwrap();
+    assert_eq!(chat.carried().rules(), [""; 0]);
+}
+
+#[test]
+fn a_manual_compaction_keeps_a_call_whose_result_is_still_to_come() {
+    let mut chat = Chat::new(200_000, CompactionSettings::default());
+    chat.talk(3, 300);
+    chat.push(Message::user("Compact, please."));
+    chat.push(call("c1", "compact", json!({})));
+    chat.compact_by_hand(saying("Steps.")).unwrap();
+    assert_eq!(chat.messages.len(), 1);
+    assert_eq!(chat.messages[0].tool_calls().count(), 1);
+}
+
+#[test]
+fn pins_that_fill_the_threshold_leave_room_for_a_summary() {
+    let mut chat = Chat::new(4_096, CompactionSettings::default());
+    let pin = (1..).map(|words| filler(words * 50));
+    let pin = pin.into_iter().find(|pin| chat.estimator.text(pin) > chat.budget().threshold());
+    chat.pin_changes.push(PinChange::Pin(pin.clone().unwrap()));
+    chat.talk(20, 300);
+    chat.compact_by_hand(saying("Steps.")).unwrap();
+    assert!(chat.text().contains("Steps.") && chat.text().contains(pin.unwrap().trim()));
+}
+
+#[test]
 fn only_the_user_can_withdraw_a_rule() {
     let withdrawal = "Done.\nWITHDRAWN: \"English is fine now\" ENDS: \"Answer in French.\"";
     let mut chat = chat();

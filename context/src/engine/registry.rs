@@ -184,7 +184,8 @@ impl Registry {
         let mut state = self.state.lock();
         let is_current = id != LegacyEngine::ID && state.registration_number(id) == registration;
         if is_current && !state.quarantines.contains_key(id) {
-            tracing::warn!(engine = id, operation, reason, "context engine quarantined");
+            // The reason may quote the conversation, so it is not logged.
+            tracing::warn!(engine = id, operation, "context engine quarantined");
             let quarantine = Quarantine { engine: id.to_owned(), operation, reason, time };
             state.quarantines.insert(id.to_owned(), quarantine);
         }

@@ -178,6 +178,7 @@ impl EngineTurn {
     /// Has the engine maintain the session, once the host has followed a compaction of `order`.
     /// That is committed, so a failure here is only a setback.
     pub async fn after_compaction(&mut self, order: Order, host: &mut dyn EngineHost) {
+        self.catch_up(host);
         if self.takes(order)
             && let Err(error) = self.maintain(host).await
         {

@@ -112,6 +112,24 @@ fn refused_histories_are_not_overflows() {
 }
 
 #[test]
+fn the_place_of_a_message_is_no_status() {
+    assert_all(
+        Diagnosis::RefusedHistory,
+        &[
+            "messages.429: `tool_use` ids were found without `tool_result` blocks",
+            "messages.413.content.0: text content blocks must be non-empty",
+            "Invalid 'input[429].call_id': no tool call found",
+        ],
+    );
+}
+
+#[test]
+fn an_outage_that_mentions_tools_is_still_an_outage() {
+    let failure = Failure::new("upstream closed while streaming tool_calls").with_status(503);
+    assert_eq!(Classifier::default().classify(&failure), Diagnosis::Transient);
+}
+
+#[test]
 fn passing_faults_timeouts_and_dead_ends_are_told_apart() {
     assert_all(Diagnosis::Transient, &["overloaded_error", "socket hang up", "429", "502"]);
     assert_all(Diagnosis::Timeout, &["request timed out", "context deadline exceeded", "504"]);

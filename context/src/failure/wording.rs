@@ -22,6 +22,8 @@ patterns! {
     /// Links, whose paths name topics that the error is not about; escapes; code quotes.
     NOISE = [r#"https?://[^\s"']*"#, r"\\+[nrt]", r"\\"];
     GROUPED_NUMBER = [r"\b\d{1,3}(,\d{3})+\b"];
+    /// The place of a message or block in the request, which may be any number, 413 and 429 too.
+    POSITION = [r"\b((?:messages?|contents?|parts|input|tools|tool_calls|index)[.\[ ])(?:413|429)\b"];
     /// A count that happens to equal a status.
     COUNT_LIKE_STATUS = [r"\b(429|413) (tokens|input|output|in the|in your|of \w+ input|for the)"];
 
@@ -139,6 +141,7 @@ impl Wording {
         let text = NOISE.replace_all(&text, " ");
         let text = GROUPED_NUMBER
             .replace_all(&text, |number: &regex_lite::Captures<'_>| number[0].replace(',', ""));
+        let text = POSITION.replace_all(&text, "${1}0");
         let status_word = status.map(|status| format!("{status}:"));
         let words: Vec<&str> =
             status_word.as_deref().into_iter().chain(text.split_whitespace()).collect();
@@ -194,7 +197,7 @@ impl Wording {
     }
 
     pub(super) fn is_refused_history(&self) -> bool {
-        self.has(&HISTORY)
+        !matches!(self.status, Some(502 | 503 | 529)) && self.has(&HISTORY)
     }
 
     pub(super) fn is_timeout(&self) -> bool {

@@ -78,8 +78,13 @@ fn omit(pass: &mut Pass<'_>, line: &mut Line<'_>, omitted: Range<usize>) {
 
 /// Where results hold only text, gathers the images of each run of them into a user message.
 pub(super) fn move_out_of_results<'a>(pass: &mut Pass<'_>, lines: Vec<Line<'a>>) -> Vec<Line<'a>> {
-    let must_move = |line: &Line<'_>| line.role() == Role::ToolResult && line.draft.image_count > 0;
-    if pass.target.results_hold_images() || !lines.iter().any(must_move) {
+    let target = pass.target;
+    let must_move = |line: &Line<'_>| {
+        line.role() == Role::ToolResult
+            && line.draft.image_count > 0
+            && !target.result_holds_images(&line.draft.message)
+    };
+    if !lines.iter().any(must_move) {
         return lines;
     }
     let mut moved = Vec::with_capacity(lines.len() + 1);

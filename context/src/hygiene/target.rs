@@ -124,8 +124,9 @@ impl Target {
         self.api() == Api::OpenAiChat && self.family == Family::Mistral
     }
 
-    pub(super) fn results_hold_images(&self) -> bool {
+    pub(super) fn result_holds_images(&self, result: &Message) -> bool {
         match self.api() {
+            Api::AnthropicMessages | Api::BedrockConverse => !result.is_error(),
             Api::OpenAiChat => false,
             Api::Gemini => self.family == Family::Gemini,
             _ => true,

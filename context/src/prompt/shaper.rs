@@ -191,14 +191,12 @@ impl Shaper {
         let (Repaired { items, repairs }, mut size) =
             repair_within_bytes(&mut self.hygiene, slots, &request, estimator, &mut decisions);
 
-        let overhead = (size.system_tokens().saturating_add(size.tool_tokens()))
-            .saturating_add(estimator.messages(request.one_off_messages()));
         let stages = Stages {
             request: &request,
             history: input.items,
             slots: slots.all(),
             sent: &items,
-            overhead,
+            overhead: size.overhead_tokens(),
             first_new_cut: decisions.first_position,
             last: input.mark,
         };

@@ -20,6 +20,8 @@ pub struct PromptSize {
     system_bytes: u64,
     tool_bytes: u64,
     message_bytes: u64,
+    one_off_tokens: u64,
+    one_off_bytes: u64,
     pub(super) freeable_chars: u64,
     pub(super) in_tool_loop: bool,
 }
@@ -41,6 +43,8 @@ impl PromptSize {
             system_bytes: request.system.measures.bytes,
             tool_bytes: tools.map(|tool| tool.measures().bytes + BLOCK_FRAME_BYTES).sum(),
             message_bytes: sent.iter().map(|item| message_bytes(item.message())).sum(),
+            one_off_tokens: estimator.messages(request.one_off_messages()),
+            one_off_bytes: request.one_off_messages().iter().map(message_bytes).sum(),
             ..Self::default()
         }
     }
@@ -54,6 +58,16 @@ impl PromptSize {
     /// The bytes of the whole request body.
     pub fn bytes(&self) -> u64 {
         BODY_FRAME_BYTES + self.system_bytes + self.tool_bytes + self.message_bytes
+    }
+
+    /// The tokens that no change to the history frees: system prompt, tools and one-off messages.
+    pub fn overhead_tokens(&self) -> u64 {
+        self.system_tokens.saturating_add(self.tool_tokens).saturating_add(self.one_off_tokens)
+    }
+
+    /// The bytes that no change to the history frees.
+    pub fn overhead_bytes(&self) -> u64 {
+        self.bytes() - self.message_bytes.saturating_sub(self.one_off_bytes)
     }
 
     /// The tokens of the system prompt.

@@ -58,7 +58,7 @@ pub(super) struct Slot {
 impl Slot {
     /// Always starts from the stored message, so the outcome does not depend on when each rule came.
     fn derive(item: &Item, rules: &[Rule], is_old: bool, frame: &Frame) -> Self {
-        let mut cutting = Cutting { message: item.message().clone(), steps: Vec::new() };
+        let mut cutting = Cutting { message: spelled_out(item.message()), steps: Vec::new() };
         let (mut shown, mut weighed) = (None, None);
         if let Some(rule) = rules.iter().find(|rule| frame.leaves_out(rule)) {
             let removed_chars = char_size(item);
@@ -152,6 +152,18 @@ impl Cutting {
             }),
         }
     }
+}
+
+/// A block of an unknown type is sent as the text that it holds, so it is measured and cut as text.
+fn spelled_out(message: &Message) -> Message {
+    fn hidden_text(block: &Block) -> Option<&str> {
+        matches!(block.part(), Part::Other).then(|| block.str_field("text"))?
+    }
+    if !message.blocks().iter().any(|block| hidden_text(block).is_some()) {
+        return message.clone();
+    }
+    let blocks = message.blocks().iter();
+    message.with_blocks(blocks.map(|block| hidden_text(block).map_or(block.clone(), Block::text)))
 }
 
 fn last_pruning(rules: &[Rule]) -> Option<&Edit> {

@@ -63,14 +63,15 @@ impl ContextSize {
 
 /// The newest usage that says how large this context is, with the index of its message.
 ///
-/// Usage says nothing if it is all zero, if its reply failed, or if it is no newer than a
+/// Usage says nothing if it counts no prompt, if its reply failed, or if it is no newer than a
 /// compaction summary among the messages.
 pub fn newest_usage(messages: &[impl MessageView]) -> Option<(usize, Usage)> {
     let summaries = messages.iter().filter(|message| message.role() == Role::CompactionSummary);
     let compacted_at = summaries.filter_map(MessageView::timestamp).max();
     messages.iter().enumerate().rev().find_map(|(index, message)| {
         let is_stale = || compacted_at.is_some() && message.timestamp() <= compacted_at;
-        let total = || message.usage().map_or(0, Usage::total);
+        let counts_prompt = |usage: &Usage| usage.total() > usage.output();
+        let total = || message.usage().filter(counts_prompt).map_or(0, Usage::total);
         // Remembered, since a provider that counts nothing sends every search past every reply.
         if message.role() != Role::Assistant
             || message.measured(Measure::ReportedTokens.key(), total) == 0

@@ -81,3 +81,15 @@ fn images_follow_the_run_of_results_where_results_hold_only_text() {
     );
     assert_eq!(repair(&claude(), &history).script()[2..], ["a: image/png", "b: ok"]);
 }
+
+#[test]
+fn claude_gets_the_image_of_a_failed_tool_after_the_results() {
+    let failed = Message::tool_error("a", "read", "").with_blocks([Block::text("No."), png(8)]);
+    for model in [claude(), converse()] {
+        let script = repair(&model, &[user("go"), calls(&["a"]), failed.clone()]).script();
+        assert_eq!(
+            script[2..],
+            ["a: No.", "user: Images from the tool results above: + image/png"]
+        );
+    }
+}

@@ -157,6 +157,7 @@ fn every_call_is_quoted_with_one_result_even_in_a_huge_broken_block() {
         chat.push(Message::tool_result(&index.to_string(), "ping", format!("pong{index}")));
     }
     chat.push(Message::tool_result("nobody", "ping", "STRAY"));
+    chat.push(Message::assistant("Done."));
     chat.compact_by_hand(saying("Pinged.")).unwrap();
     assert_eq!(chat.answered.matches("pong").count(), 999);
     assert_eq!(chat.answered.matches("no result was recorded").count(), 1);

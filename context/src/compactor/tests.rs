@@ -169,14 +169,26 @@ fn a_summary_of_history_that_has_changed_is_not_stored() {
 
 #[test]
 fn a_checkpoint_is_not_stored_between_a_call_and_a_result_that_came_meanwhile() {
-    let mut log = Log::of_turns(5);
-    log.append([Draft::message(Message::assistant_blocks([Block::tool_call(
-        "a",
-        "exec",
-        json!({}),
-    )]))]);
-    let done = log.compact(&compactor(settings(), Extractive), keeping_nothing());
-    log.append([Draft::message(Message::tool_result("a", "exec", "ok"))]);
+    let answered_meanwhile = |reply: Message| {
+        let mut log = Log::of_turns(5);
+        log.append([Draft::message(reply)]);
+        let done = log.compact(&compactor(settings(), Extractive), keeping_nothing());
+        log.append([Draft::message(Message::tool_result("a", "exec", "ok"))]);
+        (log, done)
+    };
+    let call = Message::assistant_blocks([Block::tool_call("a", "exec", json!({}))]);
+
+    let (mut log, done) = answered_meanwhile(call.clone());
+    log.store(&done);
+    let branch = log.branch();
+    let [_summary, kept, result] = branch.items() else { panic!("{:?}", branch.items()) };
+    assert_eq!(
+        (kept.message().tool_calls().count(), result.message().tool_call_id()),
+        (1, Some("a"))
+    );
+
+    // No result is expected for a reply that broke off, so its call was summarised.
+    let (log, done) = answered_meanwhile(call.with_field("stopReason", "aborted"));
     assert_eq!(done.draft(&log.branch()).unwrap_err(), Error::HistoryChanged);
 }
 

@@ -156,7 +156,7 @@ impl Chat {
         let Some(status) = self.sessions.status(&key).await? else { return note("no session yet") };
         let tokens = status.context_tokens().unwrap_or_default();
         let window = status.window().unwrap_or(self.request.model().window());
-        let compactions = status.compactions();
+        let compactions = status.compaction_count();
         note(format!("{key}: {tokens} of {window} tokens, automatic compactions: {compactions}"))
     }
 }

@@ -320,7 +320,7 @@ async fn status(
         "model": status.row().model(),
         "contextTokens": status.context_tokens(),
         "window": status.window(),
-        "compactions": status.compactions(),
+        "compactions": status.compaction_count(),
     })))
 }
 

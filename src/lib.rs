@@ -39,6 +39,7 @@ mod config;
 mod conversation;
 mod cron;
 mod error;
+mod fork;
 mod live;
 #[cfg(doctest)]
 mod manual;
@@ -69,12 +70,12 @@ pub use turnkeep_context::{
     Summarizer, Tool, deliverable,
 };
 pub use turnkeep_session_store::{
-    AgentId, FlushOutcome, Inbound, Row, SessionId, SessionKey, Start,
+    AgentId, FlushOutcome, Inbound, ResetReason, Row, SessionId, SessionKey, Start,
 };
 #[cfg(feature = "postgres")]
 pub use turnkeep_storage::Postgres;
 pub use turnkeep_storage::{Durability, Files, Memory};
-pub use turnkeep_transcript::{Block, Draft, EntryId, Message, Role, StopReason, Usage};
+pub use turnkeep_transcript::{Block, Draft, EntryId, Message, Role, StopReason, ToolCall, Usage};
 
 pub use clock::{Clock, ManualClock};
 pub use config::{Config, ConfigError, LegacyKey};

@@ -56,7 +56,7 @@ pub(crate) async fn let_go(shared: &Shared, agent: &AgentId, report: &Maintenanc
     for file in report.plan().files() {
         shared.sessions.take(shared.storage.log(agent, file.name()).id());
     }
-    for row in report.plan().rows().iter().filter(|row| row.key().rest().starts_with("subagent:")) {
+    for row in report.plan().rows().iter().filter(|row| row.key().is_subagent()) {
         let reason = match row.reason() {
             RowReason::Erased => SubagentEnd::Deleted,
             _ => SubagentEnd::Swept,

@@ -65,6 +65,13 @@ impl Budget {
         self.keep_recent
     }
 
+    /// How many tokens may come back into view after a compaction without undoing it: half of what
+    /// it freed, and no more than leads to the threshold.
+    pub fn regainable(self, tokens_before: u64, tokens_after: u64) -> u64 {
+        let freed = tokens_before.saturating_sub(tokens_after);
+        self.threshold().saturating_sub(tokens_after).min(freed / 2)
+    }
+
     /// The size at which a memory flush falls due.
     pub(crate) fn flush_threshold(self) -> u64 {
         self.threshold() - self.flush_margin

@@ -8,6 +8,7 @@ use std::fmt;
 pub enum Error {
     /// No settings can make this window work.
     #[error("a window of {window} tokens is too small to compact in; use one of 2048 or more")]
+    #[non_exhaustive]
     WindowTooSmall {
         /// The chat model's window, or the summariser's.
         window: u64,
@@ -42,6 +43,7 @@ pub enum Error {
     #[error(
         "pinned text would take {tokens} tokens and may take {limit}; shorten it or unpin some"
     )]
+    #[non_exhaustive]
     PinTooLarge {
         /// The size of all pins, the new one included.
         tokens: u64,
@@ -95,6 +97,7 @@ pub enum Flaw {
     #[error(
         "the summary failed its audit (missing: {headings} headings, {identifiers} identifiers, {keywords} words of the latest request)"
     )]
+    #[non_exhaustive]
     Audit {
         /// How many required headings it lacks.
         headings: usize,

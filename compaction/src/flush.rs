@@ -1,7 +1,8 @@
 //! The silent turn that saves lasting notes before a compaction.
 
 use crate::budget::Budget;
-use crate::settings::{CompactionSettings, FlushSettings};
+use crate::flush_settings::FlushSettings;
+use crate::settings::CompactionSettings;
 
 const PROMPT: &str = "The older part of this conversation is about to be summarised, and detail \
     will be lost. Save whatever should outlast it: decisions, preferences, facts and unfinished work.";

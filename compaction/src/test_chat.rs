@@ -178,7 +178,7 @@ impl Chat {
         let mut brief = Brief::new(&self.settings, &self.estimator, order)
             .with_pin_changes(self.pin_changes.clone())
             .with_focus(&self.focus)
-            .with_agents_md(&self.agents_md);
+            .with_workspace_instructions(&self.agents_md);
         if let Some(previous) = &self.summary {
             brief = brief.with_previous(previous.text(), Some(previous.details()));
         }

@@ -123,3 +123,7 @@ pub(crate) fn fair_cap(sizes: &[u64], limit: u64) -> u64 {
     }
     limit
 }
+
+pub(crate) fn non_blank(text: String) -> Option<String> {
+    Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+}

@@ -21,6 +21,7 @@
 
 mod compactor;
 mod engine;
+mod epoch;
 mod failure;
 mod hygiene;
 mod prompt;
@@ -44,9 +45,9 @@ pub use engine::{
     AfterTurnCall, AssembleCall, Assembly, BackgroundMaintenance, Bootstrapped, Capability,
     CompactCall, CompactOptions, CompactOutcome, CompactTarget, ContextEngine, ContextMode,
     ContextProjection, CustomEntry, EndedSubagent, EngineError, EngineErrorKind, EngineFuture,
-    EngineHealth, EngineHost, EngineInfo, EngineSession, EngineSettings, EngineTurn, Engines,
-    FactoryContext, HostOperation, HostRequirement, IngestBatchCall, IngestCall, LegacyEngine,
-    Maintained, MaintenanceMode, MemoryQuery, PastBatch, PastCursor, PreparedSpawn,
+    EngineHealth, EngineHost, EngineInfo, EngineMaintenance, EngineSession, EngineSettings,
+    EngineTurn, Engines, FactoryContext, HostOperation, HostRequirement, IngestBatchCall,
+    IngestCall, LegacyEngine, Maintained, MemoryQuery, PastBatch, PastCursor, PreparedSpawn,
     PromptAuthority, Quarantine, Replacements, RuntimeMode, RuntimeReason, RuntimeSettings,
     SelectionSource, SessionCall, SubagentEnd, SubagentSpawn, ToolInvocation, ToolReply,
     TurnOutcome,

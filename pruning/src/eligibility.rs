@@ -6,7 +6,7 @@ const OPENROUTER_FAMILIES: [&str; 5] =
 /// Whether a model is known to have a prompt cache that expires, so that pruning after a pause is free.
 ///
 /// `api` is the name that transcripts use, such as `anthropic-messages`.
-pub fn is_eligible(provider: &str, model_id: &str, api: &str) -> bool {
+pub fn is_eligible(api: &str, provider: &str, model_id: &str) -> bool {
     let (provider, model, api) = (folded(provider), folded(model_id), folded(api));
     match (provider.as_str(), api.as_str()) {
         ("anthropic" | "anthropic-vertex" | "claude-cli", _) => true,

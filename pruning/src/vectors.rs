@@ -131,7 +131,7 @@ fn prune_clock() {
 fn prune_eligible() {
     check("prune_eligible", &[], |input: Value| {
         let name = |field| input[field].as_str().unwrap_or_default();
-        is_eligible(name("provider"), name("modelId"), name("api")).into()
+        is_eligible(name("api"), name("provider"), name("modelId")).into()
     });
 }
 

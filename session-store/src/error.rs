@@ -7,6 +7,7 @@ pub enum Error {
         "the session store is damaged at line {line}, column {column}: {reason}; \
          mend it by hand, or salvage its whole rows with `turnkeep doctor --fix`"
     )]
+    #[non_exhaustive]
     DamagedStore {
         /// Counted from 1.
         line: usize,
@@ -17,6 +18,7 @@ pub enum Error {
     },
     /// A row, or a value meant for one, is not JSON of the right shape.
     #[error("not usable in a session row: {reason}")]
+    #[non_exhaustive]
     InvalidRow {
         /// What the JSON codec said.
         reason: String,
@@ -26,18 +28,21 @@ pub enum Error {
         "{id:?} is not a session id: use a UUID, or up to 128 letters, digits, `.`, `_` and `-` \
          that start with a letter or digit"
     )]
+    #[non_exhaustive]
     InvalidSessionId {
         /// The id as given.
         id: String,
     },
     /// The text is not a duration.
     #[error("{text:?} is not a duration: write it like `30d`, `1h30m` or `500ms`")]
+    #[non_exhaustive]
     InvalidDuration {
         /// The text as given.
         text: String,
     },
     /// The text is not a size in bytes.
     #[error("{text:?} is not a size: write it like `4096`, `500mb` or `1.5gb`")]
+    #[non_exhaustive]
     InvalidSize {
         /// The text as given.
         text: String,

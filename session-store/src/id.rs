@@ -4,9 +4,10 @@ use smol_str::SmolStr;
 
 use crate::error::Error;
 
-/// Gives a newtype over text its `as_str`, `Display` and `Serialize`.
+/// Gives a newtype over text its `as_str`, `Display` and serde traits. What is read goes through
+/// `$read`, so that no stored text skips the type's checks.
 macro_rules! text_newtype {
-    ($name:ident) => {
+    ($name:ident, $read:expr) => {
         impl $name {
             /// The text as it is stored.
             pub fn as_str(&self) -> &str {
@@ -25,6 +26,13 @@ macro_rules! text_newtype {
                 serializer.serialize_str(&self.0)
             }
         }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let read: fn(&str) -> Result<Self, crate::error::Error> = $read;
+                read(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+            }
+        }
     };
 }
 pub(crate) use text_newtype;
@@ -39,7 +47,7 @@ pub(crate) use text_newtype;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AgentId(SmolStr);
-text_newtype!(AgentId);
+text_newtype!(AgentId, |name| Ok(Self::new(name)));
 
 impl AgentId {
     /// Reduces any text to at most 64 lowercase letters, digits, `_` and `-`. Nothing left means `main`.
@@ -57,7 +65,7 @@ impl Default for AgentId {
 /// Names one stretch of a conversation, from a reset to the next. It is always safe in a file name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SessionId(SmolStr);
-text_newtype!(SessionId);
+text_newtype!(SessionId, Self::parse);
 
 impl SessionId {
     /// Checks an id, less any space around it. New sessions should use a random UUID.

@@ -23,7 +23,7 @@ const THREAD: &str = ":thread:";
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SessionKey(SmolStr);
-text_newtype!(SessionKey);
+text_newtype!(SessionKey, |text| Ok(Self::new(text)));
 
 impl SessionKey {
     /// Normalises a whole key.
@@ -100,6 +100,22 @@ impl SessionKey {
         split_agent(&self.0).map_or(&self.0, |(_, rest)| rest)
     }
 
+    /// Whether the key is a subagent's.
+    pub fn is_subagent(&self) -> bool {
+        self.rest().starts_with("subagent:")
+    }
+
+    /// If this is a cron job's key, the key of that job's run in the session `run`.
+    pub fn to_cron_run(&self, run: &SessionId) -> Option<Self> {
+        Some(Self::cron_run(&self.agent()?, self.rest().strip_prefix("cron:")?, run))
+    }
+
+    /// If this is the key of a cron job's run, the key of that job.
+    pub fn to_cron_job(&self) -> Option<Self> {
+        let (job, _) = self.rest().strip_prefix("cron:")?.rsplit_once(":run:")?;
+        Some(Self::cron(&self.agent()?, job))
+    }
+
     /// How a list of sessions describes this one.
     pub fn kind(&self, row: &Row) -> SessionKind {
         match self.as_str() {
@@ -116,7 +132,7 @@ impl SessionKey {
 
     /// Whether this is a lasting conversation (a group, channel, room or thread), whose row
     /// maintenance leaves alone.
-    pub fn is_protected(&self, row: &Row) -> bool {
+    pub(crate) fn is_protected(&self, row: &Row) -> bool {
         let has_lasting_chat_type = || {
             let chat =
                 row.text("chatType").map(String::from).or_else(|| row.origin_text("chatType"));

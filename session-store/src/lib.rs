@@ -25,7 +25,7 @@
 //!         .with_inbound(inbound)
 //!         .open(&settings, &FixedOffset::UTC);
 //!     store.insert(key.clone(), opening.row().clone());
-//!     opening.start()
+//!     opening.started()
 //! };
 //!
 //! let mira = Inbound::direct("telegram", "5550101");

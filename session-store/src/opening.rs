@@ -219,7 +219,7 @@ impl Opening {
     }
 
     /// Whether the session is new, and if it replaces one, why.
-    pub fn start(&self) -> Start {
+    pub fn started(&self) -> Start {
         self.start
     }
 

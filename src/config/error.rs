@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 #[non_exhaustive]
 pub enum ConfigError {
     /// The file is missing, forbidden or not UTF-8.
-    #[error("cannot read the config file {}: {source}", path.display())]
+    #[error("cannot read the config file {}: {cause}", path.display())]
     #[non_exhaustive]
     Unreadable {
         /// The file.
         path: PathBuf,
         /// What the system said.
-        source: io::Error,
+        cause: io::Error,
     },
     /// The text is not JSON5, or a key has a bad value.
     #[error("{}, line {line}, column {column}: {}{reason}", name(path), label(key))]

@@ -91,7 +91,7 @@ impl Config {
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
         let text = std::fs::read_to_string(path)
-            .map_err(|source| ConfigError::Unreadable { path: path.into(), source })?;
+            .map_err(|cause| ConfigError::Unreadable { path: path.into(), cause })?;
         Self::parse(&text).map_err(|error| error.in_file(path))
     }
 

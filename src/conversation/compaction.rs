@@ -12,25 +12,14 @@ use turnkeep_session_store::{Checkpoint, CheckpointReason, CheckpointSide, Row, 
 use turnkeep_storage::LockLog;
 use turnkeep_transcript::{Branch, Draft, Header, Progress, bare_successor, successor};
 
+use super::state::Successor;
 use super::{Call, Conversation};
 use crate::Error;
 use crate::shared::{new_session_id, new_uuid};
-use crate::stored::{Journal, Log};
+use crate::stored::Journal;
 
 /// The row's flag that the next turn is to be reminded of the workspace's rules.
 pub(crate) const REMINDER_FIELD: &str = "turnkeepReminderDue";
-
-/// The session that the conversation is moving to.
-pub(super) struct Successor {
-    session_id: SessionId,
-    log: Log,
-}
-
-impl Successor {
-    pub(super) fn session_id(&self) -> &SessionId {
-        &self.session_id
-    }
-}
 
 impl Conversation {
     pub(super) async fn summarize_and_commit(
@@ -45,7 +34,7 @@ impl Conversation {
             .with_shown(&shown)
             .with_tokens_before(size.context().total());
         if let Some(instructions) = &self.instructions {
-            task = task.with_agents_md(instructions);
+            task = task.with_workspace_instructions(instructions);
         }
         if let Some(limit) = call.request.model().max_output_tokens() {
             task = task.with_model_output_limit(limit);
@@ -58,7 +47,7 @@ impl Conversation {
                 Summarized::Vetoed => {
                     return Ok(CompactOutcome::Skipped("the hook vetoed it".into()));
                 }
-                Summarized::Nothing => {
+                _ => {
                     return Ok(CompactOutcome::Skipped("there is nothing to compact".into()));
                 }
             };
@@ -228,16 +217,14 @@ impl Conversation {
         self.settle().await.map(|()| true)
     }
 
-    /// A successor brings the last summarised reply and its results back into view. They may take
-    /// neither half of what was freed, nor the context over its threshold.
+    /// A successor brings the last summarised reply and its results back into view.
     fn undoes_compaction(&mut self, successor: &Branch, tokens_before: u64) -> bool {
         let Some(call) = self.call.clone() else { return false };
         let compacted = self.branch().repaired().into_owned();
         let regained = (self.message_tokens(&call, &successor.repaired()))
             .saturating_sub(self.message_tokens(&call, &compacted));
         let after = self.measure(&call).context().total();
-        let room = call.budget.threshold().saturating_sub(after);
-        regained > room.min(tokens_before.saturating_sub(after) / 2)
+        regained > call.budget.regainable(tokens_before, after)
     }
 
     fn describe_last_compaction(&self, report: CompactionReport) -> CompactionReport {

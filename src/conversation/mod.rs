@@ -1,11 +1,12 @@
 //! A session whose lease is held: its row, its transcript, and all that writes to them.
 
+mod call;
 mod compaction;
 mod host;
 mod pins;
 mod shaping;
 mod state;
 
+pub(crate) use call::Call;
 pub(crate) use compaction::REMINDER_FIELD;
-pub(crate) use shaping::Call;
 pub(crate) use state::{Conversation, MARK_FIELD, UNFINISHED_FIELD};

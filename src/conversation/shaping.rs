@@ -1,44 +1,13 @@
 //! Hands the session's state to the shaper.
 
-use turnkeep_compaction::Budget;
 use turnkeep_context::{
-    Assembly, Ledger, PromptMark, PromptSize, Relief, Request, ShapeInput, Shaped, Shaper,
+    Assembly, Ledger, PromptMark, PromptSize, Relief, ShapeInput, Shaped, Shaper,
 };
-use turnkeep_pruning::Estimator;
-use turnkeep_transcript::{Entry, EntryId, EntryKind, Item};
+use turnkeep_transcript::{Entry, EntryKind, Item};
 
-use super::{Conversation, MARK_FIELD};
+use super::state::Assembled;
+use super::{Call, Conversation, MARK_FIELD};
 use crate::Error;
-use crate::shared::Shared;
-
-/// A host's request, with what follows from its model.
-#[derive(Clone, Debug)]
-pub(crate) struct Call {
-    /// As the host gave it.
-    pub(crate) described: Request,
-    /// Held to the limits that the provider has stated.
-    pub(crate) request: Request,
-    pub(crate) budget: Budget,
-    pub(crate) estimator: Estimator,
-}
-
-impl Call {
-    pub(crate) fn new(shared: &Shared, described: &Request) -> Result<Self, Error> {
-        let request = shared.stated_limits.read().apply(described);
-        Ok(Self {
-            budget: Budget::new(request.model().window(), shared.config.compaction())?,
-            estimator: shared.estimator(request.model()),
-            described: described.clone(),
-            request,
-        })
-    }
-}
-
-pub(super) struct Assembled {
-    assembly: Assembly,
-    /// The branch's last entry at the time.
-    through: Option<EntryId>,
-}
 
 impl Conversation {
     pub(crate) fn shape(&mut self, call: &Call, assembly: Assembly) -> Shaped {

@@ -5,14 +5,14 @@ use std::sync::atomic::AtomicBool;
 
 use turnkeep_compaction::CompactionReason;
 use turnkeep_context::{
-    CompactionReport, EngineSession, Ledger, LedgerRecord, Maintained, Replacements, Shaper,
+    Assembly, CompactionReport, EngineSession, Ledger, LedgerRecord, Maintained, Replacements,
+    Shaper,
 };
 use turnkeep_session_store::{Row, SessionId, SessionKey};
 use turnkeep_storage::{Durability, Lease, LockLog};
 use turnkeep_transcript::{Branch, Draft, EntryId, Header};
 
-use super::compaction::Successor;
-use super::shaping::{Assembled, Call};
+use super::Call;
 use crate::Error;
 use crate::live::Live;
 use crate::shared::Shared;
@@ -53,6 +53,18 @@ pub(crate) struct Conversation {
     pub(super) successor: Option<Successor>,
     /// An engine's walk through the past, and how many batches it has had.
     pub(super) past: Option<(u64, Past)>,
+}
+
+pub(super) struct Assembled {
+    pub(super) assembly: Assembly,
+    /// The branch's last entry at the time.
+    pub(super) through: Option<EntryId>,
+}
+
+/// The session that the conversation is moving to.
+pub(super) struct Successor {
+    pub(super) session_id: SessionId,
+    pub(super) log: Log,
 }
 
 /// A session's cached state, which goes back to the cache however its turn ends.
@@ -218,8 +230,7 @@ impl Conversation {
     ) -> Result<Maintained, Error> {
         self.settle().await?;
         self.live.state.journal.make_writable(&self.lease).await?;
-        let (messages, allowed_suffix) = replacements.into_parts();
-        let scan = self.branch().rewrite(messages, allowed_suffix, self.shared.now());
+        let scan = replacements.rewrite(self.branch(), self.shared.now());
         let rewrite = self.log().run(scan).await?;
         let Some((_, mut last)) = rewrite.new_ids().last().cloned() else {
             return Ok(Maintained::unchanged("no message could be replaced"));
@@ -245,7 +256,10 @@ impl Conversation {
         &mut self,
         mut change: impl FnMut(&mut Row) -> Result<(), Error> + Send,
     ) -> Result<(), Error> {
-        let ours = [Some(&self.session_id), self.successor.as_ref().map(Successor::session_id)];
+        let ours = [
+            Some(&self.session_id),
+            self.successor.as_ref().map(|successor| &successor.session_id),
+        ];
         let is_ours = |row: &Row| row.session_id().is_some_and(|id| ours.contains(&Some(&id)));
         let mut changed = self.row.clone();
         let update = self.stored_row.update(&self.shared.storage, Some(&self.lease), |stored| {

@@ -211,7 +211,7 @@ impl Sessions {
             opening::open(&self.shared, &lease, &mut row, cause).await?;
         let mut conversation = Conversation::resume(&self.shared, lease, row).await?;
         setbacks.into_iter().for_each(|error| conversation.note_setback(error));
-        if opening.start() == Start::Continued {
+        if opening.started() == Start::Continued {
             conversation.follow_last_turn(was_finished);
         }
         Turn::start(conversation, opening, occasion).await

@@ -43,11 +43,11 @@ impl Status {
 
     /// The window of the model that was last called.
     pub fn window(&self) -> Option<u64> {
-        self.row.context_tokens()
+        self.row.window()
     }
 
     /// How often the session has been compacted automatically.
-    pub fn compactions(&self) -> u64 {
+    pub fn compaction_count(&self) -> u64 {
         self.row.compaction_count().unwrap_or_default()
     }
 
@@ -66,6 +66,6 @@ impl fmt::Display for Status {
             (Some(tokens), None) => writeln!(formatter, "Context: {tokens} tokens")?,
             (None, _) => writeln!(formatter, "Context: not measured yet")?,
         }
-        Notice::Status { count: self.compactions() }.fmt(formatter)
+        Notice::Status { count: self.compaction_count() }.fmt(formatter)
     }
 }

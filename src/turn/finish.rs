@@ -124,8 +124,9 @@ impl Turn {
             usage = usage.with_model(model.provider(), model.id()).with_window(model.window());
         }
         if let Some(last) = self.last_usage {
-            usage =
-                usage.with_call(last.input(), last.output(), last.cache_read(), last.cache_write());
+            usage = usage
+                .with_call(last.input(), last.output())
+                .with_cache(last.cache_read(), last.cache_write());
         }
         if let Some(tokens) = context_tokens {
             usage = usage.with_context_size(tokens);

@@ -53,7 +53,7 @@ impl Turn {
                 Decision::Compact(order) => {
                     self.obey(order, shaped.size().context().total()).await?
                 }
-                Decision::Truncate { excess_tokens } => {
+                Decision::Truncate { excess_tokens, .. } => {
                     self.conversation.relieve(Relief::Tokens(excess_tokens)).await?;
                 }
                 Decision::Flush => {
@@ -65,7 +65,6 @@ impl Turn {
         }
     }
 
-    /// A prompt that is over in bytes, with all its images shed, needs what an overflow needs.
     fn decide(&mut self, call: &Call, size: &PromptSize) -> Result<Decision, Error> {
         let (load, limit) = (self.load(call, size), call.request.model().max_request_bytes());
         let (bytes, message_bytes) = (size.bytes(), size.message_bytes());
@@ -77,12 +76,7 @@ impl Turn {
         if size.overhead_bytes() >= limit {
             return Err(too_many_bytes);
         }
-        let mut decision = self.governor.decide(&load);
-        if matches!(decision, Ok(Decision::Send)) {
-            self.governor.overflowed(None);
-            decision = self.governor.decide(&load);
-        }
-        decision.map_err(|_| too_many_bytes)
+        self.governor.decide_oversized(&load).map_err(|_| too_many_bytes)
     }
 
     pub(super) fn load(&self, call: &Call, size: &PromptSize) -> Load {

@@ -1,5 +1,4 @@
 use turnkeep_context::{Diagnosis, Failure, Prompt, Relief, TurnOutcome};
-use turnkeep_transcript::{MessageView, Part};
 
 use super::Turn;
 use crate::Error;
@@ -16,11 +15,9 @@ impl Turn {
         self.outcome = TurnOutcome::Failed;
         let shared = self.conversation.shared();
         let mut diagnosis = shared.plugins.classifier.classify(&failure);
-        let mut parts = sent.items().iter().flat_map(MessageView::parts);
-        if parts.any(|part| matches!(part, Part::Image { .. })) {
+        if sent.has_images() {
             diagnosis = diagnosis.given_images();
         }
-        drop(parts);
         if let Some(call) = &self.conversation.call {
             shared.stated_limits.write().learn(call.described.model(), &diagnosis);
         }
@@ -35,10 +32,8 @@ impl Turn {
         match diagnosis {
             Diagnosis::Overflow(overflow) => self.governor.overflowed(overflow.observed_tokens()),
             Diagnosis::TooManyBytes { limit } => {
-                let bytes = sent.report().size().bytes();
-                let excess =
-                    limit.filter(|&limit| limit < bytes).map_or(bytes / 2, |limit| bytes - limit);
-                if !self.conversation.relieve(Relief::Bytes(excess)).await? {
+                let relief = Relief::for_refused_bytes(sent.report().size().bytes(), *limit);
+                if !self.conversation.relieve(relief).await? {
                     self.governor.overflowed(None);
                 }
             }

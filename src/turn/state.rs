@@ -93,7 +93,7 @@ impl Turn {
 
     /// Whether the session began with this turn, and if it replaced another, why.
     pub fn started(&self) -> Start {
-        self.opening.start()
+        self.opening.started()
     }
 
     /// If the message was a reset trigger such as `/new`, the rest of it, which may be empty.
@@ -131,7 +131,8 @@ impl Turn {
     ///
     /// Other programs may take a transcript whose writer has shown no progress for `maxHoldMs`.
     /// Every call on the turn counts as progress.
-    pub fn progress(&self) -> Progress {
+    #[must_use = "the handle shows progress only when it is used"]
+    pub fn progress_handle(&self) -> Progress {
         self.conversation.lease().progress_handle()
     }
 

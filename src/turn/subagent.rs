@@ -6,7 +6,8 @@ use turnkeep_session_store::{Arrival, SessionKey, TurnUsage};
 use super::{Occasion, Turn};
 use crate::Error;
 use crate::conversation::{Conversation, UNFINISHED_FIELD};
-use crate::opening::{Parent, new_row, store_row};
+use crate::fork::Parent;
+use crate::opening::{new_row, store_row};
 use crate::shared::{new_session_id, new_uuid};
 use crate::stored::RowCell;
 

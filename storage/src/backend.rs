@@ -54,7 +54,7 @@ pub trait Backend: Debug + Send + Sync + 'static {
     /// succeeds without writing.
     fn append<'a>(&'a self, request: Append<'a>) -> Pending<'a, Position>;
 
-    /// Raises every append made under the lease to [`Durability::Power`].
+    /// Raises every append made under the lease to [`Durability::Power`](crate::Durability::Power).
     fn sync<'a>(&'a self, lease: &'a Lease) -> Pending<'a, ()>;
 
     /// Renames a log in one step, and gives its end. The name and the content survive a power cut.
@@ -96,14 +96,4 @@ pub trait Backend: Debug + Send + Sync + 'static {
     fn temp_name(&self, agent: &AgentId) -> String {
         StoreFolder::of_store(self.store_path(agent)).temp_name(&Uuid::new_v4().to_string())
     }
-}
-
-/// What a write survives once it has returned.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Durability {
-    /// The end of this process. A power cut may undo an append, and may damage a file of rows.
-    Process,
-    /// A power cut, or a crash of the operating system.
-    Power,
 }

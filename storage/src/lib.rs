@@ -34,6 +34,7 @@ mod backend;
 #[cfg(any(feature = "conformance", test))]
 mod conformance;
 mod copy;
+mod durability;
 mod error;
 mod files;
 mod lease;
@@ -51,10 +52,11 @@ mod row;
 #[path = "../../tests/support/vectors.rs"]
 mod vector_files;
 
-pub use backend::{Backend, Durability, Pending};
+pub use backend::{Backend, Pending};
 #[cfg(any(feature = "conformance", test))]
 pub use conformance::{ConformanceReport, check_conformance};
 pub use copy::{CopyReport, copy};
+pub use durability::Durability;
 pub use error::Error;
 pub use files::{Files, Salvage};
 pub use lease::{Hold, Lease, Progress};

@@ -123,7 +123,7 @@ async fn compacted_chat(host: &Host) {
 
     for number in 0.. {
         host.say(&owner(), &prose(&format!("topic{number}"), 150)).await;
-        if host.sessions.status(&key).await.unwrap().unwrap().compactions() == COMPACTIONS {
+        if host.sessions.status(&key).await.unwrap().unwrap().compaction_count() == COMPACTIONS {
             break;
         }
     }

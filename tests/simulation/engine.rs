@@ -55,7 +55,7 @@ impl ContextEngine for Unruly {
             .with_owns_compaction(self.owns_compaction)
             .with_tool(Tool::new("ponder", "Thinks it over.", json!({"type": "object"})));
         match self.hazards.chance(50) {
-            true => info.with_maintenance_mode(MaintenanceMode::Background),
+            true => info.with_maintenance_mode(EngineMaintenance::Background),
             false => info,
         }
     }

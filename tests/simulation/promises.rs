@@ -175,7 +175,7 @@ pub(crate) fn nothing_is_forgotten(reader: &Reader, marker: Marker, said: &Said,
     assert!(text == Some(said.message.text()), "a message cannot be read again\n{marker:?}");
     if by_search && !said.is_replaced {
         let hits = block_on(reader.search(&marker.to_string(), 100)).unwrap();
-        let is_found = hits.iter().any(|hit| hit.role() == said.message.role_name());
+        let is_found = hits.iter().any(|hit| hit.role_name() == said.message.role_name());
         assert!(is_found, "a message cannot be found again\n{marker:?}");
     }
 }

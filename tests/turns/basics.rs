@@ -48,7 +48,7 @@ fn a_long_conversation_is_compacted_and_every_prompt_fits() {
     }
     let status = block_on(host.sessions.status(&main_key())).unwrap().unwrap();
     assert!(compactions >= 3);
-    assert_eq!(status.compactions(), compactions);
+    assert_eq!(status.compaction_count(), compactions);
     assert_eq!(host.history(&main_key()).len() as u64, 60 + compactions);
 }
 

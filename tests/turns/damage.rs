@@ -138,7 +138,7 @@ fn a_repaired_transcript_keeps_its_permissions() {
     use std::os::unix::fs::PermissionsExt;
 
     let host = Host::new("{}");
-    let path = plant(&host, &format!("{HEADER}\ngarbled\n{}\n", line("a", None)));
+    let path = plant(&host, format!("{HEADER}\ngarbled\n{}\n", line("a", None)));
     fs::set_permissions(&path, fs::Permissions::from_mode(0o640)).unwrap();
     assert!(block_on(host.sessions.repair(&main_key())).unwrap());
     assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o640);

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 use turnkeep::context::{
-    Assembly, Capability, ContextProjection, EngineError, EngineErrorKind, HostOperation,
-    HostRequirement, Maintained, MaintenanceMode, Replacements, RuntimeReason, SubagentEnd,
+    Assembly, Capability, ContextProjection, EngineError, EngineErrorKind, EngineMaintenance,
+    HostOperation, HostRequirement, Maintained, Replacements, RuntimeReason, SubagentEnd,
 };
 use turnkeep::{Block, Error, Failure, Message, Subagent};
 
@@ -41,8 +41,7 @@ fn what_an_engine_assembles_is_repaired_and_sent_with_its_addition() {
     let probe = Probe {
         assemble: |call| {
             let all_but_the_result = call.items()[2..4].to_vec();
-            let thread =
-                ContextProjection::ThreadBootstrap { epoch: Some("1".into()), fingerprint: None };
+            let thread = ContextProjection::thread_bootstrap(Some("1".into()), None);
             Assembly::new(all_but_the_result)
                 .with_system_prompt_addition("Be brief.")
                 .with_projection(thread)
@@ -173,7 +172,7 @@ fn a_turn_is_finished_even_if_the_engine_gives_up_at_its_end() {
 #[test]
 fn deferred_maintenance_runs_once_in_the_background_or_before_the_next_turn() {
     let probe =
-        Probe::new().with_info(|info| info.with_maintenance_mode(MaintenanceMode::Background));
+        Probe::new().with_info(|info| info.with_maintenance_mode(EngineMaintenance::Background));
     let (host, _) = probe.host(json!({}));
     let background = host.say("One").1.take_background().unwrap();
     assert_eq!(probe.take_calls().last(), Some(&"afterTurn"));

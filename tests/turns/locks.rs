@@ -124,7 +124,7 @@ fn a_silent_turn_gives_up_its_lock_and_one_that_signals_progress_keeps_it() {
     let mut silent = host.begin();
     let [kept, given_up] = [&working, &silent].map(|turn| turn.reader().transcript() + ".lock");
 
-    let (progress, give_up_at) = (working.progress(), Instant::now() + MINUTE);
+    let (progress, give_up_at) = (working.progress_handle(), Instant::now() + MINUTE);
     while fs::exists(&given_up).unwrap() {
         assert!(Instant::now() < give_up_at, "the lock was never given up");
         progress.signal();

@@ -4,7 +4,7 @@ use serde_json::json;
 use turnkeep::CompactionReason::{Manual, Overflow, Threshold};
 use turnkeep::compaction::{Error as CompactionError, Order};
 use turnkeep::context::{
-    Assembly, CompactOptions, CompactOutcome, MaintenanceMode, NewCompaction, PromptAuthority,
+    Assembly, CompactOptions, CompactOutcome, EngineMaintenance, NewCompaction, PromptAuthority,
     SessionTarget,
 };
 use turnkeep::{CompactionReport, Error, Failure, Message};
@@ -78,7 +78,7 @@ fn an_owner_is_not_checked_unless_it_says_that_its_history_may_overflow() {
 
 #[test]
 fn an_owner_that_compacts_after_a_turn_maintains_the_successor() {
-    for mode in [MaintenanceMode::Foreground, MaintenanceMode::Background] {
+    for mode in [EngineMaintenance::Foreground, EngineMaintenance::Background] {
         let probe = Probe {
             after_turn: |host| {
                 Box::pin(async {

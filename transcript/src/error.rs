@@ -12,12 +12,14 @@ pub enum Error {
     NotATranscript,
     /// A stored line is too long to be held in memory.
     #[error("line {line} is over the limit of {} MiB; move it out of the file", MAX_LINE_BYTES >> 20)]
+    #[non_exhaustive]
     LineTooLong {
         /// Counted from 1.
         line: u64,
     },
     /// The ids alone are more than an index can hold.
     #[error("the entry ids up to line {line} are over the limit of 2 GiB; split the file there")]
+    #[non_exhaustive]
     TooManyEntries {
         /// Counted from 1.
         line: u64,
@@ -27,6 +29,7 @@ pub enum Error {
         "an entry of {bytes} bytes is over the limit of {} MiB; store its content elsewhere",
         MAX_LINE_BYTES >> 20
     )]
+    #[non_exhaustive]
     EntryTooLong {
         /// The length of its line.
         bytes: u64,
@@ -51,6 +54,7 @@ pub enum Error {
     NeedsResume,
     /// The log was cut or replaced while it was being read.
     #[error("the transcript changed at byte {offset} while it was being read; read it again")]
+    #[non_exhaustive]
     Changed {
         /// Where the bytes were not as expected.
         offset: u64,

@@ -93,6 +93,7 @@ pub enum Decision {
     /// Run the memory flush, then ask again.
     Flush,
     /// Truncate tool results, then ask again.
+    #[non_exhaustive]
     Truncate {
         /// How much smaller the prompt should become.
         excess_tokens: u64,
@@ -166,6 +167,18 @@ impl Governor {
             return Ok(Decision::Compact(Order { is_required: true, ..order }));
         }
         self.relieve(load, excess)
+    }
+
+    /// As [`Self::decide`], for a prompt with more bytes than its provider takes. That needs what
+    /// an overflow needs, however few its tokens are.
+    pub fn decide_oversized(&mut self, load: &Load) -> Result<Decision, Error> {
+        match self.decide(load)? {
+            Decision::Send => {
+                self.overflowed(None);
+                self.decide(load)
+            }
+            remedy => Ok(remedy),
+        }
     }
 
     /// Reports that the compaction that was last ordered made the context smaller.

@@ -68,7 +68,7 @@ impl<'a> Brief<'a> {
 
     /// The text of the workspace's `AGENTS.md`.
     #[must_use]
-    pub fn with_agents_md(self, agents_md: &'a str) -> Self {
+    pub fn with_workspace_instructions(self, agents_md: &'a str) -> Self {
         Self { agents_md, ..self }
     }
 

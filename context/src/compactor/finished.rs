@@ -7,6 +7,7 @@ use turnkeep_transcript::{Branch, Draft, Entry, EntryId, Role};
 /// What a [`Compactor`](crate::Compactor) came to, if not an error.
 #[derive(Clone, Debug)]
 #[expect(clippy::large_enum_variant, reason = "it is made once a compaction, and matched at once")]
+#[non_exhaustive]
 pub enum Summarized {
     /// There was nothing to summarise, or too little for a summary to be smaller.
     Nothing,

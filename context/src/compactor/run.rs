@@ -78,7 +78,7 @@ impl Compactor {
         let mut brief = Brief::new(&self.settings, &self.estimator, task.order)
             .with_pin_changes(pins::changes(task.branch))
             .with_focus(task.focus)
-            .with_agents_md(task.agents_md);
+            .with_workspace_instructions(task.agents_md);
         if let Some(summary) = previous.and_then(Entry::summary) {
             brief = brief.with_previous(summary, previous_details.as_ref());
         }

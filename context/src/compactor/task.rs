@@ -58,7 +58,7 @@ impl<'a> CompactionTask<'a> {
 
     /// The text of the workspace's `AGENTS.md`.
     #[must_use]
-    pub fn with_agents_md(self, agents_md: &'a str) -> Self {
+    pub fn with_workspace_instructions(self, agents_md: &'a str) -> Self {
         Self { agents_md, ..self }
     }
 

@@ -98,6 +98,7 @@ pub enum ContextProjection {
     #[default]
     PerTurn,
     /// Once, when the thread starts.
+    #[non_exhaustive]
     ThreadBootstrap {
         /// The thread is reused until this changes.
         epoch: Option<String>,
@@ -107,6 +108,11 @@ pub enum ContextProjection {
 }
 
 impl ContextProjection {
+    /// Makes a [`Self::ThreadBootstrap`].
+    pub fn thread_bootstrap(epoch: Option<String>, fingerprint: Option<String>) -> Self {
+        Self::ThreadBootstrap { epoch, fingerprint }
+    }
+
     /// Whether to send the context now, given the projection that the thread last got, if any.
     pub fn is_due(&self, last_sent: Option<&Self>) -> bool {
         match (self, last_sent) {

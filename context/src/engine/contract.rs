@@ -5,6 +5,7 @@ use super::calls::{
 };
 use super::compaction::CompactOutcome;
 use super::error::EngineFuture;
+use super::host::Maintained;
 use super::info::EngineInfo;
 use super::subagent::{EndedSubagent, PreparedSpawn, SubagentSpawn};
 
@@ -118,44 +119,4 @@ pub enum Bootstrapped {
     Imported(u64),
     /// There was nothing to do, for this reason.
     Skipped(String),
-}
-
-/// What maintenance, or one rewrite, changed.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Maintained {
-    rewritten_entries: u64,
-    bytes_freed: u64,
-    reason: Option<String>,
-}
-
-impl Maintained {
-    /// Messages were replaced.
-    pub fn rewritten(entries: u64, bytes_freed: u64) -> Self {
-        Self { rewritten_entries: entries, bytes_freed, reason: None }
-    }
-
-    /// Nothing changed, for this reason.
-    pub fn unchanged(reason: impl Into<String>) -> Self {
-        Self { reason: Some(reason.into()), ..Self::default() }
-    }
-
-    /// Whether anything changed.
-    pub fn is_changed(&self) -> bool {
-        self.rewritten_entries > 0
-    }
-
-    /// How many messages were replaced.
-    pub fn rewritten_entries(&self) -> u64 {
-        self.rewritten_entries
-    }
-
-    /// By how much the replacements are smaller.
-    pub fn bytes_freed(&self) -> u64 {
-        self.bytes_freed
-    }
-
-    /// Why nothing changed.
-    pub fn reason(&self) -> Option<&str> {
-        self.reason.as_deref()
-    }
 }

@@ -1,7 +1,9 @@
 use std::fmt;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use serde::{Serialize, Serializer};
+
+use crate::epoch::millis;
 
 /// Which engine is at work, and which were taken out of service.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -78,6 +80,5 @@ impl fmt::Display for Quarantine {
 }
 
 fn as_millis<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
-    let millis = time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
-    serializer.serialize_u64(millis.try_into().unwrap_or(u64::MAX))
+    serializer.serialize_u64(millis(*time))
 }

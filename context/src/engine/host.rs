@@ -1,12 +1,12 @@
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use serde_json::Value;
 use turnkeep_compaction::Budget;
 use turnkeep_pruning::Estimator;
-use turnkeep_transcript::{Branch, Draft, EntryId, Item, Message};
+use turnkeep_transcript::{Branch, Draft, EntryId, Item, Message, Rewrite, Scan};
 
 use super::compaction::{CompactOptions, CompactOutcome};
-use super::contract::Maintained;
 use super::error::EngineFuture;
 use crate::compactor::{CompactionReport, NewCompaction, SessionTarget, Summarizer};
 
@@ -97,9 +97,49 @@ impl Replacements {
         Self { allowed_suffix: Some(entry_ids.into_iter().collect()), ..self }
     }
 
-    /// The arguments of [`Branch::rewrite`]. For hosts.
-    pub fn into_parts(self) -> (Vec<(EntryId, Message)>, Option<Vec<EntryId>>) {
-        (self.messages, self.allowed_suffix)
+    /// Calls [`Branch::rewrite`] with them. For hosts.
+    pub fn rewrite(self, branch: &Branch, now: SystemTime) -> Scan<Rewrite> {
+        branch.rewrite(self.messages, self.allowed_suffix, now)
+    }
+}
+
+/// What maintenance, or one rewrite, changed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Maintained {
+    rewritten_entries: u64,
+    bytes_freed: u64,
+    reason: Option<String>,
+}
+
+impl Maintained {
+    /// Messages were replaced.
+    pub fn rewritten(entries: u64, bytes_freed: u64) -> Self {
+        Self { rewritten_entries: entries, bytes_freed, reason: None }
+    }
+
+    /// Nothing changed, for this reason.
+    pub fn unchanged(reason: impl Into<String>) -> Self {
+        Self { reason: Some(reason.into()), ..Self::default() }
+    }
+
+    /// Whether anything changed.
+    pub fn is_changed(&self) -> bool {
+        self.rewritten_entries > 0
+    }
+
+    /// How many messages were replaced.
+    pub fn rewritten_entries(&self) -> u64 {
+        self.rewritten_entries
+    }
+
+    /// By how much the replacements are smaller.
+    pub fn bytes_freed(&self) -> u64 {
+        self.bytes_freed
+    }
+
+    /// Why nothing changed.
+    pub fn reason(&self) -> Option<&str> {
+        self.reason.as_deref()
     }
 }
 

@@ -11,7 +11,7 @@ pub struct EngineInfo {
     version: Option<String>,
     owns_compaction: bool,
     takes_automatic_compaction: bool,
-    maintenance_mode: MaintenanceMode,
+    maintenance_mode: EngineMaintenance,
     requirements: BTreeMap<HostOperation, HostRequirement>,
     tools: Vec<Tool>,
 }
@@ -25,7 +25,7 @@ impl EngineInfo {
             version: None,
             owns_compaction: false,
             takes_automatic_compaction: false,
-            maintenance_mode: MaintenanceMode::default(),
+            maintenance_mode: EngineMaintenance::default(),
             requirements: BTreeMap::new(),
             tools: Vec::new(),
         }
@@ -53,7 +53,7 @@ impl EngineInfo {
 
     /// Sets when `maintain` runs after a turn.
     #[must_use]
-    pub fn with_maintenance_mode(self, maintenance_mode: MaintenanceMode) -> Self {
+    pub fn with_maintenance_mode(self, maintenance_mode: EngineMaintenance) -> Self {
         Self { maintenance_mode, ..self }
     }
 
@@ -97,7 +97,7 @@ impl EngineInfo {
     }
 
     /// When `maintain` runs after a turn.
-    pub(super) fn maintenance_mode(&self) -> MaintenanceMode {
+    pub(super) fn maintenance_mode(&self) -> EngineMaintenance {
         self.maintenance_mode
     }
 
@@ -138,7 +138,7 @@ impl EngineInfo {
 /// When `maintain` runs after a turn. At other times it always runs in the foreground.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum MaintenanceMode {
+pub enum EngineMaintenance {
     /// Before the turn ends.
     #[default]
     Foreground,

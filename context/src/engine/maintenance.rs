@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering;
 use futures_util::future::{AbortHandle, Abortable};
 
 use super::calls::SessionCall;
-use super::contract::Maintained;
 use super::error::EngineError;
 use super::host::EngineHost;
+use super::host::Maintained;
 use super::instance::{Instance, SessionState};
 use super::registry::{Registry, forgiving};
 use super::session::EngineSession;

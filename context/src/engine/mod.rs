@@ -29,11 +29,11 @@ pub use calls::{
     ToolInvocation, ToolReply,
 };
 pub use compaction::{CompactOptions, CompactOutcome, CompactTarget};
-pub use contract::{Bootstrapped, ContextEngine, Maintained};
+pub use contract::{Bootstrapped, ContextEngine};
 pub use error::{EngineError, EngineErrorKind, EngineFuture};
 pub use health::{EngineHealth, Quarantine};
-pub use host::{CustomEntry, EngineHost, PastBatch, PastCursor, Replacements};
-pub use info::{Capability, EngineInfo, HostOperation, HostRequirement, MaintenanceMode};
+pub use host::{CustomEntry, EngineHost, Maintained, PastBatch, PastCursor, Replacements};
+pub use info::{Capability, EngineInfo, EngineMaintenance, HostOperation, HostRequirement};
 pub use legacy::LegacyEngine;
 pub use maintenance::BackgroundMaintenance;
 pub use runtime::{RuntimeMode, RuntimeReason, RuntimeSettings, SelectionSource};

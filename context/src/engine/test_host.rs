@@ -140,8 +140,7 @@ impl EngineHost for TestHost {
 
     fn rewrite(&mut self, replacements: Replacements) -> EngineFuture<'_, Maintained> {
         Box::pin(async {
-            let (messages, allowed) = replacements.into_parts();
-            let rewrite = self.branch.rewrite(messages, allowed, self.now).run(self.live_file());
+            let rewrite = replacements.rewrite(&self.branch, self.now).run(self.live_file());
             let rewrite = rewrite.map_err(EngineError::host)?;
             self.files.last_mut().unwrap().extend_from_slice(rewrite.bytes());
             self.resume();

@@ -17,7 +17,7 @@ use super::contract::ContextEngine;
 use super::error::{EngineError, EngineErrorKind, EngineFuture};
 use super::health::Quarantine;
 use super::host::EngineHost;
-use super::info::MaintenanceMode;
+use super::info::EngineMaintenance;
 use super::instance::{Instance, SessionState};
 use super::maintenance::BackgroundMaintenance;
 use super::registry::{Registry, forgiving};
@@ -219,7 +219,7 @@ impl EngineTurn {
             return Ok(None);
         }
         self.catch_up(host);
-        if self.engine().info.maintenance_mode() == MaintenanceMode::Foreground {
+        if self.engine().info.maintenance_mode() == EngineMaintenance::Foreground {
             return self.maintain(host).await.map(|()| None);
         }
         let was_owed = self.state.is_maintenance_owed.swap(true, Ordering::SeqCst);

@@ -1,5 +1,5 @@
 use std::collections::BTreeMap;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use turnkeep_pruning::{ContextSize, Estimator, newest_usage};
@@ -9,6 +9,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::report::{CutReason, PrefixChange};
 use super::request::Request;
 use super::slot::Slot;
+use crate::epoch::millis;
 
 /// What must be remembered of a prompt to tell whether, and why, the next one does not extend it.
 ///
@@ -245,9 +246,4 @@ fn replies(items: &[Item]) -> usize {
 /// Hashes keep 52 bits, so that a program which reads JSON numbers as doubles leaves them intact.
 fn mix(hash: u64, value: u64) -> u64 {
     xxh3_64_with_seed(&value.to_le_bytes(), hash) >> 12
-}
-
-fn millis(time: SystemTime) -> u64 {
-    u64::try_from(time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis())
-        .unwrap_or(u64::MAX)
 }

@@ -24,6 +24,13 @@ pub enum Relief {
 }
 
 impl Relief {
+    /// For a request of `bytes` that was refused as too large: down to the limit that the provider
+    /// stated, or by half if that explains nothing.
+    pub fn for_refused_bytes(bytes: u64, stated_limit: Option<u64>) -> Self {
+        let limit = stated_limit.filter(|&limit| limit < bytes);
+        Self::Bytes(limit.map_or(bytes / 2, |limit| bytes - limit))
+    }
+
     pub(super) fn apply(self, slots: &mut Slots, estimator: &Estimator, decisions: &mut Decisions) {
         match self {
             Self::Tokens(excess) => {

@@ -135,7 +135,7 @@ impl Request {
             PruningMode::AllModels => true,
             PruningMode::EligibleModels => self
                 .pruning_eligible
-                .unwrap_or_else(|| is_eligible(model.provider(), model.id(), model.api().as_str())),
+                .unwrap_or_else(|| is_eligible(model.api().as_str(), model.provider(), model.id())),
             _ => false,
         }
     }

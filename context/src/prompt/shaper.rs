@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use turnkeep_pruning::{Edit, Estimator, Pass, PruningSettings, old_media_end};
-use turnkeep_transcript::{Item, Role};
+use turnkeep_transcript::Item;
 
 use super::ledger::{Decisions, Ledger, LedgerRecord, Rule};
 use super::mark::{PromptMark, Stages};
@@ -203,10 +203,8 @@ impl Shaper {
         let comparison = stages.compare(estimator, now);
 
         let shown = slots.shown();
-        let last = |role| shown.iter().rposition(|message| message.role() == role);
         size.context = comparison.anchored_size.unwrap_or(size.context);
         size.freeable_chars = slots.frame.limits.freeable_chars(&shown);
-        size.in_tool_loop = last(Role::ToolResult) > last(Role::Assistant);
         let report = PromptReport {
             size,
             cuts: slots.cuts(),

@@ -23,7 +23,6 @@ pub struct PromptSize {
     one_off_tokens: u64,
     one_off_bytes: u64,
     pub(super) freeable_chars: u64,
-    pub(super) in_tool_loop: bool,
 }
 
 impl PromptSize {
@@ -103,11 +102,6 @@ impl PromptSize {
     /// The characters that truncating oversized tool results would free.
     pub fn freeable_chars(&self) -> u64 {
         self.freeable_chars
-    }
-
-    /// Whether the prompt carries tool results that the model has yet to answer.
-    pub fn in_tool_loop(&self) -> bool {
-        self.in_tool_loop
     }
 }
 

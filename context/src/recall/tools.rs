@@ -104,7 +104,7 @@ async fn search(
     let mut lines = Vec::new();
     let mut tokens = 0;
     for hit in search.finish() {
-        let line = format!("id={} {}: {}", json!(hit.entry_id()), hit.role(), hit.excerpt());
+        let line = format!("id={} {}: {}", json!(hit.entry_id()), hit.role_name(), hit.excerpt());
         tokens += host.estimator().text(&line) + 1;
         if tokens > max_tokens && !lines.is_empty() {
             break;

@@ -1,7 +1,9 @@
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use serde::{Serialize, Serializer};
 use turnkeep_transcript::{EntryId, Message};
+
+use crate::epoch::millis;
 
 const CHARACTERS_BEFORE: usize = 60;
 const EXCERPT_CHARACTERS: usize = 240;
@@ -30,7 +32,7 @@ impl SearchHit {
     }
 
     /// The message's role, as the transcript spells it.
-    pub fn role(&self) -> &str {
+    pub fn role_name(&self) -> &str {
         &self.role
     }
 
@@ -46,8 +48,7 @@ impl SearchHit {
 }
 
 fn as_millis<S: Serializer>(time: &Option<SystemTime>, serializer: S) -> Result<S::Ok, S::Error> {
-    let since_epoch = time.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    since_epoch.and_then(|span| u64::try_from(span.as_millis()).ok()).serialize(serializer)
+    time.map(millis).serialize(serializer)
 }
 
 fn excerpt(text: &str, offset: usize) -> String {

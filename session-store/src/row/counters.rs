@@ -17,7 +17,8 @@ const MAX_FLUSH_FAILURES: u64 = 3;
 pub struct TurnUsage {
     provider_and_model: Option<(String, String)>,
     window: Option<u64>,
-    call: Option<[u64; 4]>,
+    /// In the order of `CALL_FIELDS`.
+    call: [u64; 4],
     context_size: Option<u64>,
     is_aborted: bool,
 }
@@ -37,11 +38,19 @@ impl TurnUsage {
 
     /// The usage of the turn's last call alone. A sum over a tool loop would overstate the context.
     #[must_use]
-    pub fn with_call(self, input: u64, output: u64, cache_read: u64, cache_write: u64) -> Self {
-        Self { call: Some([input, output, cache_read, cache_write]), ..self }
+    pub fn with_call(self, input: u64, output: u64) -> Self {
+        let [_, _, cache_read, cache_write] = self.call;
+        Self { call: [input, output, cache_read, cache_write], ..self }
     }
 
-    /// The size of the context now. It defaults to the sum of [`Self::with_call`]'s figures.
+    /// The tokens that the last call read from the provider's cache, and wrote to it.
+    #[must_use]
+    pub fn with_cache(self, read: u64, write: u64) -> Self {
+        let [input, output, ..] = self.call;
+        Self { call: [input, output, read, write], ..self }
+    }
+
+    /// The size of the context now. It defaults to the sum of the last call's figures.
     #[must_use]
     pub fn with_context_size(self, tokens: u64) -> Self {
         Self { context_size: Some(tokens), ..self }
@@ -98,7 +107,7 @@ impl Row {
             self.set_value("contextTokens", window);
         }
         // Providers that do not count report zeros, which mean "unknown".
-        let call = usage.call.filter(|call| *call != [0; 4]);
+        let call = Some(usage.call).filter(|call| *call != [0; 4]);
         let call_total = call.map(|call| call.into_iter().fold(0, u64::saturating_add));
         match usage.context_size.or(call_total) {
             Some(size) => {
@@ -131,11 +140,6 @@ impl Row {
     /// Notes that the history has changed, so that [`Self::total_tokens`] no longer describes it.
     pub fn void_context_size(&mut self) {
         self.set_value("totalTokensFresh", false);
-    }
-
-    /// Whether the memory flush has been settled since the last compaction.
-    pub fn flushed_this_cycle(&self) -> bool {
-        self.memory_flush_compaction_count() == Some(self.compactions())
     }
 
     /// Notes how a memory flush ended.

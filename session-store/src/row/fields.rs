@@ -39,7 +39,7 @@ impl Row {
         /// The size of the context when last measured. See also [`Self::fresh_total_tokens`].
         total_tokens: "totalTokens",
         /// The window of the model last called, for reports.
-        context_tokens: "contextTokens",
+        window: "contextTokens",
         /// The tokens that the last model call read from the provider's cache.
         cache_read: "cacheRead",
         /// The tokens that the last model call wrote to the provider's cache.

@@ -16,10 +16,10 @@ fn checkpoint(name: &str) -> Checkpoint {
 fn the_size_is_the_last_calls_and_zeros_mean_unknown() {
     let mut row = Row::default();
     let usage = TurnUsage::default().with_model("acme", "sage-2").with_window(8000);
-    row.record_turn(&usage.clone().with_call(100, 20, 3000, 4), UNIX_EPOCH);
+    row.record_turn(&usage.clone().with_call(100, 20).with_cache(3000, 4), UNIX_EPOCH);
     assert_eq!((row.fresh_total_tokens(), row.cache_read()), (Some(3124), Some(3000)));
-    assert_eq!((row.model(), row.context_tokens()), (Some("sage-2"), Some(8000)));
-    row.record_turn(&usage.with_call(0, 0, 0, 0), UNIX_EPOCH);
+    assert_eq!((row.model(), row.window()), (Some("sage-2"), Some(8000)));
+    row.record_turn(&usage.with_call(0, 0), UNIX_EPOCH);
     assert_eq!((row.fresh_total_tokens(), row.total_tokens()), (None, Some(3124)));
 }
 
@@ -30,17 +30,19 @@ fn the_flush_is_settled_once_in_every_cycle() {
         [CheckpointReason::Threshold, CheckpointReason::Manual, CheckpointReason::Overflow]
     {
         for _ in 0..3 {
-            assert!(!row.flushed_this_cycle());
+            assert!(row.memory_flush_compaction_count().is_none());
             row.record_flush(FlushOutcome::Failed, UNIX_EPOCH);
         }
-        assert!(row.flushed_this_cycle());
+        assert!(row.memory_flush_compaction_count().is_some());
         row.record_compaction(reason, Some(10), UNIX_EPOCH);
     }
     assert_eq!(row.compaction_count(), Some(2));
 
     let mut declined = Row::default();
     declined.record_flush(FlushOutcome::Declined, UNIX_EPOCH);
-    assert!(declined.flushed_this_cycle() && declined.memory_flush_at().is_none());
+    assert!(
+        declined.memory_flush_compaction_count().is_some() && declined.memory_flush_at().is_none()
+    );
 }
 
 #[test]
@@ -96,4 +98,13 @@ fn a_subagent_is_one_level_below_its_parent() {
         .open_subagent(&key(), Some(&parent))
         .into_row();
     assert_eq!((child.kind(&row), row.get("spawnDepth")), (SessionKind::SpawnChild, Some(2)));
+}
+
+#[test]
+fn ids_read_from_json_are_checked_like_any_other() {
+    let stored = r#"["../Ops", "Agent:Ops:Main", "s-1"]"#;
+    let (agent, key, session): (crate::AgentId, crate::SessionKey, crate::SessionId) =
+        serde_json::from_str(stored).unwrap();
+    assert_eq!([agent.as_str(), key.as_str(), session.as_str()], ["ops", "agent:ops:main", "s-1"]);
+    assert!(serde_json::from_str::<crate::SessionId>(r#""../s-1""#).is_err());
 }

@@ -21,10 +21,10 @@ fn heartbeats_neither_keep_a_session_fresh_nor_end_it() {
     gateway.receive(&mira());
     for _ in 0..100 {
         let opening = gateway.later(30).receive(&heartbeat());
-        assert!(opening.start() == Start::Continued && !opening.discards_system_events());
+        assert!(opening.started() == Start::Continued && !opening.discards_system_events());
     }
     let opening = gateway.receive(&mira());
-    assert!(opening.start() == IDLE && opening.discards_system_events());
+    assert!(opening.started() == IDLE && opening.discards_system_events());
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn a_heartbeat_does_not_drag_an_old_rows_start_along() {
         row(&format!(r#"{{"sessionId":"old","updatedAt":{noon}}}"#)),
     );
     gateway.at("2026-06-14T09:00:00Z").receive(&heartbeat());
-    assert_eq!(gateway.receive(&mira()).start(), DAILY);
+    assert_eq!(gateway.receive(&mira()).started(), DAILY);
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn the_header_of_another_session_is_no_guide_to_the_start() {
             .with_inbound(&mira())
             .with_header(header_id, time("2026-06-01T00:00:00Z"))
             .open(&SessionSettings::default(), &FixedOffset::UTC)
-            .start()
+            .started()
     };
     assert_eq!((start_given("s"), start_given("other")), (DAILY, Start::Continued));
 }
@@ -58,16 +58,16 @@ fn a_grace_period_lets_a_live_chat_run_past_the_reset_hour() {
     let mut gateway =
         Gateway::new(SessionSettings::default().with_reset_grace(Duration::from_mins(15)));
     gateway.at("2026-06-14T03:59:00Z").receive(&mira());
-    assert_eq!(gateway.later(2).receive(&mira()).start(), Start::Continued);
-    assert_eq!(gateway.later(15).receive(&mira()).start(), Start::Continued);
-    assert_eq!(gateway.later(16).receive(&mira()).start(), DAILY);
+    assert_eq!(gateway.later(2).receive(&mira()).started(), Start::Continued);
+    assert_eq!(gateway.later(15).receive(&mira()).started(), Start::Continued);
+    assert_eq!(gateway.later(16).receive(&mira()).started(), DAILY);
 }
 
 #[test]
 fn a_clock_that_steps_back_ends_no_session() {
     let mut gateway = with_rule(ResetRule::daily(4).with_idle(Duration::from_hours(1)));
     gateway.receive(&mira());
-    assert_eq!(gateway.at("2026-06-01T12:00:00Z").receive(&mira()).start(), Start::Continued);
+    assert_eq!(gateway.at("2026-06-01T12:00:00Z").receive(&mira()).started(), Start::Continued);
 }
 
 #[test]
@@ -92,9 +92,9 @@ fn the_announced_reset_is_when_it_happens_and_comes_once_a_day_across_clock_chan
             let hours = at.duration_since(previous).unwrap().as_secs() / 3600;
             assert!(day == 0 || (23..=25).contains(&hours), "{zone} at {hour}: {hours} hours");
             gateway.now = at - Duration::from_millis(1);
-            assert_eq!(gateway.receive(&mira()).start(), Start::Continued);
+            assert_eq!(gateway.receive(&mira()).started(), Start::Continued);
             gateway.now = at;
-            assert_eq!(gateway.receive(&mira()).start(), DAILY);
+            assert_eq!(gateway.receive(&mira()).started(), DAILY);
         }
     }
 }
@@ -107,7 +107,7 @@ fn a_session_that_never_expires_has_no_next_reset() {
         gateway.settings.next_reset(&gateway.key_of(&mira()), &row, gateway.now, &gateway.zone),
         None
     );
-    assert_eq!(gateway.later(9_000_000).receive(&mira()).start(), Start::Continued);
+    assert_eq!(gateway.later(9_000_000).receive(&mira()).started(), Start::Continued);
 }
 
 #[test]
@@ -115,11 +115,14 @@ fn only_an_authorised_person_can_type_a_reset() {
     let mut gateway = Gateway::new(SessionSettings::default());
     let command = mira().with_text("/NEW Plan the crossing");
     gateway.receive(&mira());
-    assert_eq!(gateway.receive(&command).start(), Start::Continued);
+    assert_eq!(gateway.receive(&command).started(), Start::Continued);
     let command = command.with_authorized(true);
-    assert_eq!(gateway.receive(&command.clone().with_system_event(true)).start(), Start::Continued);
+    assert_eq!(
+        gateway.receive(&command.clone().with_system_event(true)).started(),
+        Start::Continued
+    );
     let opening = gateway.receive(&command);
-    assert_eq!(opening.start(), Start::RolledOver(ResetReason::Trigger));
+    assert_eq!(opening.started(), Start::RolledOver(ResetReason::Trigger));
     assert_eq!(opening.text_after_trigger(), Some("Plan the crossing"));
 }
 
@@ -130,7 +133,7 @@ fn a_reset_leaves_a_muted_session_muted() {
     muted.set("sendPolicy", SendPolicy::Deny).unwrap();
     gateway.store.insert(gateway.key_of(&mira()), muted);
     let opening = gateway.later(24 * 60).receive(&mira());
-    assert_eq!((opening.start(), opening.row().send_policy()), (DAILY, Some(SendPolicy::Deny)));
+    assert_eq!((opening.started(), opening.row().send_policy()), (DAILY, Some(SendPolicy::Deny)));
 }
 
 #[test]

@@ -12,7 +12,7 @@ fn senders_whose_ids_fold_alike_get_sessions_of_their_own() {
     let mut gateway = Gateway::scoped(DmScope::PerPeer);
     gateway.receive(&irc("Bob"));
     let second = gateway.receive(&irc("bob"));
-    assert!(second.start() == Start::New && !second.is_second_sender());
+    assert!(second.started() == Start::New && !second.is_second_sender());
     assert_eq!(gateway.key_of(&irc("Bob")).as_str(), "agent:main:direct:bob");
 
     gateway.store.remove(&gateway.key_of(&irc("Bob")));
@@ -35,7 +35,7 @@ fn a_stranger_named_like_a_link_does_not_get_the_linked_session() {
         Gateway::new(settings.clone().with_identity_link("mira", ["telegram:1", "irc:m"]));
     gateway.receive(&Inbound::direct("telegram", "1"));
     let linked = gateway.receive(&irc("m"));
-    assert!(linked.start() == Start::Continued && !linked.is_second_sender());
+    assert!(linked.started() == Start::Continued && !linked.is_second_sender());
     assert_eq!(linked.row().delivery().unwrap().channel(), "irc");
     let linked_key = gateway.key_of(&irc("m"));
     assert_ne!(gateway.key_of(&irc("mira")), linked_key);

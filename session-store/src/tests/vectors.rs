@@ -141,7 +141,7 @@ fn reset_freshness() {
             arrival = arrival.with_header(old.text("sessionId").unwrap(), time(stamp));
         }
         let settings = SessionSettings::deserialize(&input["session"]).unwrap();
-        match arrival.open(&settings, &NamedZone::new(text(&input, "tz"))).start() {
+        match arrival.open(&settings, &NamedZone::new(text(&input, "tz"))).started() {
             Start::RolledOver(reason) => json!(reason.as_str()),
             Start::Continued => json!("keep"),
             Start::New => json!("new"),
@@ -156,7 +156,7 @@ fn reset_trigger() {
         let sender = Inbound::direct("irc", "mira").with_authorized(true);
         gateway.receive(&sender);
         let opening = gateway.receive(&sender.with_text(text(&input, "body")));
-        match opening.start() {
+        match opening.started() {
             Start::Continued => json!({ "reset": false }),
             _ => json!({ "reset": true, "rest": opening.text_after_trigger() }),
         }

@@ -46,7 +46,7 @@ pub(crate) fn prompt(branch: &Branch, model: Model, config: &Config) -> Result<P
             Decision::Compact(order) => {
                 _ = governor.can_go_on_after(order, &SummaryError::failed("there is none").into());
             }
-            Decision::Truncate { excess_tokens } => {
+            Decision::Truncate { excess_tokens, .. } => {
                 if let Some(record) = shaper.relieve(Relief::Tokens(excess_tokens)) {
                     ledger.add(&record);
                 }

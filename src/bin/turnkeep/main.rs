@@ -10,6 +10,7 @@ mod failure;
 mod history;
 mod home;
 mod output;
+mod printable;
 mod progress;
 mod safety;
 mod search;

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::ser::Formatter;
 
 use crate::failure::Result;
+use crate::printable::{is_obeyed, printable};
 
 /// A failed write does not stop the command: a repair goes on when its reader has gone.
 pub(crate) struct Output {
@@ -50,24 +51,6 @@ impl Output {
             self.failure = write(&mut self.stdout).err();
         }
     }
-}
-
-/// The text on one line, with whatever a terminal would obey spelled out.
-pub(crate) fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '\t' | '\n' | '\r' => shown.push(' '),
-            _ if is_obeyed(character) => shown.extend(character.escape_unicode()),
-            _ => shown.push(character),
-        }
-    }
-    shown
-}
-
-/// Controls, line separators, and the overrides that reorder the rest of a line.
-fn is_obeyed(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// JSON need only escape the controls below the space. This escapes the others too.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::output::printable;
+use crate::printable::printable;
 use crate::wording;
 
 const TERMINAL_INTERVAL: Duration = Duration::from_millis(500);

@@ -45,7 +45,7 @@ pub(crate) async fn run(arguments: Arguments, output: &mut Output) -> Result {
         if position > 0 {
             output.blank_line();
         }
-        output.line(format!("{}  {}  {}", time(hit.timestamp()), hit.entry_id(), hit.role()));
+        output.line(format!("{}  {}  {}", time(hit.timestamp()), hit.entry_id(), hit.role_name()));
         output.line(format!("    {}", hit.excerpt()));
     }
     Ok(())

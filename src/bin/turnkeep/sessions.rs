@@ -187,7 +187,7 @@ fn table(listed: &[Listed<'_>], now: SystemTime) -> Table<6> {
         Left("KEY"),
     ]);
     for Listed { key, row, .. } in listed {
-        let (tokens, window) = (row.fresh_total_tokens(), row.context_tokens());
+        let (tokens, window) = (row.fresh_total_tokens(), row.window());
         table.row([
             key.kind(row).to_string(),
             or_unknown(row.updated_at().map(|time| relative(time, now))),

@@ -84,7 +84,7 @@ fn standing<'a>(key: &'a SessionKey, row: &Row) -> Standing<'a> {
     Standing {
         key,
         total_tokens: row.fresh_total_tokens(),
-        context_tokens: row.context_tokens(),
+        context_tokens: row.window(),
         compaction_count: row.compaction_count().unwrap_or_default(),
     }
 }
@@ -137,7 +137,7 @@ async fn facts(store: &Store, status: &Status) -> Result<Table<2>> {
         facts.fact("Model override", chosen);
     }
     facts.fact("Context", context_use(status));
-    facts.fact("Compactions", number(status.compactions()));
+    facts.fact("Compactions", number(status.compaction_count()));
     let updated = row.updated_at().map(|at| format!("{} ({})", time(Some(at)), relative(at, now)));
     facts.fact("Updated", or_unknown(updated));
     facts.fact("Next reset", next_reset(status, now));

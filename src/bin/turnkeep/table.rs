@@ -2,7 +2,8 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::output::{Output, printable};
+use crate::output::Output;
+use crate::printable::printable;
 
 /// One absurd key must not pad every other row to its length.
 const MAX_PADDED_WIDTH: usize = 100;

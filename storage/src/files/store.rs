@@ -257,7 +257,7 @@ fn version_of(row: &Row) -> RowVersion {
 
 fn damaged(path: &Path, error: turnkeep_session_store::Error) -> Error {
     let (line, column, reason) = match error {
-        turnkeep_session_store::Error::DamagedStore { line, column, reason } => {
+        turnkeep_session_store::Error::DamagedStore { line, column, reason, .. } => {
             (line, column, reason)
         }
         other => (1, 1, other.to_string()),

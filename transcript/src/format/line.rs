@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use memchr::memmem;
 use smallvec::{SmallVec, smallvec};
 
-use super::{DamageKind, Entry, EntryKind, Header, Reference};
+use super::{DamageKind, Entry, EntryKind, Header, Reference, Span};
 use crate::message::EntryId;
 use crate::message::object::{Object, Shape};
 
@@ -15,28 +15,6 @@ pub(crate) const MAX_DEPTH: usize = 512;
 /// Each place at which a fused entry might start costs a parse, so only the last few are tried.
 const MAX_SALVAGE_ATTEMPTS: usize = 8;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-
-/// Where some bytes are in a log.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Span {
-    pub(crate) offset: u64,
-    pub(crate) len: u64,
-}
-
-impl Span {
-    pub(crate) fn of(offset: u64, bytes: &[u8]) -> Self {
-        Self { offset, len: bytes.len() as u64 }
-    }
-
-    pub(crate) fn end(self) -> u64 {
-        self.offset + self.len
-    }
-
-    /// These bytes, out of a buffer that starts at `start` and holds them.
-    pub(crate) fn within(self, buffer: &[u8], start: u64) -> &[u8] {
-        &buffer[(self.offset - start) as usize..(self.end() - start) as usize]
-    }
-}
 
 #[derive(Clone, Debug)]
 pub(crate) enum Record {

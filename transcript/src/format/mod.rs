@@ -7,6 +7,7 @@ mod ids;
 mod legacy;
 mod line;
 mod patch;
+mod span;
 mod time;
 
 pub(crate) use damage::DamageList;
@@ -17,6 +18,7 @@ pub use header::Header;
 pub(crate) use header::VERSION;
 pub(crate) use ids::IdSource;
 pub(crate) use legacy::{Upgrader, rename_hook_role};
-pub(crate) use line::{MAX_DEPTH, MAX_LINE_BYTES, Record, Span, decode, is_too_deep, trim};
+pub(crate) use line::{MAX_DEPTH, MAX_LINE_BYTES, Record, decode, is_too_deep, trim};
 pub(crate) use patch::Patch;
+pub(crate) use span::Span;
 pub(crate) use time::format_time;

@@ -1,4 +1,7 @@
 //! Messages and their content.
+//!
+//! `message`, `block` and `object` refer to each other because the format does: an object's field
+//! can hold a message or blocks, and each of those is an object.
 
 mod block;
 pub(crate) mod epoch;

@@ -8,7 +8,7 @@ use super::*;
 
 fn deferring_probe() -> Probe {
     Probe::with_members(&["maintain", "ingestBatch"])
-        .with_info(|info| info.with_maintenance_mode(MaintenanceMode::Background))
+        .with_info(|info| info.with_maintenance_mode(EngineMaintenance::Background))
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use futures_lite::future::block_on;
-use turnkeep::storage::{Append, Backend, LeaseRequest, LockLog, LockSettings, Position, ReadLog};
+use turnkeep::storage::{Append, Backend, LeaseRequest, LockSettings, Position, ReadLog};
 use turnkeep::transcript::{Branch, Header, Progress};
 use turnkeep::{AgentId, Draft, Durability, Files, Message, SessionKey};
 
@@ -166,18 +166,15 @@ impl LockingWriter {
         Ok(Self { files, agent, key: host.key.clone(), header, branch, end: whole.end() })
     }
 
-    /// Leases, locks, finds the leaf from what others have added, writes and releases.
+    /// Leases, appends and releases. The append takes the transcript's lock, and fails if another
+    /// writer has moved the leaf.
     async fn append(&mut self, message: Message) -> Result<()> {
         let Self { files, agent, key, header, branch, end } = self;
         let lease = files.lease(LeaseRequest::new(agent, key, LockSettings::default())).await?;
-        files.lock_log(LockLog::new(&lease, LOG)).await?;
-        let unseen = ReadLog::range(agent, LOG, end.len()..u64::MAX).extending(*end);
-        let unseen = files.read(unseen).await?.ok_or("the log is gone")?;
-        let caught_up = branch.absorb(unseen.bytes());
         let batch = branch.stage([Draft::message(message)], SystemTime::now(), header)?;
-        *end = files.append(Append::new(&lease, LOG, Some(unseen.end()), batch.bytes())).await?;
-        if [caught_up, branch.commit(batch)] != [Progress::Current; 2] {
-            return Err("another writer moved the leaf".into());
+        *end = files.append(Append::new(&lease, LOG, Some(*end), batch.bytes())).await?;
+        if branch.commit(batch) != Progress::Current {
+            return Err("the branch could not follow its own append".into());
         }
         Ok(files.release(lease).await?)
     }

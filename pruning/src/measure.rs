@@ -110,19 +110,23 @@ fn json_length(json: &str) -> u64 {
 }
 
 pub(crate) fn weighted_length(text: &str) -> u64 {
-    // Every character that weighs more begins with a byte from here up.
-    const FIRST_WIDE_LEAD: u8 = 0xE2;
-    let weight = |character: char| match u32::from(character) {
+    let extra_weight = |character: char| match u32::from(character) {
         0x2E80..=0xA4FF | 0xAC00..=0xD7AF | 0xF900..=0xFAFF | 0x2_0000..=0x2_FA1F => {
-            CHARS_PER_TOKEN
+            CHARS_PER_TOKEN - character.len_utf16() as u64
         }
-        _ => character.len_utf16() as u64,
+        _ => 0,
     };
-    if text.bytes().fold(0, u8::max) < FIRST_WIDE_LEAD {
-        length(text)
-    } else {
-        text.chars().map(weight).sum()
-    }
+    length(text) + non_ascii_chars(text).map(extra_weight).sum::<u64>()
+}
+
+/// Most text is nearly all ASCII, which this passes over a block at a time.
+pub(crate) fn non_ascii_chars(text: &str) -> impl Iterator<Item = char> {
+    const BLOCK_BYTES: usize = 32;
+    let blocks = text.as_bytes().chunks(BLOCK_BYTES).zip((0..).step_by(BLOCK_BYTES));
+    blocks.filter(|(block, _)| !block.is_ascii()).flat_map(|(block, start)| {
+        let whole = text.ceil_char_boundary(start)..text.ceil_char_boundary(start + block.len());
+        text[whole].chars().filter(|character| !character.is_ascii())
+    })
 }
 
 pub(crate) fn length(text: &str) -> u64 {
@@ -137,17 +141,19 @@ pub(crate) fn length(text: &str) -> u64 {
 
 /// The first `units` of a text, less a character that the cut would split.
 pub(crate) fn head(text: &str, units: u64) -> &str {
-    let ascii = text.get(..bytes_if_ascii(text, units)).filter(|head| head.is_ascii());
-    ascii.unwrap_or_else(|| &text[..bytes_within(text.chars(), units)])
+    let (sure, rest) = text.split_at(text.floor_char_boundary(bytes_sure_to_fit(text, units)));
+    &text[..sure.len() + bytes_within(rest.chars(), units - length(sure))]
 }
 
 /// The last `units` of a text, less a character that the cut would split.
 pub(crate) fn tail(text: &str, units: u64) -> &str {
-    let ascii = text.get(text.len() - bytes_if_ascii(text, units)..).filter(|tail| tail.is_ascii());
-    ascii.unwrap_or_else(|| &text[text.len() - bytes_within(text.chars().rev(), units)..])
+    let start = text.ceil_char_boundary(text.len() - bytes_sure_to_fit(text, units));
+    let (rest, sure) = text.split_at(start);
+    &text[start - bytes_within(rest.chars().rev(), units - length(sure))..]
 }
 
-fn bytes_if_ascii(text: &str, units: u64) -> usize {
+/// No character has fewer bytes than units.
+fn bytes_sure_to_fit(text: &str, units: u64) -> usize {
     units.min(text.len() as u64) as usize
 }
 

@@ -1,5 +1,6 @@
-use crate::format::{MAX_DEPTH, MAX_LINE_BYTES};
+use crate::format::MAX_LINE_BYTES;
 use crate::message::EntryId;
+use crate::message::decode::MAX_DEPTH;
 
 /// Why a transcript could not be read or written. The caller knows the file, and adds its name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use std::{array, hint};
 
 use super::weights::{self, Cost};
+use crate::measure::non_ascii_chars;
 
 /// Stands for every character outside ASCII in the table of pairs.
 const NON_ASCII: u8 = 128;
@@ -118,9 +119,8 @@ impl Tables {
         let hundredths = if text.is_ascii() {
             self.sequence_cost(text.bytes().map(usize::from))
         } else {
-            let scripts = text.chars().filter(|character| !character.is_ascii());
             self.sequence_cost(text.chars().map(|character| character as usize))
-                + scripts.map(|character| u64::from(self.script_cost(character))).sum::<u64>()
+                + non_ascii_chars(text).map(|wide| u64::from(self.script_cost(wide))).sum::<u64>()
         };
         ((hundredths + 50) / 100).max(u64::from(!text.is_empty()))
     }

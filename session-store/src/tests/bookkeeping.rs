@@ -25,24 +25,25 @@ fn the_size_is_the_last_calls_and_zeros_mean_unknown() {
 
 #[test]
 fn the_flush_is_settled_once_in_every_cycle() {
+    let is_settled = |row: &Row| {
+        row.memory_flush_compaction_count() == Some(row.compaction_count().unwrap_or(0))
+    };
     let mut row = Row::default();
     for reason in
         [CheckpointReason::Threshold, CheckpointReason::Manual, CheckpointReason::Overflow]
     {
         for _ in 0..3 {
-            assert!(row.memory_flush_compaction_count().is_none());
+            assert!(!is_settled(&row));
             row.record_flush(FlushOutcome::Failed, UNIX_EPOCH);
         }
-        assert!(row.memory_flush_compaction_count().is_some());
+        assert!(is_settled(&row));
         row.record_compaction(reason, Some(10), UNIX_EPOCH);
     }
     assert_eq!(row.compaction_count(), Some(2));
 
     let mut declined = Row::default();
     declined.record_flush(FlushOutcome::Declined, UNIX_EPOCH);
-    assert!(
-        declined.memory_flush_compaction_count().is_some() && declined.memory_flush_at().is_none()
-    );
+    assert!(is_settled(&declined) && declined.memory_flush_at().is_none());
 }
 
 #[test]

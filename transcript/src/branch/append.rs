@@ -134,7 +134,7 @@ impl Branch {
             }
             return true;
         }
-        let parent = entry.reference("parentId");
+        let parent = entry.parent();
         let is_parent = |id: Option<&EntryId>| parent.id() == id.map(EntryId::as_str);
         if parent != Reference::Absent && !is_parent(cursor.as_ref()) && !is_parent(self.leaf()) {
             return false;

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::settings::Settings;
 use crate::format::EntryKind;
-use crate::message::object::{Field, Object, Shape};
+use crate::message::decode::Shape;
+use crate::message::object::{Field, Object};
 use crate::message::{EntryId, Message};
 
 /// An entry that is yet to be given its id, parent and time by [`Branch::stage`](super::Branch::stage).
@@ -42,7 +43,7 @@ impl Draft {
     /// Something that an extension tells the model. `content` is a string or a list of blocks, and
     /// `display` says whether people see it too.
     pub fn custom_message(custom_type: &str, content: Value, display: bool) -> Self {
-        let parsed = Object::parse(&json!({"content": content}).to_string(), Shape::Entry).ok();
+        let parsed = Shape::Entry.decode(&json!({"content": content}).to_string()).ok();
         let parsed = parsed.and_then(|fields| fields.get("content").cloned());
         Self::of(EntryKind::CustomMessage)
             .with("customType", custom_type)

@@ -102,7 +102,7 @@ impl<'a> TreeWriter<'a> {
 
     /// Whether the entry, written as it is, would hang from `parent`.
     pub(super) fn would_hang_from(&self, entry: &Entry, parent: Option<&str>) -> bool {
-        let stored = entry.reference("parentId");
+        let stored = entry.parent();
         match stored == Reference::Absent || self.means_leaf(entry, stored.id()) {
             true => self.is_at(parent),
             false => stored.id() == parent,
@@ -113,7 +113,7 @@ impl<'a> TreeWriter<'a> {
         if self.means_leaf(entry, parent) {
             self.move_leaf(parent);
         }
-        let stored = entry.reference("parentId");
+        let stored = entry.parent();
         if stored == Reference::Absent || stored.id() != parent {
             patch.set("parentId", parent);
         }

@@ -20,6 +20,9 @@ pub struct Entry(Arc<Stored>);
 struct Stored {
     id: EntryId,
     kind: EntryKind,
+    /// Copies of what the tree reads, so that building it leaves `fields` out of the cache.
+    parent: Option<Field>,
+    is_side: bool,
     fields: Object,
     span: Span,
 }
@@ -94,7 +97,11 @@ pub(crate) enum Reference<'a> {
 
 impl<'a> Reference<'a> {
     pub(crate) fn of(fields: &'a Object, name: &str) -> Self {
-        match fields.get(name) {
+        Self::in_field(fields.get(name))
+    }
+
+    fn in_field(field: Option<&'a Field>) -> Self {
+        match field {
             Some(Field::Text(id)) if id.is_empty() => Self::Null,
             Some(Field::Text(id)) => Self::Id(id),
             Some(Field::Json(json)) if json == "null" => Self::Null,
@@ -128,7 +135,7 @@ impl Entry {
 
     /// The parent as it is stored. On a branch, side entries and links may lie between the two.
     pub fn parent_id(&self) -> Option<EntryId> {
-        self.reference("parentId").id().map(EntryId::new)
+        self.parent().id().map(EntryId::new)
     }
 
     /// When it was written, or the epoch if that is unreadable.
@@ -138,7 +145,7 @@ impl Entry {
 
     /// Whether it was appended beside the conversation, without becoming its end.
     pub fn is_side(&self) -> bool {
-        self.str_field("appendMode") == Some("side")
+        self.0.is_side
     }
 
     /// The message of a message entry.
@@ -213,7 +220,9 @@ impl Entry {
     }
 
     pub(crate) fn new(id: EntryId, fields: Object, span: Span) -> Self {
-        Self(Arc::new(Stored { id, kind: EntryKind::of(&fields), fields, span }))
+        let (kind, parent) = (EntryKind::of(&fields), fields.get("parentId").cloned());
+        let is_side = fields.text("appendMode") == Some("side");
+        Self(Arc::new(Stored { id, kind, parent, is_side, fields, span }))
     }
 
     /// Where it is in its log.
@@ -223,6 +232,10 @@ impl Entry {
 
     pub(crate) fn fields(&self) -> &Object {
         &self.0.fields
+    }
+
+    pub(crate) fn parent(&self) -> Reference<'_> {
+        Reference::in_field(self.0.parent.as_ref())
     }
 
     pub(crate) fn reference(&self, name: &str) -> Reference<'_> {

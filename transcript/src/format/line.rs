@@ -7,10 +7,10 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{DamageKind, Entry, EntryKind, Header, Reference, Span};
 use crate::message::EntryId;
-use crate::message::object::{Object, Shape};
+use crate::message::decode::{DecodeError, MAX_DEPTH, Shape};
+use crate::message::object::Object;
 
 pub(crate) const MAX_LINE_BYTES: u64 = 128 << 20;
-pub(crate) const MAX_DEPTH: usize = 512;
 
 /// Each place at which a fused entry might start costs a parse, so only the last few are tried.
 const MAX_SALVAGE_ATTEMPTS: usize = 8;
@@ -31,12 +31,10 @@ impl Record {
         if json.first() != Some(&b'{') || json.last() != Some(&b'}') {
             return Self::Damaged(DamageKind::Unreadable);
         }
-        if is_too_deep(json) {
-            return Self::Damaged(DamageKind::TooDeep);
-        }
-        match Object::parse(&lossy(json), Shape::Entry) {
+        match Shape::Entry.decode(&lossy(json)) {
             Ok(fields) => Self::from_object(fields, span),
-            Err(_) => Self::Damaged(DamageKind::Unreadable),
+            Err(DecodeError::TooDeep) => Self::Damaged(DamageKind::TooDeep),
+            Err(DecodeError::Syntax(_)) => Self::Damaged(DamageKind::Unreadable),
         }
     }
 
@@ -129,8 +127,7 @@ fn unfuse(bytes: &[u8], offset: u64) -> Records {
     let starts = memmem::rfind_iter(bytes, opening).filter(opens_entry);
     for start in starts.take(MAX_SALVAGE_ATTEMPTS) {
         let last = piece(&bytes[start..], offset + start as u64);
-        if matches!(&last.1, Record::Entry(entry) if entry.reference("parentId") != Reference::Absent)
-        {
+        if matches!(&last.1, Record::Entry(entry) if entry.parent() != Reference::Absent) {
             return smallvec![piece(&bytes[..start], offset), last];
         }
     }

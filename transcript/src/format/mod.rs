@@ -18,7 +18,7 @@ pub use header::Header;
 pub(crate) use header::VERSION;
 pub(crate) use ids::IdSource;
 pub(crate) use legacy::{Upgrader, rename_hook_role};
-pub(crate) use line::{MAX_DEPTH, MAX_LINE_BYTES, Record, decode, is_too_deep, trim};
+pub(crate) use line::{MAX_LINE_BYTES, Record, decode, is_too_deep, trim};
 pub(crate) use patch::Patch;
 pub(crate) use span::Span;
 pub(crate) use time::format_time;

@@ -11,7 +11,8 @@ use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::block::{CALL_ID_NAMES, typed};
-use super::object::{Field, Object, Shape};
+use super::decode::Shape;
+use super::object::{Field, Object};
 use super::{Block, MessageView, Part, Role, StopReason, Usage, epoch, json_text, model_facing};
 
 /// A host that makes a new tokenizer for each request must not grow its messages for ever.
@@ -132,7 +133,7 @@ impl Message {
         self.edited(|fields| match (name, value.into()) {
             ("content", blocks @ Value::Array(_)) => {
                 let json = fields.clone().with(name, blocks).to_json();
-                Object::parse(&json, Shape::Message).unwrap_or(fields)
+                Shape::Message.decode(&json).unwrap_or(fields)
             }
             (_, value) => fields.with(name, value),
         })
@@ -430,7 +431,7 @@ impl Serialize for Message {
 impl<'de> Deserialize<'de> for Message {
     fn deserialize<D: Deserializer<'de>>(decoder: D) -> Result<Self, D::Error> {
         let json = json_text::compact(Box::<RawValue>::deserialize(decoder)?.get());
-        let fields = Object::parse(&json, Shape::Message).map_err(de::Error::custom)?;
+        let fields = Shape::Message.decode(&json).map_err(de::Error::custom)?;
         match fields.text("role") {
             Some(_) => Ok(Self::from_object(fields)),
             None => Err(de::Error::missing_field("role")),

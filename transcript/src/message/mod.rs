@@ -4,6 +4,7 @@
 //! can hold a message or blocks, and each of those is an object.
 
 mod block;
+pub(crate) mod decode;
 pub(crate) mod epoch;
 mod item;
 pub(crate) mod json_text;

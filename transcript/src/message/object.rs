@@ -1,18 +1,11 @@
-//! A JSON object that keeps its order and its unknown fields, and is decoded in one pass.
-//!
-//! Strings, content blocks and a nested message are decoded. Every other value stays as its JSON
-//! text, so big integers and odd numbers survive, and nobody pays for a value that nobody reads.
+//! A JSON object that keeps its order and its unknown fields.
 
-use std::fmt;
-
-use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
-use serde::de::{self, DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
+use serde::de::DeserializeOwned;
+use serde::{Serialize, Serializer, ser};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use smol_str::{SmolStr, ToSmolStr};
 
-use super::json_text::mend_surrogates;
 use super::{Block, Message};
 
 #[derive(Clone, Debug, Default)]
@@ -28,36 +21,14 @@ pub(crate) enum Field {
     Block(Object),
 }
 
-/// What an object stands for, which decides how its fields are decoded.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Shape {
-    Entry,
-    Message,
-    Block,
-}
-
-impl Shape {
-    fn usual_field_count(self) -> usize {
-        match self {
-            Self::Entry => 5,
-            Self::Message => 8,
-            Self::Block => 4,
-        }
-    }
-}
-
 impl Object {
-    /// Decodes one line of JSON. A lone surrogate escape reads as U+FFFD.
-    pub(crate) fn parse(json: &str, shape: Shape) -> serde_json::Result<Self> {
-        let json = mend_surrogates(json);
-        let mut decoder = serde_json::Deserializer::from_str(&json);
-        let object = decoder.deserialize_map(shape)?;
-        decoder.end()?;
-        Ok(object)
-    }
-
     pub(crate) fn with_capacity(fields: usize) -> Self {
         Self(Vec::with_capacity(fields))
+    }
+
+    /// Adds a field without looking for one of the same name.
+    pub(super) fn push(&mut self, name: SmolStr, field: Field) {
+        self.0.push((name, field));
     }
 
     /// Of a repeated name the last counts, as in JavaScript.
@@ -161,123 +132,5 @@ impl Serialize for Field {
             Self::Message(message) => message.serialize(serializer),
             Self::Block(object) => object.serialize(serializer),
         }
-    }
-}
-
-impl<'de> Visitor<'de> for Shape {
-    type Value = Object;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("a JSON object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object, A::Error> {
-        let mut fields = Vec::with_capacity(self.usual_field_count());
-        while let Some(Name(name)) = map.next_key()? {
-            let field = match (self, name.as_str()) {
-                (Self::Entry, "message") => map.next_value_seed(Expected::Message)?,
-                (Self::Entry | Self::Message, "content") => {
-                    map.next_value_seed(Expected::Content)?
-                }
-                (Self::Block, "type" | "text" | "thinking" | "data") => {
-                    map.next_value_seed(Expected::Text)?
-                }
-                (Self::Block, "arguments" | "input") => {
-                    Field::Json(map.next_value::<&RawValue>()?.get().into())
-                }
-                _ => text_or_json(map.next_value()?).map_err(de::Error::custom)?,
-            };
-            fields.push((name, field));
-        }
-        Ok(Object(fields))
-    }
-}
-
-fn text_or_json(value: &RawValue) -> serde_json::Result<Field> {
-    let json = value.get();
-    Ok(match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(text) if !text.contains('\\') => Field::Text(text.into()),
-        Some(_) => Field::Text(serde_json::from_str::<Name>(json)?.0),
-        None => Field::Json(json.into()),
-    })
-}
-
-/// A string that is decoded without passing through a `String`.
-struct Name(SmolStr);
-
-impl<'de> Deserialize<'de> for Name {
-    fn deserialize<D: Deserializer<'de>>(decoder: D) -> Result<Self, D::Error> {
-        match decoder.deserialize_str(Expected::Text)? {
-            Field::Text(text) => Ok(Self(text)),
-            _ => Err(de::Error::custom("expected a string")),
-        }
-    }
-}
-
-/// What a value usually is. A value of any other type is kept as JSON text.
-#[derive(Clone, Copy)]
-enum Expected {
-    Text,
-    Content,
-    Block,
-    Message,
-}
-
-impl<'de> DeserializeSeed<'de> for Expected {
-    type Value = Field;
-
-    fn deserialize<D: Deserializer<'de>>(self, decoder: D) -> Result<Field, D::Error> {
-        decoder.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Expected {
-    type Value = Field;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("a JSON value")
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Field, E> {
-        Ok(text.into())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Field, A::Error> {
-        if !matches!(self, Self::Content) {
-            return Value::deserialize(SeqAccessDeserializer::new(list)).map(Field::from);
-        }
-        let mut blocks = Vec::with_capacity(2);
-        while let Some(field) = list.next_element_seed(Self::Block)? {
-            blocks.push(Block::from_field(field));
-        }
-        Ok(Field::Blocks(blocks))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Field, A::Error> {
-        Ok(match self {
-            Self::Message => Field::Message(Message::from_object(Shape::Message.visit_map(map)?)),
-            Self::Block => Field::Block(Shape::Block.visit_map(map)?),
-            _ => Value::deserialize(MapAccessDeserializer::new(map))?.into(),
-        })
-    }
-
-    fn visit_unit<E>(self) -> Result<Field, E> {
-        Ok(Value::Null.into())
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<Field, E> {
-        Ok(Value::from(value).into())
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Field, E> {
-        Ok(Value::from(value).into())
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<Field, E> {
-        Ok(Value::from(value).into())
-    }
-
-    fn visit_f64<E>(self, value: f64) -> Result<Field, E> {
-        Ok(Value::from(value).into())
     }
 }

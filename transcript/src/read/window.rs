@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::format::{DamageKind, DamageList, Entry, MAX_LINE_BYTES, Record, Span, decode};
 use crate::tree::{Node, Tree};
 
-const MAX_READ_PAGES: u64 = 1024;
+const MAX_READ_PAGES: u64 = 256;
 
 #[derive(Debug)]
 pub(crate) struct Window {
@@ -79,7 +79,7 @@ impl Window {
         self.buffer_start = end.saturating_sub(size).max(self.floor);
         self.buffer = Vec::new();
         self.buffer = log.read(self.buffer_start..end).await?;
-        self.read_bytes = (self.read_bytes * 4).min(log.pages(MAX_READ_PAGES));
+        self.read_bytes = (self.read_bytes * 2).min(log.pages(MAX_READ_PAGES));
         Ok(())
     }
 

@@ -35,7 +35,7 @@ fn a_small_log_takes_one_read_and_a_large_straight_one_few_and_no_index() {
     session.chatter(100);
     assert_eq!(metered(Branch::resume(), &session.log).1.reads, 1);
     session.chatter(1000);
-    assert!(metered(Branch::resume(), &session.log).1.reads <= 4);
+    assert!(metered(Branch::resume(), &session.log).1.reads <= 6);
     assert!(!metered(Branch::resume().with_page_bytes(16), &session.log).1.used_index);
 }
 

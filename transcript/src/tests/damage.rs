@@ -1,7 +1,8 @@
 use serde_json::json;
 
 use super::{HEADER, Session, copied, header, log_of, now, resume, texts, user};
-use crate::format::{MAX_DEPTH, MAX_LINE_BYTES};
+use crate::format::MAX_LINE_BYTES;
+use crate::message::decode::MAX_DEPTH;
 use crate::{Branch, DamageKind, Draft, Error, Index, Message, Step};
 
 fn faults(branch: &Branch) -> Vec<(DamageKind, Option<u64>)> {

@@ -128,7 +128,7 @@ impl Tree {
 
     /// The parent of an entry that does not move the leaf elsewhere.
     fn hang(&mut self, node: Node, entry: &Entry) -> Node {
-        let named = match entry.reference("parentId") {
+        let named = match entry.parent() {
             Reference::Absent => return self.leaf,
             Reference::Null => Node::ROOT,
             Reference::Id(id) if self.nodes.id(self.cursor) == Some(id) => self.cursor,

@@ -325,3 +325,21 @@ fn an_include_is_refused_where_it_would_hide_a_setting() {
     assert!(refusal(r#"{ "$include": ["a.json5"] }"#).contains(" $include: "));
     assert!(Config::parse("{ channels: { $include: './channels.json5' } }").is_ok());
 }
+
+#[test]
+fn settings_made_in_code_equal_those_of_a_file() {
+    let read = config_of(&json!({
+        "session": {"timeZone": "Europe/Oslo", "writeLock": {"acquireTimeoutMs": 5000}},
+        "cron": {"runLog": {"keepLines": 10}},
+        "agents": {"list": [{"id": "main"}, {"id": "work"}]},
+    }));
+    let made = Config::default()
+        .with_time_zone("Europe/Oslo")
+        .with_lock(LockSettings::default().with_acquire_timeout(Duration::from_secs(5)))
+        .with_cron(CronSettings::default().with_run_log_keep_lines(10))
+        .with_agents(["main", "work"].map(AgentId::new));
+    assert_eq!(
+        (made.time_zone(), made.lock(), made.cron(), made.agents()),
+        (read.time_zone(), read.lock(), read.cron(), read.agents())
+    );
+}

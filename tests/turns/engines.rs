@@ -3,9 +3,10 @@
 use serde_json::json;
 use turnkeep::context::{
     Assembly, Capability, ContextProjection, EngineError, EngineErrorKind, EngineMaintenance,
-    HostOperation, HostRequirement, Maintained, Replacements, RuntimeReason, SubagentEnd,
+    EngineSettings, HostOperation, HostRequirement, Maintained, Replacements, RuntimeReason,
+    RuntimeSettings, SubagentEnd,
 };
-use turnkeep::{Block, Error, Failure, Message, Subagent};
+use turnkeep::{Block, Config, Error, Failure, Message, Subagent};
 
 use crate::harness::*;
 use crate::probe::Probe;
@@ -76,6 +77,30 @@ fn what_an_engine_assembles_is_repaired_and_sent_with_its_addition() {
         told["runtime"]["limits"],
         json!({"promptTokenBudget": 8_000, "maxOutputTokens": 4_000})
     );
+}
+
+#[test]
+fn an_engine_is_told_the_hosts_facts_together_with_the_turns() {
+    let runtime = RuntimeSettings::default()
+        .with_harness_id("loop")
+        .with_runtime_id("embedded")
+        .with_execution_host_id("node-2")
+        .with_execution_host_label("Greenhouse");
+    let config = Config::default().with_engines(EngineSettings::default().with_runtime(runtime));
+    let (host, probe) =
+        (Host::with("{}", move |builder| builder.config(config.clone())), Probe::new());
+    probe.install(&host);
+    let mut turn = host.ask("Hello");
+    turn.update_runtime(|runtime| runtime.with_model_family("claude"));
+    host.prepare(&mut turn);
+
+    let told = &probe.told("assemble")["runtime"];
+    assert_eq!(
+        [&told["runtime"]["harnessId"], &told["runtime"]["runtimeId"]],
+        ["loop", "embedded"]
+    );
+    assert_eq!(told["executionHost"], json!({"id": "node-2", "label": "Greenhouse"}));
+    assert_eq!(told["model"]["family"], "claude");
 }
 
 #[test]

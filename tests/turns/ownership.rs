@@ -4,10 +4,10 @@ use serde_json::json;
 use turnkeep::CompactionReason::{Manual, Overflow, Threshold};
 use turnkeep::compaction::{Error as CompactionError, Order};
 use turnkeep::context::{
-    Assembly, CompactOptions, CompactOutcome, EngineMaintenance, NewCompaction, PromptAuthority,
-    SessionTarget,
+    Assembly, Classifier, CompactOptions, CompactOutcome, EngineMaintenance, NewCompaction,
+    PromptAuthority, SessionTarget,
 };
-use turnkeep::{CompactionReport, Error, Failure, Message};
+use turnkeep::{CompactionReport, Diagnosis, Error, Failure, Message};
 
 use crate::harness::*;
 use crate::probe::{Member, Probe};
@@ -40,7 +40,7 @@ fn the_preflight_is_built_in_and_the_rest_goes_to_the_engine() {
     let report = host.try_compact().unwrap().unwrap();
     assert_eq!(
         probe.told("compact"),
-        json!({"tokens": report.tokens_before(), "model": "claude-sonnet-4-6"})
+        json!({"tokens": report.tokens_before(), "forced": true, "model": "claude-sonnet-4-6"})
     );
     assert!(probe.take_calls().ends_with(&["compact", "maintain"]));
 }
@@ -224,4 +224,26 @@ fn a_compaction_in_an_engines_own_store_leaves_the_size_unknown() {
     host.say_counted(900);
     assert_eq!(host.try_compact().unwrap().unwrap().reason(), Manual);
     assert_eq!(host.main_row().fresh_total_tokens(), None);
+}
+
+#[test]
+fn the_count_that_a_hosts_own_rule_reads_from_an_error_reaches_the_engine() {
+    let stated = turnkeep::context::Overflow::default().with_prompt_tokens(WINDOW + 50);
+    for (overflow, tokens) in
+        [(stated, WINDOW + 50), (stated.with_total_tokens(WINDOW + 90), WINDOW + 90)]
+    {
+        let (host, _) = scripted_with(config(json!({})), move |builder| {
+            builder.classifier(
+                Classifier::default().with_rule(move |_| Some(Diagnosis::Overflow(overflow))),
+            )
+        });
+        let probe = Probe::new();
+        probe.install(&host);
+        host.fill(0..3);
+        let mut turn = host.ask("Again");
+        host.prepare(&mut turn);
+        block_on(turn.recover(Failure::new("E4711"))).unwrap();
+        host.prepare(&mut turn);
+        assert_eq!(probe.told("compact")["tokens"], tokens);
+    }
 }

@@ -106,7 +106,11 @@ impl ContextEngine for Probe {
     fn compact<'a>(&'a self, mut call: CompactCall<'a>) -> EngineFuture<'a, CompactOutcome> {
         Box::pin(async move {
             let (options, model) = (call.options(), call.session().runtime().resolved_model());
-            self.note("compact", json!({"tokens": options.current_tokens(), "model": model}));
+            let tokens = options.current_tokens();
+            self.note(
+                "compact",
+                json!({"tokens": tokens, "forced": options.is_forced(), "model": model}),
+            );
             match self.compact {
                 Some(compact) => compact(call.host()).await,
                 None => call.delegate().await,

@@ -189,3 +189,11 @@ fn a_routed_key_is_already_in_its_stored_form() {
         }
     }
 }
+
+#[test]
+fn a_groups_title_is_kept_in_its_row() {
+    let host = Host::new("{}");
+    let report = host.say_as(&Inbound::group("telegram", "-100").with_label("Allotment"), "Hi").1;
+    let row = serde_json::to_value(stored_row(&host, report.key())).unwrap();
+    assert_eq!([&row["subject"], &row["origin"]["label"]], ["Allotment"; 2]);
+}

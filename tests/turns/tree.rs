@@ -36,6 +36,10 @@ fn a_move_of_the_leaf_outlives_a_restart_and_loses_nothing() {
     assert_eq!(texts(&host.say("When?").0), ["Which crop?", "Peas", "When?"]);
     let outline = block_on(reader(&host, &main_key()).outline()).unwrap();
     assert_eq!(outline.branches()[1].forks_from(), Some(&peas));
+    let left =
+        block_on(reader(&host, &main_key()).entry(beans.as_ref().unwrap())).unwrap().unwrap();
+    let asked = block_on(reader(&host, &main_key()).entry(&left.parent_id().unwrap())).unwrap();
+    assert_eq!(asked.unwrap().parent_id(), Some(peas));
 
     block_on(host.begin().append_entry(Draft::leaf(beans))).unwrap();
     assert_eq!(host.history(&main_key()), ["Which crop?", "Peas", "Or?", "Beans"]);

@@ -120,20 +120,21 @@ impl<'a> Arrival<'a> {
         policy.expiry(activity(row, self.header_time, now), now, zone)
     }
 
-    /// A row with no usable session id keeps whatever else was put in it.
+    /// A row with no usable session id keeps whatever else was put in it, and its transcript.
     fn first_session(&self) -> Opening {
         let mut row = self.row.cloned().unwrap_or_default();
         rollover::start_session(&mut row, &self.fresh_id, self.now);
         rollover::clear_counters(&mut row);
-        if let Some(old) = self.row {
-            row.note_earlier_files(old);
-        }
         let wants_fork =
             self.inbound.is_some_and(Inbound::has_parent) && row.forked_from_parent() != Some(true);
         if wants_fork {
             row.set_value("forkedFromParent", true);
         }
-        Opening { wants_fork, ..self.begun(Start::New, row) }
+        let mut opening = Opening { wants_fork, ..self.begun(Start::New, row) };
+        if let Some(old) = self.row {
+            opening.row.displace(old);
+        }
+        opening
     }
 
     fn roll_over(&self, old: &Row, reason: ResetReason) -> Opening {

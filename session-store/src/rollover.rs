@@ -59,6 +59,7 @@ pub(crate) fn after_reset(old: &Row, key: &SessionKey, id: &SessionId, now: Syst
     row.set_text("usageFamilyKey", old.filled("usageFamilyKey").unwrap_or(key.as_str()));
     row.extend_family(old, id);
     row.note_earlier_files(old);
+    row.keep_displaced_files(old);
     row
 }
 

@@ -29,8 +29,7 @@ impl Sessions {
     pub async fn begin(&self, inbound: &Inbound) -> Result<Turn, Error> {
         let inbound = &self.addressed(inbound);
         let (lease, row) = opening::lease_route(&self.shared, inbound).await?;
-        let occasion =
-            if inbound.is_system_event() { Occasion::SystemEvent } else { Occasion::Reply };
+        let occasion = if inbound.is_heartbeat() { Occasion::Heartbeat } else { Occasion::Reply };
         self.start(lease, row, Cause::Message(inbound), occasion).await
     }
 

@@ -14,9 +14,10 @@ use crate::shared::Shared;
 
 /// A silent exchange in which the model saves lasting notes before a compaction.
 ///
-/// It sees the conversation up to the waiting message, and the conversation never sees it. Run it like a turn: send its
-/// [`prompt`](Self::prompt), [`append`](Self::append) the reply and the results of its tools, and
-/// go on until the model calls no more. Deliver none of it. Then call [`Turn::report_flush`].
+/// It sees the conversation up to the waiting message, and the conversation never sees it. Run it
+/// like a turn: send its [`prompt`](Self::prompt), [`append`](Self::append) the reply and the
+/// results of its tools, and go on until the model calls no more. Deliver none of it. Then call
+/// [`Turn::report_flush`].
 pub struct Flush {
     shared: Arc<Shared>,
     directive: FlushDirective,
@@ -56,8 +57,8 @@ impl Flush {
 
     /// The prompt for the next call of the exchange, with the directive added to the system prompt.
     ///
-    /// Where the window is too small for all the history, the newest is left out, since the
-    /// compaction keeps that. Fails if none of it fits.
+    /// Where the window or the byte limit is too small for all the history, the newest is left out,
+    /// since the compaction keeps that. Fails if none of it fits.
     pub fn prompt(&self, request: &Request) -> Result<Prompt, Error> {
         let Call { request, estimator, .. } = Call::new(&self.shared, request)?;
         let (settings, now) = (self.shared.config.pruning(), self.shared.now());
@@ -70,20 +71,25 @@ impl Flush {
                 .with_mark(self.mark.as_ref());
             let shaped = shaper.shape(&input);
 
-            let tokens =
-                shaped.size().context().total().saturating_add(request.max_output_tokens());
-            let window = request.model().window();
-            if tokens <= window {
+            let size = shaped.size();
+            let tokens = size.context().total().saturating_add(request.max_output_tokens());
+            let (bytes, message_bytes) = (size.bytes(), size.message_bytes());
+            let (window, limit) = (request.model().window(), request.model().max_request_bytes());
+            let (mut excess, too_large) = if tokens > window {
+                (tokens - window, Error::FlushTooLarge { tokens, window })
+            } else if bytes > limit {
+                let share = size.message_tokens().saturating_mul(bytes - limit).div_ceil(bytes);
+                (share.max(1), Error::TooManyBytes { bytes, message_bytes, limit })
+            } else {
                 return Ok(shaped.into_prompt());
-            }
-            let mut excess = tokens - window;
+            };
             while excess > 0
                 && let Some((newest, older)) = history.split_last()
             {
                 (excess, history) = (excess.saturating_sub(estimator.message(newest)), older);
             }
             if history.is_empty() {
-                return Err(Error::FlushTooLarge { tokens, window });
+                return Err(too_large);
             }
         }
     }

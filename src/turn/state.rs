@@ -39,14 +39,14 @@ pub struct Turn {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Occasion {
     Reply,
-    SystemEvent,
+    Heartbeat,
     Compaction,
 }
 
 impl Occasion {
     pub(crate) fn operation(self) -> HostOperation {
         match self {
-            Self::Reply | Self::SystemEvent => HostOperation::AgentRun,
+            Self::Reply | Self::Heartbeat => HostOperation::AgentRun,
             Self::Compaction => HostOperation::ManualCompact,
         }
     }
@@ -59,7 +59,7 @@ impl Turn {
         occasion: Occasion,
     ) -> Result<Self, Error> {
         let shared = conversation.shared().clone();
-        let is_heartbeat = occasion == Occasion::SystemEvent;
+        let is_heartbeat = occasion == Occasion::Heartbeat;
         let session = conversation.as_engine_session().with_heartbeat(is_heartbeat);
         conversation.recover_carried().await?;
         let engine = shared.engines.start(occasion.operation(), session, &mut conversation).await?;

@@ -83,7 +83,7 @@ impl World {
         let (is_trigger, is_heartbeat) = (self.hazards.chance(3), self.hazards.chance(6));
         let inbound = match (is_trigger, is_heartbeat) {
             (true, _) => person.inbound().with_text("/new").with_authorized(true),
-            _ => person.inbound().with_text("Hello").with_system_event(is_heartbeat),
+            _ => person.inbound().with_text("Hello").with_heartbeat(is_heartbeat),
         };
         self.expect_message(*who, &inbound, is_trigger);
         let what = format!("begin on host {} with {:?}", host.number, inbound.text());

@@ -19,7 +19,7 @@ fn an_engine_meets_a_session_once_and_ingests_each_message_once() {
     let turn = ["assemble", "ingest", "ingest", "afterTurn", "maintain"];
     host.say("One");
     assert_eq!(probe.take_calls(), [&["bootstrap", "maintain"][..], &turn].concat());
-    host.say_as(&sender().with_system_event(true), "Two");
+    host.say_as(&sender().with_heartbeat(true), "Two");
     assert_eq!(
         (probe.told("ingest"), probe.told("afterTurn")),
         (json!(["Noted.", true]), json!([2, 4]))

@@ -1,7 +1,9 @@
 //! The memory flush, and silent replies.
 
 use serde_json::{Value, json};
-use turnkeep::{Error, Flush, FlushOutcome, Message, SilentFilter, Step, Turn, deliverable};
+use turnkeep::{
+    Error, Flush, FlushOutcome, Message, Request, SilentFilter, Step, Turn, deliverable,
+};
 
 use crate::harness::*;
 use crate::scribe::*;
@@ -118,6 +120,25 @@ fn a_flush_that_would_not_fit_reads_the_history_that_is_about_to_go() {
 }
 
 #[test]
+fn a_flush_keeps_to_the_byte_limit() {
+    let host = flushing(json!({}));
+    host.fill(0..30);
+    let flush = offered(&host, &mut host.ask("Next")).unwrap();
+    let limited = |bytes| Request::new(host.request.model().clone().with_max_request_bytes(bytes));
+    let prompt = flush.prompt(&limited(10_000)).unwrap();
+    assert!(prompt.report().size().bytes() <= 10_000 && texts(&prompt)[0].starts_with("topic0 "));
+    assert!(matches!(flush.prompt(&limited(100)), Err(Error::TooManyBytes { .. })));
+}
+
+#[test]
+fn a_system_event_that_is_no_heartbeat_gets_its_flush() {
+    let host = flushing(json!({"forceFlushTranscriptBytes": "2kb"}));
+    host.fill(0..2);
+    let mut event = block_on(host.sessions.begin(&sender().with_system_event(true))).unwrap();
+    assert!(offered(&host, &mut event).is_some());
+}
+
+#[test]
 fn a_failing_flush_is_offered_three_times_and_never_blocks_the_reply() {
     let host = flushing(json!({"forceFlushTranscriptBytes": "2kb"}));
     host.fill(0..2);
@@ -143,7 +164,7 @@ fn a_declined_flush_is_not_offered_again_until_after_a_compaction() {
 fn heartbeats_command_line_agents_and_read_only_workspaces_get_no_flush() {
     let host = flushing(json!({"forceFlushTranscriptBytes": "2kb"}));
     host.fill(0..2);
-    let mut heartbeat = block_on(host.sessions.begin(&sender().with_system_event(true))).unwrap();
+    let mut heartbeat = block_on(host.sessions.begin(&sender().with_heartbeat(true))).unwrap();
     assert!(offered(&host, &mut heartbeat).is_none());
     block_on(heartbeat.update_row(|row| {
         row.set("modelProvider", "claude-cli")?;

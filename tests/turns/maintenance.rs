@@ -4,6 +4,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use futures_lite::future::poll_once;
 use parking_lot::Mutex;
+use serde_json::json;
 use turnkeep::context::{
     AssembleCall, Assembly, CompactCall, CompactOutcome, ContextEngine, EndedSubagent,
     EngineFuture, EngineInfo, IngestCall, SubagentEnd,
@@ -237,4 +238,33 @@ fn the_engine_hears_of_subagents_that_are_erased_or_swept_away() {
     let expected =
         [(erased.to_string(), SubagentEnd::Deleted), (swept.to_string(), SubagentEnd::Swept)];
     assert_eq!(*endings.0.lock(), expected);
+}
+
+#[test]
+fn the_transcript_of_a_displaced_row_stays_until_the_conversation_is_erased() {
+    let row = |id: &str, age: u64| json!({"sessionId": id, "updatedAt": 1_781_524_000_000 - age});
+    for (store, displaced) in [
+        (json!({"agent:main:main": row("my chat", 0)}), "my chat.jsonl"),
+        (json!({"agent:main:main": {"sessionId": "..", "sessionFile": "old.jsonl"}}), "old.jsonl"),
+        (json!({"Agent:Main:Main": row("old", 9), "agent:main:main": row("s1", 0)}), "old.jsonl"),
+        (json!({"Agent:Main:Main": row("s1", 0), "agent:main:main": row("old", 9)}), "old.jsonl"),
+    ] {
+        let host = Host::new("{}");
+        write_store(&host, &store);
+        fs::write(host.folder().join(displaced), format!("{HEADER}\n")).unwrap();
+        let survives_a_cleanup = || {
+            let file = fs::File::options().write(true).open(host.folder().join(displaced));
+            file.unwrap().set_modified(UNIX_EPOCH).unwrap();
+            block_on(host.sessions.clean_up(&AgentId::default(), &Pass::cleanup())).unwrap();
+            assert_eq!(count_files(&host, displaced), 1, "{store}");
+        };
+        survives_a_cleanup();
+        host.say("Hello");
+        survives_a_cleanup();
+        block_on(host.sessions.reset(&main_key())).unwrap();
+        survives_a_cleanup();
+
+        block_on(host.sessions.erase(&main_key())).unwrap();
+        assert_eq!(count_files(&host, ".jsonl"), 0, "{store}");
+    }
 }

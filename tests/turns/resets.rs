@@ -20,7 +20,7 @@ fn start_after(host: &Host, instant: &str) -> Start {
 }
 
 fn heartbeat(host: &Host) -> Start {
-    host.say_as(&Inbound::without_peer("heartbeat").with_system_event(true), "Ping").1.started()
+    host.say_as(&Inbound::without_peer("heartbeat").with_heartbeat(true), "Ping").1.started()
 }
 
 #[test]

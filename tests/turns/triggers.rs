@@ -58,7 +58,7 @@ fn a_failed_preflight_fails_the_turn_and_a_failed_threshold_does_not() {
 fn a_heartbeat_gets_no_preflight_but_its_prompt_is_still_checked() {
     let (host, _) = scripted(json!({}));
     host.fill(0..22);
-    let (_, report) = host.say_as(&sender().with_system_event(true), "Anything due?");
+    let (_, report) = host.say_as(&sender().with_heartbeat(true), "Anything due?");
     assert_eq!(reasons(report.compactions()), [Overflow]);
 }
 

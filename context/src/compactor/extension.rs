@@ -102,7 +102,7 @@ pub enum HookVerdict {
     Veto,
     /// Use this summary, cut and details; [`PendingCompaction::with_summary`] keeps the planned cut.
     /// Pins, standing rules and the open request are still added, and it must still make the
-    /// context smaller.
+    /// context smaller. Like any summary, it is cut if it is over the size limit.
     Supply(NewCompaction),
 }
 

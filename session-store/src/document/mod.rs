@@ -2,7 +2,6 @@
 
 mod salvage;
 
-use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -20,7 +19,8 @@ use crate::row::Row;
 ///
 /// A row is encoded once and its text kept, so printing after a change encodes only that change.
 /// Where two spellings of one key are in the file, the row updated last is the key's row. The
-/// other stays in the file until the key is next written.
+/// other stays in the file until the key is next written, and the key's row keeps its transcript
+/// from being cleaned up.
 ///
 /// ```
 /// use turnkeep_session_store::{Document, SessionKey};
@@ -71,6 +71,14 @@ impl Member {
 
     fn recency(&self) -> Option<Option<i64>> {
         self.row().map(|row| row.millis("updatedAt"))
+    }
+
+    /// Takes over the transcripts of another spelling. The file shows that once the row is written.
+    fn shadow(&mut self, older: &Self) {
+        self.printed();
+        if let (Ok(row), Some(older)) = (&mut self.content, older.row()) {
+            row.displace(older);
+        }
     }
 
     fn printed(&self) -> &str {
@@ -156,20 +164,20 @@ impl Document {
         self.members.last_key_value().map_or(0, |(rank, _)| rank + 1)
     }
 
-    fn push(&mut self, member: Member) {
+    fn push(&mut self, mut member: Member) {
         let rank = self.next_rank();
-        match self.ranks.entry(member.key.clone()) {
-            Entry::Vacant(vacant) => {
-                vacant.insert(Ranks { current: rank, shadowed: Vec::new() });
+        let first = Ranks { current: rank, shadowed: Vec::new() };
+        let ranks = self.ranks.entry(member.key.clone()).or_insert(first);
+        match self.members.get_mut(&ranks.current) {
+            Some(rival) if member.recency() >= rival.recency() => {
+                member.shadow(rival);
+                ranks.shadowed.push(std::mem::replace(&mut ranks.current, rank));
             }
-            Entry::Occupied(occupied) => {
-                let ranks = occupied.into_mut();
-                let rival = self.members.get(&ranks.current).and_then(Member::recency);
-                let is_newer = member.recency() >= rival;
-                let loser =
-                    if is_newer { std::mem::replace(&mut ranks.current, rank) } else { rank };
-                ranks.shadowed.push(loser);
+            Some(rival) => {
+                rival.shadow(&member);
+                ranks.shadowed.push(rank);
             }
+            None => {}
         }
         self.members.insert(rank, member);
     }

@@ -119,7 +119,8 @@ pub(super) struct Holder {
     /// More than one where the row does not say which name its transcript has.
     pub(super) transcripts: Vec<String>,
     pub(super) predecessors: Vec<String>,
-    /// The files of its checkpoints, its skills prompt, and a transcript whose id is of no use to us.
+    /// The files of its checkpoints, its skills prompt, the transcripts of rows that it displaced,
+    /// and one whose id is of no use to us.
     pub(super) attachments: Vec<String>,
 }
 
@@ -128,6 +129,7 @@ impl Holder {
         let stated = row.session_file().and_then(|file| folder.name_of(file));
         let checkpoints = row.checkpoints();
         let checkpoint_files = checkpoints.iter().flat_map(|checkpoint| checkpoint.files());
+        let displaced_files = row.displaced_files();
         let unusable_id = row.filled("sessionId").filter(|_| row.session_id().is_none());
         Self {
             updated: row.millis("updatedAt"),
@@ -138,6 +140,7 @@ impl Holder {
                 .filter_map(|name| folder.name_of(name))
                 .collect(),
             attachments: checkpoint_files
+                .chain(displaced_files.iter().map(String::as_str))
                 .filter_map(|file| folder.name_of(file))
                 .chain(row.skills_prompt_file())
                 .chain(unusable_id.map(|id| format!("{id}.jsonl")))

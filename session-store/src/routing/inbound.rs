@@ -31,6 +31,7 @@ pub struct Inbound {
     text: String,
     pub(crate) is_authorized: bool,
     is_system_event: bool,
+    is_heartbeat: bool,
     pub(crate) resumes: Option<SessionId>,
 }
 
@@ -71,6 +72,7 @@ impl Inbound {
             text: String::new(),
             is_authorized: false,
             is_system_event: false,
+            is_heartbeat: false,
             resumes: None,
         }
     }
@@ -87,7 +89,12 @@ impl Inbound {
 
     /// Whether this is background work rather than something a person wrote.
     pub fn is_system_event(&self) -> bool {
-        self.is_system_event
+        self.is_system_event || self.is_heartbeat
+    }
+
+    /// Whether this is a heartbeat, which is one kind of system event.
+    pub fn is_heartbeat(&self) -> bool {
+        self.is_heartbeat
     }
 
     /// Sets [`Self::agent`].
@@ -149,11 +156,17 @@ impl Inbound {
         Self { is_authorized, ..self }
     }
 
-    /// Marks a heartbeat, a cron event or the like. It neither causes a reset nor puts one off, and
-    /// never changes where replies go.
+    /// Marks a cron event, a finished command or the like. It neither causes a reset nor puts one
+    /// off, and never changes where replies go.
     #[must_use]
     pub fn with_system_event(self, is_system_event: bool) -> Self {
         Self { is_system_event, ..self }
+    }
+
+    /// Marks a heartbeat: a system event that gets no memory flush and no compaction ahead of need.
+    #[must_use]
+    pub fn with_heartbeat(self, is_heartbeat: bool) -> Self {
+        Self { is_heartbeat, ..self }
     }
 
     /// Marks the first send from an operator's console that has reconnected to this session. If the
@@ -180,6 +193,7 @@ impl fmt::Debug for Inbound {
             .field("agent", &self.agent)
             .field("address", &self.address)
             .field("is_system_event", &self.is_system_event)
+            .field("is_heartbeat", &self.is_heartbeat)
             .finish_non_exhaustive()
     }
 }

@@ -14,6 +14,8 @@ const FAMILY: &str = "usageFamilySessionIds";
 const PREDECESSORS: &str = "turnkeepPredecessors";
 /// Files of ended sessions that no id in the family names. Only an erase looks for them.
 const EARLIER_FILES: &str = "turnkeepEarlierFiles";
+/// Files of rows that this one replaced with no reset to archive them. They stay while it does.
+const DISPLACED_FILES: &str = "turnkeepDisplacedFiles";
 
 impl Row {
     /// The names that the transcript may have when `sessionFile` is of no use, the likelier first.
@@ -64,8 +66,31 @@ impl Row {
         self.set_list(EARLIER_FILES, old.earlier_files().into_iter().chain(unfindable));
     }
 
+    pub(crate) fn displaced_files(&self) -> Vec<String> {
+        self.list(DISPLACED_FILES)
+    }
+
+    /// Takes over the transcripts of a row that is about to go, so that they do not become orphans.
+    pub(crate) fn displace(&mut self, other: &Self) {
+        let own = self.transcript_files();
+        let foreign = other.transcript_files().into_iter().filter(|file| !own.contains(file));
+        self.set_list(DISPLACED_FILES, self.displaced_files().into_iter().chain(foreign));
+    }
+
+    pub(crate) fn keep_displaced_files(&mut self, old: &Self) {
+        self.set_list(DISPLACED_FILES, old.displaced_files().into_iter());
+    }
+
+    /// Every name that the row's history may be under, even if its id is of no use to us.
+    fn transcript_files(&self) -> IndexSet<String> {
+        let by_id = self.filled("sessionId").map(|id| format!("{id}.jsonl"));
+        let current = self.session_file().map(String::from).into_iter().chain(by_id);
+        let lists = [self.default_transcript_names(), self.predecessors(), self.displaced_files()];
+        current.chain(lists.into_iter().flatten()).collect()
+    }
+
     pub(crate) fn forget_lineage(&mut self) {
-        self.remove_all(&["usageFamilyKey", FAMILY, PREDECESSORS, EARLIER_FILES]);
+        self.remove_all(&["usageFamilyKey", FAMILY, PREDECESSORS, EARLIER_FILES, DISPLACED_FILES]);
     }
 
     fn list(&self, name: &str) -> Vec<String> {

@@ -13,7 +13,7 @@
 //! use turnkeep_compaction::{
 //!     Brief, Budget, CompactionSettings, Decision, Governor, Load, Plan, Slot, SummaryCache,
 //! };
-//! use turnkeep_pruning::Estimator;
+//! use turnkeep_pruning::{ContextSize, Estimator};
 //! use turnkeep_transcript::Message;
 //!
 //! let (settings, estimator) = (CompactionSettings::default(), Estimator::default());
@@ -21,7 +21,8 @@
 //!     .flat_map(|day| [Message::user(format!("Plan day {day}.")), Message::assistant("Done.")])
 //!     .collect();
 //!
-//! let load = Load::new(Budget::new(4_096, &settings)?, 0, estimator.messages(&messages));
+//! let size = ContextSize::of(&messages, &estimator, 0);
+//! let load = Load::new(Budget::new(4_096, &settings)?, size);
 //! let Decision::Compact(order) = Governor::new(&settings).decide(&load)? else { panic!() };
 //!
 //! let slots: Vec<_> = messages.iter().map(|m| Slot::Message(m, estimator.message(m))).collect();
@@ -87,3 +88,4 @@ pub use order::{CompactionReason, Order};
 pub use plan::{Brief, Plan, Summary};
 pub use sections::reminder;
 pub use settings::{CompactionMode, CompactionSettings, IdentifierPolicy};
+pub use turnkeep_transcript::{MessageView, Part, Role, StopReason, Usage};

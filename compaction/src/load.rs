@@ -1,5 +1,7 @@
 //! The size of one prompt, held against its budget.
 
+use turnkeep_pruning::ContextSize;
+
 use crate::budget::{Budget, less_margin, with_margin};
 use crate::flush::FlushState;
 
@@ -19,13 +21,12 @@ pub struct Load {
 }
 
 impl Load {
-    /// `reported` is the newest usage that still counts, or 0. `estimated` is all the rest of the
-    /// request, with no margin added.
-    pub fn new(budget: Budget, reported: u64, estimated: u64) -> Self {
+    /// `size` is that of the whole request, with no margin added.
+    pub fn new(budget: Budget, size: ContextSize) -> Self {
         Self {
             budget,
-            reported,
-            estimated,
+            reported: size.reported(),
+            estimated: size.estimated(),
             engine_estimate: 0,
             overhead: 0,
             output_limit: 0,

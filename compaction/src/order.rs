@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use turnkeep_pruning::ContextSize;
+
 use crate::budget::{Budget, share};
 use crate::load::Load;
 use crate::settings::CompactionSettings;
@@ -30,13 +32,17 @@ impl Order {
         let depth = if settings.manual_keeps_tail() { Depth::Normal } else { Depth::Checkpoint };
         Self {
             is_required: true,
-            ..Self::new(CompactionReason::Manual, depth, &Load::new(budget, 0, 0))
+            ..Self::new(CompactionReason::Manual, depth, &Load::new(budget, ContextSize::default()))
         }
     }
 
     /// A compaction such as the threshold sets off, for a host or engine that times its own.
     pub fn threshold(budget: Budget) -> Self {
-        Self::new(CompactionReason::Threshold, Depth::Normal, &Load::new(budget, 0, 0))
+        Self::new(
+            CompactionReason::Threshold,
+            Depth::Normal,
+            &Load::new(budget, ContextSize::default()),
+        )
     }
 
     pub(crate) fn new(reason: CompactionReason, depth: Depth, load: &Load) -> Self {
@@ -53,7 +59,10 @@ impl Order {
     /// Leaves room for a system prompt and tool schemas. The governor's orders already do.
     #[must_use]
     pub fn with_overhead(self, overhead: u64) -> Self {
-        Self { room: Load::new(self.budget, 0, 0).with_overhead(overhead).room(), ..self }
+        Self {
+            room: Load::new(self.budget, ContextSize::default()).with_overhead(overhead).room(),
+            ..self
+        }
     }
 
     /// What set it off.

@@ -1,7 +1,7 @@
 //! A small host for tests. It checks what must hold of every request and every compaction.
 
 use serde_json::{Value, json};
-use turnkeep_pruning::Estimator;
+use turnkeep_pruning::{ContextSize, Estimator};
 use turnkeep_transcript::{Block, Message, Role};
 
 use crate::order::WRAPPER_TOKENS;
@@ -142,7 +142,7 @@ impl Chat {
     ) -> Result<(), Error> {
         let output_limit = (self.window / 4).min(4_096);
         for _ in 0..6 {
-            let load = Load::new(self.budget(), 0, self.size())
+            let load = Load::new(self.budget(), ContextSize::new(0, self.size()))
                 .with_overhead(self.overhead)
                 .with_output_limit(output_limit);
             let Decision::Compact(order) = self.governor.decide(&load)? else {

@@ -102,7 +102,7 @@ fn context_tokens() {
     check("context_tokens", &[], |input: Value| {
         let settings = with_reserve(&input);
         let size = ContextSize::of(&messages(&input).0, &Estimator::default(), 0);
-        let load = Load::new(budget(&input, &settings), size.reported(), size.estimated());
+        let load = Load::new(budget(&input, &settings), size);
         json!({"tokens": size.total(), "compact": Governor::new(&settings).after_turn(&load).is_some()})
     });
 }
@@ -149,8 +149,10 @@ fn chunk_by_max() {
 #[test]
 fn precheck() {
     check("precheck", &[], |input: Value| {
-        let load =
-            Load::new(budget(&input, &with_reserve(&input)), number(&input, "promptTokens"), 0);
+        let load = Load::new(
+            budget(&input, &with_reserve(&input)),
+            ContextSize::new(number(&input, "promptTokens"), 0),
+        );
         let route = match Route::choose(load.over_threshold(), number(&input, "reducibleChars")) {
             Route::Fits => "fits",
             Route::CompactOnly => "compact_only",
@@ -174,7 +176,8 @@ fn memory_flush() {
             row["memoryFlushCompactionCount"].as_u64(),
         );
         let size = input["tokens"].as_u64().or(stored).unwrap_or(0);
-        let load = Load::new(budget(&input, &settings), size, 0).with_flush_state(state);
+        let load =
+            Load::new(budget(&input, &settings), ContextSize::new(size, 0)).with_flush_state(state);
         json!({"flush": Governor::new(&settings).with_flushes(true).decide(&load) == Ok(Decision::Flush)})
     });
 }

@@ -51,8 +51,9 @@ pub enum Edit {
 }
 
 /// What an [`Edit`] makes of a message's content, for a host with its own message type.
+///
+/// A host must be able to apply every one, so no variant will be added.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Replacement {
     /// The content becomes this one text.
     Whole(String),

@@ -2,7 +2,7 @@
 //! takes old images out of view.
 //!
 //! It never changes a stored message, and touches no file, clock or network. It reads messages
-//! through [`MessageView`](turnkeep_transcript::MessageView), so they can be of the host's own
+//! through [`MessageView`], so they can be of the host's own
 //! type, and answers with indices and edits for the host to apply to one request.
 //!
 //! An [`Estimator`] counts tokens, and [`ContextSize`] joins its count to what the provider
@@ -59,3 +59,4 @@ pub use old_media::old_media_end;
 pub use pass::Pass;
 pub use settings::{PruningMode, PruningSettings};
 pub use tokens::{ContextSize, Estimator, Tokenizer, newest_usage};
+pub use turnkeep_transcript::{MessageView, Part, Role, StopReason, Usage};

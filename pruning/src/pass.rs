@@ -12,6 +12,9 @@ const SMALLEST_BATCH: f64 = 0.1;
 ///
 /// Keep the changes that it plans and apply them to every later request. A request that went out
 /// whole again would miss the provider's cache.
+///
+/// It plans nothing while the mode is off, which is the default, or while the cache is warm and
+/// there is no pressure. It is not told the model: ask [`is_eligible`](crate::is_eligible) first.
 #[derive(Clone, Copy, Debug)]
 pub struct Pass<'a> {
     settings: &'a PruningSettings,
@@ -32,7 +35,7 @@ impl<'a> Pass<'a> {
         Self { settings, window, cache_is_cold: false }
     }
 
-    /// Says when the provider's cache was last refreshed, if that is known.
+    /// Says when the provider's cache was last refreshed. If that is unknown, it counts as warm.
     #[must_use]
     pub fn with_clock(self, refreshed_at: Option<SystemTime>, now: SystemTime) -> Self {
         let ttl = self.settings.ttl();

@@ -84,7 +84,7 @@ impl Turn {
         let compactions = row.compaction_count().unwrap_or_default();
         // A long transcript calls for a compaction, which a stand-in leaves to the usual model.
         let transcript_bytes = if call.request.is_stand_in() { 0 } else { self.branch().log_len() };
-        Load::new(call.budget, size.context().reported(), size.context().estimated())
+        Load::new(call.budget, size.context())
             .with_overhead(size.overhead_tokens())
             .with_output_limit(call.request.max_output_tokens())
             .with_freeable_chars(size.freeable_chars())

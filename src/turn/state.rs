@@ -96,8 +96,8 @@ impl Turn {
         self.opening.started()
     }
 
-    /// If the message was a reset trigger such as `/new`, the rest of it, which may be empty.
-    /// Append that in place of the whole.
+    /// If the message was a reset trigger such as `/new`, the rest of it. Append that in place of
+    /// the whole, or if it is empty, finish the turn.
     pub fn text_after_trigger(&self) -> Option<&str> {
         self.opening.text_after_trigger()
     }

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use turnkeep_session_store::{AgentId, SessionKey, StoreFolder};
 use uuid::Uuid;
 
-use crate::naming::check_name;
+use crate::naming::check_log_name;
 use crate::request::{
     Append, LeaseRequest, Locate, LockLog, ReadLog, ReadRows, Remove, Rename, SwapRows,
 };
@@ -19,6 +19,10 @@ pub type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send +
 /// Two rules hold for every write that names a lease. It fails with [`Error::LeaseLost`] if the
 /// lease has passed to another holder. And if its future is dropped, it lands whole or not at all,
 /// but never after the next holder has been let in.
+///
+/// A log that was appended to under a lease is in use until that lease ends. [`list`](Self::list)
+/// says that it is locked, and a rename or a removal that names no lease fails as [`Error::Busy`].
+/// Every log's name goes through [`check_log_name`].
 pub trait Backend: Debug + Send + Sync + 'static {
     /// Waits for the key's lease, first come first served within a process, or fails as
     /// [`Error::Busy`]. Dropping the future gives up its place.
@@ -43,7 +47,8 @@ pub trait Backend: Debug + Send + Sync + 'static {
     fn read_rows<'a>(&'a self, request: ReadRows<'a>) -> Pending<'a, Vec<StoredRow>>;
 
     /// Makes all the changes, or none if any row is not as expected ([`Error::Conflict`]).
-    /// Gives the new version for each change, and `None` for a removal.
+    /// Each is held against the rows as they were before the call, and of two changes to one key
+    /// the later wins. Gives the new version for each change, and `None` for a removal.
     fn swap_rows<'a>(&'a self, request: SwapRows<'a>) -> Pending<'a, Vec<Option<RowVersion>>>;
 
     /// Part of a log, or `None` if there is no such log. Never waits for a lease.
@@ -76,7 +81,7 @@ pub trait Backend: Debug + Send + Sync + 'static {
             (StoreFolder::of_store(self.store_path(request.agent())), request.row());
         let mut names =
             folder.transcript_name(row).into_iter().chain(row.default_transcript_names());
-        let name = names.find(|name| check_name(name).is_ok());
+        let name = names.find(|name| check_log_name(name).is_ok());
         Box::pin(async { Ok(name) })
     }
 

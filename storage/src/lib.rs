@@ -63,6 +63,7 @@ pub use lease::{Hold, Lease, Progress};
 pub use log::{Chunk, LogInfo, Position};
 pub use maintenance::{Maintenance, MaintenanceReport};
 pub use memory::Memory;
+pub use naming::check_log_name;
 #[cfg(feature = "postgres")]
 pub use postgres::{Postgres, PostgresSettings};
 pub use request::{

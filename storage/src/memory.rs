@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 use turnkeep_session_store::{AgentId, Row, SessionKey};
 
-use crate::naming::check_name;
+use crate::naming::check_log_name;
 use crate::queue::{KeyQueue, Ticket};
 use crate::{
     Append, Backend, Chunk, Error, Hold, Lease, LeaseRequest, LogInfo, Pending, Position, ReadLog,
@@ -121,7 +121,7 @@ impl Backend for Memory {
 
     fn read<'a>(&'a self, request: ReadLog<'a>) -> Pending<'a, Option<Chunk>> {
         Box::pin(async move {
-            check_name(request.log())?;
+            check_log_name(request.log())?;
             self.look(request.agent(), |shelf| Some(shelf.logs.get(request.log())?.read(&request)))
                 .transpose()
         })
@@ -220,7 +220,7 @@ impl Shelf {
     }
 
     fn append(&mut self, request: &Append<'_>, writer: Weak<Ticket>) -> Result<Position, Error> {
-        check_name(request.log())?;
+        check_log_name(request.log())?;
         let modified = SystemTime::now();
         match (self.logs.get_mut(request.log()), request.expected()) {
             (None, None) => {
@@ -255,7 +255,7 @@ impl Shelf {
 
     /// The end of a log, if it exists, provided that no lease but `writer` is using it.
     fn end_if_free(&self, name: &str, writer: &Weak<Ticket>) -> Result<Option<Position>, Error> {
-        check_name(name)?;
+        check_log_name(name)?;
         match self.logs.get(name) {
             Some(log) if log.is_in_use() && !log.writer.ptr_eq(writer) => {
                 Err(Error::Busy { what: format!("log {name:?}"), waited: Duration::ZERO })

@@ -6,7 +6,10 @@ use crate::Error;
 const MAX_PART: usize = 255;
 
 /// Accepts a path that only goes down, and that no store, lock or hidden folder could have.
-pub(crate) fn check_name(name: &str) -> Result<(), Error> {
+///
+/// A [`Backend`](crate::Backend) calls this on each log's name that it is given, and returns its
+/// [`Error::InvalidName`].
+pub fn check_log_name(name: &str) -> Result<(), Error> {
     let is_plain = |part: &str| !matches!(part, "" | "." | "..") && part.len() <= MAX_PART;
     let has_odd_character = name.contains(['\0', '\\']) || (cfg!(windows) && name.contains(':'));
     let in_hidden_folder = name.starts_with('.') && name.contains('/');

@@ -113,7 +113,7 @@ pub struct SwapRows<'a> {
 }
 
 impl<'a> SwapRows<'a> {
-    /// Changes to different keys, under no lease, that survive a power cut.
+    /// Changes to rows, under no lease, that survive a power cut.
     pub fn new(agent: &'a AgentId, changes: &'a [RowChange]) -> Self {
         Self { agent, changes, lease: None, durability: Durability::Power }
     }

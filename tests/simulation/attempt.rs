@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
 
-use turnkeep::{Error, compaction, storage};
+use turnkeep::{Error, SummaryRequest, compaction, storage};
 
 use crate::event::Event;
 use crate::hazards::Incidents;
@@ -43,7 +43,12 @@ impl World {
             let mut call = pin!(call);
             let poll = poll_fn(|context| {
                 let polled = call.as_mut().poll(context);
+                let seen = incidents.summary_requests.len();
                 hazards.move_incidents_to(&mut incidents);
+                // At once, since a rival may reset the session before the call has returned.
+                for asked in &incidents.summary_requests[seen..] {
+                    self.check_summary_request(who, asked);
+                }
                 match (polled, &mut patience) {
                     (Poll::Ready(done), _) => {
                         Poll::Ready(done.map_or_else(Outcome::Failed, Outcome::Done))
@@ -88,13 +93,13 @@ impl World {
         if !matches!(outcome, Outcome::Done(_)) {
             self.conversation(who).note_mishap();
         }
-        let request = self.request(who);
-        for asked in summary_requests {
-            promises::the_summariser_is_sent_no_more_than_fits(&self.setup, &request, asked);
-            let session = self.session(who);
-            promises::conversations_stay_apart(&session, "a summary request", asked.user());
-            promises::what_was_excluded_is_not_sent(&session, "a summary request", asked.user());
-        }
+    }
+
+    fn check_summary_request(&self, who: usize, asked: &SummaryRequest) {
+        promises::the_summariser_is_sent_no_more_than_fits(&self.setup, &self.request(who), asked);
+        let session = self.session(who);
+        promises::conversations_stay_apart(&session, "a summary request", asked.user());
+        promises::what_was_excluded_is_not_sent(&session, "a summary request", asked.user());
     }
 
     fn is_explained(&self, error: &Error, incidents: &Incidents) -> bool {

@@ -102,7 +102,7 @@ pub(crate) fn compaction_keeps_pins_and_pairs(session: &Session, context: &Branc
     for result in kept.iter().filter(|marker| !session.excluded.contains_key(marker)) {
         let call = session.said.get(result).and_then(|said| said.answers);
         assert!(
-            call.is_none_or(|call| kept.contains(&call)),
+            call.is_none_or(|call| kept.contains(&call) || session.excluded.contains_key(&call)),
             "a result was parted from its call\n{result:?} in {kept:?}"
         );
     }

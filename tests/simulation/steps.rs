@@ -39,6 +39,10 @@ impl World {
     pub(crate) async fn go_on_with_everyone(&self) {
         self.is_racing.set(false);
         for who in self.with_sessions() {
+            // An earlier turn's maintenance may have retired it, and its key is then anybody's.
+            if self.conversation(who).session.is_none() {
+                continue;
+            }
             let (host, key) = (self.start_host(), self.key_of(who));
             let request = self.request(who);
             let model = request.model().clone();

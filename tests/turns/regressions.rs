@@ -5,6 +5,7 @@ use turnkeep::context::PrefixChange;
 use turnkeep::{Block, Clock, Message, StopReason, Subagent, Usage};
 
 use crate::harness::*;
+use crate::scribe::scripted;
 use crate::watched::Watched;
 
 #[test]
@@ -110,4 +111,30 @@ fn restoring_a_checkpoint_twice_gives_no_entry_id_twice() {
         block_on(host.begin().append(Message::user(text))).unwrap()
     });
     assert_ne!(first, second);
+}
+
+#[test]
+fn a_history_that_shows_a_model_nothing_is_no_failure_of_the_summariser() {
+    for mode in ["default", "safeguard"] {
+        let (host, _) = scripted(json!({"mode": mode, "keepRecentTokens": 100}));
+        let mut turn = host.begin();
+        let orphan = Message::tool_result("gone", "read", prose(1, 2000));
+        for message in [orphan, Message::user(prose(2, 200)), Message::assistant("Noted.")] {
+            block_on(turn.append(message)).unwrap();
+        }
+        assert!(block_on(turn.compact(&host.request, None)).unwrap().is_none(), "{mode}");
+    }
+}
+
+#[test]
+fn an_old_result_that_a_repair_moves_behind_the_counted_reply_is_counted_too() {
+    let host = Host::new("{}");
+    let mut turn = host.ask("Read it.");
+    block_on(turn.append(Message::tool_result("call_0", "read", prose(1, 2000)))).unwrap();
+    host.prepare(&mut turn);
+    let call = Message::assistant_blocks([Block::tool_call("call_0", "read", json!({}))]);
+    block_on(turn.append(call.with_usage(Usage::new(50, 10)))).unwrap();
+
+    let size = host.prepare(&mut turn).report().size().context();
+    assert!(size.reported() == 60 && size.estimated() > 1500, "{size:?}");
 }

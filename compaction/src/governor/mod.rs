@@ -25,14 +25,17 @@ const LEAST_CORRECTED_ROOM: u64 = 768;
 ///
 /// ```
 /// use turnkeep_compaction::{Budget, CompactionSettings, Decision, Governor, Load};
+/// use turnkeep_pruning::ContextSize;
 ///
 /// let settings = CompactionSettings::default();
 /// let budget = Budget::new(200_000, &settings)?;
 /// let mut governor = Governor::new(&settings);
 ///
-/// assert!(matches!(governor.decide(&Load::new(budget, 185_000, 40))?, Decision::Compact(_)));
+/// let full = Load::new(budget, ContextSize::new(185_000, 40));
+/// assert!(matches!(governor.decide(&full)?, Decision::Compact(_)));
 /// governor.compacted();
-/// assert_eq!(governor.decide(&Load::new(budget, 0, 24_000))?, Decision::Send);
+/// let compacted = Load::new(budget, ContextSize::new(0, 24_000));
+/// assert_eq!(governor.decide(&compacted)?, Decision::Send);
 /// # Ok::<(), turnkeep_compaction::Error>(())
 /// ```
 #[derive(Clone, Debug)]

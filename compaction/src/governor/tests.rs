@@ -1,4 +1,5 @@
 use fastrand::Rng;
+use turnkeep_pruning::ContextSize;
 
 use super::*;
 use crate::{Budget, FlushDirective, FlushSettings, FlushState};
@@ -10,7 +11,7 @@ fn governor() -> Governor {
 /// In a window of 200,000, whose threshold is 180,000.
 fn load(reported: u64) -> Load {
     let budget = Budget::new(200_000, &CompactionSettings::default()).unwrap();
-    Load::new(budget, reported, 0).with_output_limit(4_000)
+    Load::new(budget, ContextSize::new(reported, 0)).with_output_limit(4_000)
 }
 
 fn name(decision: &Result<Decision, Error>) -> String {
@@ -208,7 +209,7 @@ fn the_flush_comes_once_a_cycle_and_before_the_cut() {
 
 #[test]
 fn the_flush_also_comes_before_a_cut_that_only_the_margin_calls_for() {
-    let estimated = Load::new(load(0).budget, 0, 160_000);
+    let estimated = Load::new(load(0).budget, ContextSize::new(0, 160_000));
     assert_eq!(
         decisions(&mut governor().with_flushes(true), estimated, Outcome::Compacted),
         ["Flush", "overflow-retry Normal", "Send"]
@@ -273,7 +274,7 @@ fn it_always_ends_and_never_sends_what_does_not_fit() {
         let mut governor =
             Governor::new(&settings).with_flushes(rng.bool()).with_heartbeat(rng.bool());
         let has_ended = (0..24).any(|_| {
-            let load = Load::new(budget, rng.u64(..window), rng.u64(..window))
+            let load = Load::new(budget, ContextSize::new(rng.u64(..window), rng.u64(..window)))
                 .with_output_limit(rng.u64(..window / 2))
                 .with_freeable_chars(rng.u64(..2) * rng.u64(..));
             match governor.decide(&load) {

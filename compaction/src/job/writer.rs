@@ -21,6 +21,8 @@ use crate::settings::{CompactionMode, CompactionSettings};
 /// What a safeguard stage sets aside for its instructions and the summary so far.
 const STAGE_OVERHEAD_TOKENS: u64 = 4_096;
 const LEAST_MESSAGES_TO_SPLIT: usize = 4;
+/// For a history of which no model is shown anything, such as results whose calls are gone.
+const NOTHING_TO_SUMMARISE: &str = "The earlier messages held nothing to summarise.";
 /// What one line of the audit's list takes besides its text.
 const CHECKLIST_LINE_TOKENS: u64 = 20;
 
@@ -141,6 +143,11 @@ impl<'a> Writer<'a> {
         }
         let has_history = layout.has_text(0..prefix_start);
         let has_prefix = layout.has_text(prefix_start..messages.len());
+        if !has_history && !has_prefix && previous.is_none() {
+            let text =
+                if is_safeguard { empty_headings() } else { NOTHING_TO_SUMMARISE.to_owned() };
+            return Ok(layout.into_job(Lead::Text(text), None));
+        }
         let prefix_target = match (has_prefix, has_history || previous.is_some()) {
             (false, _) => 0,
             (true, true) => target_tokens / 3,

@@ -174,7 +174,9 @@ impl Run<'_> {
             source = SummarySource::SummarizerAfterProvider;
         }
         let summarizer = self.compactor.summarizer.as_deref();
-        let summarizer = summarizer.ok_or_else(|| SummaryError::failed("the host has set none"))?;
+        let summarizer = summarizer.ok_or_else(|| {
+            SummaryError::failed("the host has set none, and must give one to its builder")
+        })?;
         let (summary, details) = self.write(summarizer, cache).await?;
         Ok(self.done(summary, details, source))
     }

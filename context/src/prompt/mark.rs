@@ -94,17 +94,27 @@ impl Stages<'_> {
         let mut mark = self.mark(now);
         let anchored = newest_usage(self.history).and_then(|(position, usage)| {
             let anchor = self.anchor_at(position, &mark)?;
-            let later = self.slots[position + 1..].iter().filter_map(|slot| slot.shown.as_ref());
             let grown = self.overhead.saturating_sub(anchor.overhead);
             let shrunk = anchor.overhead.saturating_sub(self.overhead);
-            let estimated =
-                later.map(|each| estimator.message(each)).fold(grown, u64::saturating_add);
+            let estimated = self.tokens_after(position, estimator).saturating_add(grown);
             let size = ContextSize::new(usage.total().saturating_sub(shrunk), estimated);
             self.is_credible(position, size, estimator, now).then_some((anchor, size))
         });
         let (anchor, anchored_size) = anchored.unzip();
         mark.anchor = anchor;
         Comparison { prefix_change: self.prefix_change(&mark), anchored_size, mark }
+    }
+
+    /// What follows a reply, as it is stored or as it is sent, whichever is more: a repair may have
+    /// moved an older result behind it.
+    fn tokens_after(&self, position: usize, estimator: &Estimator) -> u64 {
+        let shown = self.slots[position + 1..].iter().filter_map(|slot| slot.shown.as_ref());
+        let reply = self.history[position].entry_id();
+        let place = self.sent.iter().rposition(|item| reply.is_some() && item.entry_id() == reply);
+        let behind = place.map(|place| &self.sent[place + 1..]).unwrap_or_default();
+        let sent = behind.iter().filter(|item| item.entry_id().is_some());
+        let as_shown = shown.map(|each| estimator.message(each)).fold(0, u64::saturating_add);
+        as_shown.max(sent.map(|each| estimator.message(each)).fold(0, u64::saturating_add))
     }
 
     fn mark(&self, now: SystemTime) -> PromptMark {

@@ -37,7 +37,7 @@ pub(crate) fn prompt(branch: &Branch, model: Model, config: &Config) -> Result<P
         let input = ShapeInput::new(&items, &ledger, &request, config.pruning(), &estimator, now);
         let shaped = shaper.shape(&input);
         let size = shaped.size();
-        let load = Load::new(budget, size.context().reported(), size.context().estimated())
+        let load = Load::new(budget, size.context())
             .with_overhead(size.tool_tokens())
             .with_output_limit(request.max_output_tokens())
             .with_freeable_chars(size.freeable_chars());

@@ -11,7 +11,7 @@ use super::claim::Claims;
 use super::disk::{self, At};
 use super::log_lock;
 use super::store::Store;
-use crate::naming::check_name;
+use crate::naming::check_log_name;
 use crate::{Error, LogInfo};
 
 const BLOBS: &str = "skills-prompts/sha256";
@@ -50,7 +50,7 @@ impl Folder {
     /// The file that a log's name stands for, unless the name or a link leads somewhere forbidden.
     pub(super) fn resolve(&self, name: &str) -> Result<PathBuf, Error> {
         let invalid = || Error::InvalidName { name: name.to_owned() };
-        check_name(name.strip_prefix(SIBLING).unwrap_or(name)).map_err(|_| invalid())?;
+        check_log_name(name.strip_prefix(SIBLING).unwrap_or(name)).map_err(|_| invalid())?;
         let path = self.path_of(name);
         if self.is_plain(&path) {
             return Ok(path);
@@ -91,7 +91,7 @@ impl Folder {
                 .name_of(inside.to_str()?)
                 .filter(|_| is_file && real_folder.admits(&real))?
         };
-        check_name(name.strip_prefix(SIBLING).unwrap_or(&name)).is_ok().then_some(name)
+        check_log_name(name.strip_prefix(SIBLING).unwrap_or(&name)).is_ok().then_some(name)
     }
 
     /// Whether there is neither a row nor a log.
@@ -124,7 +124,7 @@ fn list_files(folder: &Path, prefix: &str) -> Result<Vec<LogInfo>, Error> {
     let locked: HashSet<_> =
         entries.iter().filter_map(|(name, _)| name.strip_suffix(log_lock::SUFFIX)).collect();
     let mut logs = Vec::new();
-    for (name, entry) in entries.iter().filter(|(name, _)| check_name(name).is_ok()) {
+    for (name, entry) in entries.iter().filter(|(name, _)| check_log_name(name).is_ok()) {
         let metadata = disk::if_present(entry.metadata()).at(folder)?;
         if let Some(metadata) = metadata.filter(fs::Metadata::is_file) {
             let log = LogInfo::new(

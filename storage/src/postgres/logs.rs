@@ -9,7 +9,7 @@ use turnkeep_session_store::AgentId;
 use super::connections::{Refusal, values};
 use super::database::{Database, answer, column, malformed, random_id};
 use super::leases::Fence;
-use crate::naming::check_name;
+use crate::naming::check_log_name;
 use crate::{Append, Chunk, Error, LogInfo, Position, ReadLog, Remove, Rename};
 
 /// One statement, so the end and the bytes are of the same moment. A NULL start means the last bytes.
@@ -113,7 +113,7 @@ pub(super) async fn list(database: &Arc<Database>, agent: &AgentId) -> Result<Ve
 }
 
 fn name(log: &str) -> Result<String, Error> {
-    check_name(log).map(|()| log.to_owned())
+    check_log_name(log).map(|()| log.to_owned())
 }
 
 /// Offsets beyond any log are all alike. This one leaves the server room to add a length to it.

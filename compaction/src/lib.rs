@@ -3,7 +3,7 @@
 //! checks the answers, and carries pinned text and the user's standing rules through word for word.
 //!
 //! It never calls a model, reads a clock or changes a conversation. It reads your messages through
-//! [`MessageView`](turnkeep_transcript::MessageView), and answers with decisions, indices and text.
+//! [`MessageView`], and answers with decisions, indices and text.
 //! So a compaction that fails leaves nothing to undo.
 //!
 //! A [`Governor`] says before each model call whether to send, flush, truncate or compact. A

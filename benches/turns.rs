@@ -50,8 +50,9 @@ fn on_postgres() -> Result<()> {
         .map_err(|_| "set TURNKEEP_POSTGRES_URL, or run this under tests/postgres.sh")?;
     let backend = block_on(turnkeep::Postgres::connect(&url))?;
     let crowded = Scene { idle: 49_000, at_once: &[1, 100], ..USUAL };
-    let old = Scene { active: 1, idle: 999, compacted_megabytes: 100, at_once: &[1] };
-    for scene in [USUAL, crowded, old] {
+    let young = Scene { active: 1, idle: 999, compacted_megabytes: 0, at_once: &[1] };
+    let old = Scene { compacted_megabytes: 100, ..young };
+    for scene in [USUAL, crowded, young, old] {
         let agent = AgentId::new(&format!("bench-{:08x}", fastrand::u32(..)));
         block_on(play("Postgres", backend.clone(), &agent, &scene))?;
     }

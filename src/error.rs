@@ -63,6 +63,18 @@ pub enum Error {
         /// The model's window.
         window: u64,
     },
+    /// The memory flush is over the model's limit on the size of a request.
+    #[error(
+        "the memory flush has {bytes} bytes and the model takes {limit}; \
+         report it as failed, and the turn goes on"
+    )]
+    #[non_exhaustive]
+    FlushTooManyBytes {
+        /// The size of the request.
+        bytes: u64,
+        /// The model's limit.
+        limit: u64,
+    },
     /// `recover` was called with no prompt to recover from.
     #[error("no model call is under way; call `prepare` before `recover`")]
     NothingSent,

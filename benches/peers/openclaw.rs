@@ -1,5 +1,7 @@
 //! OpenClaw's side, and the generator of both sides' input. Each is a program in `TURNKEEP_PEER`.
 
+use std::cell::RefCell;
+use std::collections::hash_map::{Entry, HashMap};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -15,10 +17,11 @@ use crate::Result;
 pub(crate) struct OpenClaw {
     folder: PathBuf,
     inputs: TempDir,
+    runs: RefCell<HashMap<(&'static str, PathBuf), Run>>,
 }
 
 /// A timing, with the counts that its case reports.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Run {
     wall_ms: f64,
@@ -50,7 +53,7 @@ impl OpenClaw {
             "set TURNKEEP_PEER to the folder that holds the programs `openclaw` and \
              `workload.py`; docs/performance.md describes them",
         )?;
-        Ok(Self { folder, inputs: TempDir::new()? })
+        Ok(Self { folder, inputs: TempDir::new()?, runs: RefCell::default() })
     }
 
     /// A transcript with about 250 live messages, whatever its size.
@@ -67,9 +70,12 @@ impl OpenClaw {
         self.generate(&format!("store-{rows}.json"), "store", rows, &[])
     }
 
-    /// Has OpenClaw time a case, on its own copy of `file`.
-    pub(crate) fn bench(&self, case: &str, file: &Path) -> Result<Run> {
-        self.ask(&["bench", case], file)
+    /// Has OpenClaw time a case, on its own copy of `file`. The same work has one figure.
+    pub(crate) fn bench(&self, case: &'static str, file: &Path) -> Result<Run> {
+        match self.runs.borrow_mut().entry((case, file.to_owned())) {
+            Entry::Occupied(known) => Ok(*known.get()),
+            Entry::Vacant(new) => Ok(*new.insert(self.ask(&["bench", case], file)?)),
+        }
     }
 
     pub(crate) fn context(&self, transcript: &Path) -> Result<Context> {

@@ -85,7 +85,12 @@ impl<'a> Arrival<'a> {
     /// [`SessionKey::cron_run`]. The transcript of the run before stays with that run's row.
     pub fn open_isolated_run(self) -> Opening {
         let job = self.row.cloned().unwrap_or_default();
-        self.begun(Start::New, rollover::for_isolated_run(&job, &self.fresh_id, self.now))
+        let row = rollover::for_isolated_run(&job, &self.fresh_id, self.now);
+        let mut opening = self.begun(Start::New, row);
+        if job.session_id().is_none() {
+            opening.row.displace(&job);
+        }
+        opening
     }
 
     /// Begins a subagent's session. [`ParentSize`](crate::ParentSize) says whether it may start from

@@ -67,6 +67,7 @@ pub(crate) fn after_reset(old: &Row, key: &SessionKey, id: &SessionId, now: Syst
 pub(crate) fn for_isolated_run(old: &Row, id: &SessionId, now: SystemTime) -> Row {
     let mut row = with_preferences(old, id, now);
     row.copy_from(old, &JOB);
+    row.keep_displaced_files(old);
     if !has_automatic_model(old) {
         row.copy_from(old, &["modelOverride", "providerOverride", "modelOverrideSource"]);
     }

@@ -73,13 +73,13 @@ impl Flush {
 
             let size = shaped.size();
             let tokens = size.context().total().saturating_add(request.max_output_tokens());
-            let (bytes, message_bytes) = (size.bytes(), size.message_bytes());
+            let bytes = size.bytes();
             let (window, limit) = (request.model().window(), request.model().max_request_bytes());
             let (mut excess, too_large) = if tokens > window {
                 (tokens - window, Error::FlushTooLarge { tokens, window })
             } else if bytes > limit {
                 let share = size.message_tokens().saturating_mul(bytes - limit).div_ceil(bytes);
-                (share.max(1), Error::TooManyBytes { bytes, message_bytes, limit })
+                (share.max(1), Error::FlushTooManyBytes { bytes, limit })
             } else {
                 return Ok(shaped.into_prompt());
             };

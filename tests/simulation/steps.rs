@@ -87,6 +87,9 @@ impl World {
         let (is_trigger, is_heartbeat) = (self.hazards.chance(3), self.hazards.chance(6));
         let inbound = match (is_trigger, is_heartbeat) {
             (true, _) => person.inbound().with_text("/new").with_authorized(true),
+            (_, true) if self.step.get().is_multiple_of(2) => {
+                person.inbound().with_system_event(true)
+            }
             _ => person.inbound().with_text("Hello").with_heartbeat(is_heartbeat),
         };
         self.expect_message(*who, &inbound, is_trigger);

@@ -127,7 +127,7 @@ fn a_flush_keeps_to_the_byte_limit() {
     let limited = |bytes| Request::new(host.request.model().clone().with_max_request_bytes(bytes));
     let prompt = flush.prompt(&limited(10_000)).unwrap();
     assert!(prompt.report().size().bytes() <= 10_000 && texts(&prompt)[0].starts_with("topic0 "));
-    assert!(matches!(flush.prompt(&limited(100)), Err(Error::TooManyBytes { .. })));
+    assert!(matches!(flush.prompt(&limited(100)), Err(Error::FlushTooManyBytes { .. })));
 }
 
 #[test]

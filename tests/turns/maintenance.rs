@@ -268,3 +268,42 @@ fn the_transcript_of_a_displaced_row_stays_until_the_conversation_is_erased() {
         assert_eq!(count_files(&host, ".jsonl"), 0, "{store}");
     }
 }
+
+#[test]
+fn a_displaced_transcript_outlasts_a_cron_run_and_is_archived_with_the_row() {
+    let row = |id: &str, age: u64| json!({"sessionId": id, "updatedAt": 1_781_524_000_000 - age});
+    for (store, displaced) in [
+        (json!({"agent:main:cron:water": row("my job", 0)}), "my job.jsonl"),
+        (
+            json!({"Agent:Main:Cron:Water": row("old", 9), "agent:main:cron:water": row("s1", 0)}),
+            "old.jsonl",
+        ),
+    ] {
+        let (host, agent) = (Host::new("{}"), AgentId::default());
+        write_store(&host, &store);
+        fs::write(host.folder().join(displaced), format!("{HEADER}\n")).unwrap();
+        block_on(block_on(host.sessions.begin_cron_run(&agent, "water")).unwrap().finish())
+            .unwrap();
+        age_all_files(&host);
+        block_on(host.sessions.clean_up(&agent, &Pass::cleanup())).unwrap();
+        assert!(host.folder().join(displaced).exists(), "{store}");
+
+        host.clock.advance(31 * DAY);
+        block_on(host.sessions.clean_up(&agent, &Pass::cleanup())).unwrap();
+        assert_eq!(count_files(&host, &format!("{displaced}.deleted.")), 1, "{store}");
+    }
+}
+
+#[test]
+fn an_erase_finds_the_archives_of_a_displaced_row() {
+    let host = Host::new("{}");
+    let older =
+        json!({"sessionId": "old", "updatedAt": 1, "usageFamilySessionIds": ["first", "old"]});
+    let newer = json!({"sessionId": "s1", "updatedAt": 1_781_524_000_000_u64});
+    write_store(&host, json!({"Agent:Main:Main": older, "agent:main:main": newer}));
+    fs::write(host.folder().join("first.jsonl.reset.2026-06-15T11-00-00.000Z"), HEADER).unwrap();
+    host.say("Hello");
+    assert_eq!(count_files(&host, ".reset."), 1);
+    block_on(host.sessions.erase(&main_key())).unwrap();
+    assert_eq!(count_files(&host, ".jsonl"), 0);
+}

@@ -133,13 +133,12 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// A removed row's transcript, predecessors and trajectories, less any that another row shares.
+    /// A removed row's transcripts and their trajectories, less any that another row shares.
     pub(super) fn files_left_by(&self, row: &Holder) -> Vec<usize> {
         if row.row.filled("sessionId").is_some_and(|id| self.is_held(&Hold::Session(id.into()))) {
             return Vec::new();
         }
-        let own = row.transcripts.iter().chain(&row.predecessors);
-        let transcripts = own.filter(|name| !self.is_referred_to(name));
+        let transcripts = row.history().filter(|name| !self.is_referred_to(name));
         let names =
             transcripts.flat_map(|name| trajectory_names(name).into_iter().chain([name.clone()]));
         names.filter_map(|name| self.file_named(&name)).collect()

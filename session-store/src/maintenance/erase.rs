@@ -51,8 +51,7 @@ impl Inventory {
     fn bases_named_by(&self, row: &Holder) -> Vec<String> {
         let earlier =
             row.row.earlier_files().into_iter().filter_map(|file| self.folder.name_of(&file));
-        let current = row.transcripts.iter().chain(&row.predecessors).chain(&row.attachments);
-        current.cloned().chain(earlier).map(|name| base(&name).to_owned()).collect()
+        row.files().cloned().chain(earlier).map(|name| base(&name).to_owned()).collect()
     }
 }
 

@@ -101,9 +101,9 @@ impl Inventory {
     ) -> Self {
         for (key, row) in rows {
             let holder = Holder::new(folder, key, row);
-            let names =
-                holder.transcripts.iter().chain(&holder.predecessors).chain(&holder.attachments);
-            let here = names.filter_map(|name| self.folder.name_of(folder.path_of(name).to_str()?));
+            let here = holder
+                .files()
+                .filter_map(|name| self.folder.name_of(folder.path_of(name).to_str()?));
             self.held_elsewhere.extend(here.map(|name| Hold::Transcript(base(&name).into())));
         }
         self
@@ -119,9 +119,10 @@ pub(super) struct Holder {
     /// More than one where the row does not say which name its transcript has.
     pub(super) transcripts: Vec<String>,
     pub(super) predecessors: Vec<String>,
-    /// The files of its checkpoints, its skills prompt, the transcripts of rows that it displaced,
-    /// and one whose id is of no use to us.
+    /// The files of its checkpoints, its skills prompt, and a transcript whose id is of no use to us.
     pub(super) attachments: Vec<String>,
+    /// The transcripts of rows that it replaced without a reset.
+    pub(super) displaced: Vec<String>,
 }
 
 impl Holder {
@@ -129,18 +130,15 @@ impl Holder {
         let stated = row.session_file().and_then(|file| folder.name_of(file));
         let checkpoints = row.checkpoints();
         let checkpoint_files = checkpoints.iter().flat_map(|checkpoint| checkpoint.files());
-        let displaced_files = row.displaced_files();
+        let names_of =
+            |files: Vec<String>| files.iter().filter_map(|file| folder.name_of(file)).collect();
         let unusable_id = row.filled("sessionId").filter(|_| row.session_id().is_none());
         Self {
             updated: row.millis("updatedAt"),
             transcripts: stated.map_or_else(|| row.default_transcript_names(), |name| vec![name]),
-            predecessors: row
-                .predecessors()
-                .iter()
-                .filter_map(|name| folder.name_of(name))
-                .collect(),
+            predecessors: names_of(row.predecessors()),
+            displaced: names_of(row.displaced_files()),
             attachments: checkpoint_files
-                .chain(displaced_files.iter().map(String::as_str))
                 .filter_map(|file| folder.name_of(file))
                 .chain(row.skills_prompt_file())
                 .chain(unusable_id.map(|id| format!("{id}.jsonl")))
@@ -150,12 +148,22 @@ impl Holder {
         }
     }
 
+    pub(super) fn files(&self) -> impl Iterator<Item = &String> {
+        self.history().chain(&self.attachments)
+    }
+
+    /// The files that are archived when the row is removed.
+    pub(super) fn history(&self) -> impl Iterator<Item = &String> {
+        self.transcripts.iter().chain(&self.predecessors).chain(&self.displaced)
+    }
+
     pub(super) fn holds(&self) -> impl Iterator<Item = Hold> {
         let session = self.row.filled("sessionId").map(|id| Hold::Session(id.into()));
         let transcripts = self.transcripts.iter().map(|name| Hold::Transcript(base(name).into()));
         let predecessors =
             self.predecessors.iter().map(|name| Hold::Predecessor(base(name).into()));
-        let attachments = self.attachments.iter().cloned().map(Hold::Attachment);
+        let attachments =
+            self.attachments.iter().chain(&self.displaced).cloned().map(Hold::Attachment);
         session.into_iter().chain(transcripts).chain(predecessors).chain(attachments)
     }
 

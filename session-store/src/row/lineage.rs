@@ -75,6 +75,11 @@ impl Row {
         let own = self.transcript_files();
         let foreign = other.transcript_files().into_iter().filter(|file| !own.contains(file));
         self.set_list(DISPLACED_FILES, self.displaced_files().into_iter().chain(foreign));
+
+        let family = self.family();
+        let ended = other.list(FAMILY).into_iter().filter(|id| !family.contains(id));
+        let earlier = ended.map(|id| format!("{id}.jsonl")).chain(other.earlier_files());
+        self.set_list(EARLIER_FILES, self.earlier_files().into_iter().chain(earlier));
     }
 
     pub(crate) fn keep_displaced_files(&mut self, old: &Self) {
@@ -86,7 +91,9 @@ impl Row {
         let by_id = self.filled("sessionId").map(|id| format!("{id}.jsonl"));
         let current = self.session_file().map(String::from).into_iter().chain(by_id);
         let lists = [self.default_transcript_names(), self.predecessors(), self.displaced_files()];
-        current.chain(lists.into_iter().flatten()).collect()
+        let checkpoints = self.checkpoints();
+        let copies = checkpoints.iter().flat_map(|checkpoint| checkpoint.files()).map(String::from);
+        current.chain(lists.into_iter().flatten()).chain(copies).collect()
     }
 
     pub(crate) fn forget_lineage(&mut self) {

@@ -1,7 +1,7 @@
 //! The shortest histories that show what the simulation has found.
 
 use serde_json::json;
-use turnkeep::context::PrefixChange;
+use turnkeep::context::{PrefixChange, Replacements};
 use turnkeep::{Block, Clock, Message, StopReason, Subagent, Usage};
 
 use crate::harness::*;
@@ -137,4 +137,15 @@ fn an_old_result_that_a_repair_moves_behind_the_counted_reply_is_counted_too() {
 
     let size = host.prepare(&mut turn).report().size().context();
     assert!(size.reported() == 60 && size.estimated() > 1500, "{size:?}");
+}
+
+#[test]
+fn a_rewrite_moves_the_leaf_only_when_its_copies_are_on_the_disk() {
+    let mut host = Host::new("{}");
+    let watched = Watched::install(&mut host);
+    let mut turn = host.begin();
+    let asked = block_on(turn.append(Message::user("Are the peas up yet?"))).unwrap();
+    block_on(turn.append(Message::assistant("Not yet."))).unwrap();
+    block_on(turn.rewrite(Replacements::new([(asked, Message::user("Peas?"))]))).unwrap();
+    assert!(watched.last_append_followed_a_sync());
 }

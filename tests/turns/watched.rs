@@ -1,4 +1,4 @@
-//! The files backend, with its reads counted and its renames open to sabotage.
+//! The files backend, with its reads counted, its syncs noted and its renames open to sabotage.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,6 +17,8 @@ use crate::harness::Host;
 pub(crate) struct Watched {
     files: Files,
     bytes_read: Arc<AtomicU64>,
+    is_synced: Arc<AtomicBool>,
+    last_append_followed_a_sync: Arc<AtomicBool>,
     refuses_renames: Arc<AtomicBool>,
     fails_reading_a_copy: Arc<AtomicBool>,
 }
@@ -28,6 +30,8 @@ impl Watched {
         let watched = Self {
             files,
             bytes_read: Arc::default(),
+            is_synced: Arc::default(),
+            last_append_followed_a_sync: Arc::default(),
             refuses_renames: Arc::default(),
             fails_reading_a_copy: Arc::default(),
         };
@@ -39,6 +43,10 @@ impl Watched {
         let before = self.bytes_read.load(SeqCst);
         work();
         self.bytes_read.load(SeqCst) - before
+    }
+
+    pub(crate) fn last_append_followed_a_sync(&self) -> bool {
+        self.last_append_followed_a_sync.load(SeqCst)
     }
 
     pub(crate) fn fail_first_read_of_a_copy(&self) {
@@ -95,10 +103,12 @@ impl Backend for Watched {
     }
 
     fn append<'a>(&'a self, request: Append<'a>) -> Pending<'a, Position> {
+        self.last_append_followed_a_sync.store(self.is_synced.swap(false, SeqCst), SeqCst);
         self.files.append(request)
     }
 
     fn sync<'a>(&'a self, lease: &'a Lease) -> Pending<'a, ()> {
+        self.is_synced.store(true, SeqCst);
         self.files.sync(lease)
     }
 

@@ -9,8 +9,7 @@ use crate::flush::FlushState;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Load {
     pub(crate) budget: Budget,
-    reported: u64,
-    estimated: u64,
+    size: ContextSize,
     engine_estimate: u64,
     pub(crate) overhead: u64,
     pub(crate) output_limit: u64,
@@ -25,8 +24,7 @@ impl Load {
     pub fn new(budget: Budget, size: ContextSize) -> Self {
         Self {
             budget,
-            reported: size.reported(),
-            estimated: size.estimated(),
+            size,
             engine_estimate: 0,
             overhead: 0,
             output_limit: 0,
@@ -35,6 +33,11 @@ impl Load {
             flush_state: FlushState::default(),
             engine: EngineRole::Plain,
         }
+    }
+
+    /// For an order that no prompt has set off.
+    pub(crate) fn empty(budget: Budget) -> Self {
+        Self::new(budget, ContextSize::default())
     }
 
     /// How much of the size no compaction can remove: the system prompt and the tool schemas.
@@ -85,7 +88,7 @@ impl Load {
     }
 
     pub(crate) fn size(&self) -> u64 {
-        self.reported.saturating_add(self.estimated)
+        self.size.total()
     }
 
     /// The largest prompt that leaves room for the reply.
@@ -99,7 +102,7 @@ impl Load {
 
     /// How far the prompt, with the margin on its estimated part, is over the threshold.
     pub(crate) fn over_threshold(&self) -> u64 {
-        let assembled = self.reported.saturating_add(with_margin(self.estimated));
+        let assembled = self.size.reported().saturating_add(with_margin(self.size.estimated()));
         let history = with_margin(self.engine.history_tokens().unwrap_or(0));
         assembled.max(history).saturating_sub(self.budget.threshold())
     }

@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use turnkeep_pruning::ContextSize;
-
 use crate::budget::{Budget, share};
 use crate::load::Load;
 use crate::settings::CompactionSettings;
@@ -32,17 +30,13 @@ impl Order {
         let depth = if settings.manual_keeps_tail() { Depth::Normal } else { Depth::Checkpoint };
         Self {
             is_required: true,
-            ..Self::new(CompactionReason::Manual, depth, &Load::new(budget, ContextSize::default()))
+            ..Self::new(CompactionReason::Manual, depth, &Load::empty(budget))
         }
     }
 
     /// A compaction such as the threshold sets off, for a host or engine that times its own.
     pub fn threshold(budget: Budget) -> Self {
-        Self::new(
-            CompactionReason::Threshold,
-            Depth::Normal,
-            &Load::new(budget, ContextSize::default()),
-        )
+        Self::new(CompactionReason::Threshold, Depth::Normal, &Load::empty(budget))
     }
 
     pub(crate) fn new(reason: CompactionReason, depth: Depth, load: &Load) -> Self {
@@ -59,10 +53,7 @@ impl Order {
     /// Leaves room for a system prompt and tool schemas. The governor's orders already do.
     #[must_use]
     pub fn with_overhead(self, overhead: u64) -> Self {
-        Self {
-            room: Load::new(self.budget, ContextSize::default()).with_overhead(overhead).room(),
-            ..self
-        }
+        Self { room: Load::empty(self.budget).with_overhead(overhead).room(), ..self }
     }
 
     /// What set it off.

@@ -2,8 +2,8 @@
 //! takes old images out of view.
 //!
 //! It never changes a stored message, and touches no file, clock or network. It reads messages
-//! through [`MessageView`], so they can be of the host's own
-//! type, and answers with indices and edits for the host to apply to one request.
+//! through [`MessageView`], so they can be of the host's own type, and answers with indices and
+//! edits for the host to apply to one request.
 //!
 //! An [`Estimator`] counts tokens, and [`ContextSize`] joins its count to what the provider
 //! reported. A [`Pass`] prunes old results once the provider's cache has expired, and

@@ -1,12 +1,9 @@
 //! The gateway on files.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
-use std::thread;
-
 use serde_json::json;
 use ureq::Error::StatusCode;
 
+use crate::model::serve_in_order;
 use crate::process::start_gateway;
 
 #[test]
@@ -88,22 +85,4 @@ fn a_message_whose_model_call_failed_is_answered_when_it_is_sent_again() {
     assert_eq!(client.history("ada"), ["Hi", "Hello Ada"]);
     let status = client.get("/status", &[("user", "ada")]).unwrap();
     assert!(status["contextTokens"].as_u64().unwrap() >= 900, "{status}");
-}
-
-/// A model server that gives these statuses and bodies, one for each request.
-fn serve_in_order(responses: Vec<(u16, String)>) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}/v1", listener.local_addr().unwrap());
-    thread::spawn(move || {
-        for (status, body) in responses {
-            let mut stream = BufReader::new(listener.accept().unwrap().0);
-            let lines = stream.by_ref().lines().map(Result::unwrap);
-            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            let length = head.iter().find_map(|line| line.strip_prefix("content-length: "));
-            stream.read_exact(&mut vec![0; length.unwrap().parse().unwrap()]).unwrap();
-            write!(stream.get_mut(), "HTTP/1.1 {status} \r\nconnection: close\r\n\r\n{body}")
-                .unwrap();
-        }
-    });
-    url
 }

@@ -7,6 +7,7 @@ mod gateway;
 
 mod calls;
 mod files;
+mod model;
 #[cfg(all(unix, feature = "postgres"))]
 mod postgres;
 mod process;

@@ -2,8 +2,6 @@
 
 use std::io::{self, Write};
 use std::process::Command;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
@@ -15,6 +13,7 @@ use turnkeep::storage::PostgresSettings;
 use turnkeep::{Error, Message, Postgres, SessionKey, Sessions, Start};
 use uuid::Uuid;
 
+use crate::model::echo_but_hold;
 use crate::process::{Client, Process, start_gateway};
 
 /// Far beyond what any step needs. It only turns a hang into a failure.
@@ -52,11 +51,21 @@ fn two_gateways_lose_and_repeat_nothing_when_one_is_killed_and_the_database_cras
     const USERS: usize = 200;
     const MESSAGES: usize = 6;
     let Some(server) = Server::take() else { return };
-    let settings = [("GATEWAY_STATE", &*server.url), ("GATEWAY_LEASE_SECONDS", "4")];
-    let [(doomed, first), (_survivor, second)] = [(); 2].map(|()| start_gateway(&settings));
+    let start_with = |model_url: &str| {
+        start_gateway(&[
+            ("GATEWAY_STATE", &server.url),
+            ("GATEWAY_LEASE_SECONDS", "4"),
+            ("MODEL_URL", model_url),
+            ("NO_PROXY", "*"),
+        ])
+    };
+    // Each failure comes while a model call is held, so it meets an open turn on any machine.
+    // The other users run on, and it meets them wherever they are.
+    let (doomed_model, held_early) = echo_but_hold(USERS * MESSAGES / 8);
+    let (surviving_model, held_late) = echo_but_hold(USERS * MESSAGES * 3 / 8);
+    let (doomed, first) = start_with(&doomed_model);
+    let (_survivor, second) = start_with(&surviving_model);
     let (clients, run) = ([first, second], Uuid::new_v4());
-    let (answered, progress) = mpsc::channel();
-    let broken_off = AtomicUsize::new(0);
 
     // Each user changes replica with every message, and again after every failure.
     let converse = |user: usize| {
@@ -64,28 +73,24 @@ fn two_gateways_lose_and_repeat_nothing_when_one_is_killed_and_the_database_cras
         for number in 0..MESSAGES {
             let replicas = clients.iter().cycle().skip(user + number);
             let text = format!("{user} says {number}");
-            let reply = send_until_done(replicas, &name, &number.to_string(), &text, &broken_off);
+            let reply = send_until_done(replicas, &name, &number.to_string(), &text);
             assert_eq!(reply, format!("[echo] {text}"));
-            answered.send(()).unwrap();
         }
     };
     thread::scope(|scope| {
         for user in 0..USERS {
             scope.spawn(move || converse(user));
         }
-        let let_a_quarter_pass = || {
-            (0..USERS * MESSAGES / 4).for_each(|_| progress.recv_timeout(PATIENCE).unwrap());
-        };
-        let_a_quarter_pass();
+        let _unanswered = held_early.recv_timeout(PATIENCE).expect("no turn to kill");
         drop(doomed);
-        let_a_quarter_pass();
+        let call = held_late.recv_timeout(PATIENCE).expect("no turn to crash under");
         server.control("crash");
+        call.echo();
         server.control("start");
     });
-    assert!(broken_off.into_inner() > 0, "no failure fell in the middle of a turn");
 
     // A third process has nothing cached, so it shows what the database holds.
-    let (_witness, client) = start_gateway(&settings);
+    let (_witness, client) = start_gateway(&[("GATEWAY_STATE", &server.url)]);
     for user in 0..USERS {
         let said = (0..MESSAGES).map(|number| format!("{user} says {number}"));
         let expected: Vec<_> = said.flat_map(|it| [it.clone(), format!("[echo] {it}")]).collect();
@@ -100,16 +105,12 @@ fn send_until_done<'a>(
     user: &str,
     id: &str,
     mut text: &str,
-    broken_off: &AtomicUsize,
 ) -> String {
     let deadline = Instant::now() + PATIENCE;
     for client in replicas.take_while(|_| Instant::now() < deadline) {
         match client.post(user, id, text).map(|events| events.reply()) {
             Ok(Ok(reply)) => return reply,
-            Ok(Err(_)) => {
-                text = "an acknowledged message was lost";
-                broken_off.fetch_add(1, Ordering::Relaxed);
-            }
+            Ok(Err(_)) => text = "an acknowledged message was lost",
             Err(ureq::Error::StatusCode(status)) => assert_eq!(status, 503),
             Err(_) => thread::sleep(Duration::from_millis(20)),
         }

@@ -21,15 +21,19 @@ use crate::scenarios::write_old_format;
 
 const NOBODY: u32 = 65_534;
 
-/// Kills the child `delay` after `is_ready` first holds.
-fn kill(mut child: Child, delay: Duration, is_ready: impl Fn() -> bool) {
+/// Kills the child `delay` after `is_ready` first holds. False if it had passed its test by then.
+fn kill(mut child: Child, delay: Duration, is_ready: impl Fn() -> bool) -> bool {
     while !is_ready() && child.try_wait().unwrap().is_none() {
         thread::sleep(Duration::from_micros(200));
     }
     thread::sleep(delay);
     child.kill().unwrap();
     let output = child.wait_with_output().unwrap();
-    assert!(output.status.signal().is_some(), "{}", String::from_utf8_lossy(&output.stderr));
+    let was_killed = output.status.signal().is_some();
+    if !was_killed {
+        assert_passed(&output);
+    }
+    was_killed
 }
 
 #[test]
@@ -57,7 +61,7 @@ fn two_hundred_kills_at_random_moments_lose_nothing() {
             age_unfinished_locks(place);
             let goal = noted() + random.u64(1..400);
             let delay = Duration::from_micros(random.u64(..3000));
-            kill(child::command(place).spawn().unwrap(), delay, || noted() >= goal);
+            assert!(kill(child::command(place).spawn().unwrap(), delay, || noted() >= goal));
         }
         Claims::of(place).check(place, Loss::Process).unwrap();
     }
@@ -69,6 +73,13 @@ fn a_kill_during_the_migration_of_20_mb_leaves_the_old_file_whole() {
         Host::at(&place).turn(MAIN, "new");
         return;
     }
+    // The copy takes milliseconds, so on a busy machine the kill can come too late.
+    let was_caught_copying = (0..20).any(|_| kill_a_migration());
+    assert!(was_caught_copying, "no kill fell in the middle of the copy");
+}
+
+/// Checks the folder wherever the kill fell, and tells whether that was during the copy.
+fn kill_a_migration() -> bool {
     let place = child::new_place();
     let (place, folder) = (place.path(), sessions_folder(place.path()));
     let filler = "x".repeat(100_000);
@@ -81,12 +92,14 @@ fn a_kill_during_the_migration_of_20_mb_leaves_the_old_file_whole() {
     };
     let is_copying = || fs::read_dir(&folder).unwrap().flatten().any(is_partial_copy);
     kill(child::command(place).spawn().unwrap(), Duration::ZERO, is_copying);
-    assert!(!is_copying() || fs::read(folder.join("old.jsonl")).unwrap() == original);
+    let was_copying = is_copying();
+    assert!(!was_copying || fs::read(folder.join("old.jsonl")).unwrap() == original);
 
     let host = Host::at(place);
     let mut turn = host.begin(MAIN);
     host.append(&mut turn, Message::user("afterwards"));
     assert!(!turn.branch().needs_migration() && turn.branch().items().len() > 200);
+    was_copying
 }
 
 #[test]

@@ -1,13 +1,12 @@
 //! The `chat` example against a server whose replies are scripted.
 
-use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
-use std::sync::mpsc::{self, Receiver};
 
 use serde_json::{Value, json};
 
+use crate::model_server::{Received, serve};
 use crate::programs::{assert_one_line_error, example, stdout_of, with_input};
 
 pub(crate) fn chat(endpoint: &str, state: &Path, input: &str) -> Command {
@@ -15,36 +14,6 @@ pub(crate) fn chat(endpoint: &str, state: &Path, input: &str) -> Command {
     chat.args(["--endpoint", endpoint, "--model", "smollm2", "--state"]).arg(state);
     with_input(&mut chat, input);
     chat
-}
-
-struct Received {
-    head: String,
-    body: String,
-}
-
-/// Answers one request with each status and body in turn.
-fn serve(script: Vec<(u16, Value)>) -> (String, Receiver<Received>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let endpoint = format!("http://{}", listener.local_addr().unwrap());
-    let (sender, receiver) = mpsc::channel();
-    std::thread::spawn(move || {
-        for (status, reply) in script {
-            let mut stream = BufReader::new(listener.accept().unwrap().0);
-            sender.send(receive(&mut stream)).unwrap();
-            let response = format!("HTTP/1.1 {status} -\r\nConnection: close\r\n\r\n{reply}");
-            stream.get_mut().write_all(response.as_bytes()).unwrap();
-        }
-    });
-    (endpoint, receiver)
-}
-
-fn receive(stream: &mut impl BufRead) -> Received {
-    let lines = stream.lines().map(Result::unwrap).take_while(|line| !line.is_empty());
-    let head = lines.collect::<Vec<_>>().join("\n").to_lowercase();
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
-    let mut body = String::new();
-    stream.take(length.parse().unwrap()).read_to_string(&mut body).unwrap();
-    Received { head, body }
 }
 
 fn reply(text: &str) -> (u16, Value) {

@@ -10,6 +10,8 @@ mod chat;
 mod checker;
 mod corpus;
 mod custom_engine;
+#[path = "../support/model_server.rs"]
+mod model_server;
 mod peer;
 mod programs;
 mod replay;

@@ -3,7 +3,7 @@
 use serde_json::json;
 use ureq::Error::StatusCode;
 
-use crate::model::serve_in_order;
+use crate::model_server::serve;
 use crate::process::start_gateway;
 
 #[test]
@@ -69,7 +69,7 @@ fn a_message_whose_model_call_failed_is_answered_when_it_is_sent_again() {
     let end = json!({"choices": [{"delta": {}, "finish_reason": "stop"}]});
     let usage = json!({"choices": [], "usage": {"prompt_tokens": 900, "completion_tokens": 2}});
     let whole = [piece("Hello "), piece("Ada"), end, usage].map(|it| format!("data: {it}\n\n"));
-    let model_url = serve_in_order(vec![
+    let (model_url, _requests) = serve(vec![
         (401, json!({"error": {"message": "Incorrect API key"}}).to_string()),
         (200, format!("data: {}\n\n", piece("Cut sh"))),
         (200, whole.concat() + "data: [DONE]\n\n"),

@@ -6,8 +6,11 @@
 mod gateway;
 
 mod calls;
+#[cfg(all(unix, feature = "postgres"))]
+mod echo;
 mod files;
-mod model;
+#[path = "../support/model_server.rs"]
+mod model_server;
 #[cfg(all(unix, feature = "postgres"))]
 mod postgres;
 mod process;

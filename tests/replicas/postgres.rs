@@ -13,7 +13,7 @@ use turnkeep::storage::PostgresSettings;
 use turnkeep::{Error, Message, Postgres, SessionKey, Sessions, Start};
 use uuid::Uuid;
 
-use crate::model::echo_but_hold;
+use crate::echo::echo_but_hold;
 use crate::process::{Client, Process, start_gateway};
 
 /// Far beyond what any step needs. It only turns a hang into a failure.

@@ -27,18 +27,21 @@ impl Turn {
         Err(Error::Provider { failure, diagnosis })
     }
 
-    /// Says whether the next prompt has a better chance.
+    /// Says whether the next prompt has a better chance. The history may hold images that this
+    /// model was not sent, and those are not to blame.
     async fn cure(&mut self, diagnosis: &Diagnosis, sent: &Prompt) -> Result<bool, Error> {
         match diagnosis {
             Diagnosis::Overflow(overflow) => self.governor.overflowed(overflow.observed_tokens()),
             Diagnosis::TooManyBytes { limit } => {
                 let relief = Relief::for_refused_bytes(sent.report().size().bytes(), *limit);
-                if !self.conversation.relieve(relief).await? {
+                if !(sent.has_images() && self.conversation.relieve(relief).await?) {
                     self.governor.overflowed(None);
                 }
             }
             Diagnosis::RefusedImage => {
-                return self.conversation.relieve(Relief::RefusedImage).await;
+                return Ok(
+                    sent.has_images() && self.conversation.relieve(Relief::RefusedImage).await?
+                );
             }
             Diagnosis::RefusedHistory => {
                 return self.conversation.relieve(Relief::RefusedHistory).await;

@@ -318,6 +318,46 @@ fn a_stand_in_sees_the_newest_messages_and_costs_the_usual_model_nothing() {
 }
 
 #[test]
+fn what_a_stand_in_refuses_is_kept_from_it_alone() {
+    let (mut host, _) = scripted(json!({}));
+    host.think();
+    host.show(picture(100));
+    let usual = host.request.clone();
+    host.request = usual.clone().with_stand_in(true);
+    let mut turn = host.ask("During the outage");
+    for refusal in ["Could not process image", "Invalid `signature` in `thinking` block"] {
+        host.prepare(&mut turn);
+        recover(&mut turn, 400, refusal).unwrap();
+    }
+    drop(turn);
+
+    host.restart();
+    let brief = host.prepare(&mut host.begin());
+    assert_eq!((images(&brief), has_thought(&brief)), (0, false));
+    host.request = usual;
+    let whole = host.prepare(&mut host.begin());
+    assert_eq!((images(&whole), has_thought(&whole)), (1, true));
+}
+
+#[test]
+fn a_refusal_costs_no_image_that_was_not_sent() {
+    for refusal in
+        ["Could not process image", "Request payload size exceeds the limit: 900000 bytes."]
+    {
+        let (mut host, _) = scripted(json!({}));
+        host.show(picture(100));
+        host.describe(|model| model.with_images(false));
+        let mut turn = host.ask("Go on");
+        assert_eq!(images(&host.prepare(&mut turn)), 0);
+        recover(&mut turn, 400, refusal).ok();
+        drop(turn);
+
+        host.describe(|model| model.with_images(true));
+        assert_eq!(images(&host.prepare(&mut host.begin())), 1, "{refusal}");
+    }
+}
+
+#[test]
 fn a_stand_in_keeps_the_question_through_a_long_tool_loop_and_an_overflow() {
     let (mut host, scribe) = scripted(json!({}));
     host.request = request(8000).with_stand_in(true);

@@ -23,6 +23,11 @@ pub(super) enum Rule {
     },
     ShedImages(CutReason),
     DropReasoning,
+    /// What one stand-in refused. No other model is bound by it.
+    ForStandIn {
+        model: String,
+        rule: Box<Rule>,
+    },
     Prune(Edit),
     RemoveOldMedia,
     /// Made to fit one model. Another with a larger window is not bound by it, so a brief
@@ -41,6 +46,7 @@ impl Rule {
             Self::Exclude => CutReason::Excluded,
             Self::SetAside { .. } => CutReason::SetAside,
             Self::DropReasoning => CutReason::RefusedHistory,
+            Self::ForStandIn { ref rule, .. } => rule.reason(),
             Self::Prune(Edit::Clear { .. }) => CutReason::Cleared,
             Self::Prune(_) => CutReason::Trimmed,
             Self::RemoveOldMedia => CutReason::OldMedia,

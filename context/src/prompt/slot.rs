@@ -27,6 +27,24 @@ impl Frame {
         Self { model_id: model.id().to_owned(), window: model.window(), is_stand_in, limits }
     }
 
+    /// The form in which a rule that is made in this frame is kept.
+    fn scope(&self, rule: Rule) -> Rule {
+        match rule {
+            Rule::ShedImages(_) | Rule::DropReasoning if self.is_stand_in => {
+                Rule::ForStandIn { model: self.model_id.clone(), rule: Box::new(rule) }
+            }
+            rule => rule,
+        }
+    }
+
+    /// Undoes [`scope`](Self::scope) for a rule that was made for this stand-in.
+    fn unscope<'a>(&self, rule: &'a Rule) -> &'a Rule {
+        match rule {
+            Rule::ForStandIn { model, rule } if self.is_stand_in && *model == self.model_id => rule,
+            rule => rule,
+        }
+    }
+
     fn leaves_out(&self, rule: &Rule) -> bool {
         match *rule {
             Rule::Exclude => true,
@@ -64,7 +82,7 @@ impl Slot {
             let removed_chars = char_size(item);
             cutting.steps.push(Step { reason: rule.reason(), removed_chars });
         } else {
-            cutting.follow(rules);
+            cutting.follow(rules, frame);
             let mut with_media = Cutting { message: cutting.message.clone(), steps: Vec::new() };
             if is_old || rules.contains(&Rule::RemoveOldMedia) {
                 cutting.step(CutReason::OldMedia, |message| Edit::RemoveOldMedia.apply(message));
@@ -115,9 +133,9 @@ impl Cutting {
         }
     }
 
-    fn follow(&mut self, rules: &[Rule]) {
+    fn follow(&mut self, rules: &[Rule], frame: &Frame) {
         for rule in rules {
-            match *rule {
+            match *frame.unscope(rule) {
                 Rule::ShedImages(reason) => self.step(reason, |each| without_images(each, reason)),
                 Rule::DropReasoning => self.step(CutReason::RefusedHistory, without_reasoning),
                 _ => {}
@@ -286,7 +304,7 @@ impl Slots {
 
     /// Puts a message under a rule, if that changes it, and returns whether it did.
     pub(super) fn impose(&mut self, index: usize, rule: Rule, decisions: &mut Decisions) -> bool {
-        let position = self.positions[index];
+        let (position, rule) = (self.positions[index], self.frame.scope(rule));
         let slot = &mut self.all[position];
         let rules = [slot.rules.as_slice(), std::slice::from_ref(&rule)].concat();
         let ruled = Slot::derive(&slot.item, &rules, slot.is_old, &self.frame);

@@ -21,14 +21,10 @@ impl Turn {
             self.outcome = TurnOutcome::Failed;
         }
         let compactions_before = self.conversation.compactions.len();
-        let deferred = match self.engine.finish(self.outcome, &mut self.conversation).await {
-            Ok(deferred) => deferred,
-            Err(error) => {
-                self.conversation.note_setback(error.into());
-                self.conversation.settle().await?;
-                None
-            }
-        };
+        if let Err(error) = self.engine.finish(self.outcome, &mut self.conversation).await {
+            self.conversation.note_setback(error.into());
+            self.conversation.settle().await?;
+        }
         self.last_usage.take_if(|_| self.conversation.compactions.len() > compactions_before);
         let context_tokens = self.compact_if_due().await?;
         self.note_cache_refresh().await?;
@@ -52,7 +48,7 @@ impl Turn {
             quarantine: self.engine.quarantine(),
             maintenance: Vec::new(),
             setbacks: std::mem::take(&mut self.conversation.setbacks),
-            background: deferred.map(|job| {
+            background: self.engine.take_background().map(|job| {
                 Background::new(maintain_later(
                     Arc::clone(&shared),
                     agent.clone(),

@@ -218,6 +218,24 @@ fn deferred_maintenance_runs_once_in_the_background_or_before_the_next_turn() {
 }
 
 #[test]
+fn deferred_maintenance_follows_a_successor_that_the_end_of_the_turn_made() {
+    let probe =
+        Probe::new().with_info(|info| info.with_maintenance_mode(EngineMaintenance::Background));
+    let (host, _) = probe.host(json!({"truncateAfterCompaction": true}));
+    host.fill(0..6);
+    let mut turn = host.ask("Go on");
+    let before = turn.session_id().clone();
+    host.prepare(&mut turn);
+    block_on(turn.append(Message::assistant(prose(9, WINDOW as usize)))).unwrap();
+    let mut report = block_on(turn.finish()).unwrap();
+    assert_ne!(report.session_id(), &before);
+
+    probe.take_calls();
+    block_on(report.take_background().unwrap()).unwrap();
+    assert_eq!(probe.take_calls(), ["maintain"]);
+}
+
+#[test]
 fn maintenance_can_replace_a_message_and_the_original_stays() {
     let probe = Probe {
         maintain: |host| {

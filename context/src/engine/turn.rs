@@ -56,6 +56,7 @@ pub struct EngineTurn {
     waiting_at_assembly: Option<usize>,
     /// The size of the history before the last assembly, if the engine wants that checked.
     unassembled_tokens: Option<u64>,
+    has_deferred_maintenance: bool,
     setbacks: Vec<EngineError>,
 }
 
@@ -78,6 +79,7 @@ impl EngineTurn {
             to_ingest: Vec::new(),
             waiting_at_assembly: None,
             unassembled_tokens: None,
+            has_deferred_maintenance: false,
             setbacks: Vec::new(),
         }
     }
@@ -208,22 +210,29 @@ impl EngineTurn {
         Ok(Some(reply))
     }
 
-    /// Has the engine ingest the turn, and maintain the session if all went well. Gives the
-    /// maintenance to run later, if the engine defers it and none is waiting already.
+    /// Has the engine ingest the turn, and maintain the session if all went well, unless it
+    /// defers that: see [`take_background`](Self::take_background).
     pub async fn finish(
         &mut self,
         outcome: TurnOutcome,
         host: &mut dyn EngineHost,
-    ) -> Result<Option<BackgroundMaintenance>, EngineError> {
+    ) -> Result<(), EngineError> {
         if !self.hand_over(host).await? || outcome != TurnOutcome::Succeeded {
-            return Ok(None);
+            return Ok(());
         }
         self.catch_up(host);
         if self.engine().info.maintenance_mode() == EngineMaintenance::Foreground {
-            return self.maintain(host).await.map(|()| None);
+            return self.maintain(host).await;
         }
         let was_owed = self.state.is_maintenance_owed.swap(true, Ordering::SeqCst);
-        Ok((!was_owed).then(|| self.deferred_maintenance()))
+        self.has_deferred_maintenance |= !was_owed;
+        Ok(())
+    }
+
+    /// The maintenance that [`finish`](Self::finish) deferred, if none was waiting already. Take it
+    /// after the turn's last compaction, which may have moved the session to a successor.
+    pub fn take_background(&mut self) -> Option<BackgroundMaintenance> {
+        std::mem::take(&mut self.has_deferred_maintenance).then(|| self.deferred_maintenance())
     }
 
     /// Why `legacy` stands in for the selected engine, if it does.

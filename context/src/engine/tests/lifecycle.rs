@@ -249,7 +249,8 @@ fn a_turn_can_move_between_threads() {
         turn.compact(manual(&host), &mut host).await?;
         engines.prepare_spawn(&spawn(ContextMode::Fork)).await?.roll_back().await;
         engines.end_subagent("child", SubagentEnd::Completed).await?;
-        let job = turn.finish(TurnOutcome::Succeeded, &mut host).await?;
+        turn.finish(TurnOutcome::Succeeded, &mut host).await?;
+        let job = turn.take_background();
         job.unwrap().run(&mut host).await
     }));
     assert_eq!(maintained.unwrap(), Some(Maintained::default()));

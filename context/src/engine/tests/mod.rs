@@ -213,7 +213,8 @@ fn assemble(turn: &mut EngineTurn, host: &mut TestHost) -> Assembly {
 }
 
 fn finish(turn: &mut EngineTurn, host: &mut TestHost) -> Option<BackgroundMaintenance> {
-    block_on(turn.finish(TurnOutcome::Succeeded, host)).unwrap()
+    block_on(turn.finish(TurnOutcome::Succeeded, host)).unwrap();
+    turn.take_background()
 }
 
 fn run_turn(engines: &Engines, host: &mut TestHost) -> Option<BackgroundMaintenance> {

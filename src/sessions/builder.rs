@@ -69,7 +69,7 @@ impl SessionsBuilder {
         self
     }
 
-    /// Sets a hook that may veto any compaction, or supply its result.
+    /// Sets a hook that may veto any built-in compaction, or supply its result.
     pub fn before_compact(mut self, hook: impl CompactionHook + 'static) -> Self {
         self.plugins.compaction_hook = Some(Arc::new(hook));
         self

@@ -62,12 +62,14 @@ fn a_hook_can_supply_a_cut_and_details_but_not_part_a_call_from_its_result() {
     let (host, _) = hooked(|pending| {
         let last_but_one = pending.branch().items().iter().nth_back(1).unwrap().entry_id().cloned();
         HookVerdict::Supply(
-            NewCompaction::new("Mine.", last_but_one).with_details(json!({"by": "me"})),
+            NewCompaction::new("Mine.", last_but_one)
+                .with_details(json!({"by": "me", "readFiles": ["plan.md"]})),
         )
     });
     host.fill(0..4);
     let report = host.try_compact().unwrap().unwrap();
     assert_eq!(report.details().unwrap()["by"], "me");
+    assert_eq!(report.details().unwrap()["readFiles"], json!(["plan.md"]));
     let mut turn = host.begin();
     assert!(turn.branch().items()[1].message().text().starts_with("topic3 "));
 

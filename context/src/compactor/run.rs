@@ -22,6 +22,9 @@ use super::summarizer::{Extractive, Summarizer};
 use super::task::CompactionTask;
 use super::written::NewCompaction;
 
+/// The only details of ours that a summary's author may give instead. It knows its own tools.
+const FILE_LISTS: [&str; 2] = ["readFiles", "modifiedFiles"];
+
 /// Built-in compaction. It asks the hook, then the selected provider, then the summariser, and
 /// last, if the settings allow, picks excerpts. It stores nothing.
 #[derive(Clone)]
@@ -237,7 +240,11 @@ impl Run<'_> {
         mut details: Map<String, Value>,
         source: SummarySource,
     ) -> Summarized {
-        details.extend(summary.details().as_object().cloned().unwrap_or_default());
+        for (key, value) in summary.details().as_object().into_iter().flatten() {
+            if !(FILE_LISTS.contains(&key.as_str()) && details.contains_key(key)) {
+                details.insert(key.clone(), value.clone());
+            }
+        }
         Summarized::Done(FinishedCompaction {
             summary,
             details: details.into(),

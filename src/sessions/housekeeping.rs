@@ -4,6 +4,7 @@ use turnkeep_session_store::{AgentId, ArchiveReason, Pass, SessionKey, archive_n
 use turnkeep_storage::{LockLog, MaintenanceReport};
 use turnkeep_transcript::{Header, repair, restore_header};
 
+use crate::shared::new_uuid;
 use crate::stored::RowCell;
 use crate::upkeep::{let_go, maintenance};
 use crate::{Error, Sessions};
@@ -70,10 +71,11 @@ impl Sessions {
         let row = RowCell::read(&self.shared.storage, agent, key).await?;
         let row = row.existing()?;
         let located = self.shared.storage.locate(lease.agent(), lease.key(), row).await?;
-        let (Some(log), Some(session_id)) = (located, row.session_id()) else { return Ok(false) };
+        let Some(log) = located else { return Ok(false) };
         self.shared.backend().lock_log(LockLog::new(&lease, log.name())).await?;
         let (now, original_end) = (self.shared.now(), log.end().await?);
 
+        let session_id = row.session_id().map_or_else(new_uuid, |id| id.to_string());
         let header = Header::new(session_id.as_str(), &self.shared.workspace, now);
         let (lacked_header, with_header) = log.copy(&lease, restore_header(header)).await?;
         let source = if lacked_header { with_header.log() } else { &log };

@@ -1,5 +1,6 @@
 use std::fs;
 
+use serde_json::json;
 use turnkeep::transcript::DamageKind::{self, *};
 use turnkeep::{Error, Reader};
 
@@ -142,4 +143,17 @@ fn a_repaired_transcript_keeps_its_permissions() {
     fs::set_permissions(&path, fs::Permissions::from_mode(0o640)).unwrap();
     assert!(block_on(host.sessions.repair(&main_key())).unwrap());
     assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+}
+
+#[test]
+fn a_transcript_is_repaired_though_its_rows_id_is_unusable() {
+    for content in [format!("{HEADER}\ngarbled\n{}\n", line("a", None)), line("a", None)] {
+        let host = Host::new("{}");
+        let path = plant(&host, content);
+        let row = json!({"sessionId": "my chat", "sessionFile": "s1.jsonl"});
+        write_store(&host, json!({"agent:main:main": row}));
+        assert!(block_on(host.sessions.repair(&main_key())).unwrap());
+        let outline = block_on(block_on(Reader::open(&path)).unwrap().outline()).unwrap();
+        assert_eq!(outline.damage(), []);
+    }
 }

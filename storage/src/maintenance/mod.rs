@@ -154,7 +154,7 @@ impl<'a> Maintenance<'a> {
         let mut in_use = self.backend.leased(self.agent).await?;
         in_use.extend_from_slice(&self.in_use);
         for _ in 0..MAX_PLANS {
-            let survey = Survey::take(self.backend, self.agent).await?;
+            let survey = Survey::take(self.backend, self.agent, self.now).await?;
             let inventory = survey.inventory().with_in_use(in_use.iter().cloned());
             let plan = plan_among_neighbors(self.backend, self.agent, inventory, &plan).await?;
             if !self.applies(&plan) {
@@ -249,7 +249,7 @@ impl<'a> Maintenance<'a> {
         &self,
         plan: impl Fn(&Inventory) -> MaintenancePlan,
     ) -> Result<(MaintenancePlan, Survey), Error> {
-        let survey = Survey::take(self.backend, self.agent).await?;
+        let survey = Survey::take(self.backend, self.agent, self.now).await?;
         let inventory = survey.inventory_ignoring_locks();
         Ok((plan_among_neighbors(self.backend, self.agent, inventory, plan).await?, survey))
     }

@@ -1,12 +1,13 @@
 //! What a backend holds for one agent, in the form that the planner takes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::time::SystemTime;
 
 use turnkeep_session_store::{
     AgentId, Inventory, ListedFile, MaintenancePlan, Row, SessionKey, StoreFolder,
 };
 
-use crate::{Backend, Error, Locate, LogInfo, ReadRows, RowChange, RowVersion, StoredRow};
+use crate::{Backend, Error, Locate, LogInfo, ReadLog, ReadRows, RowChange, RowVersion, StoredRow};
 
 pub(super) struct Survey {
     folder: StoreFolder,
@@ -17,9 +18,13 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    pub(super) async fn take(backend: &dyn Backend, agent: &AgentId) -> Result<Self, Error> {
+    pub(super) async fn take(
+        backend: &dyn Backend,
+        agent: &AgentId,
+        now: SystemTime,
+    ) -> Result<Self, Error> {
         // Logs first: one that is created between the two reads is then not mistaken for an orphan.
-        let logs = backend.list(agent).await?;
+        let mut logs = backend.list(agent).await?;
         let stored = backend.read_rows(ReadRows::all(agent)).await?;
 
         let folder = StoreFolder::of_store(backend.store_path(agent));
@@ -29,6 +34,7 @@ impl Survey {
             let row = with_real_transcript(backend, agent, &folder, &listed, stored).await?;
             rows.push((stored.key().clone(), row));
         }
+        logs.extend(logs_in_subfolders(backend, agent, &folder, &listed, &rows, now).await);
         let versions = stored.iter().map(|row| (row.key().clone(), row.version())).collect();
         let locked =
             logs.iter().filter(|log| log.is_locked()).map(|log| log.name().into()).collect();
@@ -97,6 +103,35 @@ async fn with_real_transcript(
         }
     }
     Ok(row)
+}
+
+/// The transcripts that rows keep in subfolders. A listing passes over those folders, since the
+/// rest of what they hold may be anybody's. Their age is unknown, so they count as new.
+async fn logs_in_subfolders(
+    backend: &dyn Backend,
+    agent: &AgentId,
+    folder: &StoreFolder,
+    listed: &HashSet<&str>,
+    rows: &[(SessionKey, Row)],
+    now: SystemTime,
+) -> Vec<LogInfo> {
+    let files = rows.iter().flat_map(|(_, row)| {
+        row.predecessors().into_iter().chain(row.session_file().map(Into::into))
+    });
+    let names: BTreeSet<_> = files
+        .filter_map(|file| folder.name_of(&file))
+        .filter(|name| name.contains('/') && !name.starts_with("../"))
+        .filter(|name| !listed.contains(name.as_str()))
+        .collect();
+    let mut logs = Vec::new();
+    for name in names {
+        match backend.read(ReadLog::last(agent, &name, 0)).await {
+            Ok(chunk) => logs.extend(chunk.map(|chunk| LogInfo::new(name, chunk.end().len(), now))),
+            // One row with a bad path must not stop the upkeep of all the others.
+            Err(error) => tracing::warn!(%error, "passing over a transcript in a subfolder"),
+        }
+    }
+    logs
 }
 
 async fn logs_of(

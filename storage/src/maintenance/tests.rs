@@ -302,3 +302,23 @@ fn an_interrupted_erase_is_finished_by_the_next() {
     block_on(patient.erase(&key("private"))).unwrap();
     assert_eq!((stage.keys(), stage.logs()), (vec![], vec![]));
 }
+
+#[test]
+fn a_transcript_in_a_subfolder_goes_with_its_row_and_its_neighbours_stay() {
+    let removals: [fn(&Stage) -> MaintenanceReport; 3] = [
+        |stage| block_on(stage.maintenance().erase(&key("nested"))).unwrap(),
+        |stage| block_on(stage.maintenance().delete_agent()).unwrap(),
+        Stage::clean_up,
+    ];
+    for remove in removals {
+        let stage = Stage::new();
+        stage.put_file("sub/nested.jsonl", OLD);
+        stage.put_file("sub/unrelated.jsonl", OLD);
+        stage.put_row("nested", "sub/nested.jsonl", OLD);
+        stage.put_row("astray", "sub/unrelated.jsonl/not-a-folder.jsonl", OLD);
+        remove(&stage);
+        assert!(!stage.keys().contains(&"nested".to_owned()));
+        assert!(!stage.path("sub/nested.jsonl").exists());
+        assert!(stage.path("sub/unrelated.jsonl").exists());
+    }
+}

@@ -21,10 +21,13 @@ impl Call {
         Some(Self { stream, request })
     }
 
+    pub(crate) fn last_message(&self) -> &str {
+        self.request["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap()
+    }
+
     /// Answers with `[echo]` and the last message.
     pub(crate) fn echo(self) {
-        let last = self.request["messages"].as_array().unwrap().last().unwrap();
-        let text = format!("[echo] {}", last["content"].as_str().unwrap());
+        let text = format!("[echo] {}", self.last_message());
         let chunk = json!({"choices": [{"delta": {"content": text}, "finish_reason": "stop"}]});
         // The gateway may have been killed since it called.
         answer(self.stream, 200, format!("data: {chunk}\n\n")).ok();

@@ -1,7 +1,9 @@
 //! Replicas on one real database, while processes and the server fail.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::process::Command;
+use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
@@ -13,7 +15,7 @@ use turnkeep::storage::PostgresSettings;
 use turnkeep::{Error, Message, Postgres, SessionKey, Sessions, Start};
 use uuid::Uuid;
 
-use crate::echo::echo_but_hold;
+use crate::echo::{Call, echo_but_hold};
 use crate::process::{Client, Process, start_gateway};
 
 /// Far beyond what any step needs. It only turns a hang into a failure.
@@ -66,6 +68,7 @@ fn two_gateways_lose_and_repeat_nothing_when_one_is_killed_and_the_database_cras
     let (doomed, first) = start_with(&doomed_model);
     let (_survivor, second) = start_with(&surviving_model);
     let (clients, run) = ([first, second], Uuid::new_v4());
+    let acknowledged = Mutex::default();
 
     // Each user changes replica with every message, and again after every failure.
     let converse = |user: usize| {
@@ -73,7 +76,7 @@ fn two_gateways_lose_and_repeat_nothing_when_one_is_killed_and_the_database_cras
         for number in 0..MESSAGES {
             let replicas = clients.iter().cycle().skip(user + number);
             let text = format!("{user} says {number}");
-            let reply = send_until_done(replicas, &name, &number.to_string(), &text);
+            let reply = send_until_done(replicas, &name, &number.to_string(), &text, &acknowledged);
             assert_eq!(reply, format!("[echo] {text}"));
         }
     };
@@ -81,9 +84,9 @@ fn two_gateways_lose_and_repeat_nothing_when_one_is_killed_and_the_database_cras
         for user in 0..USERS {
             scope.spawn(move || converse(user));
         }
-        let _unanswered = held_early.recv_timeout(PATIENCE).expect("no turn to kill");
+        let _unanswered = acknowledged_call(&held_early, &acknowledged);
         drop(doomed);
-        let call = held_late.recv_timeout(PATIENCE).expect("no turn to crash under");
+        let call = acknowledged_call(&held_late, &acknowledged);
         server.control("crash");
         call.echo();
         server.control("start");
@@ -98,6 +101,17 @@ fn two_gateways_lose_and_repeat_nothing_when_one_is_killed_and_the_database_cras
     }
 }
 
+/// Waits for the held call, and until its user has been told that the message is stored.
+fn acknowledged_call(held: &Receiver<Call>, acknowledged: &Mutex<HashSet<String>>) -> Call {
+    let call = held.recv_timeout(PATIENCE).expect("no turn reached the model");
+    let deadline = Instant::now() + PATIENCE;
+    while !acknowledged.lock().contains(call.last_message()) {
+        assert!(Instant::now() < deadline, "the held message was never acknowledged");
+        thread::sleep(Duration::from_millis(5));
+    }
+    call
+}
+
 /// Once a message is acknowledged its repeats carry another text, which would show if the first
 /// had been lost.
 fn send_until_done<'a>(
@@ -105,10 +119,15 @@ fn send_until_done<'a>(
     user: &str,
     id: &str,
     mut text: &str,
+    acknowledged: &Mutex<HashSet<String>>,
 ) -> String {
     let deadline = Instant::now() + PATIENCE;
     for client in replicas.take_while(|_| Instant::now() < deadline) {
-        match client.post(user, id, text).map(|events| events.reply()) {
+        let events = client.post(user, id, text);
+        if events.is_ok() {
+            acknowledged.lock().insert(text.to_owned());
+        }
+        match events.map(|events| events.reply()) {
             Ok(Ok(reply)) => return reply,
             Ok(Err(_)) => text = "an acknowledged message was lost",
             Err(ureq::Error::StatusCode(status)) => assert_eq!(status, 503),

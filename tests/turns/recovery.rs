@@ -334,6 +334,9 @@ fn what_a_stand_in_refuses_is_kept_from_it_alone() {
     host.restart();
     let brief = host.prepare(&mut host.begin());
     assert_eq!((images(&brief), has_thought(&brief)), (0, false));
+    let another = Model::new(Api::AnthropicMessages, "claude-haiku-4-5", WINDOW);
+    host.request = host.request.clone().with_model(another);
+    assert_eq!(images(&host.prepare(&mut host.begin())), 1);
     host.request = usual;
     let whole = host.prepare(&mut host.begin());
     assert_eq!((images(&whole), has_thought(&whole)), (1, true));

@@ -1,6 +1,7 @@
 //! What a backend holds for one agent, in the form that the planner takes.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io::ErrorKind;
 use std::time::SystemTime;
 
 use turnkeep_session_store::{
@@ -34,7 +35,13 @@ impl Survey {
             let row = with_real_transcript(backend, agent, &folder, &listed, stored).await?;
             rows.push((stored.key().clone(), row));
         }
-        logs.extend(logs_in_subfolders(backend, agent, &folder, &listed, &rows, now).await);
+        let mut nested = BTreeMap::new();
+        for row in &rows {
+            let found = logs_in_subfolders(backend, agent, &folder, row, now).await?;
+            let unlisted = found.into_iter().filter(|log| !listed.contains(log.name()));
+            nested.extend(unlisted.map(|log| (log.name().to_owned(), log)));
+        }
+        logs.extend(nested.into_values());
         let versions = stored.iter().map(|row| (row.key().clone(), row.version())).collect();
         let locked =
             logs.iter().filter(|log| log.is_locked()).map(|log| log.name().into()).collect();
@@ -105,33 +112,35 @@ async fn with_real_transcript(
     Ok(row)
 }
 
-/// The transcripts that rows keep in subfolders. A listing passes over those folders, since the
+/// The transcripts that a row keeps in subfolders. A listing passes over those folders, since the
 /// rest of what they hold may be anybody's. Their age is unknown, so they count as new.
 async fn logs_in_subfolders(
     backend: &dyn Backend,
     agent: &AgentId,
     folder: &StoreFolder,
-    listed: &HashSet<&str>,
-    rows: &[(SessionKey, Row)],
+    (key, row): &(SessionKey, Row),
     now: SystemTime,
-) -> Vec<LogInfo> {
-    let files = rows.iter().flat_map(|(_, row)| {
-        row.predecessors().into_iter().chain(row.session_file().map(Into::into))
-    });
-    let names: BTreeSet<_> = files
-        .filter_map(|file| folder.name_of(&file))
-        .filter(|name| name.contains('/') && !name.starts_with("../"))
-        .filter(|name| !listed.contains(name.as_str()))
-        .collect();
+) -> Result<Vec<LogInfo>, Error> {
+    let files = row.predecessors().into_iter().chain(row.session_file().map(Into::into));
+    let names = files.filter_map(|file| folder.name_of(&file));
     let mut logs = Vec::new();
-    for name in names {
-        match backend.read(ReadLog::last(agent, &name, 0)).await {
-            Ok(chunk) => logs.extend(chunk.map(|chunk| LogInfo::new(name, chunk.end().len(), now))),
-            // One row with a bad path must not stop the upkeep of all the others.
-            Err(error) => tracing::warn!(%error, "passing over a transcript in a subfolder"),
+    for name in names.filter(|name| name.contains('/') && !name.starts_with("../")) {
+        // A name that is a link may lead to another conversation's file.
+        let mut pointer = row.clone();
+        pointer.set_session_file(&name);
+        if backend.locate(Locate::new(agent, key, &pointer)).await?.as_ref() != Some(&name) {
+            continue;
         }
+        let size = match backend.read(ReadLog::last(agent, &name, 0)).await {
+            Ok(chunk) => chunk.map(|chunk| chunk.end().len()),
+            Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotADirectory => None,
+            // It stops only the work that has to remove it.
+            Err(Error::Io { .. }) => Some(0),
+            Err(error) => return Err(error),
+        };
+        logs.extend(size.map(|size| LogInfo::new(name, size, now)));
     }
-    logs
+    Ok(logs)
 }
 
 async fn logs_of(

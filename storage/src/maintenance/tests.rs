@@ -322,3 +322,18 @@ fn a_transcript_in_a_subfolder_goes_with_its_row_and_its_neighbours_stay() {
         assert!(stage.path("sub/unrelated.jsonl").exists());
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn erasing_does_not_follow_a_link_in_a_subfolder_to_another_conversation() {
+    let stage = Stage::new();
+    stage.put_session("other", Duration::ZERO);
+    stage.put_file("sub/nested.jsonl", OLD);
+    std::os::unix::fs::symlink("../other.jsonl", stage.path("sub/link.jsonl")).unwrap();
+    let row = json!({"sessionId": "mine", "turnkeepPredecessors": ["sub/link.jsonl", "sub/nested.jsonl"]});
+    let change = RowChange::put(key("mine"), None, Row::parse(&row.to_string()).unwrap());
+    block_on(stage.files.swap_rows(SwapRows::new(&stage.agent, &[change]))).unwrap();
+
+    block_on(stage.maintenance().erase(&key("mine"))).unwrap();
+    assert!(stage.path("other.jsonl").exists() && !stage.path("sub/nested.jsonl").exists());
+}

@@ -37,9 +37,8 @@ impl Survey {
         }
         let mut nested = BTreeMap::new();
         for row in &rows {
-            let found = logs_in_subfolders(backend, agent, &folder, row, now).await?;
-            let unlisted = found.into_iter().filter(|log| !listed.contains(log.name()));
-            nested.extend(unlisted.map(|log| (log.name().to_owned(), log)));
+            let found = logs_in_subfolders(backend, agent, &folder, &listed, row, now).await?;
+            nested.extend(found.into_iter().map(|log| (log.name().to_owned(), log)));
         }
         logs.extend(nested.into_values());
         let versions = stored.iter().map(|row| (row.key().clone(), row.version())).collect();
@@ -118,13 +117,15 @@ async fn logs_in_subfolders(
     backend: &dyn Backend,
     agent: &AgentId,
     folder: &StoreFolder,
+    listed: &HashSet<&str>,
     (key, row): &(SessionKey, Row),
     now: SystemTime,
 ) -> Result<Vec<LogInfo>, Error> {
     let files = row.predecessors().into_iter().chain(row.session_file().map(Into::into));
     let names = files.filter_map(|file| folder.name_of(&file));
+    let unlisted = names.filter(|name| !listed.contains(name.as_str()));
     let mut logs = Vec::new();
-    for name in names.filter(|name| name.contains('/') && !name.starts_with("../")) {
+    for name in unlisted.filter(|name| name.contains('/') && !name.starts_with("../")) {
         // A name that is a link may lead to another conversation's file.
         let mut pointer = row.clone();
         pointer.set_session_file(&name);

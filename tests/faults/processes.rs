@@ -98,7 +98,7 @@ fn kill_a_migration() -> bool {
     let host = Host::at(place);
     let mut turn = host.begin(MAIN);
     host.append(&mut turn, Message::user("afterwards"));
-    assert!(!turn.branch().needs_migration());
+    assert!(!turn.branch().needs_migration() && turn.branch().items().len() > 200);
     let items = turn.branch().items().iter();
     assert_eq!(items.filter(|item| item.message().text().starts_with("old-")).count(), 200);
     was_copying

@@ -321,6 +321,20 @@ fn the_report_sizes_each_part_and_names_what_moved_the_prefix() {
 }
 
 #[test]
+#[cfg(feature = "wire")]
+fn a_body_with_a_system_breakpoint_stays_within_the_reported_size() {
+    for api in [Api::OpenAiChat, Api::OpenAiResponses] {
+        let (mut host, _) = scripted(json!({}));
+        let model = Model::new(api, "gpt-5.6", WINDOW).with_reasoning(true);
+        host.request = Request::new(model).with_system("Be brief.");
+        let (prompt, _) = host.say("Hello");
+        let body = serde_json::to_string(&prompt.body().with_system_breakpoint(true)).unwrap();
+        assert!(body.contains(r#""text":"Be brief.","prompt_cache_breakpoint":"#), "{body}");
+        assert!(body.len() as u64 <= prompt.report().size().bytes());
+    }
+}
+
+#[test]
 fn a_count_that_leaves_out_the_prompt_is_not_believed() {
     let host = Host::new("{}");
     let mut turn = host.ask(&prose(1, 3000));

@@ -32,6 +32,7 @@ impl Prompt {
             items: self.items(),
             max_output_tokens: self.max_output_tokens(),
             cache: CacheMarks::default(),
+            wants_system_breakpoint: false,
         }
     }
 }
@@ -73,6 +74,17 @@ impl<'a> Body<'a> {
     #[must_use]
     pub fn with_cache(mut self, cache: CacheMarks) -> Self {
         self.source.cache = cache;
+        self
+    }
+
+    /// Puts OpenAI's `prompt_cache_breakpoint` after the system prompt, so that it and the tools
+    /// stay cached when the history changes, as after a compaction or in another session.
+    ///
+    /// It is for gpt-5.6 and later, and off by default, since older models and many proxies refuse
+    /// the field. It does nothing on the other APIs, or with [`CacheMarks::Off`].
+    #[must_use]
+    pub fn with_system_breakpoint(mut self, is_wanted: bool) -> Self {
+        self.source.wants_system_breakpoint = is_wanted;
         self
     }
 }

@@ -11,7 +11,9 @@ use serde_json::value::RawValue;
 use turnkeep_transcript::{Block, Message, Part, Role};
 
 use super::reply::{Ending, Reply, call_block, count, inclusive_usage};
-use super::request::{DataUrl, Fields, Source, TextOrList, description, joined, text_of};
+use super::request::{
+    Breakpoint, DataUrl, Fields, Source, TextOrList, description, joined, text_of,
+};
 use crate::hygiene::{Family, Model, is_openai};
 
 /// The fields that servers put reasoning in. Its signature in a transcript names the one it came in.
@@ -21,10 +23,10 @@ const REASONING_FIELDS: [&str; 3] = ["reasoning_content", "reasoning", "reasonin
 #[serde(tag = "role", rename_all = "snake_case")]
 enum ChatMessage<'a> {
     System {
-        content: &'a str,
+        content: TextOrList<'a, Content<'a>>,
     },
     Developer {
-        content: &'a str,
+        content: TextOrList<'a, Content<'a>>,
     },
     User {
         content: TextOrList<'a, Content<'a>>,
@@ -45,8 +47,17 @@ enum ChatMessage<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Content<'a> {
-    Text { text: &'a str },
-    ImageUrl { image_url: ImageUrl<'a> },
+    Text {
+        text: &'a str,
+    },
+    #[serde(rename = "text")]
+    MarkedText {
+        text: &'a str,
+        prompt_cache_breakpoint: Breakpoint,
+    },
+    ImageUrl {
+        image_url: ImageUrl<'a>,
+    },
 }
 
 #[derive(Serialize)]
@@ -100,12 +111,7 @@ pub(super) fn write<Output: SerializeMap>(
 }
 
 pub(super) fn history<'a>(source: &Source<'a>) -> Vec<impl Serialize + use<'a>> {
-    let model = source.model;
-    let system = source.system().map(|content| match is_openai(model) && model.reasoning() {
-        true => ChatMessage::Developer { content },
-        false => ChatMessage::System { content },
-    });
-    let reasoning = ReasoningField::of(model);
+    let reasoning = ReasoningField::of(source.model);
     let messages = source.messages().map(|message| match message.role() {
         Role::Assistant => assistant(message, reasoning),
         Role::ToolResult => ChatMessage::Tool {
@@ -114,7 +120,21 @@ pub(super) fn history<'a>(source: &Source<'a>) -> Vec<impl Serialize + use<'a>> 
         },
         _ => ChatMessage::User { content: TextOrList::of(message, content) },
     });
-    system.into_iter().chain(messages).collect()
+    system(source).into_iter().chain(messages).collect()
+}
+
+fn system<'a>(source: &Source<'a>) -> Option<ChatMessage<'a>> {
+    let text = source.system()?;
+    let content = match source.system_breakpoint() {
+        Some(prompt_cache_breakpoint) => {
+            TextOrList::List(vec![Content::MarkedText { text, prompt_cache_breakpoint }])
+        }
+        None => TextOrList::Text(text.into()),
+    };
+    Some(match is_openai(source.model) && source.model.reasoning() {
+        true => ChatMessage::Developer { content },
+        false => ChatMessage::System { content },
+    })
 }
 
 #[derive(Clone, Copy, PartialEq)]

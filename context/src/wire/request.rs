@@ -14,7 +14,8 @@ use crate::prompt::Tool;
 
 /// How long a provider that needs cache marks is asked to keep the prompt.
 ///
-/// Anthropic, and Claude on Bedrock, need them. The other APIs cache by themselves.
+/// Anthropic, and Claude on Bedrock, need them. The other APIs cache by themselves, though newer
+/// OpenAI models gain from [`Body::with_system_breakpoint`](crate::Body::with_system_breakpoint).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CacheMarks {
@@ -42,6 +43,13 @@ pub(super) struct Mark {
     ttl: Option<&'static str>,
 }
 
+/// OpenAI's cache mark, which has no lifetime of its own.
+#[derive(Clone, Copy, Serialize)]
+#[serde(tag = "mode", rename_all = "snake_case")]
+pub(super) enum Breakpoint {
+    Explicit,
+}
+
 /// Everything that a body is written from.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Source<'a> {
@@ -51,11 +59,17 @@ pub(super) struct Source<'a> {
     pub(super) items: &'a [Item],
     pub(super) max_output_tokens: u64,
     pub(super) cache: CacheMarks,
+    pub(super) wants_system_breakpoint: bool,
 }
 
 impl<'a> Source<'a> {
     pub(super) fn system(&self) -> Option<&'a str> {
         Some(self.system).filter(|text| !is_blank(text))
+    }
+
+    pub(super) fn system_breakpoint(&self) -> Option<Breakpoint> {
+        (self.wants_system_breakpoint && self.cache != CacheMarks::Off)
+            .then_some(Breakpoint::Explicit)
     }
 
     pub(super) fn messages(&self) -> impl Iterator<Item = &'a Message> + use<'a> {

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use turnkeep_transcript::{Block, Part, Role};
 
 use super::reply::{Ending, Reply, call_block, count, inclusive_usage, stored_block};
-use super::request::{DataUrl, Fields, Json, Source, TextOrList, description, joined};
+use super::request::{Breakpoint, DataUrl, Fields, Json, Source, TextOrList, description, joined};
 use crate::hygiene::{TextSignature, split_call_id};
 
 /// The API refuses a lower output limit.
@@ -41,12 +41,37 @@ enum InputItem<'a> {
     Reasoning(Json<'a>),
 }
 
+impl<'a> InputItem<'a> {
+    fn said_by(role: &'static str, parts: Vec<Content<'a>>) -> Self {
+        Self::Message {
+            role,
+            id: None,
+            status: None,
+            phase: None,
+            content: TextOrList::List(parts),
+        }
+    }
+}
+
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Content<'a> {
-    InputText { text: &'a str },
-    InputImage { image_url: DataUrl<'a>, detail: &'static str },
-    OutputText { text: &'a str, annotations: [(); 0] },
+    InputText {
+        text: &'a str,
+    },
+    #[serde(rename = "input_text")]
+    MarkedText {
+        text: &'a str,
+        prompt_cache_breakpoint: Breakpoint,
+    },
+    InputImage {
+        image_url: DataUrl<'a>,
+        detail: &'static str,
+    },
+    OutputText {
+        text: &'a str,
+        annotations: [(); 0],
+    },
 }
 
 #[derive(Serialize)]
@@ -75,7 +100,7 @@ pub(super) fn write<Output: SerializeMap>(
     if source.model.reasoning() {
         fields.put("include", ["reasoning.encrypted_content"])?;
     }
-    if let Some(system) = source.system() {
+    if let Some(system) = source.system().filter(|_| source.system_breakpoint().is_none()) {
         fields.put("instructions", system)?;
     }
     fields.put_any("tools", &tools.collect::<Vec<_>>())?;
@@ -84,6 +109,7 @@ pub(super) fn write<Output: SerializeMap>(
 
 pub(super) fn history<'a>(source: &Source<'a>) -> Vec<impl Serialize + use<'a>> {
     let mut items = Vec::with_capacity(source.items.len());
+    items.extend(marked_system(source));
     for message in source.messages() {
         match message.role() {
             Role::Assistant => items.extend(message.blocks().iter().filter_map(output_item)),
@@ -92,19 +118,21 @@ pub(super) fn history<'a>(source: &Source<'a>) -> Vec<impl Serialize + use<'a>> 
                 output: TextOrList::of(message, input_content),
             }),
             _ => {
-                let content =
-                    TextOrList::List(message.blocks().iter().filter_map(input_content).collect());
-                items.push(InputItem::Message {
-                    role: "user",
-                    id: None,
-                    status: None,
-                    phase: None,
-                    content,
-                });
+                let parts = message.blocks().iter().filter_map(input_content).collect();
+                items.push(InputItem::said_by("user", parts));
             }
         }
     }
     items
+}
+
+/// `instructions` cannot hold a breakpoint, so a system prompt that has one leads the input.
+fn marked_system<'a>(source: &Source<'a>) -> Option<InputItem<'a>> {
+    let (text, prompt_cache_breakpoint) = source.system().zip(source.system_breakpoint())?;
+    Some(InputItem::said_by(
+        "developer",
+        vec![Content::MarkedText { text, prompt_cache_breakpoint }],
+    ))
 }
 
 fn input_content(block: &Block) -> Option<Content<'_>> {

@@ -39,6 +39,7 @@ fn source<'a>(model: &'a Model, tools: &'a [Tool], items: &'a [Item]) -> Source<
         items,
         max_output_tokens: 2048,
         cache: CacheMarks::Short,
+        wants_system_breakpoint: false,
     }
 }
 

@@ -160,6 +160,43 @@ fn cache_marks_can_be_long_or_off() {
 }
 
 #[test]
+fn a_system_breakpoint_changes_only_how_openai_is_sent_the_system_prompt() {
+    let part = |kind| json!([{"type": kind, "text": "Be brief.", "prompt_cache_breakpoint": {"mode": "explicit"}}]);
+    for api in Api::ALL {
+        let (model, tools) = (usual_model(*api), tools());
+        let items = repaired(&model, &short_history());
+        let plain = Body::new(source(&model, &tools, &items));
+        let marked = encoded(&plain.clone().with_system_breakpoint(true));
+
+        let mut expected = encoded(&plain);
+        match api {
+            Api::OpenAiChat => expected["messages"][0]["content"] = part("text"),
+            Api::OpenAiResponses => {
+                expected.as_object_mut().unwrap().remove("instructions").unwrap();
+                let system =
+                    json!({"type": "message", "role": "developer", "content": part("input_text")});
+                expected["input"].as_array_mut().unwrap().insert(0, system);
+            }
+            _ => {}
+        }
+        assert_eq!(marked, expected);
+        assert_eq!(check(&model, &marked), Ok(()));
+    }
+}
+
+#[test]
+fn a_system_breakpoint_needs_a_system_prompt_and_cache_marks() {
+    for model in [Api::OpenAiChat, Api::OpenAiResponses].map(usual_model) {
+        let usual = source(&model, &[], &[]);
+        for source in [Source { system: " ", ..usual }, Source { cache: CacheMarks::Off, ..usual }]
+        {
+            let body = Body::new(source);
+            assert_eq!(encoded(&body.clone().with_system_breakpoint(true)), encoded(&body));
+        }
+    }
+}
+
+#[test]
 fn the_history_alone_has_no_system_prompt_tools_or_marks() {
     for (api, field) in
         Api::ALL.iter().zip(["messages", "messages", "input", "contents", "messages"])

@@ -1,6 +1,7 @@
 mod cuts;
 mod prefix;
 mod sizes;
+mod stored;
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 

@@ -1,0 +1,39 @@
+//! The ledger's stored form. A rule that is not understood is passed over in silence, so a renamed
+//! variant or field would undo the cuts that users have stored. These spellings never change.
+
+use serde_json::Value;
+
+use super::*;
+
+fn stored_rules() -> Vec<(Value, CutReason)> {
+    let truncate = |reason| json!({"truncate": {"reason": reason, "maxChars": 900, "model": "m", "window": 8000}});
+    let trim = json!({"maxChars": 4000, "headChars": 1500, "tailChars": 1400});
+    vec![
+        (json!("exclude"), CutReason::Excluded),
+        (json!({"setAside": {"window": 8000}}), CutReason::SetAside),
+        (json!({"shedImages": "refusedImage"}), CutReason::RefusedImage),
+        (json!({"shedImages": "byteLimit"}), CutReason::ByteLimit),
+        (json!("dropReasoning"), CutReason::RefusedHistory),
+        (json!({"forStandIn": {"model": "m", "rule": "dropReasoning"}}), CutReason::RefusedHistory),
+        (json!({"prune": {"trim": trim}}), CutReason::Trimmed),
+        (json!({"prune": {"clear": {"placeholder": "[gone]"}}}), CutReason::Cleared),
+        (json!("removeOldMedia"), CutReason::OldMedia),
+        (truncate("toolLoopCap"), CutReason::ToolLoopCap),
+        (truncate("resultTotal"), CutReason::ResultTotal),
+        (truncate("overflow"), CutReason::Overflow),
+        (truncate("resultCap"), CutReason::ResultCap),
+    ]
+}
+
+#[test]
+fn every_stored_rule_is_understood_and_written_back_as_it_was() {
+    for (rule, reason) in stored_rules() {
+        let data = json!({"cuts": [{"rule": rule, "entries": ["3f9a01c2"]}]});
+        let mut ledger = Ledger::default();
+        ledger.read("turnkeep.cuts", &data);
+
+        let rules = ledger.rules_for(&EntryId::new("3f9a01c2"));
+        assert_eq!(rules.iter().map(ledger::Rule::reason).collect::<Vec<_>>(), [reason], "{rule}");
+        assert_eq!(ledger.carry(|id| Some(id.clone())).unwrap().data(), &data);
+    }
+}

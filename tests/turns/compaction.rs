@@ -17,6 +17,7 @@ use turnkeep::pruning::Estimator;
 use turnkeep::{Error, Message, Notice, StopReason, SummaryError, SummaryReply};
 
 use crate::harness::*;
+use crate::pruning::picture;
 use crate::scribe::*;
 
 struct Hook(fn(PendingCompaction<'_>) -> HookVerdict);
@@ -248,6 +249,22 @@ fn a_summary_of_history_that_was_replaced_meanwhile_is_not_stored() {
     });
     assert!(matches!(host.try_compact(), Err(Error::Compaction(CompactionError::HistoryChanged))));
     assert!(!host.transcript_text().contains("They talked."));
+}
+
+#[test]
+fn compactions_copy_no_image_to_the_transcript_or_the_summariser() {
+    let (host, scribe) = scripted(json!({}));
+    let image_bytes = "A".repeat(4000);
+    for round in 1..=2 {
+        host.show(picture(image_bytes.len()));
+        host.fill(0..4);
+        host.show(picture(image_bytes.len()));
+        host.compact_by_hand();
+
+        let summarised = scribe.take_input();
+        assert!(summarised.contains("Look.") && !summarised.contains(&image_bytes));
+        assert_eq!(host.transcript_text().matches(&image_bytes).count(), 2 * round);
+    }
 }
 
 #[test]

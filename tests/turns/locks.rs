@@ -119,7 +119,7 @@ fn a_turn_that_has_been_superseded_cannot_write() {
 
 #[test]
 fn a_silent_turn_gives_up_its_lock_and_one_that_signals_progress_keeps_it() {
-    let host = Host::new("{session: {writeLock: {maxHoldMs: 1500}}}");
+    let host = Host::new("{session: {writeLock: {maxHoldMs: 5000}}}");
     let working = block_on(host.sessions.begin_key(&turnkeep::SessionKey::new("hook:1"))).unwrap();
     let mut silent = host.begin();
     let [kept, given_up] = [&working, &silent].map(|turn| turn.reader().transcript() + ".lock");

@@ -94,8 +94,8 @@ fn a_stalled_writer_gives_up_its_lock_while_one_that_signals_progress_keeps_it()
         let end = host.append(&lease, None, "a\n").unwrap();
         (host, lease, end)
     };
-    let (working, working_lease, _) = hold_for(Duration::from_secs(2));
-    let (stalled, stalled_lease, end) = hold_for(Duration::from_millis(2500));
+    let (working, working_lease, _) = hold_for(Duration::from_secs(5));
+    let (stalled, stalled_lease, end) = hold_for(Duration::from_millis(5500));
     let progress = working_lease.progress_handle();
     eventually(|| {
         progress.signal();

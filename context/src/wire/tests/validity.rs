@@ -2,9 +2,10 @@ use super::*;
 
 const SEEDS: u64 = 2000;
 
-/// The body as a host sends it, with thinking turned on where the model is called that way.
+/// The body as a host sends it, with thinking and a breakpoint where the model is called that way.
 fn host_body(model: &Model, tools: &[Tool], items: &[Item]) -> String {
-    let body = Body::new(source(model, tools, items));
+    let body =
+        Body::new(source(model, tools, items)).with_system_breakpoint(model.id() == "gpt-5.6");
     let thinking = json!({"type": "enabled", "budget_tokens": 1024});
     let body = match model.api() {
         Api::AnthropicMessages if model.reasoning() => body.with_field("thinking", thinking),
@@ -70,7 +71,10 @@ fn any_history_is_valid_for_anthropic() {
 
 #[test]
 fn any_history_is_valid_for_openai_chat() {
-    keep(Api::OpenAiChat, &holds_for(Api::OpenAiChat, &[("openai", "gpt-5")]));
+    keep(
+        Api::OpenAiChat,
+        &holds_for(Api::OpenAiChat, &[("openai", "gpt-5"), ("openai", "gpt-5.6")]),
+    );
 }
 
 #[test]
@@ -98,7 +102,10 @@ fn any_history_is_valid_for_openrouter() {
 fn any_history_is_valid_for_responses() {
     keep(
         Api::OpenAiResponses,
-        &holds_for(Api::OpenAiResponses, &[("openai", "gpt-5"), ("xai", "grok-4")]),
+        &holds_for(
+            Api::OpenAiResponses,
+            &[("openai", "gpt-5"), ("openai", "gpt-5.6"), ("xai", "grok-4")],
+        ),
     );
 }
 

@@ -14,10 +14,10 @@ use turnkeep::context::{
     ProviderFuture, SummarySource,
 };
 use turnkeep::pruning::Estimator;
-use turnkeep::{Error, Message, Notice, StopReason, SummaryError, SummaryReply};
+use turnkeep::{Block, Error, Message, Notice, StopReason, SummaryError, SummaryReply};
 
 use crate::harness::*;
-use crate::pruning::picture;
+use crate::pruning::{answer, picture};
 use crate::scribe::*;
 
 struct Hook(fn(PendingCompaction<'_>) -> HookVerdict);
@@ -254,16 +254,27 @@ fn a_summary_of_history_that_was_replaced_meanwhile_is_not_stored() {
 #[test]
 fn compactions_copy_no_image_to_the_transcript_or_the_summariser() {
     let (host, scribe) = scripted(json!({}));
-    let image_bytes = "A".repeat(4000);
+    let png_signature = "iVBORw0KGgo";
     for round in 1..=2 {
-        host.show(picture(image_bytes.len()));
+        let call_id = format!("call{round}");
+        let screen = [Block::text("The screen."), Block::image("image/png", "iVBORw0KGgoAAAAA")];
+        let mut turn = host.begin();
+        for message in [
+            picture(4000),
+            Message::assistant_blocks([Block::tool_call(&call_id, "read", json!({}))]),
+            Message::tool_result(&call_id, "read", "").with_blocks(screen),
+        ] {
+            block_on(turn.append(message)).unwrap();
+        }
+        answer(turn);
         host.fill(0..4);
-        host.show(picture(image_bytes.len()));
+        host.show(picture(4000));
         host.compact_by_hand();
 
         let summarised = scribe.take_input();
-        assert!(summarised.contains("Look.") && !summarised.contains(&image_bytes));
-        assert_eq!(host.transcript_text().matches(&image_bytes).count(), 2 * round);
+        assert!(summarised.contains("Look.") && summarised.contains("The screen."));
+        assert!(!summarised.contains(png_signature));
+        assert_eq!(host.transcript_text().matches(png_signature).count(), 3 * round);
     }
 }
 

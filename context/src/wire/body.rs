@@ -82,6 +82,8 @@ impl<'a> Body<'a> {
     ///
     /// It is for gpt-5.6 and later, and off by default, since older models and many proxies refuse
     /// the field. It does nothing on the other APIs, or with [`CacheMarks::Off`].
+    ///
+    /// On the Responses API the system prompt then opens `input`, and `instructions` is not written.
     #[must_use]
     pub fn with_system_breakpoint(mut self, is_wanted: bool) -> Self {
         self.source.wants_system_breakpoint = is_wanted;

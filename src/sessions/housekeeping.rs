@@ -13,7 +13,8 @@ impl Sessions {
     /// Runs a pass of maintenance over an agent's sessions. Those with a turn under way are spared.
     ///
     /// Finished turns do the routine part by themselves. [`Pass::cleanup`] also removes files that
-    /// no row refers to.
+    /// no row refers to. A file that cannot be removed is among the report's
+    /// [`setbacks`](MaintenanceReport::setbacks).
     pub async fn clean_up(&self, agent: &AgentId, pass: &Pass) -> Result<MaintenanceReport, Error> {
         let settings = self.config().maintenance();
         let report = maintenance(&self.shared, agent, None).run(settings, pass).await?;

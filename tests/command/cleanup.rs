@@ -148,3 +148,18 @@ fn main_alone_is_the_main_session_whatever_that_is_called() {
     desk.run("sessions cleanup --active-key main").text();
     assert_eq!(left(&desk), "home");
 }
+
+#[test]
+fn a_file_that_cannot_be_archived_is_named_and_the_rest_is_cleaned_up() {
+    let desk = aged(&[]);
+    let leaves_no_room_for_a_stamp = format!("{}.jsonl", "m".repeat(230));
+    desk.write(beside_store(&leaves_no_room_for_a_stamp), "{}\n");
+    let row = json!({"sessionId": "m", "sessionFile": leaves_no_room_for_a_stamp, "updatedAt": ago(40 * DAY)});
+    desk.write(STORE, json!({"agent:main:old": row}).to_string());
+
+    let run = desk.run("sessions cleanup");
+    assert_eq!(run.status, Some(1));
+    assert!(run.stderr.contains(&leaves_no_room_for_a_stamp), "{run:?}");
+    assert!(desk.path(beside_store(&leaves_no_room_for_a_stamp)).exists());
+    assert!(!desk.path(beside_store("stray.jsonl")).exists());
+}

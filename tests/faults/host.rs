@@ -1,5 +1,6 @@
 //! A host that tries again when a call fails, and notes what it has been promised.
 
+use std::fmt::Debug;
 use std::fs::{self, File, OpenOptions};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -115,7 +116,7 @@ impl Host {
         self.append(turn, Message::user(padded(&format!("{topic}-asked"))));
         self.insist(async || {
             while !matches!(turn.prepare(&request()).await?, Step::Send(_)) {}
-            Ok(())
+            Ok::<_, Error>(())
         });
         self.append(turn, Message::assistant(padded(&format!("{topic}-answered"))));
     }
@@ -140,7 +141,7 @@ impl Host {
 
     /// A passing fault must not keep a call from working for good.
     #[track_caller]
-    pub(crate) fn insist<T>(&self, mut call: impl AsyncFnMut() -> Result<T, Error>) -> T {
+    pub(crate) fn insist<T, E: Debug>(&self, mut call: impl AsyncFnMut() -> Result<T, E>) -> T {
         for _ in 1..ATTEMPTS {
             if let Ok(done) = block_on(call()) {
                 return done;

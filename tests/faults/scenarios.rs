@@ -136,7 +136,10 @@ fn a_cleanup() {
     };
     sweep(prepare, |host| {
         let pass = Pass::cleanup().enforcing();
-        host.insist(async || host.sessions.clean_up(&AgentId::default(), &pass).await);
+        host.insist(async || match host.sessions.clean_up(&AgentId::default(), &pass).await {
+            Ok(report) if report.setbacks().is_empty() => Ok(()),
+            unfinished => Err(unfinished),
+        });
         host.note("cleaned", MAIN, "");
         assert_eq!(host.row_count(), 1);
         let is_there = |name| sessions_folder(&host.place).join(name).exists();

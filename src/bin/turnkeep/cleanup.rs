@@ -95,11 +95,15 @@ pub(crate) async fn run(
             safety::check_owner(store)?;
         }
     }
-    let mut summaries = Vec::new();
+    let (mut summaries, mut is_incomplete) = (Vec::new(), false);
     for store in &stores {
         let report = clean_up(store, &shared.scope, &arguments).await?;
         for name in report.spared_files() {
             warn(format_args!("{name} came into use, and was spared"));
+        }
+        for setback in report.setbacks() {
+            warn(format_args!("{setback}"));
+            is_incomplete = true;
         }
         if !shared.json {
             if !summaries.is_empty() {
@@ -113,6 +117,9 @@ pub(crate) async fn run(
         _ if !shared.json => {}
         [only] if !shared.scope.is_all_agents() => output.json(only),
         _ => output.json(&AllAgents { all_agents: true, mode, dry_run, stores: summaries }),
+    }
+    if is_incomplete {
+        return Err("the files named above could not be removed; the rest is cleaned up".into());
     }
     Ok(())
 }

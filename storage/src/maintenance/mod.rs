@@ -1,10 +1,12 @@
 //! Applies maintenance plans to any backend.
 
+mod report;
 mod survey;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use turnkeep_session_store::{
@@ -12,6 +14,7 @@ use turnkeep_session_store::{
     RowRemoval, SessionKey,
 };
 
+pub use self::report::MaintenanceReport;
 use self::survey::{Survey, plan_among_neighbors};
 use crate::{Backend, Error, Lease, LeaseRequest, LockLog, LockSettings, Remove, Rename, SwapRows};
 
@@ -46,15 +49,6 @@ pub struct Maintenance<'a> {
     is_dry_run: bool,
     in_use: Vec<SessionKey>,
     lock_settings: LockSettings,
-}
-
-/// What maintenance did, or would do.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct MaintenanceReport {
-    plan: MaintenancePlan,
-    is_applied: bool,
-    spared_files: Vec<String>,
 }
 
 impl<'a> Maintenance<'a> {
@@ -133,17 +127,29 @@ impl<'a> Maintenance<'a> {
         self.release(leases).await;
         let (plan, survey) = removed?;
         if !self.applies(&plan) || plan.files().is_empty() {
-            return Ok(self.report(plan, Vec::new()));
+            return Ok(self.report(plan));
         }
 
         let adopted = survey.adopted_since(self.backend, self.agent).await?;
-        let mut spared = Vec::new();
+        let (mut spared_files, mut setbacks) = (Vec::new(), Vec::new());
         for file in plan.files() {
-            if adopted.contains(file.name()) || is_contended(self.remove_file(file, None).await)? {
-                spared.push(file.name().to_owned());
+            if adopted.contains(file.name()) {
+                spared_files.push(file.name().to_owned());
+                continue;
+            }
+            match self.remove_file(file, None).await {
+                Err(Error::Busy { .. } | Error::Conflict { .. }) => {
+                    spared_files.push(file.name().to_owned());
+                }
+                // The rows have gone, so to stop here would strand the files that come after.
+                Err(error @ (Error::Io { .. } | Error::InvalidName { .. })) => {
+                    tracing::warn!(%error, "maintenance could not remove a file");
+                    setbacks.push(error);
+                }
+                outcome => outcome?,
             }
         }
-        Ok(self.report(plan, spared))
+        Ok(MaintenanceReport { spared_files, setbacks: setbacks.into(), ..self.report(plan) })
     }
 
     async fn remove_idle_rows(
@@ -197,14 +203,14 @@ impl<'a> Maintenance<'a> {
         plan: impl Fn(&Inventory) -> MaintenancePlan,
     ) -> Result<MaintenanceReport, Error> {
         if self.is_dry_run {
-            return Ok(self.report(self.plan_destruction(plan).await?.0, Vec::new()));
+            return Ok(self.report(self.plan_destruction(plan).await?.0));
         }
         let lease = self.backend.lease(self.request(first)).await?;
         let mut others = Leases::new();
         let destroyed = self.destroy_under(&lease, &mut others, plan).await;
         others.insert(first.clone(), lease);
         self.release(others).await;
-        Ok(self.report(destroyed?, Vec::new()))
+        Ok(self.report(destroyed?))
     }
 
     async fn destroy_under(
@@ -227,7 +233,7 @@ impl<'a> Maintenance<'a> {
                 continue;
             }
             // A file that stays locked stops the erase before anything has gone.
-            for file in plan.files().iter().filter(|file| survey.is_locked(file.name())) {
+            for file in plan.files().iter().filter(|file| survey.may_be_locked(file.name())) {
                 self.backend.lock_log(LockLog::new(lease, file.name())).await?;
             }
             // Only the row leads to the files, so it goes last, and an erase can be repeated.
@@ -304,36 +310,12 @@ impl<'a> Maintenance<'a> {
         !self.is_dry_run && plan.is_enforced()
     }
 
-    fn report(&self, plan: MaintenancePlan, spared_files: Vec<String>) -> MaintenanceReport {
-        MaintenanceReport { is_applied: self.applies(&plan), plan, spared_files }
+    fn report(&self, plan: MaintenancePlan) -> MaintenanceReport {
+        let is_applied = self.applies(&plan);
+        MaintenanceReport { plan, is_applied, spared_files: Vec::new(), setbacks: Arc::default() }
     }
 
     fn unsettled(&self) -> Error {
         Error::Conflict { what: format!("the store of agent {}", self.agent) }
-    }
-}
-
-/// Whether a file could not be removed only because another writer got to it.
-fn is_contended(outcome: Result<(), Error>) -> Result<bool, Error> {
-    match outcome {
-        Err(Error::Busy { .. } | Error::Conflict { .. }) => Ok(true),
-        outcome => outcome.map(|()| false),
-    }
-}
-
-impl MaintenanceReport {
-    /// What was removed, or would be, and why.
-    pub fn plan(&self) -> &MaintenancePlan {
-        &self.plan
-    }
-
-    /// False after a dry run, and when the settings only warn.
-    pub fn is_applied(&self) -> bool {
-        self.is_applied
-    }
-
-    /// The plan's files that stayed, because they came into use while it was being applied.
-    pub fn spared_files(&self) -> &[String] {
-        &self.spared_files
     }
 }

@@ -15,7 +15,7 @@ pub(super) struct Survey {
     rows: Vec<(SessionKey, Row)>,
     versions: HashMap<SessionKey, RowVersion>,
     logs: Vec<LogInfo>,
-    locked: HashSet<String>,
+    maybe_locked: HashSet<String>,
 }
 
 impl Survey {
@@ -40,11 +40,12 @@ impl Survey {
             let found = logs_in_subfolders(backend, agent, &folder, &listed, row, now).await?;
             nested.extend(found.into_iter().map(|log| (log.name().to_owned(), log)));
         }
+        // Only a listing sees locks, so any log in a subfolder may have one.
+        let locked = logs.iter().filter(|log| log.is_locked()).map(|log| log.name().to_owned());
+        let maybe_locked = locked.chain(nested.keys().cloned()).collect();
         logs.extend(nested.into_values());
         let versions = stored.iter().map(|row| (row.key().clone(), row.version())).collect();
-        let locked =
-            logs.iter().filter(|log| log.is_locked()).map(|log| log.name().into()).collect();
-        Ok(Self { folder, rows, versions, logs, locked })
+        Ok(Self { folder, rows, versions, logs, maybe_locked })
     }
 
     pub(super) fn inventory(&self) -> Inventory {
@@ -62,8 +63,8 @@ impl Survey {
         Inventory::new(self.folder.clone(), self.rows.iter().cloned(), self.logs.iter().map(listed))
     }
 
-    pub(super) fn is_locked(&self, log: &str) -> bool {
-        self.locked.contains(log)
+    pub(super) fn may_be_locked(&self, log: &str) -> bool {
+        self.maybe_locked.contains(log)
     }
 
     /// The change that removes a row if it is still as it was surveyed.
@@ -135,7 +136,7 @@ async fn logs_in_subfolders(
         let size = match backend.read(ReadLog::last(agent, &name, 0)).await {
             Ok(chunk) => chunk.map(|chunk| chunk.end().len()),
             Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotADirectory => None,
-            // It stops only the work that has to remove it.
+            // The error is met again, and reported, by the work that has to remove it.
             Err(Error::Io { .. }) => Some(0),
             Err(error) => return Err(error),
         };

@@ -337,3 +337,32 @@ fn erasing_does_not_follow_a_link_in_a_subfolder_to_another_conversation() {
     block_on(stage.maintenance().erase(&key("mine"))).unwrap();
     assert!(stage.path("other.jsonl").exists() && !stage.path("sub/nested.jsonl").exists());
 }
+
+#[test]
+fn a_file_that_cannot_be_archived_is_reported_and_the_others_still_are() {
+    let stage = Stage::new();
+    let leaves_no_room_for_a_stamp = format!("{}.jsonl", "m".repeat(230));
+    stage.put_session("a", OLD);
+    stage.put_file(&leaves_no_room_for_a_stamp, OLD);
+    stage.put_row("m", &leaves_no_room_for_a_stamp, OLD);
+    stage.put_session("z", OLD);
+
+    let report = stage.clean_up();
+    let [setback] = report.setbacks() else { panic!("{report:?}") };
+    assert!(setback.to_string().contains(&leaves_no_room_for_a_stamp), "{setback}");
+    assert_eq!(stage.logs(), ["a.jsonl.deleted", &leaves_no_room_for_a_stamp, "z.jsonl.deleted"]);
+}
+
+#[test]
+fn a_lock_in_a_subfolder_stops_an_erase_before_anything_has_gone() {
+    let stage = Stage::new();
+    ["earlier.jsonl", "sub/now.jsonl", "sub/now.jsonl.lock"]
+        .into_iter()
+        .for_each(|name| stage.put_file(name, Duration::ZERO));
+    let row = json!({"sessionId": "mine", "sessionFile": "sub/now.jsonl", "turnkeepPredecessors": ["earlier.jsonl"]});
+    let change = RowChange::put(key("mine"), None, Row::parse(&row.to_string()).unwrap());
+    block_on(stage.files.swap_rows(SwapRows::new(&stage.agent, &[change]))).unwrap();
+
+    assert!(matches!(block_on(stage.maintenance().erase(&key("mine"))), Err(Error::Busy { .. })));
+    assert_eq!(stage.logs(), ["earlier.jsonl"]);
+}

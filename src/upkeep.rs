@@ -18,20 +18,26 @@ pub(crate) fn maintenance<'a>(
         .with_lock_settings(shared.config.lock())
 }
 
-/// Runs the passes that are due, and reports those that found something.
+/// Runs the passes that are due. Those that found something join `reports`, even if a later
+/// one fails.
 pub(crate) async fn after_turn(
     shared: &Shared,
     agent: &AgentId,
     active: &SessionKey,
-) -> Result<Vec<MaintenanceReport>, Error> {
+    reports: &mut Vec<MaintenanceReport>,
+) -> Result<(), Error> {
     let (settings, cron) = (shared.config.maintenance(), shared.config.cron());
     let due =
         shared.schedules.lock().entry(agent.clone()).or_default().due(settings, cron, shared.now());
-    let mut reports = Vec::new();
+    let mut keep = |report: MaintenanceReport| {
+        if !report.plan().is_empty() {
+            reports.push(report);
+        }
+    };
     if due.cron_retention() {
         let report = maintenance(shared, agent, Some(active)).expire_cron_runs(cron).await?;
         let_go(shared, agent, &report).await;
-        reports.push(report);
+        keep(report);
     }
     if due.write_pass() {
         let report = maintenance(shared, agent, Some(active)).run(settings, &Pass::write()).await?;
@@ -42,10 +48,9 @@ pub(crate) async fn after_turn(
             .or_default()
             .counted(report.plan().rows_after());
         let_go(shared, agent, &report).await;
-        reports.push(report);
+        keep(report);
     }
-    reports.retain(|report| !report.plan().is_empty());
-    Ok(reports)
+    Ok(())
 }
 
 /// Drops what was removed from memory too, and tells the engine which subagents have gone.

@@ -63,10 +63,10 @@ impl Turn {
 
         // The turn is safe by now, so what fails from here on is only reported.
         report.setbacks.extend(self.conversation.release().await.err());
-        match upkeep::after_turn(&shared, &agent, &report.key).await {
-            Ok(maintenance) => report.maintenance = maintenance,
-            Err(error) => report.setbacks.push(error),
-        }
+        let upkeep =
+            upkeep::after_turn(&shared, &agent, &report.key, &mut report.maintenance).await;
+        let refused_files = report.maintenance.iter().flat_map(|pass| pass.setbacks());
+        report.setbacks.extend(refused_files.cloned().map(Error::from).chain(upkeep.err()));
         Ok(report)
     }
 

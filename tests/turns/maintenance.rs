@@ -307,3 +307,17 @@ fn an_erase_finds_the_archives_of_a_displaced_row() {
     block_on(host.sessions.erase(&main_key())).unwrap();
     assert_eq!(count_files(&host, ".jsonl"), 0);
 }
+
+#[test]
+fn a_turn_reports_a_file_that_its_maintenance_could_not_archive() {
+    let host = per_peer("{}");
+    let leaves_no_room_for_a_stamp = format!("{}.jsonl", "m".repeat(230));
+    let row = json!({"sessionId": "m", "sessionFile": leaves_no_room_for_a_stamp, "updatedAt": 1});
+    write_store(&host, json!({"agent:main:old": row}).to_string());
+    fs::write(host.folder().join(&leaves_no_room_for_a_stamp), "{}\n").unwrap();
+
+    let (_, report) = host.say_as(&peer("new"), "Hello");
+    let [setback] = report.setbacks() else { panic!("{:?}", report.setbacks()) };
+    assert!(setback.to_string().contains(&leaves_no_room_for_a_stamp), "{setback}");
+    assert_eq!(stored_keys(&host), ["direct:new"]);
+}

@@ -6,7 +6,6 @@ mod survey;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use turnkeep_session_store::{
@@ -149,7 +148,7 @@ impl<'a> Maintenance<'a> {
                 outcome => outcome?,
             }
         }
-        Ok(MaintenanceReport { spared_files, setbacks: setbacks.into(), ..self.report(plan) })
+        Ok(MaintenanceReport { spared_files, setbacks, ..self.report(plan) })
     }
 
     async fn remove_idle_rows(
@@ -312,7 +311,7 @@ impl<'a> Maintenance<'a> {
 
     fn report(&self, plan: MaintenancePlan) -> MaintenanceReport {
         let is_applied = self.applies(&plan);
-        MaintenanceReport { plan, is_applied, spared_files: Vec::new(), setbacks: Arc::default() }
+        MaintenanceReport { plan, is_applied, spared_files: Vec::new(), setbacks: Vec::new() }
     }
 
     fn unsettled(&self) -> Error {

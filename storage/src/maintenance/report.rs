@@ -1,7 +1,5 @@
 //! What a run of maintenance tells its caller.
 
-use std::sync::Arc;
-
 use turnkeep_session_store::MaintenancePlan;
 
 use crate::Error;
@@ -13,7 +11,7 @@ pub struct MaintenanceReport {
     pub(super) plan: MaintenancePlan,
     pub(super) is_applied: bool,
     pub(super) spared_files: Vec<String>,
-    pub(super) setbacks: Arc<[Error]>,
+    pub(super) setbacks: Vec<Error>,
 }
 
 impl MaintenanceReport {

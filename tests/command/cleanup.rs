@@ -160,6 +160,7 @@ fn a_file_that_cannot_be_archived_is_named_and_the_rest_is_cleaned_up() {
     let run = desk.run("sessions cleanup");
     assert_eq!(run.status, Some(1));
     assert!(run.stderr.contains(&leaves_no_room_for_a_stamp), "{run:?}");
+    assert!(run.stdout.contains("Removed 1 of 1 session and 1 file."), "{run:?}");
     assert!(desk.path(beside_store(&leaves_no_room_for_a_stamp)).exists());
     assert!(!desk.path(beside_store("stray.jsonl")).exists());
 }

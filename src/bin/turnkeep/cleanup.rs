@@ -109,7 +109,7 @@ pub(crate) async fn run(
             if !summaries.is_empty() {
                 output.blank_line();
             }
-            print(store, report.plan(), dry_run, output);
+            print(store, &report, dry_run, output);
         }
         summaries.push(summary(store, report.plan(), mode, dry_run));
     }
@@ -119,7 +119,9 @@ pub(crate) async fn run(
         _ => output.json(&AllAgents { all_agents: true, mode, dry_run, stores: summaries }),
     }
     if is_incomplete {
-        return Err("the files named above could not be removed; the rest is cleaned up".into());
+        return Err("some files could not be archived or deleted, and the rest is cleaned up; \
+            move any that you want to keep, since a later cleanup deletes them as orphans"
+            .into());
     }
     Ok(())
 }
@@ -210,7 +212,8 @@ fn summary<'a>(
     }
 }
 
-fn print(store: &Store, plan: &MaintenancePlan, dry_run: bool, output: &mut Output) {
+fn print(store: &Store, report: &MaintenanceReport, dry_run: bool, output: &mut Output) {
+    let plan = report.plan();
     output.line(format!("Store: {}", store.path()));
     let mut rows = Table::new([Left("REASON"), Left("SESSION")]);
     for row in plan.rows() {
@@ -234,15 +237,17 @@ fn print(store: &Store, plan: &MaintenancePlan, dry_run: bool, output: &mut Outp
         let (before, after, max) = (bytes(disk.before()), bytes(disk.after()), bytes(disk.max()));
         output.line(format!("Disk: {before} before, {after} after, {max} allowed."));
     }
-    output.line(verdict(plan, dry_run));
+    output.line(verdict(report, dry_run));
 }
 
-fn verdict(plan: &MaintenancePlan, dry_run: bool) -> String {
+fn verdict(report: &MaintenanceReport, dry_run: bool) -> String {
+    let plan = report.plan();
+    let files_left = report.spared_files().len() + report.setbacks().len();
     let sessions = count(plan.rows_before(), "session");
     let removed = format!(
         "{} of {sessions} and {}",
         number(plan.rows().len()),
-        count(plan.files().len(), "file")
+        count(plan.files().len() - files_left, "file")
     );
     if plan.is_empty() {
         format!("Nothing to remove among {sessions}.")

@@ -1,9 +1,11 @@
 //! Hands the session's state to the shaper.
 
+use std::collections::HashSet;
+
 use turnkeep_context::{
     Assembly, Ledger, PromptMark, PromptSize, Relief, ShapeInput, Shaped, Shaper,
 };
-use turnkeep_transcript::{Entry, EntryKind, Item};
+use turnkeep_transcript::{Entry, Item};
 
 use super::state::Assembled;
 use super::{Call, Conversation, MARK_FIELD};
@@ -33,12 +35,12 @@ impl Conversation {
     /// model and all since, or else the whole history.
     pub(crate) fn measure(&mut self, call: &Call) -> PromptSize {
         let items = match self.since_assembly() {
-            Some((assembly, later)) => assembly
-                .items()
-                .iter()
-                .cloned()
-                .chain(later.iter().filter_map(Entry::item))
-                .collect(),
+            Some((assembly, later)) => {
+                let later: HashSet<_> = later.iter().map(Entry::id).collect();
+                let is_later = |item: &&Item| item.entry_id().is_some_and(|id| later.contains(id));
+                let added = self.branch().items().iter().filter(is_later);
+                assembly.items().iter().chain(added).cloned().collect()
+            }
             None => self.branch().repaired().into_owned(),
         };
         let addition = self.assembly().and_then(Assembly::system_prompt_addition);
@@ -59,7 +61,8 @@ impl Conversation {
             (self.assembled.as_ref()?, self.branch().entries());
         let later =
             &entries[entries.iter().rposition(|entry| Some(entry.id()) == through.as_ref())? + 1..];
-        later.iter().all(|entry| entry.kind() != EntryKind::Compaction).then_some((assembly, later))
+        let boundary = self.branch().boundary().map(Entry::id);
+        later.iter().all(|entry| Some(entry.id()) != boundary).then_some((assembly, later))
     }
 
     /// The history at the size at which the model sees it.

@@ -24,6 +24,7 @@ mod routing;
 mod rows;
 mod rules;
 mod scribe;
+mod transcripts;
 mod tree;
 mod triggers;
 mod watched;

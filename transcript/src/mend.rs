@@ -51,6 +51,23 @@ pub(crate) fn mended(message: &Message) -> Option<Message> {
     Some(message.with_blocks(kept))
 }
 
+/// The message without the signatures of its reasoning, or `None` if it has none. A signature
+/// vouches for reasoning after the history that it followed, so it is void once that is gone.
+pub(crate) fn unsigned(message: &Message) -> Option<Message> {
+    let strip = |block: &Block| {
+        let names: &[&str] = match block.part() {
+            Part::Thinking { .. } => &["thinkingSignature", "signature", "thought_signature"],
+            Part::RedactedThinking { .. } => {
+                &["thinkingSignature", "signature", "thought_signature", "data"]
+            }
+            _ => &[],
+        };
+        names.iter().fold(block.clone(), |block, name| block.without_field(name))
+    };
+    let blocks: Vec<Block> = message.blocks().iter().map(strip).collect();
+    (blocks != message.blocks()).then(|| message.with_blocks(blocks))
+}
+
 /// The calls that get a made-up result if they have none of their own.
 pub(crate) fn calls_owed_a_result(
     message: &Message,

@@ -60,7 +60,7 @@ impl FinishedCompaction {
 /// The entries that a summary stands for.
 #[derive(Clone, Debug)]
 pub(super) struct Coverage {
-    previous_compaction: Option<EntryId>,
+    boundary: Option<EntryId>,
     entries: Vec<EntryId>,
 }
 
@@ -76,7 +76,7 @@ impl Coverage {
             .last();
         let covered = entries.iter().take(last_result.map_or(cut, |(index, _)| index + 1));
         Self {
-            previous_compaction: branch.compaction().map(Entry::id).cloned(),
+            boundary: branch.boundary().map(Entry::id).cloned(),
             entries: covered.map(Entry::id).cloned().collect(),
         }
     }
@@ -84,8 +84,7 @@ impl Coverage {
     fn first_kept(&self, branch: &Branch) -> Result<Option<EntryId>, Error> {
         let (covered, kept) =
             branch.entries().split_at_checked(self.entries.len()).ok_or(Error::HistoryChanged)?;
-        let is_same_history = branch.compaction().map(Entry::id)
-            == self.previous_compaction.as_ref()
+        let is_same_history = branch.boundary().map(Entry::id) == self.boundary.as_ref()
             && covered.iter().map(Entry::id).eq(&self.entries);
         let parts_call_from_result = kept
             .iter()

@@ -10,6 +10,9 @@ pub fn pins(branch: &Branch) -> Vec<String> {
 }
 
 /// The pins and standing rules that are in force on this branch.
+///
+/// None from before a reset entry is among them, until a [`CarriedSearch`] has found the pins that
+/// outlive a timed one and they have been reinstated.
 pub fn carried(branch: &Branch) -> Carried {
     let mut carried = branch.compaction().and_then(carried_by).unwrap_or_default();
     changes(branch).for_each(|change| carried.apply(&change));
@@ -24,24 +27,32 @@ pub fn reinstatement(carried: Carried) -> Option<Draft> {
     Some(draft.with_details(json!(PinChange::Reinstate(carried))))
 }
 
-/// Finds what was in force before another program compacted a transcript.
+/// Finds what was in force before another program compacted a transcript, or reset it on a timer.
 #[derive(Debug)]
 pub struct CarriedSearch(Carried);
 
 impl CarriedSearch {
-    /// `None` unless the branch's summary is another writer's, with nothing reinstated since.
+    /// `None` unless the context starts at another writer's summary or at a timed reset, with
+    /// nothing reinstated since.
     pub fn if_needed(branch: &Branch) -> Option<Self> {
-        let compaction = branch.compaction()?;
-        let since = branch.entries().iter().rev().take_while(|entry| entry.id() != compaction.id());
+        let boundary =
+            branch.compaction().or(branch.boundary().filter(|last| last.is_timed_reset()))?;
+        let since = branch.entries().iter().rev().take_while(|entry| entry.id() != boundary.id());
         let is_reinstated =
             || since.filter_map(change).any(|change| matches!(change, PinChange::Reinstate(_)));
-        (carried_by(compaction).is_none() && !is_reinstated()).then(|| Self(Carried::default()))
+        (carried_by(boundary).is_none() && !is_reinstated()).then(|| Self(Carried::default()))
     }
 
     /// Takes the next entry of the whole branch, root first.
     pub fn feed(&mut self, entry: &Entry) {
         if let Some(carried) = carried_by(entry) {
             self.0 = carried;
+        } else if entry.kind() == EntryKind::Reset {
+            // Pins are the host's. Rules and requests are words of the conversation that has ended.
+            let before = std::mem::take(&mut self.0);
+            for pin in before.pins().iter().filter(|_| entry.is_timed_reset()) {
+                self.0.apply(&PinChange::Pin(pin.clone()));
+            }
         } else if let Some(change) = change(entry) {
             self.0.apply(&change);
         }
@@ -53,10 +64,11 @@ impl CarriedSearch {
     }
 }
 
-/// Those in the kept tail are read again, which does no harm. One of them may have been appended
-/// while the last summary was being written.
+/// The changes since the last reset. Those in the kept tail are read again, which does no harm.
+/// One of them may have been appended while the last summary was being written.
 pub(super) fn changes(branch: &Branch) -> impl Iterator<Item = PinChange> {
-    branch.entries().iter().filter_map(change)
+    let since_reset = branch.entries().rsplit(|entry| entry.kind() == EntryKind::Reset).take(1);
+    since_reset.flatten().filter_map(change)
 }
 
 fn change(entry: &Entry) -> Option<PinChange> {

@@ -143,12 +143,14 @@ impl Branch {
         if self.entries.len() == 1 {
             self.release_older();
         }
-        if entry.kind() == EntryKind::Compaction {
+        if entry.kind().is_boundary() {
             let named = entry.first_kept_entry_id().unwrap_or_else(|| entry.id().clone());
             match self.entries.iter().position(|kept| *kept.id() == named) {
-                Some(first_kept) => self.compact(entry, first_kept),
+                Some(first_kept) => self.start_at(first_kept),
                 None => return false,
             }
+        } else {
+            self.context.push(&entry);
         }
         true
     }

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use crate::format::Entry;
-use crate::mend::{aborted_result, answered_call, calls_owed_a_result, has_role, mended};
-use crate::message::{EntryId, Item};
+use super::reset::cleared;
+use crate::format::{Entry, EntryKind};
+use crate::mend::{aborted_result, answered_call, calls_owed_a_result, has_role, mended, unsigned};
+use crate::message::{Item, Message, Role};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Context {
@@ -16,8 +17,38 @@ pub(super) struct Context {
 }
 
 impl Context {
+    /// The context of a branch's live entries, of which `boundary` is the last compaction or reset.
+    pub(super) fn of(entries: &[Entry], boundary: Option<&Entry>) -> Self {
+        let mut context = Self::default();
+        boundary.and_then(Entry::item).into_iter().for_each(|summary| context.add(summary));
+        let reset = boundary.filter(|boundary| boundary.kind() == EntryKind::Reset);
+        let mut is_kept_by_reset = reset.is_some();
+        for (entry, is_cleared) in entries.iter().zip(cleared(entries)) {
+            if is_kept_by_reset && Some(entry.id()) == reset.map(Entry::id) {
+                is_kept_by_reset = false;
+                context.mended.iter_mut().for_each(detach_from_cleared_history);
+            }
+            match (is_cleared, is_kept_by_reset) {
+                (true, _) => {}
+                // The format lets a reset choose its messages by role alone, excluded or not.
+                (false, true) => entry.item().into_iter().for_each(|item| context.add(item)),
+                (false, false) => context.push(entry),
+            }
+        }
+        context
+    }
+
+    /// Adds the entry's message, unless it is a compaction's summary or is excluded.
     pub(super) fn push(&mut self, entry: &Entry) {
-        let Some(item) = entry.item() else { return };
+        if entry.kind() != EntryKind::Compaction
+            && let Some(item) = entry.item()
+            && !is_excluded(item.message())
+        {
+            self.add(item);
+        }
+    }
+
+    fn add(&mut self, item: Item) {
         let message = item.message();
         self.may_owe_results |= calls_owed_a_result(message, true).next().is_some();
         if has_role(message) {
@@ -25,17 +56,6 @@ impl Context {
                 .push(mended(message).map_or_else(|| item.clone(), |new| item.with_message(new)));
         }
         self.plain.push(item);
-    }
-
-    /// Puts a compaction's summary in front of the messages of the entries that it keeps.
-    pub(super) fn compact(&mut self, compaction: &Entry, kept: &HashSet<&EntryId>) {
-        for items in [&mut self.plain, &mut self.mended] {
-            items.retain(|item| item.entry_id().is_some_and(|id| kept.contains(id)));
-        }
-        if let Some(summary) = compaction.item() {
-            self.plain.insert(0, summary.clone());
-            self.mended.insert(0, summary);
-        }
     }
 
     pub(super) fn plain(&self) -> &[Item] {
@@ -59,4 +79,19 @@ impl Context {
         }
         Cow::Owned(items)
     }
+}
+
+/// A reply's token count and signatures speak of the prompt that it answered, most of which a reset
+/// has cleared. The count would bring on a needless compaction.
+fn detach_from_cleared_history(item: &mut Item) {
+    let message = item.message();
+    if message.role() == Role::Assistant {
+        let reply = unsigned(message).unwrap_or_else(|| message.clone());
+        *item = item.with_message(reply.without_field("usage"));
+    }
+}
+
+/// An excluded shell command is part of the stored context, and is dropped on its way to a model.
+fn is_excluded(message: &Message) -> bool {
+    message.role() != Role::BashExecution && message.fields().is_true("excludeFromContext")
 }

@@ -3,6 +3,7 @@
 mod append;
 mod context;
 mod draft;
+mod reset;
 mod resume;
 mod rewrite;
 mod settings;
@@ -25,7 +26,8 @@ const MAX_OFF_BRANCH: usize = 1024;
 /// What an entry takes in memory beyond the text of its line.
 const ENTRY_OVERHEAD_BYTES: u64 = 1400;
 
-/// The active branch of a transcript, from its last compaction's first kept entry to its leaf.
+/// The active branch of a transcript, from the first entry that its last compaction or reset keeps
+/// to its leaf.
 ///
 /// [`resume`](Self::resume) reads it from the end of a log. To append, [`stage`](Self::stage) some
 /// drafts, write the bytes, and [`commit`](Self::commit) the batch. A write that fails leaves the
@@ -34,7 +36,7 @@ const ENTRY_OVERHEAD_BYTES: u64 = 1400;
 pub struct Branch {
     header: Option<Header>,
     entries: Vec<Entry>,
-    compaction: Option<Entry>,
+    boundary: Option<Entry>,
     off_branch: Vec<Entry>,
     context: Context,
     settings: Settings,
@@ -59,7 +61,7 @@ impl Branch {
         Self {
             header: None,
             entries: Vec::new(),
-            compaction: None,
+            boundary: None,
             off_branch: Vec::new(),
             context: Context::default(),
             settings: Settings::initial(),
@@ -102,7 +104,8 @@ impl Branch {
         self.cursor.as_ref()
     }
 
-    /// The live entries of every kind, oldest first.
+    /// The live entries of every kind, oldest first. Not every message among them is in context:
+    /// [`items`](Self::items) has those that are.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
     }
@@ -113,18 +116,27 @@ impl Branch {
         &self.off_branch[self.off_branch.len().saturating_sub(MAX_OFF_BRANCH)..]
     }
 
-    /// The compaction whose summary opens the context.
+    /// The last compaction or reset, which decides where the context starts.
+    pub fn boundary(&self) -> Option<&Entry> {
+        self.boundary.as_ref()
+    }
+
+    /// The compaction whose summary opens the context. `None` if a reset has followed it.
     pub fn compaction(&self) -> Option<&Entry> {
-        self.compaction.as_ref()
+        self.boundary().filter(|entry| entry.kind() == EntryKind::Compaction)
     }
 
     /// The context as it is stored: the summary, if there is one, and the messages after it.
+    ///
+    /// It lacks what a reset cleared, and the messages marked `excludeFromContext`. A shell command
+    /// with that mark is listed, and [`Message::for_model`](crate::Message::for_model) drops it.
     pub fn items(&self) -> &[Item] {
         self.context.plain()
     }
 
     /// The context as it should be used: without blank or corrupt content, and with the results
-    /// that some APIs insist on. Untouched messages are shared with [`items`](Self::items).
+    /// that some APIs insist on. The replies that a reset kept lose their token counts and
+    /// signatures. Untouched messages are shared with [`items`](Self::items).
     pub fn repaired(&self) -> Cow<'_, [Item]> {
         self.context.repaired()
     }
@@ -162,9 +174,6 @@ impl Branch {
 
     fn push(&mut self, entry: Entry) {
         self.settings.apply(&entry);
-        if entry.kind() != EntryKind::Compaction {
-            self.context.push(&entry);
-        }
         self.entry_bytes += weight(&entry);
         self.entries.push(entry);
     }
@@ -178,12 +187,11 @@ impl Branch {
         }
     }
 
-    /// Makes `compaction` the one that counts, and lets go of the entries before `first_kept`.
-    fn compact(&mut self, compaction: Entry, first_kept: usize) {
+    /// Lets go of the entries before `first_kept`, and builds the context from the rest.
+    fn start_at(&mut self, first_kept: usize) {
         self.entries.drain(..first_kept);
-        let kept = self.entries.iter().filter(|entry| entry.kind() != EntryKind::Compaction);
-        self.context.compact(&compaction, &kept.map(Entry::id).collect());
-        self.compaction = Some(compaction);
+        self.boundary = self.entries.iter().rfind(|entry| entry.kind().is_boundary()).cloned();
+        self.context = Context::of(&self.entries, self.boundary.as_ref());
         self.release_older();
     }
 

@@ -12,7 +12,7 @@ use crate::tree::{Index, Live, Node, Tree};
 
 /// How much may be read that is of no use to the branch, before an index is the better way.
 const WASTE_PAGES: u64 = 2048;
-/// How far past a compaction the branch counts as of use, while its first kept entry is not found.
+/// How far past a boundary the branch counts as of use, while its first kept entry is not found.
 const KEPT_PAGES: u64 = 4096;
 
 impl Branch {
@@ -24,11 +24,11 @@ impl Branch {
     }
 
     /// Like [`resume`](Self::resume), and looks further back if that is where the model or the
-    /// thinking level was set. Only other programs' compactions make that necessary.
+    /// thinking level was set. Only other programs' compactions and resets make that necessary.
     pub fn resume_with_settings() -> Scan<Self> {
         Scan::new(|mut log| async move {
             let mut branch = resume(&mut log).await?;
-            if branch.compaction.is_some()
+            if branch.boundary.is_some()
                 && (branch.model().is_none() || branch.thinking_level().is_none())
             {
                 let index = log.index().await?;
@@ -43,15 +43,11 @@ impl Branch {
         branch.header = opening.header().cloned();
         branch.is_blank = matches!(opening, Opening::Blank);
         branch.cursor = tree.id(tree.cursor()).map(EntryId::new);
-        if live.compaction.is_some() {
+        if live.boundary.is_some() {
             branch.settings = Settings::default();
         }
-        let compaction =
-            entries.iter().rfind(|entry| entry.kind() == EntryKind::Compaction).cloned();
         entries.into_iter().for_each(|entry| branch.push(entry));
-        if let Some(compaction) = compaction {
-            branch.compact(compaction, 0);
-        }
+        branch.start_at(0);
         branch
     }
 
@@ -108,7 +104,7 @@ async fn from_tail(log: &mut Log, opening: &Opening) -> Result<Option<Branch>> {
         if let Some(entries) = window.grow(log).await? {
             is_exhausted = false;
             for entry in entries {
-                if entry.kind() == EntryKind::Compaction {
+                if entry.kind().is_boundary() {
                     awaited
                         .insert(entry.first_kept_entry_id().unwrap_or_else(|| entry.id().clone()));
                 }
@@ -139,7 +135,7 @@ async fn from_tail(log: &mut Log, opening: &Opening) -> Result<Option<Branch>> {
 }
 
 fn useful_bytes(tree: &Tree, live: &Live, max_kept: u64) -> u64 {
-    let kept = live.nodes.iter().position(|&node| Some(node) == live.compaction).unwrap_or(0);
+    let kept = live.nodes.iter().position(|&node| Some(node) == live.boundary).unwrap_or(0);
     let bytes = |nodes: &[Node]| nodes.iter().map(|&node| tree.span(node).len).sum::<u64>();
     bytes(&live.nodes[..kept]).min(max_kept) + bytes(&live.nodes[kept..])
 }

@@ -151,12 +151,13 @@ impl Branch {
         let mut patch = Patch::default();
         let name = match entry.kind() {
             EntryKind::Compaction => "firstKeptEntryId",
+            EntryKind::Reset if entry.first_kept_entry_id().is_some() => "firstKeptEntryId",
             EntryKind::Label => "targetId",
             EntryKind::BranchSummary => "fromId",
             _ => return patch,
         };
-        // The live compaction may name a link or a lost entry, and neither has a copy.
-        let named = match (self.compaction(), self.entries.first()) {
+        // The live boundary may name a link or a lost entry, and neither has a copy.
+        let named = match (self.boundary(), self.entries.first()) {
             (Some(live), Some(first_kept)) if live.id() == entry.id() => {
                 Some(first_kept.id().as_str())
             }

@@ -53,8 +53,11 @@ async fn copy_branch(
         let mut patch = Patch::default();
         patch.set("parentId", parent);
         patch.remove("appendMode");
-        // The compaction may name a link or a lost entry, whose place the chain does not keep.
-        if let Some(first_kept) = first_kept.filter(|_| Some(node) == live.compaction) {
+        // The boundary may name a link or a lost entry, whose place the chain does not keep.
+        if let Some(first_kept) = first_kept.filter(|_| Some(node) == live.boundary)
+            && (tree.kind(node) == Some(EntryKind::Compaction)
+                || tree.first_kept_id(node).is_some())
+        {
             patch.set("firstKeptEntryId", tree.id(first_kept));
         }
         writer.line(&patch.apply(&loader.line(index, node).await?));

@@ -160,7 +160,7 @@ impl<'a> Survey<'a> {
         let live = tree.live(tree.leaf());
         let first_kept = live.nodes.iter().copied().find(|&node| !self.survivors.is_removed(node));
         let boundary =
-            live.compaction.zip(first_kept).filter(|(compaction, _)| live.nodes[0] != *compaction);
+            live.boundary.zip(first_kept).filter(|(boundary, _)| live.nodes[0] != *boundary);
 
         let mut copy = TreeWriter::new(writer, tree, header, index.id_source());
         let (mut lines, mut upgrader) = (Forward::default(), Upgrader::for_header(Some(header)));
@@ -187,7 +187,7 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
-    /// `boundary` is the live compaction with its first kept entry that stays.
+    /// `boundary` is the live compaction or reset, with its first kept entry that stays.
     fn write_entry(
         &mut self,
         entry: &Entry,
@@ -209,7 +209,7 @@ impl<'a> Survey<'a> {
         for (name, stand_in) in self.survivors.leaf_references(entry) {
             patch.set(name, self.attachment(stand_in));
         }
-        if let Some((_, first_kept)) = boundary.filter(|(compaction, _)| *compaction == node) {
+        if let Some((_, first_kept)) = boundary.filter(|(boundary, _)| *boundary == node) {
             patch.set("firstKeptEntryId", self.tree.id(first_kept));
         }
         copy.write(entry, line, &patch);

@@ -8,8 +8,8 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::writer::{Copied, Survivors, TreeWriter, Writer, inherit};
 use crate::error::Result;
-use crate::format::{Entry, EntryKind, Header, IdSource, Patch};
-use crate::mend::{answered_call, is_space};
+use crate::format::{EntryKind, Header, IdSource, Patch};
+use crate::mend::{answered_call, is_space, unsigned};
 use crate::message::{Block, Message, Part, Role};
 use crate::read::{Loader, Scan, parse_whole};
 use crate::tree::{End, Index, Node, Tree};
@@ -21,7 +21,7 @@ const MIN_REPEAT_LENGTH: usize = 24;
 /// Copies a transcript without what its last compaction summarised, under `header`.
 ///
 /// The last summarised reply stays with its results, and so do other branches and state. Gives
-/// `None`, and no bytes, if the active branch has no compaction.
+/// `None`, and no bytes, if the active branch has no compaction since its last reset.
 pub fn successor(header: Header) -> Scan<Option<Copied>, Vec<u8>> {
     copy_successor(header, true)
 }
@@ -58,9 +58,10 @@ impl<'a> Plan<'a> {
     fn new(index: &'a Index, loader: Loader<'a>) -> Option<Self> {
         let tree = &index.tree;
         let branch = tree.branch_to(tree.leaf());
-        let compaction =
-            branch.iter().rposition(|&node| tree.kind(node) == Some(EntryKind::Compaction))?;
-        let first_kept = branch.len() - tree.live(tree.leaf()).nodes.len();
+        let live = tree.live(tree.leaf());
+        let last = live.boundary.filter(|&node| tree.kind(node) == Some(EntryKind::Compaction))?;
+        let compaction = branch.iter().rposition(|&node| node == last)?;
+        let first_kept = branch.len() - live.nodes.len();
         Some(Self {
             index,
             tree,
@@ -74,10 +75,13 @@ impl<'a> Plan<'a> {
 
     /// Returns the compaction's first kept entry in the copy.
     async fn choose_removals(&mut self, keeps_anchor: bool) -> Result<Node> {
+        let is_reset = |&node: &Node| self.tree.kind(node) == Some(EntryKind::Reset);
+        let last_reset = self.branch.iter().rposition(is_reset);
         let anchor = self.branch[..self.first_kept]
             .iter()
             .rposition(|&node| self.tree.role(node) == Role::Assistant)
-            .filter(|_| keeps_anchor && self.first_kept < self.compaction);
+            .filter(|_| keeps_anchor && self.first_kept < self.compaction)
+            .filter(|&anchor| last_reset.is_none_or(|reset| reset < anchor));
         self.remove_summarised(anchor).await?;
         self.remove_old_settings();
         self.remove_repeats().await?;
@@ -129,7 +133,8 @@ impl<'a> Plan<'a> {
         for position in self.first_kept..self.branch.len() {
             let node = self.branch[position];
             let role = self.tree.role(node);
-            if position == self.compaction || role == Role::Assistant {
+            let is_reset = self.tree.kind(node) == Some(EntryKind::Reset);
+            if position == self.compaction || is_reset || role == Role::Assistant {
                 last_sent = HashMap::new();
             } else if role == Role::User
                 && let Some(message) = self.message(node).await?
@@ -188,7 +193,7 @@ impl<'a> Plan<'a> {
                 patch.set("firstKeptEntryId", tree.id(first_kept));
             }
             if let Some(message) =
-                precedes_compaction[node.index()].then(|| unsigned(&entry)).flatten()
+                entry.message().filter(|_| precedes_compaction[node.index()]).and_then(unsigned)
             {
                 patch.set("message", message);
             }
@@ -240,21 +245,4 @@ fn repeat_key(message: &Message) -> Option<u128> {
         texts.flat_map(|text| text.split(is_space)).filter(|word| !word.is_empty()).collect();
     let key = words.join(" ").nfc().collect::<String>().to_lowercase();
     (key.encode_utf16().count() >= MIN_REPEAT_LENGTH).then(|| xxh3_128(key.as_bytes()))
-}
-
-/// A signature vouches for reasoning after the history that it followed, which is now gone.
-fn unsigned(entry: &Entry) -> Option<Message> {
-    let strip = |block: &Block| {
-        let names: &[&str] = match block.part() {
-            Part::Thinking { .. } => &["thinkingSignature", "signature", "thought_signature"],
-            Part::RedactedThinking { .. } => {
-                &["thinkingSignature", "signature", "thought_signature", "data"]
-            }
-            _ => &[],
-        };
-        names.iter().fold(block.clone(), |block, name| block.without_field(name))
-    };
-    let message = entry.message()?;
-    let blocks: Vec<Block> = message.blocks().iter().map(strip).collect();
-    (blocks != message.blocks()).then(|| message.with_blocks(blocks))
 }

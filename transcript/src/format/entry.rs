@@ -39,6 +39,8 @@ pub enum EntryKind {
     Custom,
     /// A summary that stands for the history before its first kept entry.
     Compaction,
+    /// A fresh start, which clears the history before its first kept entry and leaves no summary.
+    Reset,
     /// A summary of a branch that was left.
     BranchSummary,
     /// A name for another entry.
@@ -55,11 +57,12 @@ pub enum EntryKind {
     Unknown,
 }
 
-const TYPE_NAMES: [(EntryKind, &str); 10] = [
+const TYPE_NAMES: [(EntryKind, &str); 11] = [
     (EntryKind::Message, "message"),
     (EntryKind::CustomMessage, "custom_message"),
     (EntryKind::Custom, "custom"),
     (EntryKind::Compaction, "compaction"),
+    (EntryKind::Reset, "reset"),
     (EntryKind::BranchSummary, "branch_summary"),
     (EntryKind::Label, "label"),
     (EntryKind::SessionInfo, "session_info"),
@@ -79,6 +82,11 @@ impl EntryKind {
 
     pub(crate) fn name(self) -> &'static str {
         TYPE_NAMES.iter().find(|(kind, _)| *kind == self).map_or("", |(_, name)| name)
+    }
+
+    /// The context starts at the last boundary on the branch, or at the first entry that it keeps.
+    pub(crate) fn is_boundary(self) -> bool {
+        matches!(self, Self::Compaction | Self::Reset)
     }
 
     /// A link is never part of a branch: the chain of parents passes through it.
@@ -176,9 +184,16 @@ impl Entry {
         self.str_field("summary")
     }
 
-    /// The oldest entry that a compaction leaves in context. Its own id means that it leaves none.
+    /// The oldest entry that a compaction or a reset leaves in context. Its own id, or `None`,
+    /// means that it leaves none.
     pub fn first_kept_entry_id(&self) -> Option<EntryId> {
         self.reference("firstKeptEntryId").id().map(EntryId::new)
+    }
+
+    /// Whether it is a daily or idle reset, which no person asked for.
+    pub fn is_timed_reset(&self) -> bool {
+        self.kind() == EntryKind::Reset
+            && matches!(self.str_field("reason"), Some("daily" | "idle"))
     }
 
     /// The size of the context before a compaction.

@@ -8,6 +8,7 @@ mod properties;
 mod random;
 mod recordings;
 mod reference;
+mod resets;
 mod vectors;
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};

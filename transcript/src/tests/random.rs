@@ -46,6 +46,11 @@ pub(super) fn log(random: &mut Rng) -> Vec<u8> {
                 "compaction",
                 format!(r#""summary":"s{number}","firstKeptEntryId":{}"#, earlier(random)),
             ),
+            1 if random.bool() => {
+                let kept =
+                    random.bool().then(|| format!(r#","firstKeptEntryId":{}"#, earlier(random)));
+                ("reset", format!(r#""reason":"daily"{}"#, kept.unwrap_or_default()))
+            }
             1 => ("thinking_level_change", format!(r#""thinkingLevel":"t{number}""#)),
             2 => ("custom", r#""customType":"note""#.into()),
             3..7 => {

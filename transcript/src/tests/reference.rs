@@ -97,10 +97,12 @@ impl Reference {
         chain.into_iter().rev().filter(|entry| !is_link(entry)).collect()
     }
 
-    /// The entries from the last compaction's first kept entry on.
+    /// The entries from the first kept entry of the last compaction or reset on.
     pub(super) fn live(&self) -> Vec<&Value> {
         let branch = self.branch();
-        let Some(last) = branch.iter().rposition(|entry| entry["type"] == "compaction") else {
+        let is_boundary =
+            |entry: &&Value| entry["type"] == "compaction" || entry["type"] == "reset";
+        let Some(last) = branch.iter().rposition(is_boundary) else {
             return branch;
         };
         let named = id_in(branch[last], "firstKeptEntryId");
@@ -109,7 +111,7 @@ impl Reference {
             .filter(|id| self.entries.get(id).is_some_and(|(entry, _)| !is_link(entry)));
         let start = branch[..last].iter().position(|entry| match &known {
             Some(id) => entry["id"] == id.as_str(),
-            None => self.was_written_under(entry, named.as_ref().unwrap()),
+            None => named.as_ref().is_some_and(|named| self.was_written_under(entry, named)),
         });
         branch[start.unwrap_or(last)..].to_vec()
     }

@@ -72,9 +72,10 @@ impl Iterator for Ancestry<'_> {
 /// The part of the active branch that is in context.
 #[derive(Debug)]
 pub(crate) struct Live {
-    /// Oldest first, from the last compaction's first kept entry on.
+    /// Oldest first, from the boundary's first kept entry on.
     pub(crate) nodes: Vec<Node>,
-    pub(crate) compaction: Option<Node>,
+    /// The last compaction or reset.
+    pub(crate) boundary: Option<Node>,
     /// How the branch ends, if finding the nodes took a walk to its end.
     pub(crate) end: Option<End>,
 }
@@ -101,15 +102,15 @@ impl Tree {
     /// that may yet prove live.
     pub(crate) fn live(&self, end: Node) -> Live {
         let mut walk = self.ancestry(end);
-        let mut live = Live { nodes: Vec::new(), compaction: None, end: None };
+        let mut live = Live { nodes: Vec::new(), boundary: None, end: None };
         for node in &mut walk {
             live.nodes.push(node);
-            if self.kind(node) == Some(EntryKind::Compaction) {
-                live.compaction = Some(node);
+            if self.kind(node).is_some_and(EntryKind::is_boundary) {
+                live.boundary = Some(node);
                 break;
             }
         }
-        match live.compaction.map(|compaction| self.first_kept.get(&compaction)) {
+        match live.boundary.map(|boundary| self.first_kept.get(&boundary)) {
             None => live.end = Some(walk.end()),
             Some(None) => {}
             Some(Some(&named)) => self.add_kept(named, walk, &mut live),
@@ -118,7 +119,7 @@ impl Tree {
         live
     }
 
-    /// Goes on past a compaction, as far as the entry that it names.
+    /// Goes on past a boundary, as far as the entry that it names.
     fn add_kept(&self, named: Node, mut walk: Ancestry<'_>, live: &mut Live) {
         let mut lookup = self.ancestry(named);
         let first_kept = lookup.next();

@@ -85,7 +85,7 @@ impl Tree {
         if !kind.is_link() && !entry.is_side() {
             (self.leaf, self.was_leaf_moved) = (node, false);
         }
-        if kind == EntryKind::Compaction
+        if kind.is_boundary()
             && let Some(first_kept) = entry.reference("firstKeptEntryId").id()
         {
             let first_kept = self.nodes.intern(first_kept);
@@ -262,9 +262,9 @@ impl Tree {
         self.has_duplicates || self.entries().any(|node| is_missing(self.stored_parent(node)))
     }
 
-    /// The id that a compaction gives for its first kept entry.
-    pub(crate) fn first_kept_id(&self, compaction: Node) -> Option<&str> {
-        self.id(*self.first_kept.get(&compaction)?)
+    /// The id that a compaction or a reset gives for its first kept entry.
+    pub(crate) fn first_kept_id(&self, boundary: Node) -> Option<&str> {
+        self.id(*self.first_kept.get(&boundary)?)
     }
 
     /// Where the active branch ends. It may be a link.

@@ -1,0 +1,60 @@
+//! What a transcript's reset entries end, and what its successors carry on.
+
+use serde_json::json;
+use turnkeep::{Message, Reader};
+
+use crate::harness::*;
+use crate::scribe::*;
+
+const PIN: &str = "Answer in Welsh.";
+const RULE: &str = "Never send mail without asking.";
+
+#[test]
+fn a_timed_reset_by_openclaw_keeps_the_messages_that_openclaw_keeps() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/timed-reset.jsonl");
+    let branch = block_on(async { Reader::open(path).await?.context().await }).unwrap();
+    let texts = Vec::from_iter(branch.items().iter().map(|item| item.message().text()));
+    let kept = (3..6).flat_map(|n| [format!("Before the reset {n}."), format!("Old answer {n}.")]);
+    assert_eq!(texts[..7], Vec::from_iter(kept.chain(["After the reset.".into()])));
+    assert_eq!(texts.len(), 8);
+}
+
+#[test]
+fn nothing_but_a_pin_outlives_a_reset_entry_and_that_only_a_timed_one() {
+    for (reason, keeps_pin) in [("new", false), ("reset", false), ("daily", true)] {
+        let (host, scribe) = scripted(json!({"truncateAfterCompaction": true}));
+        block_on(host.begin().pin(PIN, &host.request)).unwrap();
+        host.say(RULE);
+        host.fill(0..3);
+        scribe.answer("The code is zanzibar.\nRULE: \"send mail\"");
+        assert!(host.compact_by_hand().contains(RULE));
+        host.say("It is still zanzibar.");
+        let reset = json!({"type": "reset", "id": "fresh", "reason": reason});
+        append_foreign(&host.transcript_path(), reset);
+
+        let first = texts(&host.say("Hello").0).concat();
+        scribe.take_requests();
+        scribe.answer("They talked.");
+        host.fill(3..6);
+        host.compact_by_hand();
+        let later = texts(&host.say("Next").0).concat();
+        for seen in [&first, &later, &scribe.take_input()] {
+            assert!(!seen.contains("zanzibar") && !seen.contains(RULE), "{reason}: {seen}");
+        }
+        assert_eq!([first.contains(PIN), later.contains(PIN)], [keeps_pin; 2], "{reason}");
+    }
+}
+
+#[test]
+fn an_excluded_message_reaches_neither_the_model_nor_the_summariser() {
+    let (host, scribe) = scripted(json!({}));
+    let mut turn = host.begin();
+    for message in [Message::user("zanzibar"), Message::assistant("zanzibar")] {
+        block_on(turn.append(message.with_field("excludeFromContext", true))).unwrap();
+    }
+    drop(turn);
+    assert_eq!(texts(&host.say("Hello").0), ["Hello"]);
+    host.fill(0..3);
+    assert!(!(host.compact_by_hand() + &scribe.take_input()).contains("zanzibar"));
+    assert_eq!(host.history(&main_key())[0], "zanzibar");
+}

@@ -4,6 +4,8 @@ mod reply;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod token;
 
-pub use reply::{NO_REPLY, deliverable};
+pub use reply::deliverable;
 pub use stream::SilentFilter;
+pub use token::NO_REPLY;

@@ -1,38 +1,36 @@
+//! What to deliver of a whole reply.
+
 use serde::Deserialize;
 
-/// The token with which a model asks that its reply be kept from the user. It matches in any case.
-pub const NO_REPLY: &str = "NO_REPLY";
+use super::token::{
+    NO_REPLY, before_final_token, is_only_tokens, opens_with_token, strip_prefix, strip_suffix,
+};
 
 pub(super) const THOUGHT_OPENINGS: [&str; 2] = ["<think>", "<thinking>"];
 const THOUGHT_CLOSINGS: [&str; 2] = ["</think>", "</thinking>"];
 
 /// The part of a whole reply that the user should see, or `None` if the reply is silent or blank.
 ///
+/// [`NO_REPLY`] counts only as a word of its own, which may stand inside emphasis or punctuation.
+/// As the first word it silences the reply, and as the last word it is cut off. Since `no_reply`
+/// and `No_Reply` are also ordinary names, those spellings count only as the whole reply, or at
+/// its end after a finished sentence or line.
+///
 /// ```
 /// use turnkeep_context::deliverable;
 ///
-/// assert_eq!(deliverable("NO_REPLY"), None);
+/// assert_eq!(deliverable("**NO_REPLY**"), None);
 /// assert_eq!(deliverable("Saved. NO_REPLY"), Some("Saved."));
-/// assert_eq!(deliverable("No, thanks"), Some("No, thanks"));
+/// assert_eq!(deliverable("Write to no_reply"), Some("Write to no_reply"));
 /// ```
 pub fn deliverable(reply: &str) -> Option<&str> {
     let reply = reply.trim();
-    if opens_with_token(after_thoughts(reply)) || is_json_token(reply) {
+    let answer = after_thoughts(reply);
+    if is_only_tokens(answer) || opens_with_token(answer) || is_json_token(reply) {
         return None;
     }
-    let glued_to = after_tokens(reply).filter(|rest| rest.starts_with(char::is_alphanumeric));
-    let visible = without_final_token(glued_to.unwrap_or(reply));
-    (!visible.is_empty()).then_some(visible)
-}
-
-fn opens_with_token(text: &str) -> bool {
-    let continues_word = |next: char| next.is_alphanumeric() || next == '_';
-    after_tokens(text).is_some_and(|rest| !rest.starts_with(continues_word))
-}
-
-/// What follows the token, or a run of them, at the start of `text`.
-fn after_tokens(text: &str) -> Option<&str> {
-    std::iter::successors(strip_prefix(text, NO_REPLY), |rest| strip_prefix(rest, NO_REPLY)).last()
+    let cuts = std::iter::successors(Some(reply), |text| before_final_token(text));
+    cuts.last().filter(|visible| !visible.is_empty())
 }
 
 fn after_thoughts(mut text: &str) -> &str {
@@ -65,21 +63,4 @@ fn is_json_token(reply: &str) -> bool {
         _ => return false,
     };
     value.is_ok_and(|value| value.trim().eq_ignore_ascii_case(NO_REPLY))
-}
-
-fn without_final_token(text: &str) -> &str {
-    strip_suffix(text, NO_REPLY)
-        .filter(|before| before.ends_with(|last: char| last.is_whitespace() || last == '*'))
-        .map_or(text, |before| before.trim_end_matches('*').trim_end())
-}
-
-/// [`str::strip_prefix`], in any ASCII case.
-pub(super) fn strip_prefix<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
-    let (start, rest) = text.split_at_checked(prefix.len())?;
-    start.eq_ignore_ascii_case(prefix).then_some(rest)
-}
-
-fn strip_suffix<'a>(text: &'a str, suffix: &str) -> Option<&'a str> {
-    let (rest, end) = text.split_at_checked(text.len().checked_sub(suffix.len())?)?;
-    end.eq_ignore_ascii_case(suffix).then_some(rest)
 }

@@ -1,4 +1,10 @@
-use super::reply::{NO_REPLY, THOUGHT_OPENINGS, closes_thought, deliverable, strip_prefix};
+//! What to show of a reply while it streams.
+//!
+//! The filter only finds the text that could still be cut, looking at each character once. Whether
+//! it is cut is left to the rules for a whole reply, so the two cannot disagree.
+
+use super::reply::{THOUGHT_OPENINGS, closes_thought, deliverable};
+use super::token::{NO_REPLY, is_filler, is_word_break, opens_with_token, strip_prefix};
 
 /// The silent JSON replies, less their whitespace.
 const ENVELOPES: [&str; 2] = [r#""NO_REPLY""#, r#"{"action":"NO_REPLY"}"#];
@@ -23,6 +29,7 @@ pub struct SilentFilter {
     text: String,
     shown: usize,
     opening: Opening,
+    envelope: Envelope,
     ending: Ending,
 }
 
@@ -36,21 +43,22 @@ impl SilentFilter {
     pub fn push(&mut self, chunk: &str) -> &str {
         let chunk = if self.text.is_empty() { chunk.trim_start() } else { chunk };
         for next in chunk.chars() {
-            self.ending = self.ending.step(next, self.text.len());
+            self.ending.step(next, self.text.len());
+            self.envelope.step(next);
             self.text.push(next);
             self.opening.step(next, &self.text);
         }
         if self.is_holding() {
             return "";
         }
-        let safe = self.ending.start().unwrap_or(self.text.len());
+        let safe = self.ending.start.unwrap_or(self.text.len());
         let from = std::mem::replace(&mut self.shown, safe);
         &self.text[from..safe]
     }
 
     /// Whether the reply may yet turn out silent. Show no draft and no typing indicator meanwhile.
     pub fn is_holding(&self) -> bool {
-        !matches!(self.opening, Opening::Visible)
+        !matches!((&self.opening, &self.envelope), (Opening::Visible, Envelope::RuledOut))
     }
 
     /// Ends the reply and returns what was held back but belongs to it.
@@ -60,118 +68,112 @@ impl SilentFilter {
     }
 }
 
+/// A run of whitespace, punctuation and tokens, of which the last may be unfinished.
+#[derive(Clone, Copy, Debug, Default)]
+struct Run {
+    /// How much of an unfinished token has come.
+    matched: usize,
+}
+
+impl Run {
+    /// The run with one more character, or `None` if that character ends it.
+    fn extend(self, next: char) -> Option<Self> {
+        if NO_REPLY[self.matched..].starts_with(next.to_ascii_uppercase()) {
+            Some(Self { matched: (self.matched + 1) % NO_REPLY.len() })
+        } else {
+            (self.matched == 0 && is_filler(next)).then_some(self)
+        }
+    }
+}
+
 /// How far the start of the reply has gone towards making it silent.
 #[derive(Clone, Debug)]
 enum Opening {
-    /// The text from this offset is a prefix of the token or of a thought's tag.
-    Word(usize),
+    /// The text from `start` is a run, or a prefix of a thought's tag.
+    Undecided {
+        start: usize,
+        run: Option<Run>,
+    },
     Thought,
-    /// Holds the text less its whitespace, which is a prefix of an envelope.
-    Json(String),
-    /// Only the whole reply can tell.
-    Undecided,
+    Silent,
     Visible,
 }
 
 impl Default for Opening {
     fn default() -> Self {
-        Self::Word(0)
+        Self::at(0)
     }
 }
 
 impl Opening {
+    fn at(start: usize) -> Self {
+        Self::Undecided { start, run: Some(Run::default()) }
+    }
+
     /// `text` already ends with `next`.
     fn step(&mut self, next: char, text: &str) {
+        match *self {
+            Self::Undecided { start, run } => {
+                let (answer, run) = (&text[start..], run.and_then(|run| run.extend(next)));
+                let begins = |tag: &&str| strip_prefix(tag, answer).is_some();
+                *self = match THOUGHT_OPENINGS.into_iter().find(begins) {
+                    Some(tag) if tag.len() == answer.len() => Self::Thought,
+                    _ if answer.starts_with(char::is_whitespace) => Self::at(text.len()),
+                    tag if tag.is_some() || run.is_some() => Self::Undecided { start, run },
+                    // The run has ended, so no later text can change what the first word is.
+                    _ if opens_with_token(answer) => Self::Silent,
+                    _ => Self::Visible,
+                };
+            }
+            Self::Thought if closes_thought(text) => *self = Self::at(text.len()),
+            Self::Thought | Self::Silent | Self::Visible => {}
+        }
+    }
+}
+
+/// Whether the reply can still be one of the [`ENVELOPES`].
+#[derive(Clone, Debug)]
+enum Envelope {
+    /// Holds the text less its whitespace, which is a prefix of one.
+    Prefix(String),
+    /// An escape can spell anything, so only the whole reply can tell.
+    Escaped,
+    RuledOut,
+}
+
+impl Default for Envelope {
+    fn default() -> Self {
+        Self::Prefix(String::new())
+    }
+}
+
+impl Envelope {
+    fn step(&mut self, next: char) {
         match self {
-            Self::Word(_) if matches!(text, "\"" | "{") => *self = Self::Json(text.to_owned()),
-            Self::Word(start) => *self = Self::from_word(text, *start),
-            Self::Thought if closes_thought(text) => *self = Self::Word(text.len()),
-            // An escape can spell anything.
-            Self::Json(_) if next == '\\' => *self = Self::Undecided,
-            Self::Json(seen) if !next.is_whitespace() => {
+            Self::Prefix(seen) if next == '\\' && !seen.is_empty() => *self = Self::Escaped,
+            Self::Prefix(seen) if !next.is_whitespace() => {
                 seen.push(next);
                 if !ENVELOPES.iter().any(|envelope| strip_prefix(envelope, seen).is_some()) {
-                    *self = Self::Visible;
+                    *self = Self::RuledOut;
                 }
             }
             _ => {}
         }
     }
-
-    fn from_word(text: &str, start: usize) -> Self {
-        let word = &text[start..];
-        let begins = |whole: &str| strip_prefix(whole, word).is_some();
-        if word.trim_start().is_empty() {
-            Self::Word(text.len())
-        } else if word.eq_ignore_ascii_case(NO_REPLY) {
-            Self::Undecided
-        } else if THOUGHT_OPENINGS.iter().any(|tag| word.eq_ignore_ascii_case(tag)) {
-            Self::Thought
-        } else if begins(NO_REPLY) || THOUGHT_OPENINGS.into_iter().any(begins) {
-            Self::Word(start)
-        } else {
-            Self::Visible
-        }
-    }
 }
 
-/// The end of the text that would be cut if it became a final token: whitespace, stars, the
-/// token, whitespace. `start` is where it begins.
+/// The end of the text that a final token could take with it: a run that begins at a word break.
 #[derive(Clone, Copy, Debug, Default)]
-enum Ending {
-    #[default]
-    None,
-    Spaces {
-        start: usize,
-    },
-    Stars {
-        start: usize,
-    },
-    Token {
-        start: usize,
-        matched: usize,
-    },
-    AfterToken {
-        start: usize,
-        token_end: usize,
-    },
+struct Ending {
+    start: Option<usize>,
+    run: Run,
 }
 
 impl Ending {
-    fn start(self) -> Option<usize> {
-        match self {
-            Self::None => None,
-            Self::Spaces { start }
-            | Self::Stars { start }
-            | Self::Token { start, .. }
-            | Self::AfterToken { start, .. } => Some(start),
-        }
-    }
-
-    fn step(self, next: char, offset: usize) -> Self {
-        if next.is_whitespace() {
-            return match self {
-                Self::Spaces { .. } | Self::AfterToken { .. } => self,
-                Self::Token { start, matched } if matched == NO_REPLY.len() => {
-                    Self::AfterToken { start, token_end: offset }
-                }
-                _ => Self::Spaces { start: offset },
-            };
-        }
-        let (start, matched) = match self {
-            Self::None => (None, 0),
-            Self::Spaces { start } | Self::Stars { start } => (Some(start), 0),
-            Self::AfterToken { token_end, .. } => (Some(token_end), 0),
-            Self::Token { start, matched } => (Some(start), matched),
+    fn step(&mut self, next: char, offset: usize) {
+        *self = match self.start.and(self.run.extend(next)) {
+            Some(run) => Self { run, ..*self },
+            None => Self { start: is_word_break(next).then_some(offset), run: Run::default() },
         };
-        if next == '*' {
-            return Self::Stars { start: start.filter(|_| matched == 0).unwrap_or(offset) };
-        }
-        match start {
-            Some(start) if NO_REPLY[matched..].starts_with(next.to_ascii_uppercase()) => {
-                Self::Token { start, matched: matched + 1 }
-            }
-            _ => Self::None,
-        }
     }
 }

@@ -1,21 +1,31 @@
 //! Connection URLs. Nothing here repeats a URL, or a part of one that might belong to its password.
 
 use std::error::Error as _;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::tls::{Roots, Trust};
 use crate::Error;
 
 const SCHEMES: [&str; 2] = ["postgres://", "postgresql://"];
 
+/// Ends the message of a TLS failure when the user never asked for TLS.
+const DEFAULT_MODE_ADVICE: &str = "; the URL has no sslmode, which means verify-full for a host on \
+    the network. Set sslrootcert to the root that signed the server's certificate and use the host \
+    name in that certificate, or set sslmode=require to encrypt without checking it, or \
+    sslmode=disable for a server without TLS";
+
 /// Where the database is and how to know it.
 pub(super) struct Address {
     pub(super) config: Config,
     pub(super) trust: Trust,
+    /// What to add to the message of a TLS failure. It is empty if the URL chose the mode.
+    pub(super) tls_advice: &'static str,
 }
 
 pub(super) fn is_url(text: &str) -> bool {
@@ -46,7 +56,6 @@ impl Address {
                 _ => others.push(parameter),
             }
         }
-        let (mode, trust) = security(mode, roots)?;
 
         let mut config = format!("{base}?{}", others.join("&")).parse::<Config>().map_err(|error| {
             // An unescaped & turns the rest of a password into an option's name, which the cause quotes.
@@ -62,6 +71,15 @@ impl Address {
         if base.rsplit('@').next().is_some_and(|place| place.contains("password=")) {
             return Err(invalid("options must follow a ?"));
         }
+        // The driver starts TLS only with a host name, and a certificate can be made out to an address.
+        if config.get_hosts().is_empty() {
+            for address in config.get_hostaddrs().to_vec() {
+                config.host(address.to_string());
+            }
+        }
+        let is_verified_by_default = mode.is_none() && !is_local(&config);
+        let (mode, trust) =
+            security(if is_verified_by_default { Some("verify-full") } else { mode }, roots)?;
         config.ssl_mode(mode);
         if config.get_application_name().is_none() {
             config.application_name("turnkeep");
@@ -70,7 +88,15 @@ impl Address {
         if !query.contains("keepalives_idle=") {
             config.keepalives_idle(Duration::from_secs(60));
         }
-        Ok(Self { config, trust })
+        let tls_advice = if is_verified_by_default { DEFAULT_MODE_ADVICE } else { "" };
+        Ok(Self { config, trust, tls_advice })
+    }
+
+    /// Sets up TLS for this address. It reads certificates, so it blocks.
+    pub(super) fn connector(&self) -> Result<MakeRustlsConnect, Error> {
+        self.trust.connector().map_err(|problem| Error::Refused {
+            reason: format!("cannot set up TLS for Postgres: {problem}{}", self.tls_advice),
+        })
     }
 
     /// Hosts, ports and database: what may be shown.
@@ -81,13 +107,27 @@ impl Address {
             Host::Unix(path) => path.display().to_string(),
         });
         let mut hosts: Vec<String> = names.collect();
-        if hosts.is_empty() {
-            hosts.extend(self.config.get_hostaddrs().iter().map(ToString::to_string));
-        }
         for (host, port) in hosts.iter_mut().zip(self.config.get_ports()) {
             *host = format!("{host}:{port}");
         }
         format!("{}/{}", hosts.join(","), self.config.get_dbname().unwrap_or_default())
+    }
+}
+
+/// Whether every host is loopback or a Unix socket. No name is looked up, since the answer could change.
+fn is_local(config: &Config) -> bool {
+    let is_loopback = |address: &IpAddr| address.to_canonical().is_loopback();
+    match config.get_hostaddrs() {
+        [] => config.get_hosts().iter().all(|host| match host {
+            Host::Tcp(name) => {
+                name.eq_ignore_ascii_case("localhost")
+                    || name.parse().is_ok_and(|address| is_loopback(&address))
+            }
+            #[cfg(unix)]
+            Host::Unix(_) => true,
+        }),
+        // The driver connects to these, whatever the hosts are called.
+        addresses => addresses.iter().all(is_loopback),
     }
 }
 

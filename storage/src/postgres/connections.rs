@@ -6,11 +6,12 @@ use std::{io, iter};
 
 use deadpool_postgres::{Manager, Object, Pool, PoolError};
 use tokio::time::{Instant, sleep, timeout_at};
+use tokio_postgres::Row;
 use tokio_postgres::error::DbError;
 use tokio_postgres::types::ToSql;
-use tokio_postgres::{Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::address::Address;
 use crate::Error;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
@@ -30,6 +31,7 @@ pub(super) use values;
 pub(super) struct Connections {
     pool: Pool,
     label: String,
+    tls_advice: &'static str,
     timeout: Duration,
 }
 
@@ -51,15 +53,14 @@ pub(super) enum Refusal {
 impl Connections {
     /// Opens nothing until the first call.
     pub(super) fn new(
-        config: Config,
+        address: &Address,
         tls: MakeRustlsConnect,
-        label: String,
         size: usize,
         timeout: Duration,
     ) -> Result<Self, Error> {
-        let pool = Pool::builder(Manager::new(config, tls)).max_size(size).build();
+        let pool = Pool::builder(Manager::new(address.config.clone(), tls)).max_size(size).build();
         let pool = pool.map_err(|error| Error::Refused { reason: describe(&error) })?;
-        Ok(Self { pool, label, timeout })
+        Ok(Self { pool, label: address.label(), tls_advice: address.tls_advice, timeout })
     }
 
     pub(super) fn label(&self) -> &str {
@@ -125,6 +126,7 @@ impl Connections {
         let cause = match &error {
             PoolError::Backend(error) => match refusal(error) {
                 Some(refusal) => return Failure::Declined(refusal),
+                None if is_about_tls(error) => describe(error) + self.tls_advice,
                 None => describe(error),
             },
             other => describe(other),
@@ -178,6 +180,11 @@ fn refusal(error: &tokio_postgres::Error) -> Option<Refusal> {
         "TK004" => Some(Refusal::InUse(detail.to_owned())),
         _ => None,
     }
+}
+
+/// The driver shows an error's kind only in its message.
+fn is_about_tls(error: &tokio_postgres::Error) -> bool {
+    error.to_string().contains("TLS handshake")
 }
 
 /// Whether the same call could succeed in a moment.

@@ -26,10 +26,8 @@ pub(super) struct Database {
 impl Database {
     /// Reads certificates, so it blocks.
     pub(super) fn new(address: Address, settings: PostgresSettings) -> Result<Self, Error> {
-        let tls = address.trust.connector()?;
-        let pool = |size, timeout| {
-            Connections::new(address.config.clone(), tls.clone(), address.label(), size, timeout)
-        };
+        let tls = address.connector()?;
+        let pool = |size, timeout| Connections::new(&address, tls.clone(), size, timeout);
         let calls = pool(settings.pool_size(), settings.timeout())?;
         let renewals = pool(1, settings.lease_ttl() / 4)?;
         let runtime = Builder::new_multi_thread()

@@ -46,7 +46,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 /// use turnkeep_storage::{Backend, Postgres};
 ///
 /// # futures_lite::future::block_on(async {
-/// let backend = Postgres::connect("postgres://gateway@db.example/sessions?sslmode=verify-full").await?;
+/// let backend = Postgres::connect("postgres://gateway@db.example/sessions").await?;
 /// let agents = backend.agents().await?;
 /// # Ok::<(), turnkeep_storage::Error>(()) });
 /// ```
@@ -59,8 +59,9 @@ pub struct Postgres {
 impl Postgres {
     /// Connects with the default settings, and creates or updates turnkeep's tables.
     ///
-    /// `sslmode` and `sslrootcert` in the URL mean what they do to `psql`, except that `verify-full`
-    /// trusts the system's roots when no file is named.
+    /// With no `sslmode` in the URL, the mode is `verify-full`, or `prefer` if every host is loopback
+    /// or a Unix socket. Otherwise `sslmode` and `sslrootcert` mean what they do to `psql`, except
+    /// that `verify-full` trusts the system's roots when no file is named.
     ///
     /// # Errors
     ///
@@ -72,7 +73,10 @@ impl Postgres {
 
     /// Connects as [`connect`](Self::connect) does, with other settings.
     pub async fn connect_with(url: &str, settings: PostgresSettings) -> Result<Self, Error> {
-        let address = Address::parse(url)?;
+        Self::connect_to(Address::parse(url)?, settings).await
+    }
+
+    async fn connect_to(address: Address, settings: PostgresSettings) -> Result<Self, Error> {
         let database = Arc::new(blocking::unblock(|| Database::new(address, settings)).await?);
         let calls = database.calls.clone();
         let start = async move {

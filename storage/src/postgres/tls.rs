@@ -1,6 +1,5 @@
 //! Which server certificates to believe.
 
-use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -15,8 +14,6 @@ use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::Error;
-
 pub(super) enum Roots {
     System,
     File(PathBuf),
@@ -30,8 +27,8 @@ pub(super) enum Trust {
 }
 
 impl Trust {
-    /// Reads files, so it blocks.
-    pub(super) fn connector(&self) -> Result<MakeRustlsConnect, Error> {
+    /// Builds the TLS client, or says what is wrong. It reads files, so it blocks.
+    pub(super) fn connector(&self) -> Result<MakeRustlsConnect, String> {
         // Named here because the process's default provider is the host's to choose.
         #[allow(
             deprecated,
@@ -48,7 +45,7 @@ impl Trust {
         };
         let mut config = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
-            .map_err(refused)?
+            .map_err(|error| error.to_string())?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier))
             .with_no_client_auth();
@@ -58,7 +55,7 @@ impl Trust {
 }
 
 impl Roots {
-    fn load(&self) -> Result<RootCertStore, Error> {
+    fn load(&self) -> Result<RootCertStore, String> {
         let (certificates, place) = match self {
             Self::System => {
                 (rustls_native_certs::load_native_certs().certs, "the system's store".to_owned())
@@ -66,26 +63,18 @@ impl Roots {
             Self::File(path) => {
                 let place = format!("sslrootcert {}", path.display());
                 let certificates = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
-                (
-                    certificates
-                        .map_err(|error| refused(format!("cannot read {place}: {error}")))?,
-                    place,
-                )
+                (certificates.map_err(|error| format!("cannot read {place}: {error}"))?, place)
             }
         };
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(certificates);
         if store.is_empty() {
-            return Err(refused(format!(
+            return Err(format!(
                 "{place} holds no certificate; point sslrootcert at a PEM file that does"
-            )));
+            ));
         }
         Ok(store)
     }
-}
-
-fn refused(problem: impl Display) -> Error {
-    Error::Refused { reason: format!("cannot set up TLS for Postgres: {problem}") }
 }
 
 /// rustls's own verifier always checks both chain and name; `sslmode` asks for each separately.

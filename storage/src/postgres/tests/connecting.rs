@@ -8,6 +8,7 @@ use futures_lite::future::block_on;
 
 use super::server::{Server, connect};
 use super::{LOG, lease, text};
+use crate::postgres::address::Address;
 use crate::{Append, Backend, Error, Postgres, PostgresSettings};
 
 fn refusal(url: &str) -> String {
@@ -37,8 +38,7 @@ fn a_bad_url_is_explained_without_its_password() {
         ),
         ("postgres://me:hunter2@127.0.0.1/db?sslrootcert=no%20such.pem", "no such.pem"),
     ] {
-        let reason = super::super::address::Address::parse(url)
-            .and_then(|address| address.trust.connector());
+        let reason = Address::parse(url).and_then(|address| address.connector());
         let reason = reason.err().expect(url).to_string();
         assert!(reason.contains(advice) && !reason.contains("hunter2"), "{url}: {reason}");
     }

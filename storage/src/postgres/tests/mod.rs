@@ -1,4 +1,5 @@
 mod connecting;
+mod default_mode;
 mod faults;
 mod relay;
 mod server;

@@ -16,7 +16,7 @@ pub enum ConfigError {
         /// What the system said.
         cause: io::Error,
     },
-    /// The text is not JSON5, or a key has a bad value.
+    /// The text is not JSON5, a key has a bad value, or a setting is written so that it would not be read.
     #[error("{}, line {line}, column {column}: {}{reason}", name(path), label(key))]
     #[non_exhaustive]
     Invalid {
@@ -39,6 +39,12 @@ impl ConfigError {
         let message = error.to_string();
         let reason =
             message.rsplit_once(" at line ").map_or(message.as_str(), |(reason, _)| reason);
+        Self::Invalid { path: None, key, line: line + 1, column: column + 1, reason: reason.into() }
+    }
+
+    /// An error at a byte offset in the file's text.
+    pub(super) fn at(text: &str, offset: usize, key: Option<String>, reason: &str) -> Self {
+        let json5::Position { line, column } = json5::Position::from_offset(offset, text);
         Self::Invalid { path: None, key, line: line + 1, column: column + 1, reason: reason.into() }
     }
 

@@ -9,15 +9,15 @@ use serde_json::Value;
 use turnkeep_compaction::CompactionSettings;
 use turnkeep_context::EngineSettings;
 use turnkeep_pruning::{AnthropicAuth, AuthProfile, PruningSettings};
-use turnkeep_session_store::{
-    AgentId, CronSettings, LockSettings, MaintenanceSettings, SessionSettings,
-};
+use turnkeep_session_store::{CronSettings, LockSettings, MaintenanceSettings, SessionSettings};
 
+use super::agents::Agents;
 use super::compaction::WrittenCompaction;
 use super::error::ConfigError;
+use super::outline::Node;
 use super::pruning::WrittenPruning;
-use super::syntax;
 use super::value::{Apply, Minutes, ZoneName};
+use super::{syntax, unread};
 
 /// What a file says.
 pub(super) struct Written {
@@ -32,13 +32,20 @@ pub(super) struct Written {
 impl Written {
     pub(super) fn parse(text: &str) -> Result<Self, ConfigError> {
         let text = text.trim_start_matches('\u{feff}');
+        if syntax::tokens(text).next().is_none() {
+            let reason = "the file is empty; write `{}` to use the defaults";
+            return Err(ConfigError::at(text, text.len(), None, reason));
+        }
         syntax::check_depth(text)
             .and_then(|()| json5::from_str::<IgnoredAny>(text))
             .map_err(|error| ConfigError::invalid(None, &locate(error, text)))?;
-        refuse_includes(text)?;
+        // This goes first, so that a `${…}` in place of a number is not reported as a bad number.
+        let outline = Node::parse(text);
+        unread::check(text, &outline)?;
         // Two types share the `session` object. Reading it twice, where serde's `flatten` would
         // read it once, keeps the place of a bad value.
         let (root, only): (Root, OnlySession) = (read(text)?, read(text)?);
+        root.agents.check_distinct(text, &outline)?;
         Ok(Self {
             session: only.session,
             engines: root
@@ -51,27 +58,6 @@ impl Written {
             auth: root.auth,
         })
     }
-}
-
-/// What another file sets would fall back to its default, and the defaults remove sessions.
-fn refuse_includes(text: &str) -> Result<(), ConfigError> {
-    let (tokens, mut first): (Vec<_>, _) = (syntax::tokens(text).collect(), None);
-    syntax::for_each_key(text, &tokens, |path, index| {
-        let Some((&"$include", object)) = path.split_last() else { return };
-        if let []
-        | ["session" | "cron", ..]
-        | ["agents"]
-        | ["agents", "defaults"]
-        | ["agents", "defaults", "compaction" | "contextPruning", ..] = object
-        {
-            first.get_or_insert_with(|| (path.join("."), tokens[index].start));
-        }
-    });
-    first.map_or(Ok(()), |(key, offset)| {
-        let place = json5::Position::from_offset(offset, text);
-        let reason = "other files are not read; put their keys here";
-        Err(ConfigError::invalid(Some(key), &json5::Error::custom_at(place, reason)))
-    })
 }
 
 fn read<T: DeserializeOwned>(text: &str) -> Result<T, ConfigError> {
@@ -88,7 +74,7 @@ fn locate(error: json5::Error, text: &str) -> json5::Error {
 
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an object")]
-struct Root {
+pub(super) struct Root {
     session: Storage,
     cron: CronSettings,
     agents: Agents,
@@ -99,7 +85,7 @@ struct Root {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct OnlySession {
+pub(super) struct OnlySession {
     session: SessionSettings,
 }
 
@@ -111,34 +97,6 @@ pub(super) struct Storage {
     pub(super) time_zone: Option<ZoneName>,
     pub(super) maintenance: MaintenanceSettings,
     pub(super) write_lock: LockSettings,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, expecting = "an object")]
-pub(super) struct Agents {
-    pub(super) defaults: Option<AgentDefaults>,
-    list: Vec<Agent>,
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "an object with an id")]
-struct Agent {
-    id: String,
-    #[serde(default)]
-    default: bool,
-}
-
-impl Agents {
-    pub(super) fn ids(&self) -> Vec<AgentId> {
-        let mut seen = std::collections::HashSet::new();
-        let ids = self.list.iter().map(|agent| AgentId::new(&agent.id));
-        ids.filter(|id| seen.insert(id.clone())).collect()
-    }
-
-    pub(super) fn default_id(&self) -> AgentId {
-        let chosen = self.list.iter().find(|agent| agent.default).or(self.list.first());
-        chosen.map(|agent| AgentId::new(&agent.id)).unwrap_or_default()
-    }
 }
 
 #[derive(Default, Deserialize)]

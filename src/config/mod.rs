@@ -1,14 +1,19 @@
 //! Every setting in one place, from code or from an `openclaw.json`.
 
+mod agents;
 mod compaction;
 mod environment;
 mod error;
 mod file;
+mod keys;
 mod legacy;
+mod near_miss;
+mod outline;
 mod pruning;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod unread;
 mod value;
 
 use std::path::{Path, PathBuf};
@@ -64,6 +69,11 @@ pub struct Config {
 
 impl Config {
     /// Reads JSON5 text. Keys that turnkeep does not use are ignored.
+    ///
+    /// # Errors
+    ///
+    /// [`ConfigError::Invalid`] for bad syntax, a bad value, a misspelt or misplaced key, two agents
+    /// with one id, and a `$include` or `${…}` in a part that turnkeep reads.
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
         let Written { session, storage, cron, agents, auth, engines } = Written::parse(text)?;
         let defaults = agents.defaults.as_ref();

@@ -1,24 +1,23 @@
-//! The keys under `agents.defaults.contextPruning`. A number out of range is mended, not refused.
+//! The keys under `agents.defaults.contextPruning`.
 
 use serde::Deserialize;
-use serde_json::Value;
 use turnkeep_pruning::{PruningMode, PruningSettings};
 
-use super::value::{Apply, Minutes};
+use super::value::{Apply, Count, Minutes, Ratio};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub(super) struct WrittenPruning {
     mode: Option<Mode>,
-    ttl: Option<Value>,
-    keep_last_assistants: Option<f64>,
-    min_prunable_tool_chars: Option<f64>,
-    soft_trim_ratio: Option<f64>,
-    hard_clear_ratio: Option<f64>,
+    ttl: Option<Minutes>,
+    keep_last_assistants: Option<Count>,
+    min_prunable_tool_chars: Option<Count>,
+    soft_trim_ratio: Option<Ratio>,
+    hard_clear_ratio: Option<Ratio>,
     soft_trim: SoftTrim,
     hard_clear: HardClear,
     tools: Tools,
-    pressure_ratio: Option<f64>,
+    pressure_ratio: Option<Ratio>,
     hold_images_until_cold: Option<bool>,
     drop_thinking: Option<bool>,
 }
@@ -33,9 +32,9 @@ enum Mode {
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
 struct SoftTrim {
-    max_chars: Option<f64>,
-    head_chars: Option<f64>,
-    tail_chars: Option<f64>,
+    max_chars: Option<Count>,
+    head_chars: Option<Count>,
+    tail_chars: Option<Count>,
 }
 
 #[derive(Default, Deserialize)]
@@ -63,25 +62,25 @@ impl WrittenPruning {
 
     pub(super) fn settings(&self) -> PruningSettings {
         type Settings = PruningSettings;
-        let count = |number: Option<f64>| number.filter(|n| n.is_finite()).map(|n| n as u64);
-        let ttl = self.ttl.clone().and_then(|ttl| Minutes::try_from(ttl).ok());
+        let count = |count: Option<Count>| count.map(|count| count.0);
+        let ratio = |ratio: Option<Ratio>| ratio.map(|ratio| ratio.0);
         let mode = self.mode.map(|mode| match mode {
             Mode::Off => PruningMode::Off,
             Mode::CacheTtl => PruningMode::AllModels,
         });
         Settings::default()
             .apply(mode, Settings::with_mode)
-            .apply(ttl.map(|ttl| ttl.0), Settings::with_ttl)
+            .apply(self.ttl.map(|ttl| ttl.0), Settings::with_ttl)
             .apply(count(self.keep_last_assistants), Settings::with_keep_last_assistants)
             .apply(count(self.min_prunable_tool_chars), Settings::with_min_prunable_tool_chars)
-            .apply(self.soft_trim_ratio, Settings::with_soft_trim_ratio)
-            .apply(self.hard_clear_ratio, Settings::with_hard_clear_ratio)
+            .apply(ratio(self.soft_trim_ratio), Settings::with_soft_trim_ratio)
+            .apply(ratio(self.hard_clear_ratio), Settings::with_hard_clear_ratio)
             .apply(count(self.soft_trim.max_chars), Settings::with_soft_trim_max_chars)
             .apply(count(self.soft_trim.head_chars), Settings::with_soft_trim_head_chars)
             .apply(count(self.soft_trim.tail_chars), Settings::with_soft_trim_tail_chars)
             .apply(self.hard_clear.enabled, Settings::with_hard_clear)
             .apply(self.hard_clear.placeholder.as_ref(), Settings::with_placeholder)
-            .apply(self.pressure_ratio, Settings::with_pressure_ratio)
+            .apply(ratio(self.pressure_ratio), Settings::with_pressure_ratio)
             .apply(self.hold_images_until_cold, Settings::with_images_held_until_cold)
             .apply(self.drop_thinking, Settings::with_drop_thinking)
             .with_allowed_tools(&self.tools.allow)

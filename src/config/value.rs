@@ -50,6 +50,38 @@ impl TryFrom<Value> for Minutes {
     }
 }
 
+/// A share of the context window.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "f64")]
+pub(super) struct Ratio(pub(super) f64);
+
+impl TryFrom<f64> for Ratio {
+    type Error = String;
+
+    fn try_from(ratio: f64) -> Result<Self, String> {
+        match ratio {
+            0.0..=1.0 => Ok(Self(ratio)),
+            _ => Err(format!("{ratio} is not a ratio from 0 to 1")),
+        }
+    }
+}
+
+/// A number of things. A fraction is rounded down, as OpenClaw does.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "f64")]
+pub(super) struct Count(pub(super) u64);
+
+impl TryFrom<f64> for Count {
+    type Error = String;
+
+    fn try_from(count: f64) -> Result<Self, String> {
+        match count {
+            0.0..=f64::MAX => Ok(Self(count as u64)),
+            _ => Err(format!("{count} is not a count of 0 or more")),
+        }
+    }
+}
+
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub(super) struct ZoneName(pub(super) String);

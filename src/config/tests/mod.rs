@@ -1,3 +1,6 @@
+mod table;
+mod unread;
+
 use std::collections::HashMap;
 
 use serde::Deserialize;
@@ -9,7 +12,7 @@ use turnkeep_session_store::{DmScope, Inbound, ResetRule, ResetType, parse_durat
 use super::*;
 use crate::vector_files;
 
-const SAMPLE: &str = include_str!("../../tests/samples/openclaw.json");
+const SAMPLE: &str = include_str!("../../../tests/samples/openclaw.json");
 
 fn config_of(value: &Value) -> Config {
     Config::parse(&value.to_string()).unwrap()
@@ -89,6 +92,12 @@ fn a_bad_value_is_named_by_its_key_and_line() {
         ("cron.runLog.keepLines", json!(1.5)),
         ("agents.defaults.heartbeat.every", json!("often")),
         ("agents.defaults.contextPruning.mode", json!("adaptive")),
+        ("agents.defaults.contextPruning.ttl", json!("1 hour")),
+        ("agents.defaults.contextPruning.softTrimRatio", json!(30)),
+        ("agents.defaults.contextPruning.hardClearRatio", json!(-0.1)),
+        ("agents.defaults.contextPruning.pressureRatio", json!(1.5)),
+        ("agents.defaults.contextPruning.keepLastAssistants", json!(-1)),
+        ("agents.defaults.contextPruning.softTrim.headChars", json!(-1)),
         ("agents.defaults.compaction.recentTurnsPreserve", json!(13)),
         ("agents.defaults.compaction.maxHistoryShare", json!(1)),
         ("agents.defaults.compaction.memoryFlush.forceFlushTranscriptBytes", json!("big")),
@@ -269,7 +278,12 @@ mod vectors {
 
     #[test]
     fn prune_settings() {
-        vector_files::check("prune_settings", &[], |case: Case| {
+        let refused = [
+            ("settings_8", "a ttl that does not parse is an error, not the default"),
+            ("settings_9", "a negative ttl is an error, not the default"),
+            ("settings_11", "a ratio or count out of range is an error, not brought into range"),
+        ];
+        vector_files::check("prune_settings", &refused, |case: Case| {
             let config = with_defaults(json!({ "contextPruning": case.config }));
             let pruning = config.pruning();
             if pruning.mode() == PruningMode::Off {
@@ -316,14 +330,38 @@ mod vectors {
 }
 
 #[test]
-fn an_include_is_refused_where_it_would_hide_a_setting() {
-    let refusal = |text| Config::parse(text).unwrap_err().to_string();
-    assert_eq!(
-        refusal("{\n  session: { $include: './session.json5' } }"),
-        "the config, line 2, column 14: session.$include: other files are not read; put their keys here"
-    );
-    assert!(refusal(r#"{ "$include": ["a.json5"] }"#).contains(" $include: "));
-    assert!(Config::parse("{ channels: { $include: './channels.json5' } }").is_ok());
+fn an_empty_file_is_called_empty() {
+    for text in ["", " \n", "\u{feff}// Nothing yet.\n"] {
+        assert!(Config::parse(text).unwrap_err().to_string().contains("the file is empty"));
+    }
+}
+
+#[test]
+fn agent_entries_are_read_in_the_order_of_the_file() {
+    let config = Config::parse("{agents: {entries: {zed: {}, Abe: {}}}}").unwrap();
+    assert_eq!(config.agents(), ["zed", "abe"].map(AgentId::new));
+    assert_eq!(config.default_agent().as_str(), "zed");
+
+    let both = "{agents: {list: [{id: 'zed'}], entries: {zed: {}, abe: {default: true}}}}";
+    let config = Config::parse(both).unwrap();
+    assert_eq!((config.agents().len(), config.default_agent().as_str()), (2, "abe"));
+}
+
+#[test]
+fn two_spellings_of_one_agent_id_are_refused_by_name() {
+    for (agents, expected) in [
+        (
+            "list: [{id: 'a b'},\n{id: 'a-b'}]",
+            r#"line 2, column 2: agents.list[1].id: the agents "a b" and "a-b""#,
+        ),
+        (
+            "list: [{id: 'Ops'}], entries: {\nops: {}}",
+            r#"line 2, column 1: agents.entries.ops: the agents "Ops" and "ops""#,
+        ),
+    ] {
+        let message = Config::parse(&format!("{{agents: {{{agents}}}}}")).unwrap_err().to_string();
+        assert!(message.contains(expected), "{message}");
+    }
 }
 
 #[test]

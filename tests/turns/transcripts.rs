@@ -1,7 +1,8 @@
 //! What a transcript's reset entries end, and what its successors carry on.
 
 use serde_json::json;
-use turnkeep::{Message, Reader};
+use turnkeep::context::Replacements;
+use turnkeep::{Draft, Message, Reader};
 
 use crate::harness::*;
 use crate::scribe::*;
@@ -57,4 +58,45 @@ fn an_excluded_message_reaches_neither_the_model_nor_the_summariser() {
     host.fill(0..3);
     assert!(!(host.compact_by_hand() + &scribe.take_input()).contains("zanzibar"));
     assert_eq!(host.history(&main_key())[0], "zanzibar");
+}
+
+#[test]
+fn successors_stay_the_same_size_and_lose_no_state() {
+    let mut config = config(json!({"truncateAfterCompaction": true, "keepRecentTokens": 600}));
+    config["agents"]["defaults"]["contextPruning"] = json!({"mode": "cache-ttl"});
+    let (mut host, _) = scripted_with(config, |builder| builder);
+    let mut turn = host.ask("The code is zanzibar.");
+    block_on(turn.pin(PIN, &host.request)).unwrap();
+    block_on(turn.append_entry(Draft::custom("garden.state", json!({"beds": 2})))).unwrap();
+    block_on(turn.append_entry(Draft::thinking_level_change("high"))).unwrap();
+    drop(turn);
+
+    let mut sizes = Vec::new();
+    for _ in 0..20 {
+        // A cache marker, pin changes, a cut record, an abandoned branch and a leaf entry.
+        host.say("Hello");
+        let mut turn = host.begin();
+        block_on(turn.pin("For now.", &host.request)).unwrap();
+        block_on(turn.unpin("For now.")).unwrap();
+        let id = block_on(turn.append(Message::user("Forget this."))).unwrap();
+        block_on(turn.exclude(&id)).unwrap();
+        block_on(turn.rewrite(Replacements::new([(id, Message::user("Forgotten."))]))).unwrap();
+        drop(turn);
+        host.fill(0..4);
+        host.compact_by_hand();
+        sizes.push(host.transcript_text().len());
+    }
+    assert!(sizes[19] <= sizes[3] + 64, "{sizes:?}");
+
+    host.restart();
+    assert!(host.transcript_text().contains("garden.state"));
+    let turn = host.begin();
+    assert_eq!((turn.pins(), turn.branch().thinking_level()), (vec![PIN.into()], Some("high")));
+    drop(turn);
+    let reader =
+        block_on(async { Reader::open(host.transcript_path()).await?.with_predecessors().await });
+    assert_eq!(block_on(reader.unwrap().search("zanzibar", 5)).unwrap().len(), 1);
+    let oldest = host.main_row().checkpoints().remove(0);
+    block_on(host.sessions.restore_checkpoint(&main_key(), oldest.id())).unwrap();
+    assert!(texts(&host.say("Next").0)[0].contains(PIN));
 }

@@ -2,6 +2,7 @@
 
 mod fork;
 mod migration;
+mod obsolete;
 mod repair;
 mod successor;
 mod writer;

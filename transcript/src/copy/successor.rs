@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use unicode_normalization::UnicodeNormalization;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::obsolete::{Obsolete, keep_as_state};
 use super::writer::{Copied, Survivors, TreeWriter, Writer, inherit};
 use crate::error::Result;
 use crate::format::{EntryKind, Header, IdSource, Patch};
@@ -20,7 +21,9 @@ const MIN_REPEAT_LENGTH: usize = 24;
 
 /// Copies a transcript without what its last compaction summarised, under `header`.
 ///
-/// The last summarised reply stays with its results, and so do other branches and state. Gives
+/// The last summarised reply stays with its results, and so do a host's custom entries and the
+/// branches that were left since the compaction before. Older summaries, notes and branches, and
+/// turnkeep's own spent records, do not, so a successor's size does not depend on its age. Gives
 /// `None`, and no bytes, if the active branch has no compaction since its last reset.
 pub fn successor(header: Header) -> Scan<Option<Copied>, Vec<u8>> {
     copy_successor(header, true)
@@ -52,6 +55,8 @@ struct Plan<'a> {
     /// Places on the branch. They are equal at a hard checkpoint.
     first_kept: usize,
     compaction: usize,
+    /// See [`Obsolete::pin_list`].
+    pin_list: Option<Node>,
 }
 
 impl<'a> Plan<'a> {
@@ -70,6 +75,7 @@ impl<'a> Plan<'a> {
             branch,
             first_kept,
             compaction,
+            pin_list: None,
         })
     }
 
@@ -82,11 +88,23 @@ impl<'a> Plan<'a> {
             .rposition(|&node| self.tree.role(node) == Role::Assistant)
             .filter(|_| keeps_anchor && self.first_kept < self.compaction)
             .filter(|&anchor| last_reset.is_none_or(|reset| reset < anchor));
+        let live = anchor.unwrap_or(self.first_kept);
+        let Obsolete { nodes, pin_list } = Obsolete::find(
+            self.index,
+            &mut self.loader,
+            &self.branch,
+            live,
+            self.first_kept,
+            self.compaction,
+        )
+        .await?;
+        nodes.into_iter().for_each(|node| self.survivors.remove(node));
+        self.pin_list = pin_list;
         self.remove_summarised(anchor).await?;
         self.remove_old_settings();
         self.remove_repeats().await?;
         self.remove_dangling_labels().await?;
-        let kept = &self.branch[anchor.unwrap_or(self.first_kept)..self.compaction];
+        let kept = &self.branch[live..self.compaction];
         let survivor = kept.iter().find(|&&node| !self.survivors.is_removed(node));
         Ok(*survivor.unwrap_or(&self.branch[self.compaction]))
     }
@@ -102,6 +120,7 @@ impl<'a> Plan<'a> {
             let node = self.branch[position];
             let follows_anchor = anchor.is_none_or(|anchor| position > anchor);
             let stays = match self.tree.kind(node) {
+                _ if Some(node) == self.pin_list => true,
                 Some(EntryKind::CustomMessage | EntryKind::BranchSummary) => !follows_anchor,
                 Some(EntryKind::Message) if follows_anchor && !calls.is_empty() => {
                     let message = self.message(node).await?;
@@ -188,6 +207,9 @@ impl<'a> Plan<'a> {
             copy.hang(&entry, tree.id(parent), &mut patch);
             for (name, stand_in) in self.survivors.leaf_references(&entry) {
                 patch.set(name, tree.id(stand_in));
+            }
+            if Some(node) == self.pin_list {
+                keep_as_state(&entry, &mut patch);
             }
             if node == self.branch[self.compaction] {
                 patch.set("firstKeptEntryId", tree.id(first_kept));

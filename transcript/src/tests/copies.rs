@@ -49,6 +49,33 @@ fn a_successor_keeps_unknown_lines_and_does_not_revive_an_abandoned_turn() {
 }
 
 #[test]
+fn successors_after_an_engines_summaries_stop_growing_and_keep_the_last_list_of_pins() {
+    let mut session = Session::new();
+    let mut counts = Vec::new();
+    for round in 0..8 {
+        let list = json!({"reinstate": {"pins": [round]}});
+        let left = session.reply("reply");
+        session.say("abandoned");
+        session.append_all([
+            Draft::branch_summary(Some(left), "detour"),
+            Draft::custom_message("garden.note", json!("note"), true),
+            Draft::message(Message::assistant("anchor")),
+            Draft::custom("turnkeep.pin", json!({"pin": round})),
+            Draft::custom_message("turnkeep.pin", json!("pins"), false).with_details(list.clone()),
+        ]);
+        let kept = session.say("kept");
+        session.append(Draft::compaction("summary", Some(kept), 9));
+        session = Session::open(copied(crate::successor(header("next")), &session.log).1);
+
+        assert_eq!(texts(session.branch.items()), ["summary", "anchor", "kept"]);
+        let lines = lines_of(&session.log);
+        assert!(lines.iter().any(|line| line["type"] == "custom" && line["data"] == list));
+        counts.push(lines.len());
+    }
+    assert_eq!(counts[3], counts[7], "{counts:?}");
+}
+
+#[test]
 fn an_old_version_is_read_as_it_will_be_migrated_and_loses_nothing() {
     let hook = format!(
         r#"{{"type":"message","message":{{"role":"hookMessage","content":"b",{ODD_FIELDS}}}}}"#

@@ -4,7 +4,7 @@
 //! archived until that is done, so the key's next turn completes what a failure or a crash cut short.
 
 use turnkeep_session_store::{ArchiveReason, Row, Start, archive_name};
-use turnkeep_storage::{self as storage, Lease, LockLog};
+use turnkeep_storage::{self as storage, Lease, LockLog, with_all_predecessors};
 
 use crate::shared::Shared;
 use crate::stored::RowCell;
@@ -29,7 +29,9 @@ pub(crate) async fn note(
     if let Start::RolledOver(_) = start
         && !cron::shares_session(shared, lease.agent(), lease.key(), old).await?
     {
-        names.extend(old.predecessors());
+        names.extend(
+            with_all_predecessors(shared.backend(), lease.agent(), old).await?.predecessors(),
+        );
         if let Some(log) = shared.storage.locate(lease.agent(), lease.key(), old).await? {
             match shared.backend().lock_log(LockLog::new(lease, log.name())).await {
                 // A reset is the way out of a row whose file is out of bounds.
@@ -38,6 +40,8 @@ pub(crate) async fn note(
             }
         }
     }
+    // No listing leads to an archive in a subfolder.
+    names.iter().filter(|name| name.contains('/')).for_each(|name| new.note_earlier_file(name));
     if !names.is_empty() {
         new.set(UNARCHIVED_FIELD, names)?;
     }

@@ -36,7 +36,7 @@ pub(crate) async fn list_run(
     let Some(key) = job_key.to_cron_run(run) else { return Ok(()) };
     let mut cell = RowCell::read(&shared.storage, agent, &key).await?;
     cell.put(&shared.storage, None, row.clone()).await?;
-    shared.note_row_added(agent);
+    shared.note_row_added(agent, &key, row);
     Ok(())
 }
 

@@ -3,8 +3,8 @@
 use std::time::SystemTime;
 
 use turnkeep_session_store::{ParentSize, Row};
-use turnkeep_storage::Lease;
-use turnkeep_transcript::{Header, fork, last_usage};
+use turnkeep_storage::{Lease, Remove};
+use turnkeep_transcript::{fork, last_usage};
 
 use crate::Error;
 use crate::shared::Shared;
@@ -34,10 +34,20 @@ impl Parent {
         now: SystemTime,
     ) -> Result<(), Error> {
         let id = row.session_id().ok_or_else(|| Error::NoSession { key: lease.key().clone() })?;
-        let header = Header::new(id.as_str(), &shared.workspace, now)
-            .with_parent_session(&self.0.session_file());
+        let header =
+            shared.header(lease.key(), &id, now).with_parent_session(&self.0.session_file());
         let (copied, copy) = self.0.copy(lease, fork(header)).await?;
-        row.set_session_file(&copy.keep_as(lease, copied.file_name(), None).await?.session_file());
+        let child = copy.keep_as(lease, copied.file_name(), None).await?;
+        // An erase removes the parent and then looks for forks, so either it sees this one, or this
+        // sees that the parent has gone.
+        if self.0.end().await?.is_none() {
+            shared
+                .backend()
+                .remove(Remove::new(lease.agent(), child.name()).with_lease(lease))
+                .await?;
+            return Ok(());
+        }
+        row.set_session_file(&child.session_file());
         row.void_context_size();
         Ok(())
     }

@@ -45,6 +45,7 @@ mod live;
 mod manual;
 mod opening;
 mod reader;
+mod routing;
 mod sessions;
 mod shared;
 mod stored;

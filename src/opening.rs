@@ -1,17 +1,17 @@
-//! The steps before a turn: find the key, lease it, and store what was decided about its session.
+//! The steps before a turn: decide which session a leased key leads to, and store that.
 
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use turnkeep_session_store::{AgentId, Arrival, Inbound, Opening, Route, Row, SessionKey};
-use turnkeep_storage::{self as storage, Lease};
+use turnkeep_session_store::{AgentId, Arrival, Inbound, Opening, Route, Row, SessionKey, Start};
+use turnkeep_storage::{self as storage, Lease, write_records};
 use turnkeep_transcript::find_header;
 
-use crate::conversation::UNFINISHED_FIELD;
+use crate::conversation::{UNFINISHED_FIELD, carry_over_reset};
 use crate::fork::Parent;
 use crate::shared::{Shared, new_session_id};
 use crate::stored::{MAX_SWAP_ATTEMPTS, RowCell};
-use crate::{Error, archiving};
+use crate::{Error, archiving, cron, routing};
 
 /// What brings a turn about.
 #[derive(Clone, Copy)]
@@ -21,38 +21,6 @@ pub(crate) enum Cause<'a> {
     Compaction,
     Reset,
     CronRun,
-}
-
-/// The key that a route leads to, given who is there already, and the row under it.
-pub(crate) async fn follow(shared: &Shared, route: &Route<'_>) -> Result<RowCell, Error> {
-    let usual = RowCell::read(&shared.storage, route.agent(), route.key()).await?;
-    let Some(separate_key) = route.separate_key() else { return Ok(usual) };
-    let separate = RowCell::read(&shared.storage, route.agent(), separate_key).await?;
-    let is_usual = route.choose(usual.get(), separate.get().is_some()) == route.key();
-    Ok(if is_usual { usual } else { separate })
-}
-
-/// Leases the message's key. Someone else may claim it during the wait, which changes the answer.
-///
-/// The usual key is asked for before anything is read, which keeps turns in their order.
-pub(crate) async fn lease_route(
-    shared: &Shared,
-    inbound: &Inbound,
-) -> Result<(Lease, RowCell), Error> {
-    let route = shared.config.session().route(inbound);
-    let mut key = route.key().clone();
-    loop {
-        let lease = match shared.lease(route.agent(), &key).await {
-            // The key that is busy may turn out to be another sender's.
-            busy @ Err(storage::Error::Busy { .. }) => busy,
-            lease => Ok(lease?),
-        };
-        let row = follow(shared, &route).await?;
-        if *row.key() == key {
-            return Ok((lease?, row));
-        }
-        key = row.key().clone();
-    }
 }
 
 /// What was decided and stored, and the failures that did not stand in its way.
@@ -66,11 +34,12 @@ pub(crate) async fn open(
     shared: &Arc<Shared>,
     lease: &Lease,
     cell: &mut RowCell,
+    route: &Route<'_>,
     cause: Cause<'_>,
 ) -> Result<Opened, Error> {
     let mut attempts = 1..MAX_SWAP_ATTEMPTS;
     let mut opened = loop {
-        match open_once(shared, lease, cell, cause).await {
+        match open_once(shared, lease, cell, route, cause).await {
             Err(error) if error.is_conflict() && attempts.next().is_some() => {
                 cell.reread(&shared.storage).await?;
             }
@@ -85,6 +54,7 @@ async fn open_once(
     shared: &Arc<Shared>,
     lease: &Lease,
     cell: &mut RowCell,
+    route: &Route<'_>,
     cause: Cause<'_>,
 ) -> Result<Opened, Error> {
     let now = shared.now();
@@ -98,21 +68,40 @@ async fn open_once(
     };
 
     let (mut row, mut setbacks) = (new_row(shared, lease, &opening), Vec::new());
-    if let Cause::Message(inbound) = cause
-        && opening.wants_fork()
-    {
-        match fork_thread(shared, lease, inbound, &mut row, now).await {
-            // A parent that cannot be read must not keep all its threads from starting.
-            Err(error) if is_unreadable(&error) => setbacks.push(error),
-            forked => forked?,
+    let prepared = match (opening.started(), route.parent(), cell.get()) {
+        (Start::New, Some(parent), _) => {
+            begin_thread(shared, lease, parent, &opening, &mut row, now).await
         }
+        (Start::RolledOver(reason), _, Some(old)) if reason.is_timed() => {
+            carry_over_reset(shared, lease, old, &mut row).await
+        }
+        _ => Ok(()),
+    };
+    match prepared {
+        // A transcript that cannot be read must not keep the sessions that follow it from starting.
+        Err(error) if is_unreadable(&error) => setbacks.push(error),
+        prepared => prepared?,
     }
+
+    let (agent, key, folder) = (lease.agent(), lease.key(), shared.folder(lease.agent()));
+    let mut records = Vec::new();
     if let Some(old) = cell.get() {
         archiving::note(shared, lease, old, &mut row, opening.started()).await?;
+        if matches!(cause, Cause::CronRun) && !cron::shares_session(shared, agent, key, old).await?
+        {
+            records = old.ownership_records(key, &folder);
+        }
     }
-    if !matches!(cause, Cause::Compaction | Cause::Reset) {
+    // A reset or a compaction may name the key as a list shows it, which says nothing of its spelling.
+    let is_turn = !matches!(cause, Cause::Compaction | Cause::Reset);
+    if is_turn || cell.get().is_none() {
+        route.claim(&mut row);
+    }
+    if is_turn {
         row.set(UNFINISHED_FIELD, true)?;
     }
+    records.extend(row.bound_lineage(key, &folder));
+    write_records(shared.backend(), lease, &records).await?;
     store_row(shared, lease, cell, row).await?;
     Ok(Opened { opening, setbacks })
 }
@@ -173,26 +162,27 @@ pub(crate) async fn store_row(
     cell: &mut RowCell,
     row: Row,
 ) -> Result<(), Error> {
-    let is_added = cell.get().is_none();
-    cell.put(&shared.storage, Some(lease), row).await?;
-    if is_added {
-        shared.note_row_added(lease.agent());
+    if cell.get().is_none() {
+        shared.note_row_added(lease.agent(), lease.key(), &row);
     }
-    Ok(())
+    cell.put(&shared.storage, Some(lease), row).await
 }
 
-async fn fork_thread(
+/// Notes a new thread's parent, and copies its history unless the thread is to start empty.
+async fn begin_thread(
     shared: &Shared,
     lease: &Lease,
-    inbound: &Inbound,
+    parent: &Route<'_>,
+    opening: &Opening,
     row: &mut Row,
     now: SystemTime,
 ) -> Result<(), Error> {
-    let route = shared.config.session().route(inbound);
-    let Some(around) = route.parent() else { return Ok(()) };
-    let cell = follow(shared, around).await?;
-    if let Some(parent_row) = cell.get()
-        && let Some(log) = shared.storage.locate(route.agent(), cell.key(), parent_row).await?
+    let cell = routing::follow(shared, parent).await?;
+    let Some(parent_row) = cell.get() else { return Ok(()) };
+    row.set_parent_session_key(cell.key());
+    if opening.wants_fork()
+        && cell.agent() == lease.agent()
+        && let Some(log) = shared.storage.locate(cell.agent(), cell.key(), parent_row).await?
         && let Some(parent) = Parent::if_small_enough(log, parent_row.clone()).await?
     {
         parent.fork_into(shared, lease, row, now).await?;

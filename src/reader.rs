@@ -3,7 +3,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use turnkeep_context::{Search, SearchHit};
-use turnkeep_session_store::AgentId;
+use turnkeep_session_store::{AgentId, Row};
 use turnkeep_storage::{self as storage, Durability, Files};
 use turnkeep_transcript::{
     Branch, Entry, EntryId, Outline, Page, PageCursor, Repaired, Scan, TailLimits, Usage,
@@ -23,12 +23,19 @@ const LONE_FILE_INDEX_BYTES: u64 = 256 << 20;
 #[derive(Clone, Debug)]
 pub struct Reader {
     log: Log,
-    predecessors: Vec<String>,
+    predecessors: Predecessors,
+}
+
+/// Where the names of the transcripts that this one succeeded come from.
+#[derive(Clone, Debug)]
+enum Predecessors {
+    OfRow(Row),
+    Found(Vec<String>),
 }
 
 impl Reader {
-    pub(crate) fn new(log: Log, predecessors: Vec<String>) -> Self {
-        Self { log, predecessors }
+    pub(crate) fn new(log: Log, row: Row) -> Self {
+        Self { log, predecessors: Predecessors::OfRow(row) }
     }
 
     /// Reads one transcript file, with no store beside it.
@@ -40,7 +47,7 @@ impl Reader {
             let cause = io::Error::new(io::ErrorKind::NotFound, "no such file");
             return Err(storage::Error::io(path.as_ref(), cause).into());
         }
-        Ok(Self::new(log, Vec::new()))
+        Ok(Self::new(log, Row::default()))
     }
 
     /// Looks for the files that this one succeeded, so that [`search`](Self::search) and
@@ -48,7 +55,7 @@ impl Reader {
     /// that its row lists. This asks the store beside the file, and then the files' headers. It
     /// never goes back past a reset, nor into the conversation that this one was forked from.
     pub async fn with_predecessors(self) -> Result<Self, Error> {
-        Ok(Self { predecessors: find_predecessors(&self.log).await?, ..self })
+        Ok(Self { predecessors: Predecessors::Found(find_predecessors(&self.log).await?), ..self })
     }
 
     /// The transcript: a path on files, and a name on other backends.
@@ -106,7 +113,7 @@ impl Reader {
     /// One entry as it was first stored, even if compaction, pruning or a successor has taken it
     /// out of view.
     pub async fn entry(&self, id: &EntryId) -> Result<Option<Entry>, Error> {
-        for name in &self.predecessors {
+        for name in &self.predecessors().await? {
             if let Some(entry) = self.log.sibling(name).run(find_entry(id.clone())).await? {
                 return Ok(Some(entry));
             }
@@ -117,11 +124,18 @@ impl Reader {
     /// The `limit` messages that best match `query`, from all that was said since the last reset.
     pub async fn search(&self, query: &str, limit: usize) -> Result<Vec<SearchHit>, Error> {
         let mut search = Search::new(query).with_limit(limit);
-        let mut past = Past::new(&self.log, &self.predecessors);
+        let mut past = Past::new(&self.log, &self.predecessors().await?);
         while let Some(items) = past.next_batch().await? {
             items.iter().for_each(|item| search.feed(item));
         }
         Ok(search.finish())
+    }
+
+    async fn predecessors(&self) -> Result<Vec<String>, Error> {
+        match &self.predecessors {
+            Predecessors::OfRow(row) => self.log.predecessors(row).await,
+            Predecessors::Found(names) => Ok(names.clone()),
+        }
     }
 
     /// A migration or a repair may replace the file during a scan. Each happens once.

@@ -9,8 +9,11 @@ use turnkeep_context::{
     Shaper, StatedLimits, Summarizer,
 };
 use turnkeep_pruning::Estimator;
-use turnkeep_session_store::{AgentId, MaintenanceSchedule, SessionId, SessionKey, Zone};
+use turnkeep_session_store::{
+    AgentId, MaintenanceSchedule, Row, SessionId, SessionKey, StoreFolder, Zone,
+};
 use turnkeep_storage::{Backend, Lease, LeaseRequest};
+use turnkeep_transcript::Header;
 use uuid::Uuid;
 
 use crate::cache::Cache;
@@ -74,8 +77,18 @@ impl Shared {
         self.backend().lease(LeaseRequest::new(agent, key, self.config.lock())).await
     }
 
-    pub(crate) fn note_row_added(&self, agent: &AgentId) {
-        self.schedules.lock().entry(agent.clone()).or_default().row_added();
+    pub(crate) fn note_row_added(&self, agent: &AgentId, key: &SessionKey, row: &Row) {
+        let settings = self.config.maintenance();
+        self.schedules.lock().entry(agent.clone()).or_default().row_added(settings, key, row);
+    }
+
+    pub(crate) fn folder(&self, agent: &AgentId) -> StoreFolder {
+        StoreFolder::of_store(self.backend().store_path(agent))
+    }
+
+    /// The header of a transcript that the conversation under `key` begins at `now`.
+    pub(crate) fn header(&self, key: &SessionKey, session: &SessionId, now: SystemTime) -> Header {
+        Header::new(session.as_str(), &self.workspace, now).with_session_key(key.as_str())
     }
 
     pub(crate) fn estimator(&self, model: &Model) -> Estimator {

@@ -1,25 +1,21 @@
 //! Runs maintenance over the backend, sparing what the host is using.
 
+use parking_lot::MutexGuard;
 use turnkeep_context::SubagentEnd;
 use turnkeep_session_store::{AgentId, Pass, RowReason, SessionKey};
-use turnkeep_storage::{Maintenance, MaintenanceReport};
+use turnkeep_storage::{self as storage, Maintenance, MaintenanceReport};
 
 use crate::Error;
 use crate::shared::Shared;
 
-pub(crate) fn maintenance<'a>(
-    shared: &'a Shared,
-    agent: &'a AgentId,
-    active: Option<&SessionKey>,
-) -> Maintenance<'a> {
-    let in_use: Vec<_> = shared.spared_keys.lock().iter().chain(active).cloned().collect();
+pub(crate) fn maintenance<'a>(shared: &'a Shared, agent: &'a AgentId) -> Maintenance<'a> {
     Maintenance::new(shared.backend(), agent, shared.now())
-        .with_in_use(in_use)
+        .with_in_use(shared.spared_keys.lock().iter().cloned())
         .with_lock_settings(shared.config.lock())
 }
 
-/// Runs the passes that are due. Those that found something join `reports`, even if a later
-/// one fails.
+/// Runs the passes that are due, or leaves them to a later turn if another pass is under way. Those
+/// that found something join `reports`, even if a later one fails.
 pub(crate) async fn after_turn(
     shared: &Shared,
     agent: &AgentId,
@@ -27,28 +23,30 @@ pub(crate) async fn after_turn(
     reports: &mut Vec<MaintenanceReport>,
 ) -> Result<(), Error> {
     let (settings, cron) = (shared.config.maintenance(), shared.config.cron());
-    let due =
-        shared.schedules.lock().entry(agent.clone()).or_default().due(settings, cron, shared.now());
-    let mut keep = |report: MaintenanceReport| {
-        if !report.plan().is_empty() {
-            reports.push(report);
+    let schedule =
+        || MutexGuard::map(shared.schedules.lock(), |all| all.entry(agent.clone()).or_default());
+    let due = schedule().due(settings, cron, shared.now());
+    let passes = async {
+        let maintenance = || maintenance(shared, agent).after_turn_of(active.clone());
+        let mut keep = async |report: MaintenanceReport| {
+            let_go(shared, agent, &report).await;
+            if !report.plan().is_empty() {
+                reports.push(report);
+            }
+        };
+        if due.cron_retention() {
+            keep(maintenance().expire_cron_runs(cron, settings.mode()).await?).await;
         }
+        if due.write_pass() {
+            let report = maintenance().run(settings, &Pass::write()).await?;
+            schedule().passed(report.plan());
+            keep(report).await;
+        }
+        Ok(())
     };
-    if due.cron_retention() {
-        let report = maintenance(shared, agent, Some(active)).expire_cron_runs(cron).await?;
-        let_go(shared, agent, &report).await;
-        keep(report);
-    }
-    if due.write_pass() {
-        let report = maintenance(shared, agent, Some(active)).run(settings, &Pass::write()).await?;
-        shared
-            .schedules
-            .lock()
-            .entry(agent.clone())
-            .or_default()
-            .counted(report.plan().rows_after());
-        let_go(shared, agent, &report).await;
-        keep(report);
+    match passes.await {
+        Err(storage::Error::Busy { .. }) => schedule().postpone(due),
+        outcome => outcome?,
     }
     Ok(())
 }

@@ -46,11 +46,11 @@ pub use engine::{
     CompactCall, CompactOptions, CompactOutcome, CompactTarget, ContextEngine, ContextMode,
     ContextProjection, CustomEntry, EndedSubagent, EngineError, EngineErrorKind, EngineFuture,
     EngineHealth, EngineHost, EngineInfo, EngineMaintenance, EngineSession, EngineSettings,
-    EngineTurn, Engines, FactoryContext, HostOperation, HostRequirement, IngestBatchCall,
-    IngestCall, LegacyEngine, Maintained, MemoryQuery, PastBatch, PastCursor, PreparedSpawn,
-    PromptAuthority, Quarantine, Replacements, RuntimeMode, RuntimeReason, RuntimeSettings,
-    SelectionSource, SessionCall, SubagentEnd, SubagentSpawn, ToolInvocation, ToolReply,
-    TurnOutcome,
+    EngineTurn, Engines, EraseCall, FactoryContext, HostOperation, HostRequirement,
+    IngestBatchCall, IngestCall, LegacyEngine, Maintained, MemoryQuery, PastBatch, PastCursor,
+    PreparedSpawn, PromptAuthority, Quarantine, Replacements, RuntimeMode, RuntimeReason,
+    RuntimeSettings, SelectionSource, SessionCall, SubagentEnd, SubagentSpawn, ToolInvocation,
+    ToolReply, TurnOutcome,
 };
 pub use failure::{Classifier, Diagnosis, Failure, Overflow};
 pub use hygiene::{Api, ImageResizer, Model, Repair, RepairKind, ResizeRequest, UnknownApi};

@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use crate::epoch;
 use crate::id::SessionId;
 use crate::key::SessionKey;
+use crate::routing::CLAIM_FIELDS;
 use crate::row::{CheckpointReason, Row};
 
 const CHECKPOINTS: &str = "compactionCheckpoints";
@@ -70,13 +71,6 @@ impl Checkpoint {
         self
     }
 
-    /// Sets [`Self::summary`].
-    #[must_use]
-    pub fn with_summary(mut self, summary: &str) -> Self {
-        self.fields.set_text("summary", summary);
-        self
-    }
-
     /// Gives the id of the first entry that the compaction kept.
     #[must_use]
     pub fn with_first_kept_entry(mut self, id: &str) -> Self {
@@ -107,11 +101,6 @@ impl Checkpoint {
     /// The size of the context after it.
     pub fn tokens_after(&self) -> Option<u64> {
         self.fields.count("tokensAfter")
-    }
-
-    /// The summary that it wrote.
-    pub fn summary(&self) -> Option<&str> {
-        self.fields.text("summary")
     }
 
     /// What a branch or a restore copies: the history just after the compaction, or just before it
@@ -190,10 +179,20 @@ impl Row {
     }
 
     /// Adds a checkpoint, and forgets all but the newest 25.
+    ///
+    /// Any summaries that other writers put in the older ones go too. The transcript has them.
     pub fn add_checkpoint(&mut self, checkpoint: &Checkpoint) {
-        let (stored, added) = (self.raw_checkpoints(), checkpoint.fields.to_json());
+        let without_summary = |raw: &RawValue| match Self::parse_object(raw.get()) {
+            Ok(mut fields) => {
+                fields.remove("summary");
+                fields.to_json()
+            }
+            Err(_) => raw.get().to_owned(),
+        };
+        let stored = self.raw_checkpoints();
         let kept = stored.iter().skip(stored.len().saturating_sub(KEPT - 1));
-        let all: Vec<_> = kept.map(|raw| raw.get()).chain([added.as_str()]).collect();
+        let all: Vec<_> =
+            kept.map(|raw| without_summary(raw)).chain([checkpoint.fields.to_json()]).collect();
         self.set_json(CHECKPOINTS, &format!("[{}]", all.join(",")));
     }
 
@@ -211,7 +210,8 @@ impl Row {
         // Were the branch to list its source's files, erasing one would reach the other's.
         branch.forget_lineage();
         branch.remove(CHECKPOINTS);
-        branch.set_text("parentSessionKey", key.as_str());
+        branch.remove_all(&CLAIM_FIELDS);
+        branch.set_parent_session_key(key);
         branch.set_text("sessionId", id.as_str());
         branch.set_session_file(session_file);
         branch.start_from(checkpoint, now);

@@ -33,6 +33,27 @@ pub enum Error {
         /// The id as given.
         id: String,
     },
+    /// The name is not usable as an agent's id as it stands.
+    #[error(
+        "{name:?} is not an agent id: use up to 64 ASCII letters, digits, `_` and `-` that start \
+         with a letter or digit"
+    )]
+    #[non_exhaustive]
+    InvalidAgentId {
+        /// The name as given.
+        name: String,
+    },
+    /// An id or a key is too long to open a session with.
+    #[error("the {what} has {bytes} bytes and may have {limit}; give a hash of it instead")]
+    #[non_exhaustive]
+    IdTooLong {
+        /// Which id it is, such as `thread id`.
+        what: &'static str,
+        /// Its length in UTF-8.
+        bytes: usize,
+        /// The most that it may have.
+        limit: usize,
+    },
     /// The text is not a duration.
     #[error("{text:?} is not a duration: write it like `30d`, `1h30m` or `500ms`")]
     #[non_exhaustive]

@@ -8,6 +8,7 @@ use jiff::tz::Offset;
 
 use crate::epoch;
 use crate::id::{SessionId, is_uuid, without_checkpoint_suffix};
+use crate::record::{RecordName, clock_jump_in};
 
 pub(crate) const PROMPT_FOLDER: &str = "skills-prompts/sha256/";
 
@@ -29,11 +30,20 @@ pub(crate) enum FileClass {
     Transcript,
     /// A [`SkillsPrompt`](crate::SkillsPrompt).
     SkillsPrompt,
+    /// An ownership record.
+    Record(RecordName),
+    /// A record of when the store was first used after a long silence.
+    ClockJump(i64),
     /// Not ours. Maintenance never removes it.
     Other,
 }
 
 impl FileClass {
+    /// Whether such a file is a transcript, or was made from one or about one.
+    pub(crate) fn is_of_a_session(self) -> bool {
+        matches!(self, Self::Transcript | Self::Checkpoint | Self::Trajectory | Self::Archive(_))
+    }
+
     pub(crate) fn of(name: &str, store_name: &str) -> Self {
         if name.starts_with(PROMPT_FOLDER) {
             return if name.ends_with(".txt") { Self::SkillsPrompt } else { Self::Other };
@@ -41,6 +51,10 @@ impl FileClass {
         let store_suffix = name.strip_prefix(store_name).and_then(|rest| rest.strip_prefix('.'));
         if name == store_name {
             Self::Other
+        } else if let Some(record) = RecordName::parse(name) {
+            Self::Record(record)
+        } else if let Some(at) = clock_jump_in(name) {
+            Self::ClockJump(at)
         } else if store_suffix.is_some_and(is_temp_suffix) {
             Self::Temp
         } else if let Some((_, reason, at)) = split_archive(name) {
@@ -126,12 +140,27 @@ pub(crate) fn base(mut name: &str) -> &str {
 
 /// The id of the session that a base was made for.
 pub(crate) fn session_of(base: &str) -> &str {
-    const FORK_STAMP: &str = "0000-00-00T00-00-00-000Z_";
-    let id = match base.split_at_checked(FORK_STAMP.len()) {
-        Some((stamp, id)) if has_shape(stamp, FORK_STAMP) => id,
-        _ => base,
-    };
+    let id = without_fork_stamp(base).unwrap_or(base);
     id.split_once("-topic-").map_or(id, |(id, _)| id)
+}
+
+/// What follows the time in the name of a transcript that began as a copy.
+pub(crate) fn without_fork_stamp(name: &str) -> Option<&str> {
+    const FORK_STAMP: &str = "0000-00-00T00-00-00-000Z_";
+    let (stamp, rest) = name.split_at_checked(FORK_STAMP.len())?;
+    has_shape(stamp, FORK_STAMP).then_some(rest)
+}
+
+/// The last part of a name or a path.
+pub(crate) fn leaf(name: &str) -> &str {
+    name.rsplit(['/', '\\']).next().unwrap_or_default()
+}
+
+/// The words by which a row or a record can claim a file: its base, and its session's id.
+pub(crate) fn subjects_of(name: &str) -> [&str; 2] {
+    let id = session_of(base(leaf(name)));
+    // Other folders may hold anybody's files, so there only an id that cannot be chance counts.
+    [base(name), if is_uuid(id) || !name.contains('/') { id } else { base(name) }]
 }
 
 pub(crate) fn trajectory_names(transcript: &str) -> [String; 2] {

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
-use crate::file_name::FileClass;
+use crate::file_name::{FileClass, base, leaf};
 use crate::row::Row;
 
 /// The folder that a store is in. It turns what a row says into names that are safe to open.
@@ -57,6 +57,18 @@ impl StoreFolder {
         (!self.is_store(file) && !file.ends_with(".lock") && !name.contains('\0')).then_some(name)
     }
 
+    /// Lists the names of a row's transcripts, past and present, that lie in other folders.
+    pub fn names_in_other_folders(&self, row: &Row) -> Vec<String> {
+        let lists = [row.predecessors(), row.displaced_files(), row.earlier_files()];
+        let files = lists.iter().flatten().map(String::as_str).chain(row.session_file());
+        files.filter_map(|file| self.name_of(file)).filter(|name| name.contains('/')).collect()
+    }
+
+    /// Returns what a transcript's name shares with those of its archives and sidecars.
+    pub fn base_of(name: &str) -> &str {
+        base(name)
+    }
+
     /// Where a name leads.
     pub fn path_of(&self, name: &str) -> PathBuf {
         without_dots(&self.path.join(name))
@@ -79,6 +91,12 @@ impl StoreFolder {
 
     pub(crate) fn is_store(&self, name: &str) -> bool {
         name == self.store_name
+    }
+
+    /// Whether the name is that of a copy of the store: the store's name with any suffix.
+    pub(crate) fn is_store_copy(&self, name: &str) -> bool {
+        let name = leaf(name);
+        name.starts_with(&self.store_name) || name.starts_with("sessions.json")
     }
 
     fn name_within(&self, path: &Path) -> Option<String> {

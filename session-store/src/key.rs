@@ -5,14 +5,18 @@ use std::ops::Range;
 
 use smol_str::SmolStr;
 
-use crate::id::{AgentId, SessionId, is_uuid, text_newtype};
-use crate::row::Row;
+use crate::id::{AgentId, Lost, SessionId, is_uuid, text_newtype};
+use crate::row::{Row, sha256_hex};
 
 const THREAD: &str = ":thread:";
+/// Stands between a key and the hash that sets one conversation apart from another with that key.
+pub(crate) const APART: &str = ":apart:";
 
 /// Names a conversation, such as `agent:main:telegram:group:-100555`. It outlives resets.
 ///
-/// Keys are lowercase, except for Signal group ids and Matrix room ids, where case matters.
+/// Keys are stored and compared in lowercase, except for Signal group ids and Matrix room ids. A key
+/// also remembers the case that it was given in, so that two keys which differ only by case still
+/// lead to two conversations.
 ///
 /// ```
 /// use turnkeep_session_store::{AgentId, SessionKey};
@@ -22,15 +26,23 @@ const THREAD: &str = ":thread:";
 /// assert_eq!(key.rest(), "slack:channel:c01");
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct SessionKey(SmolStr);
+pub struct SessionKey(SmolStr, Lost<Given>);
 text_newtype!(SessionKey, |text| Ok(Self::new(text)));
+
+/// What a key was made from, where normalising it lost something.
+#[derive(Clone, Debug)]
+struct Given {
+    /// What follows the agent, in its own case.
+    rest: SmolStr,
+    agent: Option<AgentId>,
+}
 
 impl SessionKey {
     /// Normalises a whole key.
     pub fn new(text: &str) -> Self {
         let text = text.trim();
         if text.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
-            return Self(text.into());
+            return Self(text.into(), Lost::NOTHING);
         }
         let mut key = String::with_capacity(text.len());
         let mut done = 0;
@@ -40,21 +52,27 @@ impl SessionKey {
             key.push_str(&text[kept]);
         }
         key.push_str(&text[done..].to_lowercase());
-        Self(key.into())
+        let rest = split_agent(&key).and(text.splitn(3, ':').nth(2)).unwrap_or(text);
+        Self(key.into(), Lost::new(Some(Given { rest: rest.into(), agent: None })))
     }
 
     /// Normalises a key, and puts it under `agent` unless it names one or is `global` or `unknown`.
     pub fn for_agent(agent: &AgentId, text: &str) -> Self {
-        let key = Self::new(text);
-        match key.as_str() {
-            "global" | "unknown" => key,
+        let key = match Self::new(text).as_str() {
+            whole @ ("global" | "unknown") => return Self::new(whole),
             "" => Self::new(&format!("agent:{agent}:main")),
             whole if whole.starts_with("agent:") => {
-                let segments: Vec<_> = whole.split(':').filter(|part| !part.is_empty()).collect();
-                if segments.len() >= 3 { Self::new(&segments.join(":")) } else { key }
+                let segments =
+                    Vec::from_iter(text.trim().split(':').filter(|part| !part.is_empty()));
+                if segments.len() >= 3 { Self::new(&segments.join(":")) } else { Self::new(text) }
             }
-            rest => Self(format!("agent:{agent}:{rest}").into()),
+            _ => Self::new(&format!("agent:{agent}:{}", text.trim())),
+        };
+        if agent.folded().is_none() || key.agent().as_ref() != Some(agent) {
+            return key;
         }
+        let given = Given { rest: key.given_rest().into(), agent: Some(agent.clone()) };
+        Self(key.0, Lost::new(Some(given)))
     }
 
     /// The key of a cron job.
@@ -92,12 +110,46 @@ impl SessionKey {
 
     /// The agent that the key names. `global` and `unknown` name none.
     pub fn agent(&self) -> Option<AgentId> {
-        split_agent(&self.0).map(|(agent, _)| AgentId::new(agent))
+        let given = self.1.get().and_then(|given| given.agent.clone());
+        given.or_else(|| split_agent(&self.0).map(|(agent, _)| AgentId::new(agent)))
     }
 
     /// What follows `agent:<id>:`, or else the whole key.
     pub fn rest(&self) -> &str {
         split_agent(&self.0).map_or(&self.0, |(_, rest)| rest)
+    }
+
+    /// [`Self::rest`] in the case that it was given in.
+    pub(crate) fn given_rest(&self) -> &str {
+        self.1.get().map_or(self.rest(), |given| &given.rest)
+    }
+
+    /// The same conversation's key under `agent`.
+    #[must_use]
+    pub fn moved_to(&self, agent: &AgentId) -> Self {
+        Self::for_agent(agent, self.given_rest())
+    }
+
+    /// The key as a store lists it, with no memory of how it was given.
+    pub(crate) fn as_stored(&self) -> Self {
+        Self(self.0.clone(), Lost::NOTHING)
+    }
+
+    /// The key of another conversation that would have this key, which `identity` tells from it.
+    pub(crate) fn apart(&self, identity: &str) -> Self {
+        const HASH_DIGITS: usize = 32;
+        let key = format!("{self}{APART}{}", &sha256_hex(identity)[..HASH_DIGITS]);
+        Self(key.into(), Lost::NOTHING)
+    }
+
+    /// The key that only this spelling leads to, if it was not given in lowercase.
+    pub(crate) fn case_sensitive(&self) -> Option<Self> {
+        // A run's key is its job's key with a suffix, whichever key the job has.
+        if let Some(job) = self.to_cron_job() {
+            let (_, run) = self.0.rsplit_once(":run:")?;
+            return Some(Self::new(&format!("{}:run:{run}", job.case_sensitive()?)));
+        }
+        (self.given_rest() != self.rest()).then(|| self.apart(self.given_rest()))
     }
 
     /// Whether the key is a subagent's.
@@ -112,7 +164,7 @@ impl SessionKey {
 
     /// If this is the key of a cron job's run, the key of that job.
     pub fn to_cron_job(&self) -> Option<Self> {
-        let (job, _) = self.rest().strip_prefix("cron:")?.rsplit_once(":run:")?;
+        let (job, _) = self.given_rest().strip_prefix("cron:")?.rsplit_once(":run:")?;
         Some(Self::cron(&self.agent()?, job))
     }
 
@@ -143,7 +195,31 @@ impl SessionKey {
                 )
             })
         };
-        !self.is_synthetic() && (self.names_a_lasting_chat() || has_lasting_chat_type())
+        let is_synthetic = self.is_synthetic() && !row.has_address();
+        !is_synthetic && (self.names_a_lasting_chat() || has_lasting_chat_type())
+    }
+
+    /// Whether a program and not a person drives the conversation: a cron job, a hook, a heartbeat,
+    /// an ACP client, a subagent or a model probe.
+    ///
+    /// A row that a message opened never is, whatever its channel or its sender is called.
+    pub(crate) fn is_automated(&self, row: &Row) -> bool {
+        let is_device = self.rest().starts_with("node:");
+        ((self.is_synthetic() && !is_device) || self.is_probe()) && !row.has_address()
+    }
+
+    /// The conversation that this one came from: a subagent's spawner, a branch's source, the chat
+    /// around a thread, or a run's cron job.
+    pub fn parent(&self, row: &Row) -> Option<Self> {
+        let job = || self.to_cron_job().filter(|_| self.is_cron_run(row));
+        let parent = row.named_parent().or_else(job).or_else(|| self.without_thread());
+        parent.map(|parent| parent.as_stored()).filter(|parent| parent != self)
+    }
+
+    /// The key of the chat around a thread, going by this key alone.
+    fn without_thread(&self) -> Option<Self> {
+        let (chat, _) = self.0.rsplit_once(THREAD).filter(|(_, id)| !id.contains(APART))?;
+        Some(Self(chat.into(), Lost::NOTHING))
     }
 
     fn names_a_lasting_chat(&self) -> bool {
@@ -162,8 +238,10 @@ impl SessionKey {
     fn is_synthetic(&self) -> bool {
         const PREFIXES: [&str; 6] = ["cron:", "hook:", "subagent:", "acp:", "acp-bridge:", "node:"];
         let rest = self.rest();
+        // After `direct`, the word is a person's name.
+        let mut pairs = std::iter::once("").chain(rest.split(':')).zip(rest.split(':'));
         PREFIXES.iter().any(|prefix| rest.starts_with(prefix))
-            || rest.split(':').any(|segment| segment == "heartbeat")
+            || pairs.any(|(before, segment)| segment == "heartbeat" && before != "direct")
     }
 
     pub(crate) fn names_a_group(&self) -> bool {
@@ -178,8 +256,11 @@ impl SessionKey {
     /// the session at the key's end tells a run from a job.
     pub(crate) fn is_cron_run(&self, row: &Row) -> bool {
         let last_run = self.rest().strip_prefix("cron:").and_then(|rest| rest.rsplit_once(":run:"));
-        let is_its_session = |run| row.family().iter().any(|id| id.eq_ignore_ascii_case(run));
-        self.cron_run_job().is_some() || last_run.is_some_and(|(_, run)| is_its_session(run))
+        let is_its_session =
+            |run| is_uuid(run) || row.family().iter().any(|id| id.eq_ignore_ascii_case(run));
+        !row.has_address()
+            && (self.cron_run_job().is_some()
+                || last_run.is_some_and(|(_, run)| is_its_session(run)))
     }
 
     fn cron_run_job(&self) -> Option<&str> {

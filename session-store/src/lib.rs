@@ -14,7 +14,7 @@
 //! use std::time::{Duration, UNIX_EPOCH};
 //! use turnkeep_session_store::*;
 //!
-//! let settings = SessionSettings::default().with_dm_scope(DmScope::PerChannelPeer);
+//! let settings = SessionSettings::default().with_reset(ResetRule::daily(4));
 //! let mut store = Document::default();
 //! let mut receive = |inbound: &Inbound, fresh_id: SessionId, hour: u64| {
 //!     let route = settings.route(inbound);
@@ -49,6 +49,7 @@ mod lock;
 mod maintenance;
 mod opening;
 mod quantity;
+mod record;
 mod reset;
 mod rollover;
 mod routing;
@@ -65,14 +66,15 @@ pub use id::{AgentId, SessionId};
 pub use key::{SessionKey, SessionKind};
 pub use lock::LockSettings;
 pub use maintenance::{
-    CronSettings, DiskUsage, FileReason, FileRemoval, Inventory, ListedFile, MaintenanceDue,
-    MaintenanceMode, MaintenancePlan, MaintenanceSchedule, MaintenanceSettings, Pass, RowReason,
-    RowRemoval,
+    CronSettings, DiskUsage, Erasure, FileReason, FileRemoval, Inventory, ListedFile,
+    MaintenanceDue, MaintenanceMode, MaintenancePlan, MaintenanceSchedule, MaintenanceSettings,
+    Pass, RowReason, RowRemoval, TranscriptOrigin,
 };
 pub use opening::{Arrival, Opening, Start};
 pub use quantity::{parse_bytes, parse_duration};
+pub use record::{RECORD_FOLDER, Record, RecordLine};
 pub use reset::{FixedOffset, NextReset, ResetReason, ResetRule, ResetType, Zone};
-pub use routing::{Inbound, Route};
+pub use routing::{FormerKey, Inbound, Route};
 pub use row::{
     ChatType, CheckpointReason, Delivery, FlushOutcome, OverrideSource, Row, SendPolicy,
     SkillsPrompt, TurnUsage,

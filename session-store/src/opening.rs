@@ -73,6 +73,7 @@ impl<'a> Arrival<'a> {
                 None => self.carry_on(row, id),
             },
         };
+        opening.wants_fork &= after_trigger.is_none();
         opening.text_after_trigger = after_trigger.map(String::from);
         if self.message_from_a_person().is_some() {
             opening.row.set_time("lastInteractionAt", self.now);

@@ -76,14 +76,14 @@ fn number(text: &str) -> Option<f64> {
     text.parse().ok().filter(|_| is_number(whole) && is_number(fraction))
 }
 
-/// A configured duration whose bare unit is this many hours.
-pub(crate) struct Span<const HOURS: u64>(pub(crate) Duration);
-
-/// A [`Span`], or `false` for "keep for ever".
+/// A configured duration whose bare unit is this many hours, or `false` for "keep for ever".
 pub(crate) struct Retention<const HOURS: u64>(pub(crate) Option<Duration>);
 
-/// A configured size.
-pub(crate) struct Size(pub(crate) u64);
+/// How long conversations are kept: a [`Retention`] in days, of an hour or more.
+pub(crate) struct Lifetime(pub(crate) Option<Duration>);
+
+/// A configured size, or `false` for none.
+pub(crate) struct Size(pub(crate) Option<u64>);
 
 impl<'de, const HOURS: u64> Deserialize<'de> for Retention<HOURS> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -93,30 +93,29 @@ impl<'de, const HOURS: u64> Deserialize<'de> for Retention<HOURS> {
     }
 }
 
-impl<'de, const HOURS: u64> Deserialize<'de> for Span<HOURS> {
+impl<'de> Deserialize<'de> for Lifetime {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = Scalar("a duration such as \"30d\"").read(deserializer)?;
-        parse_duration(&text, Duration::from_hours(HOURS)).map(Self).map_err(de::Error::custom)
+        match Retention::<24>::deserialize(deserializer)?.0 {
+            Some(span) if span < Duration::from_hours(1) => Err(de::Error::custom(format_args!(
+                "{} seconds is under an hour, and would remove conversations in use; `m` and `M` \
+                 mean minutes, so write months as days, such as \"180d\", or false to keep for ever",
+                span.as_secs()
+            ))),
+            span => Ok(Self(span)),
+        }
     }
 }
 
 impl<'de> Deserialize<'de> for Size {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = Scalar("a size such as \"500mb\"").read(deserializer)?;
-        parse_bytes(&text).map(Self).map_err(de::Error::custom)
+        let text = deserializer.deserialize_any(Scalar("a size such as \"500mb\", or false"))?;
+        text.map(|text| parse_bytes(&text)).transpose().map(Self).map_err(de::Error::custom)
     }
 }
 
 /// Reads a string or a number as text, and `false` as nothing. It holds what to say it expected.
 #[derive(Clone, Copy)]
 struct Scalar(&'static str);
-
-impl Scalar {
-    fn read<'de, D: Deserializer<'de>>(self, deserializer: D) -> Result<String, D::Error> {
-        let text = deserializer.deserialize_any(self)?;
-        text.ok_or_else(|| de::Error::invalid_value(Unexpected::Bool(false), &self))
-    }
-}
 
 impl Visitor<'_> for Scalar {
     type Value = Option<String>;

@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use crate::id::SessionId;
 use crate::key::SessionKey;
+use crate::routing::CLAIM_FIELDS;
 use crate::row::{OverrideSource, Row};
 
 const PREFERENCES: [&str; 6] =
@@ -79,6 +80,7 @@ fn with_preferences(old: &Row, id: &SessionId, now: SystemTime) -> Row {
     start_session(&mut row, id, now);
     row.set_time("lastInteractionAt", now);
     row.copy_from(old, &PREFERENCES);
+    row.copy_from(old, &CLAIM_FIELDS);
     if old.auth_profile_override_source() == Some(OverrideSource::User) {
         row.copy_from(old, &CREDENTIALS);
     }

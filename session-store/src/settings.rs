@@ -16,13 +16,13 @@ use crate::reset::{ResetRule, ResetRules, ResetType, minutes};
 #[non_exhaustive]
 pub enum DmScope {
     /// Everyone shares one session. This suits an agent that only one person writes to.
-    #[default]
     Main,
     /// One session for each sender's id, whatever the channel.
     PerPeer,
     /// One session for each sender on each channel.
     PerChannelPeer,
     /// One session for each sender on each of the host's accounts on each channel.
+    #[default]
     PerAccountChannelPeer,
 }
 
@@ -42,7 +42,8 @@ pub enum DmScope {
 #[serde(from = "Written")]
 #[non_exhaustive]
 pub struct SessionSettings {
-    dm_scope: DmScope,
+    /// While this is unset, the owner of an existing main session keeps that session.
+    pub(crate) dm_scope: Option<DmScope>,
     global_scope: bool,
     main_key: String,
     /// For each folded id: the rank of the first link that lists it, and that link's name.
@@ -53,7 +54,7 @@ pub struct SessionSettings {
 impl Default for SessionSettings {
     fn default() -> Self {
         Self {
-            dm_scope: DmScope::default(),
+            dm_scope: None,
             global_scope: false,
             main_key: "main".into(),
             links: HashMap::new(),
@@ -63,9 +64,23 @@ impl Default for SessionSettings {
 }
 
 impl SessionSettings {
-    /// How direct messages are divided.
+    /// OpenClaw 2026.6's defaults: all direct messages share one session, which ends daily at 04:00.
+    pub fn openclaw() -> Self {
+        Self::default().with_openclaw_defaults()
+    }
+
+    pub(crate) fn with_openclaw_defaults(mut self) -> Self {
+        self.dm_scope.get_or_insert(DmScope::Main);
+        self.resets.is_daily_by_default = true;
+        self
+    }
+
+    /// How direct messages are divided: by account, channel and peer by default.
+    ///
+    /// Until it is set, a sender whose exact address the main session's row records keeps that
+    /// session, so that the owner of a folder from a shared scope carries on.
     pub fn dm_scope(&self) -> DmScope {
-        self.dm_scope
+        self.dm_scope.unwrap_or_default()
     }
 
     /// Whether the main session's key is `global`.
@@ -91,7 +106,7 @@ impl SessionSettings {
     /// Sets [`Self::dm_scope`].
     #[must_use]
     pub fn with_dm_scope(self, dm_scope: DmScope) -> Self {
-        Self { dm_scope, ..self }
+        Self { dm_scope: Some(dm_scope), ..self }
     }
 
     /// Sets [`Self::global_scope`].
@@ -122,7 +137,7 @@ impl SessionSettings {
         self
     }
 
-    /// Sets the rule for every session. Without one, sessions end daily at 04:00.
+    /// Sets the rule for every session. Without one, sessions end only on command.
     #[must_use]
     pub fn with_reset(mut self, rule: ResetRule) -> Self {
         self.resets.general = Some(rule);
@@ -203,8 +218,7 @@ struct WrittenTypes {
 
 impl From<Written> for SessionSettings {
     fn from(written: Written) -> Self {
-        let mut settings = Self::default()
-            .with_dm_scope(written.dm_scope.unwrap_or_default())
+        let mut settings = Self { dm_scope: written.dm_scope, ..Self::default() }
             .with_global_scope(written.scope == Some(Scope::Global))
             .with_main_key(&written.main_key.unwrap_or_default())
             .with_reset_triggers(written.reset_triggers)

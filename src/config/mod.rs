@@ -8,6 +8,7 @@ mod file;
 mod keys;
 mod legacy;
 mod near_miss;
+mod openclaw;
 mod outline;
 mod pruning;
 mod syntax;
@@ -195,6 +196,11 @@ impl Config {
     /// The agent meant where none is named: `main` by default.
     pub fn default_agent(&self) -> &AgentId {
         &self.default_agent
+    }
+
+    /// The agents that are listed, and the default one.
+    pub(crate) fn named_agents(&self) -> Vec<AgentId> {
+        self.agents.iter().chain([&self.default_agent]).cloned().collect()
     }
 
     /// How often the host should send a heartbeat. Zero is never; `None` leaves it to the host.

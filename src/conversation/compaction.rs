@@ -10,7 +10,7 @@ use turnkeep_context::{
 };
 use turnkeep_session_store::{Checkpoint, CheckpointReason, CheckpointSide, Row, SessionId};
 use turnkeep_storage::LockLog;
-use turnkeep_transcript::{Branch, Draft, Header, Progress, bare_successor, successor};
+use turnkeep_transcript::{Branch, Draft, Progress, bare_successor, successor};
 
 use super::state::Successor;
 use super::{Call, Conversation};
@@ -71,7 +71,7 @@ impl Conversation {
     /// reply that broke off, and cuts of what is kept may ease, so only the prompts can be compared.
     fn would_shrink(&mut self, call: &Call, compaction: &Draft) -> bool {
         let (mut branch, now) = (self.branch().clone(), self.shared.now());
-        let header = Header::new(self.session_id.as_str(), &self.shared.workspace, now);
+        let header = self.shared.header(self.key(), &self.session_id, now);
         let staged = branch.stage([compaction.clone()], now, &header);
         if !staged.is_ok_and(|batch| branch.commit(batch) == Progress::Current) {
             return true;
@@ -149,8 +149,7 @@ impl Conversation {
         let (key, now) = (self.key(), self.shared.now());
         let mut checkpoint =
             Checkpoint::new(&new_uuid(), key, stored_reason(report.reason()), now, before, after)
-                .with_tokens(report.tokens_before(), report.tokens_after())
-                .with_summary(report.summary().unwrap_or_default());
+                .with_tokens(report.tokens_before(), report.tokens_after());
         if let Some(first_kept) = report.first_kept() {
             checkpoint = checkpoint.with_first_kept_entry(first_kept.as_str());
         }
@@ -201,7 +200,9 @@ impl Conversation {
 
     async fn write_successor(&mut self, tokens_before: u64) -> Result<bool, Error> {
         let session_id = new_session_id();
-        let header = Header::new(session_id.as_str(), &self.shared.workspace, self.shared.now())
+        let header = self
+            .shared
+            .header(self.key(), &session_id, self.shared.now())
             .with_parent_session(&self.log().session_file());
         let (mut copied, mut copy) =
             self.log().copy(&self.lease, successor(header.clone())).await?;

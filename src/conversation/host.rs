@@ -67,9 +67,11 @@ impl EngineHost for Conversation {
             self.settle().await?;
             // The cursor counts batches. One that is not the next starts the walk again.
             let wanted = cursor.position();
-            let (mut batches_read, mut past) = (self.past.take())
-                .filter(|(batches_read, _)| *batches_read == wanted)
-                .unwrap_or_else(|| (0, Past::new(self.log(), &self.row().predecessors())));
+            let under_way = self.past.take().filter(|(batches_read, _)| *batches_read == wanted);
+            let (mut batches_read, mut past) = match under_way {
+                Some(under_way) => under_way,
+                None => (0, Past::new(self.log(), &self.log().predecessors(self.row()).await?)),
+            };
             while let Some(items) = past.next_batch().await? {
                 self.lease.progress();
                 batches_read += 1;

@@ -1,12 +1,16 @@
-//! Keeps pins and standing rules in view when someone else writes the summary.
+//! Keeps pins and standing rules in view when someone else writes the summary, and pins across a
+//! timed reset.
 
-use turnkeep_compaction::Carried;
-use turnkeep_context::{CarriedSearch, reinstatement};
-use turnkeep_transcript::walk;
+use turnkeep_compaction::{Carried, PinChange};
+use turnkeep_context::{CarriedSearch, carried, reinstatement};
+use turnkeep_session_store::Row;
+use turnkeep_storage::Lease;
+use turnkeep_transcript::{Branch, walk};
 
 use super::Conversation;
 use crate::Error;
-use crate::stored::Next;
+use crate::shared::Shared;
+use crate::stored::{Journal, Log, Next};
 
 /// The row's hint that the transcript holds pins or rules. It spares all other sessions a full read.
 const CARRIES_FIELD: &str = "turnkeepCarries";
@@ -23,17 +27,11 @@ impl Conversation {
     /// Finds what another program's compaction left behind. The transcript is read once for each.
     pub(crate) async fn recover_carried(&mut self) -> Result<(), Error> {
         let is_carrying = self.row().contains(CARRIES_FIELD);
-        let Some(mut search) =
-            is_carrying.then(|| CarriedSearch::if_needed(self.branch())).flatten()
+        let Some(search) = is_carrying.then(|| CarriedSearch::if_needed(self.branch())).flatten()
         else {
             return Ok(());
         };
-        let mut reading = self.log().reading(walk());
-        while let Next::Batch(entries) = reading.next().await? {
-            self.lease.progress();
-            entries.iter().for_each(|entry| search.feed(entry));
-        }
-        self.reinstate(search.finish()).await
+        self.reinstate(search_whole(self.log(), &self.lease, search).await?).await
     }
 
     pub(super) async fn reinstate(&mut self, carried: Carried) -> Result<(), Error> {
@@ -49,4 +47,51 @@ impl Conversation {
         }
         Ok(())
     }
+}
+
+/// Begins the transcript of the row `new` with the pins of `old`, whose session a reset rule has ended.
+///
+/// The caller stores `new` afterwards, so that a failure here leaves the pins in the old session.
+pub(crate) async fn carry_over_reset(
+    shared: &Shared,
+    lease: &Lease,
+    old: &Row,
+    new: &mut Row,
+) -> Result<(), Error> {
+    if !old.contains(CARRIES_FIELD) {
+        return Ok(());
+    }
+    let locate = |row| shared.storage.locate(lease.agent(), lease.key(), row);
+    let (Some(ended), Some(begun), Some(session)) =
+        (locate(old).await?, locate(new).await?, new.session_id())
+    else {
+        return Ok(());
+    };
+    let branch = ended.run(Branch::resume()).await?;
+    let in_force = match CarriedSearch::if_needed(&branch) {
+        Some(search) => search_whole(&ended, lease, search).await?,
+        None => carried(&branch),
+    };
+    let mut pins = Carried::default();
+    in_force.pins().iter().for_each(|pin| pins.apply(&PinChange::Pin(pin.clone())));
+    let Some(draft) = reinstatement(pins) else { return Ok(()) };
+    let now = shared.now();
+    Journal::new(begun)
+        .append(lease, draft, &shared.header(lease.key(), &session, now), now)
+        .await?;
+    shared.backend().sync(lease).await?;
+    Ok(new.set(CARRIES_FIELD, true)?)
+}
+
+async fn search_whole(
+    log: &Log,
+    lease: &Lease,
+    mut search: CarriedSearch,
+) -> Result<Carried, Error> {
+    let mut reading = log.reading(walk());
+    while let Next::Batch(entries) = reading.next().await? {
+        lease.progress();
+        entries.iter().for_each(|entry| search.feed(entry));
+    }
+    Ok(search.finish())
 }

@@ -10,7 +10,7 @@ use turnkeep_context::{
 };
 use turnkeep_session_store::{Row, SessionId, SessionKey};
 use turnkeep_storage::{Durability, Lease, LockLog};
-use turnkeep_transcript::{Branch, Draft, EntryId, Header};
+use turnkeep_transcript::{Branch, Draft, EntryId};
 
 use super::Call;
 use crate::Error;
@@ -195,7 +195,7 @@ impl Conversation {
             return Err(self.log().unreadable(turnkeep_transcript::Error::UnknownEntry(target)));
         }
         let now = self.shared.now();
-        let header = Header::new(self.session_id.as_str(), &self.shared.workspace, now);
+        let header = self.shared.header(self.key(), &self.session_id, now);
         Ok((self.live.state.journal.append(&self.lease, draft, &header, now).await?, true))
     }
 

@@ -2,11 +2,12 @@
 
 use turnkeep_session_store::{Checkpoint, Row, SessionId, SessionKey};
 use turnkeep_storage::Lease;
-use turnkeep_transcript::{EntryId, Header, fork, fork_through};
+use turnkeep_transcript::{EntryId, fork, fork_through};
 
+use crate::opening::store_row;
 use crate::shared::new_session_id;
 use crate::stored::Log;
-use crate::{Error, Sessions};
+use crate::{Error, Sessions, routing};
 
 impl Sessions {
     /// Begins a conversation under `new_key` from one of [`Row::checkpoints`] of `key`, which
@@ -17,19 +18,20 @@ impl Sessions {
         checkpoint_id: &str,
         new_key: &SessionKey,
     ) -> Result<SessionId, Error> {
-        let (agent, key) = self.place(key);
-        let sessions = self.with_default_agent(agent.clone());
-        let source =
-            sessions.row(&key).await?.ok_or_else(|| Error::NoSession { key: key.clone() })?;
-        let (lease, mut cell) = sessions.lease(&SessionKey::new(new_key.rest())).await?;
+        let found = self.look_up(key).await?;
+        let (key, source) = (found.key(), found.existing()?);
+        let route =
+            self.config().session().route_key(found.agent(), &new_key.moved_to(found.agent()));
+        let (lease, mut cell) = routing::lease(&self.shared, &route).await?;
         if cell.get().is_some() {
             return Err(Error::KeyTaken { key: lease.key().clone() });
         }
         let (checkpoint, id, log) =
-            self.copy_checkpoint(&lease, &key, &source, checkpoint_id).await?;
-        let row = source.branched(&key, &checkpoint, &id, &log.session_file(), self.shared.now());
-        cell.put(&self.shared.storage, Some(&lease), row).await?;
-        self.shared.note_row_added(&agent);
+            self.copy_checkpoint(&lease, key, source, checkpoint_id).await?;
+        let mut row =
+            source.branched(key, &checkpoint, &id, &log.session_file(), self.shared.now());
+        route.claim(&mut row);
+        store_row(&self.shared, &lease, &mut cell, row).await?;
         self.shared.backend().release(lease).await?;
         Ok(id)
     }
@@ -72,7 +74,9 @@ impl Sessions {
         source.end().await?.ok_or_else(missing)?;
 
         let id = new_session_id();
-        let header = Header::new(id.as_str(), &self.shared.workspace, self.shared.now())
+        let header = self
+            .shared
+            .header(lease.key(), &id, self.shared.now())
             .with_parent_session(&source.session_file());
         let scan = match checkpoint.source().entry() {
             Some(last) => fork_through(header, EntryId::new(last)),

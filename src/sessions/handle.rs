@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use turnkeep_context::{Engines, Request, SubagentEnd, Tool};
-use turnkeep_session_store::{AgentId, Inbound, Row, SessionId, SessionKey, Start};
+use turnkeep_session_store::{AgentId, Inbound, Route, Row, SessionId, SessionKey, Start};
 use turnkeep_storage::{Lease, ReadLog, ReadRows};
 
 use crate::conversation::{Conversation, UNFINISHED_FIELD};
@@ -11,7 +11,7 @@ use crate::opening::{self, Cause, Opened};
 use crate::shared::Shared;
 use crate::stored::RowCell;
 use crate::turn::Occasion;
-use crate::{CompactionReport, Config, Error, Reader, Turn, cron};
+use crate::{CompactionReport, Config, Error, Reader, Turn, cron, routing};
 
 /// All the conversations in one backend. Clones share everything, so make one and hand it round.
 ///
@@ -28,30 +28,29 @@ impl Sessions {
     /// expired or the message asks for that, and resumes it. The message is not appended yet.
     pub async fn begin(&self, inbound: &Inbound) -> Result<Turn, Error> {
         let inbound = &self.addressed(inbound);
-        let (lease, row) = opening::lease_route(&self.shared, inbound).await?;
         let occasion = if inbound.is_heartbeat() { Occasion::Heartbeat } else { Occasion::Reply };
-        self.start(lease, row, Cause::Message(inbound), occasion).await
+        self.start(&self.config().session().route(inbound), Cause::Message(inbound), occasion).await
     }
 
     /// Begins a turn of background work, such as a subagent's, a hook's or a cron job's. It
     /// creates the session if need be, and neither resets it nor keeps it from expiring.
     pub async fn begin_key(&self, key: &SessionKey) -> Result<Turn, Error> {
-        let (lease, row) = self.lease(key).await?;
-        self.start(lease, row, Cause::Background, Occasion::Reply).await
+        self.start(&self.route_key(key), Cause::Background, Occasion::Reply).await
     }
 
     /// Begins one run of a cron job in a fresh session, which keeps only the job's preferences.
     pub async fn begin_cron_run(&self, agent: &AgentId, job: &str) -> Result<Turn, Error> {
-        let (lease, row) = self.lease(&SessionKey::cron(agent, job)).await?;
-        let turn = self.start(lease, row, Cause::CronRun, Occasion::Reply).await?;
-        cron::list_run(&self.shared, agent, turn.key(), turn.session_id(), turn.row()).await?;
+        let route = self.route_key(&SessionKey::cron(agent, job));
+        let turn = self.start(&route, Cause::CronRun, Occasion::Reply).await?;
+        cron::list_run(&self.shared, turn.agent(), turn.key(), turn.session_id(), turn.row())
+            .await?;
         Ok(turn)
     }
 
     /// The key that [`begin`](Self::begin) would use for a message now.
     pub async fn route(&self, inbound: &Inbound) -> Result<SessionKey, Error> {
         let route = self.shared.config.session().route(&self.addressed(inbound));
-        Ok(opening::follow(&self.shared, &route).await?.key().clone())
+        Ok(routing::follow(&self.shared, &route).await?.key().clone())
     }
 
     /// The key of the session that a message would join, or `None` if it would open one.
@@ -60,15 +59,16 @@ impl Sessions {
     /// session yet may go to another sender, whose id differs only in case, before it is read.
     pub async fn find(&self, inbound: &Inbound) -> Result<Option<SessionKey>, Error> {
         let route = self.shared.config.session().route(&self.addressed(inbound));
-        let row = opening::follow(&self.shared, &route).await?;
+        let row = routing::follow(&self.shared, &route).await?;
         Ok(row.get().map(|_| row.key().clone()))
     }
 
     /// Ends the key's session as `/new` does, archives its transcript, and gives the new one's id.
     pub async fn reset(&self, key: &SessionKey) -> Result<SessionId, Error> {
-        let (lease, mut row) = self.lease(key).await?;
+        let route = self.route_key(key);
+        let (lease, mut row) = routing::lease(&self.shared, &route).await?;
         let Opened { opening, setbacks } =
-            opening::open(&self.shared, &lease, &mut row, Cause::Reset).await?;
+            opening::open(&self.shared, &lease, &mut row, &route, Cause::Reset).await?;
         for error in setbacks {
             tracing::warn!(%key, %error, "the archiving of a session is left to its key's next turn");
         }
@@ -84,36 +84,34 @@ impl Sessions {
         request: &Request,
         focus: Option<&str>,
     ) -> Result<Option<CompactionReport>, Error> {
-        let (lease, row) = self.lease(key).await?;
-        row.existing()?;
-        let mut turn = self.start(lease, row, Cause::Compaction, Occasion::Compaction).await?;
+        let mut turn =
+            self.start(&self.route_key(key), Cause::Compaction, Occasion::Compaction).await?;
         let report = turn.compact(request, focus).await?;
         turn.release().await.map(|()| report)
     }
 
     /// A view of the key's current session, or `None` if it has none.
     pub async fn reader(&self, key: &SessionKey) -> Result<Option<Reader>, Error> {
-        let Some(row) = self.row(key).await? else { return Ok(None) };
-        let (agent, key) = self.place(key);
-        let log = self.shared.storage.locate(&agent, &key, &row).await?;
-        Ok(log.map(|log| Reader::new(log, row.predecessors())))
+        let cell = self.look_up(key).await?;
+        let Some(row) = cell.get() else { return Ok(None) };
+        let log = self.shared.storage.locate(cell.agent(), cell.key(), row).await?;
+        Ok(log.map(|log| Reader::new(log, row.clone())))
     }
 
     /// The key's row, if it has one.
     pub async fn row(&self, key: &SessionKey) -> Result<Option<Row>, Error> {
-        let (agent, key) = self.place(key);
-        Ok(RowCell::read(&self.shared.storage, &agent, &key).await?.get().cloned())
+        Ok(self.look_up(key).await?.get().cloned())
     }
 
     /// The row's `skillsSnapshot.prompt`, whether it is in the row or, being long, in a file.
     pub async fn skills_prompt(&self, key: &SessionKey) -> Result<Option<String>, Error> {
-        let Some(row) = self.row(key).await? else { return Ok(None) };
+        let cell = self.look_up(key).await?;
+        let Some(row) = cell.get() else { return Ok(None) };
         let snapshot: Value = row.get("skillsSnapshot").unwrap_or_default();
         let (None, Some(name)) = (snapshot["prompt"].as_str(), row.skills_prompt_file()) else {
             return Ok(snapshot["prompt"].as_str().map(String::from));
         };
-        let (agent, _) = self.place(key);
-        let file = self.shared.backend().read(ReadLog::last(&agent, &name, u64::MAX)).await?;
+        let file = self.shared.backend().read(ReadLog::last(cell.agent(), &name, u64::MAX)).await?;
         Ok(file.map(|file| String::from_utf8_lossy(file.bytes()).into_owned()))
     }
 
@@ -135,10 +133,10 @@ impl Sessions {
         key: &SessionKey,
         mut change: impl FnMut(&mut Row) -> Result<(), turnkeep_session_store::Error> + Send,
     ) -> Result<Row, Error> {
-        let (storage, (agent, key)) = (&self.shared.storage, self.place(key));
-        let mut cell = RowCell::read(storage, &agent, &key).await?;
+        let (storage, mut cell) = (&self.shared.storage, self.look_up(key).await?);
         let first_read = cell.existing()?.clone();
-        let dated = opening::with_start(&self.shared, &agent, &key, &first_read).await?;
+        let dated =
+            opening::with_start(&self.shared, cell.agent(), cell.key(), &first_read).await?;
         cell.update(storage, None, |stored| {
             let Some(stored) = stored else { return Ok(None) };
             let mut row = if *stored == first_read { &dated } else { stored }.clone();
@@ -183,31 +181,34 @@ impl Sessions {
         inbound.clone().with_agent(inbound.agent().unwrap_or(&self.default_agent).clone())
     }
 
-    /// Whose store a key is in, and its form there.
-    pub(super) fn place(&self, key: &SessionKey) -> (AgentId, SessionKey) {
-        let agent = key.agent().unwrap_or_else(|| self.default_agent.clone());
-        let key = self.config().session().resolve(&agent, key);
-        (agent, key)
+    pub(super) fn route_key(&self, key: &SessionKey) -> Route<'_> {
+        self.config().session().route_key(&self.default_agent, key)
+    }
+
+    /// Returns whose store a key is in, its form there, and its row.
+    pub(super) async fn look_up(&self, key: &SessionKey) -> Result<RowCell, Error> {
+        routing::follow(&self.shared, &self.route_key(key)).await
     }
 
     pub(super) async fn lease(&self, key: &SessionKey) -> Result<(Lease, RowCell), Error> {
-        let (agent, key) = self.place(key);
-        let lease = self.shared.lease(&agent, &key).await?;
-        Ok((lease, RowCell::read(&self.shared.storage, &agent, &key).await?))
+        routing::lease(&self.shared, &self.route_key(key)).await
     }
 
     async fn start(
         &self,
-        lease: Lease,
-        mut row: RowCell,
+        route: &Route<'_>,
         cause: Cause<'_>,
         occasion: Occasion,
     ) -> Result<Turn, Error> {
+        let (lease, mut row) = routing::lease(&self.shared, route).await?;
+        if matches!(cause, Cause::Compaction) {
+            row.existing()?;
+        }
         // A turn that the engine refuses must not have reset the session.
         self.shared.engines.check(occasion.operation())?;
         let was_finished = row.get().is_none_or(|row| !row.contains(UNFINISHED_FIELD));
         let Opened { opening, setbacks } =
-            opening::open(&self.shared, &lease, &mut row, cause).await?;
+            opening::open(&self.shared, &lease, &mut row, route, cause).await?;
         let mut conversation = Conversation::resume(&self.shared, lease, row).await?;
         setbacks.into_iter().for_each(|error| conversation.note_setback(error));
         if opening.started() == Start::Continued {

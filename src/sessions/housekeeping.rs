@@ -1,10 +1,10 @@
-//! Removing what is old or unwanted, and mending what is damaged.
+//! Removing what is old, and mending what is damaged.
 
 use turnkeep_session_store::{AgentId, ArchiveReason, Pass, SessionKey, archive_name};
 use turnkeep_storage::{LockLog, MaintenanceReport};
-use turnkeep_transcript::{Header, repair, restore_header};
+use turnkeep_transcript::{repair, restore_header};
 
-use crate::shared::new_uuid;
+use crate::shared::new_session_id;
 use crate::stored::RowCell;
 use crate::upkeep::{let_go, maintenance};
 use crate::{Error, Sessions};
@@ -12,12 +12,12 @@ use crate::{Error, Sessions};
 impl Sessions {
     /// Runs a pass of maintenance over an agent's sessions. Those with a turn under way are spared.
     ///
-    /// Finished turns do the routine part by themselves. [`Pass::cleanup`] also removes files that
-    /// no row refers to. A file that cannot be removed is among the report's
+    /// Finished turns do the routine part by themselves. [`Pass::cleanup`] also archives files that
+    /// no row refers to, and refuses if the store is missing or has just been salvaged. A file that cannot be removed is among the report's
     /// [`setbacks`](MaintenanceReport::setbacks).
     pub async fn clean_up(&self, agent: &AgentId, pass: &Pass) -> Result<MaintenanceReport, Error> {
         let settings = self.config().maintenance();
-        let report = maintenance(&self.shared, agent, None).run(settings, pass).await?;
+        let report = maintenance(&self.shared, agent).run(settings, pass).await?;
         let_go(&self.shared, agent, &report).await;
         Ok(report)
     }
@@ -28,41 +28,27 @@ impl Sessions {
         agent: &AgentId,
         pass: &Pass,
     ) -> Result<MaintenanceReport, Error> {
-        let dry_run = maintenance(&self.shared, agent, None).with_dry_run(true);
+        let dry_run = maintenance(&self.shared, agent).with_dry_run(true);
         Ok(dry_run.run(self.config().maintenance(), pass).await?)
     }
 
     /// Keeps this process's maintenance away from a session, or lets it back.
     pub fn set_spared(&self, key: &SessionKey, is_spared: bool) {
-        let (mut spared, (_, key)) = (self.shared.spared_keys.lock(), self.place(key));
-        match is_spared {
-            true => spared.insert(key),
-            false => spared.remove(&key),
-        };
-    }
-
-    /// Removes a conversation for good: its row, transcript, predecessors, archives and sidecars.
-    /// It waits for a turn that is under way.
-    pub async fn erase(&self, key: &SessionKey) -> Result<MaintenanceReport, Error> {
-        let (agent, key) = self.place(key);
-        let report = maintenance(&self.shared, &agent, None).erase(&key).await?;
-        let_go(&self.shared, &agent, &report).await;
-        Ok(report)
-    }
-
-    /// Removes all of an agent's conversations for good.
-    pub async fn delete_agent(&self, agent: &AgentId) -> Result<MaintenanceReport, Error> {
-        let report = maintenance(&self.shared, agent, None).delete_agent().await?;
-        let_go(&self.shared, agent, &report).await;
-        Ok(report)
+        let (mut spared, route) = (self.shared.spared_keys.lock(), self.route_key(key));
+        for key in [route.key()].into_iter().chain(route.separate_key()) {
+            match is_spared {
+                true => spared.insert(key.clone()),
+                false => spared.remove(key),
+            };
+        }
     }
 
     /// Replaces the session's transcript with one that has a header and none of the damage that
     /// reading works around, and keeps the original as a `bak` archive. Says whether there was
     /// anything to mend. No turn needs this.
     pub async fn repair(&self, key: &SessionKey) -> Result<bool, Error> {
-        let (agent, key) = self.place(key);
-        self.repair_listed(&agent, &key).await
+        let found = self.look_up(key).await?;
+        self.repair_listed(found.agent(), found.key()).await
     }
 
     /// [`repair`](Self::repair) for a row as [`rows`](Self::rows) lists it, whose key may be in an
@@ -76,8 +62,7 @@ impl Sessions {
         self.shared.backend().lock_log(LockLog::new(&lease, log.name())).await?;
         let (now, original_end) = (self.shared.now(), log.end().await?);
 
-        let session_id = row.session_id().map_or_else(new_uuid, |id| id.to_string());
-        let header = Header::new(session_id.as_str(), &self.shared.workspace, now);
+        let header = self.shared.header(key, &row.session_id().unwrap_or_else(new_session_id), now);
         let (lacked_header, with_header) = log.copy(&lease, restore_header(header)).await?;
         let source = if lacked_header { with_header.log() } else { &log };
         let (repaired, mended) = source.copy(&lease, repair()).await?;

@@ -2,6 +2,7 @@
 
 mod builder;
 mod checkpoints;
+mod erase;
 mod handle;
 mod housekeeping;
 mod status;

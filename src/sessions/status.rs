@@ -16,10 +16,10 @@ pub struct Status {
 impl Sessions {
     /// How the key's session stood when its last turn ended, or `None` if it has none.
     pub async fn status(&self, key: &SessionKey) -> Result<Option<Status>, Error> {
-        let (agent, key) = self.place(key);
-        let Some(row) = self.row(&key).await? else { return Ok(None) };
+        let cell = self.look_up(key).await?;
+        let (key, Some(row)) = (cell.key().clone(), cell.get().cloned()) else { return Ok(None) };
         let (now, zone) = (self.shared.now(), &*self.shared.zone);
-        let dated = opening::with_start(&self.shared, &agent, &key, &row).await?;
+        let dated = opening::with_start(&self.shared, cell.agent(), &key, &row).await?;
         let next_reset = self.config().session().next_reset(&key, &dated, now, zone);
         Ok(Some(Status { key, row, next_reset }))
     }

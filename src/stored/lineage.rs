@@ -28,7 +28,7 @@ async fn listed_in_store(log: &Log) -> Result<Vec<String>, Error> {
     // The transcript is worth reading even if what lies beside it is not a usable store.
     let rows = log.backend().read_rows(ReadRows::all(log.agent())).await.unwrap_or_default();
     for stored in &rows {
-        let mut names = stored.row().predecessors();
+        let mut names = log.predecessors(stored.row()).await?;
         if let Some(position) = names.iter().position(|name| name == log.name()) {
             names.truncate(position);
             return Ok(names);

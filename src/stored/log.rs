@@ -83,6 +83,11 @@ impl Log {
         self.storage.log(&self.id.agent, name)
     }
 
+    /// The names of all the transcripts that the row's successors replaced, oldest first.
+    pub(crate) async fn predecessors(&self, row: &Row) -> Result<Vec<String>, Error> {
+        Ok(storage::with_all_predecessors(self.backend(), self.agent(), row).await?.predecessors())
+    }
+
     /// `None` if the log does not exist.
     pub(crate) async fn end(&self) -> Result<Option<Position>, Error> {
         let nothing = ReadLog::last(&self.id.agent, self.name(), 0);

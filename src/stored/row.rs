@@ -31,6 +31,10 @@ impl RowCell {
         Ok(())
     }
 
+    pub(crate) fn agent(&self) -> &AgentId {
+        &self.agent
+    }
+
     pub(crate) fn key(&self) -> &SessionKey {
         &self.key
     }

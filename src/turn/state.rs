@@ -4,7 +4,7 @@ use turnkeep_compaction::Governor;
 use turnkeep_context::{
     Assembly, EngineTurn, HostOperation, Prompt, Retries, RuntimeSettings, TurnOutcome,
 };
-use turnkeep_session_store::{Opening, Row, SessionId, SessionKey, Start};
+use turnkeep_session_store::{AgentId, Opening, Row, SessionId, SessionKey, Start};
 use turnkeep_storage::Progress;
 use turnkeep_transcript::{Branch, Usage};
 
@@ -86,6 +86,10 @@ impl Turn {
         self.conversation.key()
     }
 
+    pub(crate) fn agent(&self) -> &AgentId {
+        self.conversation.lease().agent()
+    }
+
     /// The session under that key. A compaction that moves to a successor changes it.
     pub fn session_id(&self) -> &SessionId {
         self.conversation.session_id()
@@ -124,7 +128,7 @@ impl Turn {
 
     /// A view of the whole session, with what compaction has taken out of the branch.
     pub fn reader(&self) -> Reader {
-        Reader::new(self.conversation.log().clone(), self.row().predecessors())
+        Reader::new(self.conversation.log().clone(), self.row().clone())
     }
 
     /// A handle by which a long model call or tool shows that the turn is alive.

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use crate::naming::check_log_name;
 use crate::request::{
-    Append, LeaseRequest, Locate, LockLog, ReadLog, ReadRows, Remove, Rename, SwapRows,
+    Append, LeaseRequest, ListFolder, Locate, LockLog, ReadLog, ReadRows, Remove, Rename, SwapRows,
 };
 use crate::{Chunk, Error, Lease, LogInfo, Position, RowVersion, StoredRow};
 
@@ -59,7 +59,7 @@ pub trait Backend: Debug + Send + Sync + 'static {
     /// succeeds without writing.
     fn append<'a>(&'a self, request: Append<'a>) -> Pending<'a, Position>;
 
-    /// Raises every append made under the lease to [`Durability::Power`](crate::Durability::Power).
+    /// Raises every append and removal made under the lease to [`Durability::Power`](crate::Durability::Power).
     fn sync<'a>(&'a self, lease: &'a Lease) -> Pending<'a, ()>;
 
     /// Renames a log in one step, and gives its end. The name and the content survive a power cut.
@@ -71,6 +71,13 @@ pub trait Backend: Debug + Send + Sync + 'static {
 
     /// Every log of the agent, sorted by name: transcripts, archives, sidecars and blobs.
     fn list<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Vec<LogInfo>>;
+
+    /// The logs in a folder that [`list`](Self::list) leaves out because other programs may keep
+    /// files there too. A backend whose listing is complete has none.
+    fn list_folder<'a>(&'a self, request: ListFolder<'a>) -> Pending<'a, Vec<LogInfo>> {
+        let _ = request;
+        Box::pin(async { Ok(Vec::new()) })
+    }
 
     /// The agents that have a row or a log, sorted.
     fn agents(&self) -> Pending<'_, Vec<AgentId>>;

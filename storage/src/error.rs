@@ -71,6 +71,12 @@ pub enum Error {
         /// What was refused and the way out, with no password in it.
         reason: String,
     },
+    /// An erase removed what it could, and something is left. Repeat it once the cause is mended.
+    #[error("not everything could be erased; mend this and erase again: {}", left.join("; "))]
+    NotErased {
+        /// Each file or copy that is left, with the reason.
+        left: Vec<String>,
+    },
     /// The operating system refused a file operation.
     #[error("{}: {cause}", path.display())]
     Io {

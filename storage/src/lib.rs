@@ -2,7 +2,7 @@
 //! `postgres`). Each holds, for every agent, rows that change by compare-and-swap, named logs of
 //! bytes, and leases that give one writer at a time a conversation.
 //!
-//! This crate never looks inside a transcript and decides no policy. It never blocks the executor
+//! This crate reads no more of a transcript than its header, and decides no policy. It never blocks the executor
 //! that it is called from, never takes a store that it cannot read for an empty one, and never lets
 //! a writer that has been superseded write.
 //!
@@ -45,6 +45,7 @@ mod naming;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod queue;
+mod records;
 mod request;
 mod row;
 
@@ -61,13 +62,15 @@ pub use error::Error;
 pub use files::{Files, Salvage};
 pub use lease::{Hold, Lease, Progress};
 pub use log::{Chunk, LogInfo, Position};
-pub use maintenance::{Maintenance, MaintenanceReport};
+pub use maintenance::{Forget, Maintenance, MaintenanceReport};
 pub use memory::Memory;
 pub use naming::check_log_name;
 #[cfg(feature = "postgres")]
 pub use postgres::{Postgres, PostgresSettings};
+pub use records::{with_all_predecessors, write_records};
 pub use request::{
-    Append, LeaseRequest, Locate, LockLog, ReadLog, ReadRows, Remove, Rename, Span, SwapRows,
+    Append, LeaseRequest, ListFolder, Locate, LockLog, ReadLog, ReadRows, Remove, Rename, Span,
+    SwapRows,
 };
 pub use row::{RowChange, RowVersion, StoredRow};
 pub use turnkeep_session_store::LockSettings;

@@ -379,6 +379,30 @@ impl<'a> Remove<'a> {
     }
 }
 
+/// Asks for the logs in one folder that a listing leaves out.
+#[derive(Clone, Copy, Debug)]
+pub struct ListFolder<'a> {
+    agent: &'a AgentId,
+    folder: &'a str,
+}
+
+impl<'a> ListFolder<'a> {
+    /// Asks about `folder` and those below it. The empty name is the store's own folder.
+    pub fn new(agent: &'a AgentId, folder: &'a str) -> Self {
+        Self { agent, folder }
+    }
+
+    /// The agent whose logs are listed.
+    pub fn agent(&self) -> &'a AgentId {
+        self.agent
+    }
+
+    /// The folder's path from the store's, with no final `/`.
+    pub fn folder(&self) -> &'a str {
+        self.folder
+    }
+}
+
 /// Asks which log is a row's transcript.
 #[derive(Clone, Copy, Debug)]
 pub struct Locate<'a> {

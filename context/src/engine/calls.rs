@@ -211,3 +211,33 @@ impl ToolReply {
         self.is_error
     }
 }
+
+/// The argument of `erase`.
+#[derive(Clone, Copy, Debug)]
+pub struct EraseCall<'a> {
+    agent_id: &'a str,
+    key: &'a str,
+    session_ids: &'a [String],
+}
+
+impl<'a> EraseCall<'a> {
+    /// The conversation under `key`, which has had these sessions.
+    pub fn new(agent_id: &'a str, key: &'a str, session_ids: &'a [String]) -> Self {
+        Self { agent_id, key, session_ids }
+    }
+
+    /// The conversation's agent.
+    pub fn agent_id(&self) -> &'a str {
+        self.agent_id
+    }
+
+    /// The conversation's key, which is the surest thing to file a copy under.
+    pub fn key(&self) -> &'a str {
+        self.key
+    }
+
+    /// The ids of the conversation's sessions that storage still knows of.
+    pub fn session_ids(&self) -> &'a [String] {
+        self.session_ids
+    }
+}

@@ -1,6 +1,6 @@
 use super::assembly::Assembly;
 use super::calls::{
-    AfterTurnCall, AssembleCall, CompactCall, IngestBatchCall, IngestCall, SessionCall,
+    AfterTurnCall, AssembleCall, CompactCall, EraseCall, IngestBatchCall, IngestCall, SessionCall,
     ToolInvocation, ToolReply,
 };
 use super::compaction::CompactOutcome;
@@ -102,6 +102,15 @@ pub trait ContextEngine: Send + Sync {
     /// Runs when a subagent is over.
     fn on_subagent_ended<'a>(&'a self, ended: EndedSubagent<'a>) -> Option<EngineFuture<'a, ()>> {
         let _ = ended;
+        None
+    }
+
+    /// Deletes whatever the engine has kept of a conversation that the host is erasing.
+    ///
+    /// It is called on every registered engine, selected or not, and once for each thread and subagent
+    /// that goes too. An error fails the erase, which the host can repeat.
+    fn erase<'a>(&'a self, call: EraseCall<'a>) -> Option<EngineFuture<'a, ()>> {
+        let _ = call;
         None
     }
 

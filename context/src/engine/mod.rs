@@ -25,7 +25,7 @@ mod turn;
 
 pub use assembly::{Assembly, ContextProjection, PromptAuthority};
 pub use calls::{
-    AfterTurnCall, AssembleCall, CompactCall, IngestBatchCall, IngestCall, SessionCall,
+    AfterTurnCall, AssembleCall, CompactCall, EraseCall, IngestBatchCall, IngestCall, SessionCall,
     ToolInvocation, ToolReply,
 };
 pub use compaction::{CompactOptions, CompactOutcome, CompactTarget};

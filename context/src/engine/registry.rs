@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 
+use super::calls::EraseCall;
 use super::contract::ContextEngine;
 use super::error::{EngineError, EngineErrorKind, EngineFuture};
 use super::health::{EngineHealth, Quarantine};
@@ -199,16 +200,9 @@ impl Registry {
         operation: &'static str,
         member: impl FnOnce(&'a dyn ContextEngine) -> Option<EngineFuture<'a, T>>,
     ) -> Result<Option<T>, EngineError> {
-        let work = async {
-            let Some(future) = member(&*instance.engine) else { return Ok(None) };
-            future.await.map(Some)
-        };
-        if instance.id == LegacyEngine::ID {
-            return work.await;
-        }
-        let result = AssertUnwindSafe(work).catch_unwind().await;
-        let result = result.unwrap_or_else(|panic| Err(panicked(&*panic)));
+        let result = call_member(instance, member).await;
         if let Err(error) = &result
+            && instance.id != LegacyEngine::ID
             && error.kind() == EngineErrorKind::Engine
         {
             self.quarantine(&instance.id, Some(instance.registration), operation, error);
@@ -216,6 +210,35 @@ impl Registry {
             self.state.lock().instances.retain(|kept| !std::ptr::eq(&**kept, instance));
         }
         result
+    }
+
+    /// Has every registered engine erase its copy, and returns those that failed. None is quarantined
+    /// for that, since an erase that is repeated must reach it again.
+    pub(super) async fn erase(&self, call: EraseCall<'_>) -> Vec<(String, EngineError)> {
+        // The selected engine's own instance may hold a copy in memory.
+        let _active = self.active();
+        let registrations = self.state.lock().registrations.clone();
+        let mut failures = Vec::new();
+        for (id, registration) in
+            registrations.iter().filter(|(id, _)| self.settings.is_enabled(id))
+        {
+            let mut running = self.state.lock().instances.clone();
+            running.retain(|instance| instance.id == *id);
+            let outcome = async {
+                for instance in &running {
+                    call_member(instance, |engine| engine.erase(call)).await?;
+                }
+                if !running.is_empty() {
+                    return Ok(());
+                }
+                let borrowed =
+                    self.instantiate(id, Some(registration)).map_err(|(_, error)| error)?;
+                let erased = call_member(&borrowed, |engine| engine.erase(call)).await;
+                erased.and(call_member(&borrowed, ContextEngine::dispose).await).map(drop)
+            };
+            failures.extend(outcome.await.err().map(|error| (id.clone(), error)));
+        }
+        failures
     }
 
     /// Hands over, for disposal, the replaced instances that no turn uses any more.
@@ -246,6 +269,21 @@ impl Registry {
             quarantines: state.quarantines.values().cloned().collect(),
         }
     }
+}
+
+/// Calls a member, and gives `None` if it is absent. Another's engine that panics gives an error.
+async fn call_member<'a, T>(
+    instance: &'a Instance,
+    member: impl FnOnce(&'a dyn ContextEngine) -> Option<EngineFuture<'a, T>>,
+) -> Result<Option<T>, EngineError> {
+    let work = async {
+        let Some(future) = member(&*instance.engine) else { return Ok(None) };
+        future.await.map(Some)
+    };
+    if instance.id == LegacyEngine::ID {
+        return work.await;
+    }
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| Err(panicked(&*panic)))
 }
 
 /// Forgives the engine's own failure, which has been answered with a quarantine.

@@ -2,6 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::calls::EraseCall;
 use super::contract::ContextEngine;
 use super::error::EngineError;
 use super::health::EngineHealth;
@@ -119,6 +120,12 @@ impl Engines {
             .registry
             .call(&instance, "onSubagentEnded", |engine| engine.on_subagent_ended(ended));
         forgiving(told.await).map(drop)
+    }
+
+    /// Has every registered engine erase its copy of a conversation. Returns the id and the error of
+    /// each that failed.
+    pub async fn erase(&self, call: EraseCall<'_>) -> Vec<(String, EngineError)> {
+        self.registry.erase(call).await
     }
 
     /// Cancels background maintenance and disposes of the engine, for a shutdown or a reload.

@@ -10,6 +10,7 @@ use serde::de::{Deserializer as _, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
+pub(crate) use self::salvage::redact;
 use crate::error::Error;
 use crate::json;
 use crate::key::SessionKey;
@@ -111,6 +112,14 @@ impl Document {
             }
             document
         })
+    }
+
+    /// The keys that a damaged store names, and whose rows [`Self::salvage`] could not save.
+    pub fn lost_keys(bytes: &[u8]) -> Vec<SessionKey> {
+        let saved = Self::salvage(bytes);
+        let mut keys = salvage::named_keys(&String::from_utf8_lossy(bytes));
+        keys.retain(|key| saved.get(key).is_none());
+        keys
     }
 
     /// The row under `key`.

@@ -7,7 +7,10 @@
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
+use super::Document;
 use crate::json;
+use crate::key::SessionKey;
+use crate::row::Row;
 
 /// A `"name": {` in the text.
 struct Opening {
@@ -41,7 +44,8 @@ fn is_escaped(before: &str) -> bool {
     (before.len() - before.trim_end_matches('\\').len()) % 2 == 1
 }
 
-pub(super) fn whole_rows(text: &str) -> Vec<(SmolStr, Box<RawValue>)> {
+/// Each place where a row starts, with the text from its brace to the next such place.
+fn row_texts(text: &str) -> Vec<(Opening, &str)> {
     let mut openings: Vec<_> =
         text.match_indices('{').filter_map(|(brace, _)| Opening::ending_at(text, brace)).collect();
     let sessions = openings.iter().filter(|opening| opening.names_a_session());
@@ -53,11 +57,61 @@ pub(super) fn whole_rows(text: &str) -> Vec<(SmolStr, Box<RawValue>)> {
         _ => opening.names_a_session(),
     });
 
-    let ends = openings.iter().skip(1).map(|next| next.start).chain([text.len()]);
-    let rows = openings.iter().zip(ends).filter_map(|(opening, end)| {
-        let rest = json::blank_trailing_commas(text.get(opening.brace..end)?);
-        let row = serde_json::Deserializer::from_str(&rest).into_iter().next()?.ok()?;
-        Some((opening.name.clone(), row))
-    });
-    rows.collect()
+    let ends = Vec::from_iter(openings.iter().skip(1).map(|next| next.start).chain([text.len()]));
+    let with_text = |(opening, end): (Opening, usize)| {
+        let rest = text.get(opening.brace..end).unwrap_or_default();
+        (opening, rest)
+    };
+    openings.into_iter().zip(ends).map(with_text).collect()
+}
+
+/// The row at the start of `text`, and its length.
+fn leading_row(text: &str) -> Option<(Box<RawValue>, usize)> {
+    let mended = json::blank_trailing_commas(text);
+    let mut values = serde_json::Deserializer::from_str(&mended).into_iter();
+    Some((values.next()?.ok()?, values.byte_offset()))
+}
+
+pub(super) fn whole_rows(text: &str) -> Vec<(SmolStr, Box<RawValue>)> {
+    let rows = row_texts(text).into_iter();
+    rows.filter_map(|(opening, rest)| Some((opening.name, leading_row(rest)?.0))).collect()
+}
+
+pub(super) fn named_keys(text: &str) -> Vec<SessionKey> {
+    row_texts(text).iter().map(|(opening, _)| SessionKey::new(&opening.name)).collect()
+}
+
+/// Returns a store, whole or damaged, without the rows that `is_erased`, or `None` if it has none.
+///
+/// Damage can part a row from its key, so any text that is no whole row goes too if it holds one of
+/// `words`. The rest stays as it is, for whoever wants to mend it.
+pub(crate) fn redact(
+    bytes: &[u8],
+    is_erased: impl Fn(&SessionKey, &Row) -> bool,
+    words: &[&str],
+) -> Option<Vec<u8>> {
+    if let Ok(mut document) = Document::parse(bytes) {
+        let erased = document.iter().filter(|(key, row)| is_erased(key, row));
+        let erased: Vec<_> = erased.map(|(key, _)| key.clone()).collect();
+        erased.iter().for_each(|key| _ = document.remove(key));
+        return (!erased.is_empty()).then(|| document.to_string().into_bytes());
+    }
+    let text = String::from_utf8_lossy(bytes);
+    let unless_telling = |fragment| {
+        Some(fragment).filter(|text: &&str| !words.iter().any(|word| text.contains(word)))
+    };
+    let rows = row_texts(&text);
+    let first = rows.first().map_or(text.len(), |(opening, _)| opening.start);
+    let mut kept = String::from_iter(unless_telling(&text[..first]));
+    for (opening, rest) in rows {
+        let (row, len) =
+            leading_row(rest).map_or((None, 0), |(row, len)| (Row::parse(row.get()).ok(), len));
+        if !is_erased(&SessionKey::new(&opening.name), &row.unwrap_or_default()) {
+            kept.push_str(&text[opening.start..opening.brace + len]);
+            kept.extend(unless_telling(&rest[len..]));
+        } else if len > 0 {
+            kept.extend(unless_telling(&rest[len..]));
+        }
+    }
+    (kept != text).then(|| kept.into_bytes())
 }

@@ -58,7 +58,7 @@ fn expendable_files(draft: &Draft<'_>) -> impl Iterator<Item = usize> + use<> {
         rows_in_use.iter().flat_map(|(_, row)| &row.predecessors).map(|name| base(name)).collect();
     let predecessors = draft.files_where(|file, class| {
         let base = base(&file.name);
-        class != FileClass::Other
+        class.is_of_a_session()
             && draft.is_held(&Hold::Predecessor(base.into()))
             && !draft.is_held(&Hold::Transcript(base.into()))
             && !being_read.contains(base)

@@ -6,10 +6,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, SystemTime};
 
+use super::clock;
 use super::inventory::{Hold, Holder, Inventory, ListedFile};
 use super::plan::{DiskUsage, FileReason, FileRemoval, MaintenancePlan, RowReason, RowRemoval};
 use crate::epoch::{self, MINUTE};
 use crate::file_name::{ArchiveReason, FileClass, archive_name, base, trajectory_names};
+use crate::record::Record;
 
 /// A file written more recently than this may be about to get its row, or its final name.
 const STALE_AFTER: i64 = 5 * MINUTE;
@@ -19,6 +21,11 @@ pub(super) struct Draft<'a> {
     pub(super) now: i64,
     pub(super) disk: Option<DiskUsage>,
     pub(super) deleted_bytes: u64,
+    pub(super) capped_rows: usize,
+    pub(super) new_records: Vec<Record>,
+    pub(super) spent_records: Vec<String>,
+    /// When the store was first used after a silence so long that the clock may have jumped.
+    pub(super) clock_jump: Option<i64>,
     file_indices: HashMap<&'a str, usize>,
     holds: HashMap<Hold, usize>,
     removed_rows: BTreeMap<usize, RowReason>,
@@ -38,6 +45,10 @@ impl<'a> Draft<'a> {
             now: epoch::millis(now),
             disk: None,
             deleted_bytes: 0,
+            capped_rows: 0,
+            new_records: Vec::new(),
+            spent_records: Vec::new(),
+            clock_jump: clock::last_jump(inventory, epoch::millis(now)),
             file_indices: names.zip(0..).collect(),
             holds,
             removed_rows: BTreeMap::new(),
@@ -55,15 +66,20 @@ impl<'a> Draft<'a> {
             rows: self.removed_rows.into_iter().map(removal).collect(),
             files: self.removed_files.into_values().collect(),
             disk: self.disk,
+            new_records: self.new_records,
+            spent_records: self.spent_records,
+            capped_rows: self.capped_rows,
         }
     }
 
-    pub(super) fn ago(&self, span: Duration) -> i64 {
-        self.now.saturating_sub(epoch::span(span))
+    /// The time before which things have outlived `span`. Ages count from a jump of the clock.
+    pub(super) fn cutoff(&self, span: Option<Duration>) -> i64 {
+        let cutoff = span.map_or(i64::MIN, |span| self.now.saturating_sub(epoch::span(span)));
+        if self.clock_jump.is_some_and(|jump| jump > cutoff) { i64::MIN } else { cutoff }
     }
 
-    pub(super) fn row_count(&self) -> usize {
-        self.inventory.rows.len() - self.removed_rows.len()
+    pub(super) fn removed_rows(&self) -> Vec<&'a Holder> {
+        self.removed_rows.keys().map(|index| &self.inventory.rows[*index]).collect()
     }
 
     /// The rows that are left and meet `wanted`, in the store's order.
@@ -94,11 +110,16 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn is_in_use(&self, row: &Holder) -> bool {
-        self.inventory.in_use.contains(&row.key)
+        self.inventory.in_use.contains(&row.key) || self.inventory.active.as_ref() == Some(&row.key)
+    }
+
+    /// Whether the row's time is no ground for removing it. A row with no time counts as the oldest.
+    pub(super) fn has_implausible_time(&self, row: &Holder) -> bool {
+        row.updated.is_some_and(|updated| !clock::is_plausible(updated, self.now))
     }
 
     pub(super) fn is_spared(&self, row: &Holder) -> bool {
-        self.is_in_use(row) || row.key.is_protected(&row.row)
+        self.is_in_use(row) || row.key.is_protected(&row.row) || self.has_implausible_time(row)
     }
 
     pub(super) fn is_held(&self, hold: &Hold) -> bool {
@@ -120,6 +141,7 @@ impl<'a> Draft<'a> {
             FileClass::Transcript | FileClass::Checkpoint | FileClass::Trajectory => true,
             FileClass::SkillsPrompt => self.is_stale(file),
             FileClass::Temp | FileClass::Archive(_) | FileClass::Other => false,
+            FileClass::Record(_) | FileClass::ClockJump(_) => false,
         };
         can_be_orphaned && !self.is_referred_to(&file.name)
     }
@@ -146,13 +168,17 @@ impl<'a> Draft<'a> {
 
     /// Archives the transcripts of the rows removed so far, and deletes their trajectories.
     pub(super) fn retire_files_of_removed_rows(&mut self) {
-        let rows = self.removed_rows.keys().map(|index| &self.inventory.rows[*index]);
-        let files: Vec<_> = rows.flat_map(|row| self.files_left_by(row)).collect();
-        for index in files {
-            match self.inventory.files[index].1 {
-                FileClass::Trajectory => self.delete(index, FileReason::RowRemoved),
-                _ => self.archive(index),
-            }
+        let rows = self.removed_rows();
+        for index in Vec::from_iter(rows.into_iter().flat_map(|row| self.files_left_by(row))) {
+            self.retire(index, FileReason::RowRemoved);
+        }
+    }
+
+    /// Archives a file that holds a conversation, and deletes any other.
+    pub(super) fn retire(&mut self, index: usize, reason: FileReason) {
+        match self.inventory.files[index].1 {
+            FileClass::Trajectory | FileClass::SkillsPrompt => self.delete(index, reason),
+            _ => self.archive(index, reason),
         }
     }
 
@@ -168,7 +194,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    fn archive(&mut self, index: usize) {
+    fn archive(&mut self, index: usize, reason: FileReason) {
         let (file, _) = &self.inventory.files[index];
         if !file.is_locked {
             let archive =
@@ -176,7 +202,7 @@ impl<'a> Draft<'a> {
             self.removed_files.entry(index).or_insert_with(|| FileRemoval {
                 name: file.name.clone(),
                 size: file.size,
-                reason: FileReason::RowRemoved,
+                reason,
                 archive_as: Some(archive),
             });
         }

@@ -1,63 +1,305 @@
-//! Removing every trace of a conversation, or of an agent.
+//! Finding every trace of a conversation, or of an agent.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::UNIX_EPOCH;
+
+use indexmap::{IndexMap, IndexSet};
 
 use super::draft::Draft;
 use super::inventory::{Hold, Holder, Inventory};
+use super::ownership::Records;
 use super::plan::{FileReason, MaintenancePlan, RowReason};
-use crate::file_name::{FileClass, base, session_of};
+use crate::document;
+use crate::file_name::{FileClass, base, leaf, subjects_of, without_fork_stamp};
 use crate::key::SessionKey;
+use crate::record::{Digest, Record, RecordName};
+use crate::routing::Address;
+use crate::row::Row;
 
-impl Inventory {
-    /// Plans to delete a conversation: its row, and the transcripts, predecessors, archives and
-    /// sidecars of every session that it has had. A cron job takes its runs with it.
-    ///
-    /// A file that another row refers to stays. Nothing else is spared, so lease the key first.
-    pub fn plan_erase(&self, key: &SessionKey) -> MaintenancePlan {
-        let mut draft = Draft::new(self, UNIX_EPOCH);
-        let runs = format!("{key}:run:");
-        let is_its_run =
-            |row: &Holder| row.key.as_str().starts_with(&runs) && row.key.is_cron_run(&row.row);
-        let rows = draft.rows_where(|row| row.key == *key || is_its_run(row));
-        let sessions: HashSet<_> = rows.iter().flat_map(|(_, row)| row.row.family()).collect();
-        let bases: HashSet<_> = rows.iter().flat_map(|(_, row)| self.bases_named_by(row)).collect();
-        draft.remove_rows(rows, RowReason::Erased);
+/// What a transcript's header says of where it came from.
+#[derive(Clone, Debug, Default)]
+pub struct TranscriptOrigin {
+    key: Option<SessionKey>,
+    parent_file: Option<String>,
+}
 
-        let files = draft.files_where(|file, class| {
-            let base = base(&file.name);
-            let ids = [base, session_of(base)];
-            let is_its_session = ids.iter().any(|id| sessions.contains(*id))
-                && !ids.iter().any(|id| draft.is_held(&Hold::Session((*id).into())));
-            !matches!(class, FileClass::Other | FileClass::Temp)
-                && (is_its_session || bases.contains(base))
-                && !draft.is_referred_to(&file.name)
-        });
-        erase(draft, files)
-    }
-
-    /// Plans to delete every row, and every file of a class that we know.
-    ///
-    /// Only what [`Self::with_neighbor`] names is spared, so lease the keys first.
-    pub fn plan_delete_agent(&self) -> MaintenancePlan {
-        let mut draft = Draft::new(self, UNIX_EPOCH);
-        draft.remove_rows(draft.rows_where(|_| true), RowReason::Erased);
-        let files = draft.files_where(|file, class| {
-            class != FileClass::Other && !draft.is_referred_to(&file.name)
-        });
-        erase(draft, files)
-    }
-
-    fn bases_named_by(&self, row: &Holder) -> Vec<String> {
-        let earlier =
-            row.row.earlier_files().into_iter().filter_map(|file| self.folder.name_of(&file));
-        row.files().cloned().chain(earlier).map(|name| base(&name).to_owned()).collect()
+impl TranscriptOrigin {
+    /// Takes the key of the conversation that wrote the transcript, and the file that it was copied from.
+    pub fn new(key: Option<&str>, parent_file: Option<&str>) -> Self {
+        Self { key: key.map(SessionKey::new), parent_file: parent_file.map(String::from) }
     }
 }
 
-fn erase(mut draft: Draft<'_>, files: Vec<usize>) -> MaintenancePlan {
-    for file in files {
-        draft.delete(file, FileReason::Erased);
+/// A conversation that is being erased, with all that came from it: threads, subagents, branches and
+/// cron runs, and theirs in turn.
+///
+/// It remembers what each [`plan`](Self::plan) has found. Apply the plan and plan again until nothing
+/// is left, since a thread may fork meanwhile.
+#[derive(Clone, Debug)]
+pub struct Erasure {
+    /// `None` for a whole agent.
+    key: Option<SessionKey>,
+    /// The conversations whose keys are known, parents first, with the ids of their sessions.
+    conversations: IndexMap<SessionKey, IndexSet<String>>,
+    owners: HashSet<Digest>,
+    /// Sessions' ids and the bases of transcripts' names.
+    subjects: HashSet<Digest>,
+    peers: HashSet<String>,
+    /// `None` for a file that has no header.
+    origins: HashMap<String, Option<TranscriptOrigin>>,
+    shared_files: Vec<String>,
+}
+
+impl Erasure {
+    /// Begins to erase the conversation under `key`.
+    pub fn of_conversation(key: &SessionKey) -> Self {
+        Self { key: Some(key.clone()), ..Self::of_agent() }
     }
-    draft.finish(true)
+
+    /// Begins to erase every row of a store, and every file of a class that we know.
+    pub fn of_agent() -> Self {
+        Self {
+            key: None,
+            conversations: IndexMap::new(),
+            owners: HashSet::new(),
+            subjects: HashSet::new(),
+            peers: HashSet::new(),
+            origins: HashMap::new(),
+            shared_files: Vec::new(),
+        }
+    }
+
+    /// Lists the files whose headers the plan needs, to be given to [`Self::note_origin`]. They are
+    /// those that no row or record claims, and forks whose row does not name its parent.
+    pub fn unknown_origins(&self, inventory: &Inventory) -> Vec<String> {
+        if self.key.is_none() {
+            return Vec::new();
+        }
+        let (rows, records) = (claims(inventory), Records::new(inventory));
+        let is_in_doubt = |name: &str| {
+            let is_copy = without_fork_stamp(leaf(name)).is_some();
+            match claimant(&rows, name) {
+                Some(Holder { row, .. }) => {
+                    row.forked_from_parent() == Some(true) && row.named_parent().is_none()
+                }
+                None => is_copy || records.of_file(name).is_none(),
+            }
+        };
+        let may_have_header = |name: &str, class| match class {
+            FileClass::Temp | FileClass::Transcript | FileClass::Checkpoint => true,
+            FileClass::Archive(_) => !inventory.folder.is_store_copy(name),
+            _ => false,
+        };
+        let files = inventory.files.iter().filter(|(file, class)| {
+            let name = &file.name;
+            let is_new = file.size > 0 && !self.origins.contains_key(name);
+            is_new && may_have_header(name, *class) && is_in_doubt(name)
+        });
+        files.map(|(file, _)| file.name.clone()).collect()
+    }
+
+    /// Notes what a file's header says, or with `None` that it has none.
+    pub fn note_origin(&mut self, name: String, origin: Option<TranscriptOrigin>) {
+        self.origins.insert(name, origin);
+    }
+
+    /// Notes what one of the plan's [spent records](MaintenancePlan::spent_records) says, which is
+    /// all that is left of the key of a conversation whose row has gone.
+    pub fn note_record(&mut self, bytes: &[u8]) {
+        for line in Record::read(bytes) {
+            let [_, session] = subjects_of(line.file());
+            self.conversations.entry(line.key().clone()).or_default().insert(session.to_owned());
+        }
+    }
+
+    /// Plans to delete the rows, transcripts, archives, sidecars and records that are left.
+    ///
+    /// Only a file that another row refers to is spared, so lease the plan's keys before applying it.
+    pub fn plan(&mut self, inventory: &Inventory) -> MaintenancePlan {
+        self.trace(inventory);
+        let mut draft = Draft::new(inventory, UNIX_EPOCH);
+        let rows = draft.rows_where(|row| self.owns(Digest::of_key(&row.key)));
+        draft.remove_rows(rows.clone(), RowReason::Erased);
+
+        let files = draft.files_where(|file, class| match class {
+            FileClass::Other | FileClass::Record(_) | FileClass::ClockJump(_) => false,
+            FileClass::SkillsPrompt if self.key.is_none() => true,
+            _ => (self.key.is_none() && !file.name.contains('/')) || self.covers(&file.name),
+        });
+        self.shared_files.clear();
+        for index in files {
+            let (file, class) = &inventory.files[index];
+            let [base, session] = subjects_of(&file.name);
+            let is_held_as = |id: &str| draft.is_held(&Hold::Session(id.into()));
+            if !draft.is_referred_to(&file.name) && !is_held_as(base) && !is_held_as(session) {
+                draft.delete(index, FileReason::Erased);
+            } else if *class != FileClass::SkillsPrompt && self.is_named(&file.name, &draft) {
+                self.shared_files.push(file.name.clone());
+            }
+        }
+
+        // A file that stays keeps a record, by which a later erase finds it.
+        let staying: HashSet<_> =
+            self.shared_files.iter().map(|name| Digest::of(base(name))).collect();
+        if let Some((_, Holder { key, row, .. })) = rows.first() {
+            let records = self.shared_files.iter().map(|name| Record::of_file(key, row, name));
+            draft.new_records.extend(records);
+        }
+        let is_spent = |class: &FileClass| match class {
+            FileClass::Record(record) => {
+                self.owns(record.owner) && !staying.contains(&record.subject)
+            }
+            FileClass::ClockJump(_) => self.key.is_none(),
+            _ => false,
+        };
+        let spent = inventory.files.iter().filter(|(_, class)| is_spent(class));
+        draft.spent_records.extend(spent.map(|(file, _)| file.name.clone()));
+        draft.finish(true)
+    }
+
+    /// The conversations that have been found, parents first, each with the ids of its sessions.
+    pub fn conversations(&self) -> impl Iterator<Item = (&SessionKey, Vec<String>)> {
+        self.conversations.iter().map(|(key, ids)| (key, ids.iter().cloned().collect()))
+    }
+
+    /// The files that the last plan spared because another conversation's row refers to them.
+    pub fn shared_files(&self) -> &[String] {
+        &self.shared_files
+    }
+
+    /// Lists the copies of the store, each of which must go through [`Self::redact`].
+    pub fn store_backups(&self, inventory: &Inventory) -> Vec<String> {
+        let copies = inventory.files.iter().filter(|(file, class)| {
+            matches!(class, FileClass::Archive(_) | FileClass::Other)
+                && inventory.folder.is_store_copy(&file.name)
+                && !file.name.starts_with("../")
+        });
+        copies.map(|(file, _)| file.name.clone()).collect()
+    }
+
+    /// Lists the temporary files that are no transcripts. They are drafts of the store, with every row.
+    pub fn store_drafts(&self) -> Vec<String> {
+        let headless = self.origins.iter().filter(|(_, origin)| origin.is_none());
+        headless.map(|(name, _)| name.clone()).filter(|name| name.ends_with(".tmp")).collect()
+    }
+
+    /// Returns a copy of the store, whole or damaged, without the conversations' rows. `None` means
+    /// that it has none of them.
+    pub fn redact(&self, backup: &[u8]) -> Option<Vec<u8>> {
+        let is_erased = |key: &SessionKey, row: &Row| {
+            let mut keys = [key.clone()].into_iter().chain(key.parent(row));
+            keys.any(|key| self.owns(Digest::of_key(&key)))
+        };
+        let keys = self.conversations.keys().map(SessionKey::as_str);
+        let words = self.conversations.values().flatten().chain(&self.peers).map(String::as_str);
+        document::redact(backup, is_erased, &keys.chain(words).collect::<Vec<_>>())
+    }
+
+    fn owns(&self, conversation: Digest) -> bool {
+        self.key.is_none() || self.owners.contains(&conversation)
+    }
+
+    fn covers(&self, name: &str) -> bool {
+        subjects_of(name).iter().any(|subject| self.subjects.contains(&Digest::of(subject)))
+    }
+
+    /// Whether the file is ours, and does not only look so because another session's id extends one of ours.
+    fn is_named(&self, name: &str, draft: &Draft<'_>) -> bool {
+        self.subjects.contains(&Digest::of(base(name)))
+            || (self.key.is_some() && !draft.is_held(&Hold::Session(base(name).into())))
+    }
+
+    /// Follows parents to their children, and transcripts to their copies, until no more turn up.
+    fn trace(&mut self, inventory: &Inventory) {
+        for key in self.roots(inventory) {
+            self.owners.insert(Digest::of_key(&key));
+            self.conversations.entry(key).or_default();
+        }
+        let by_key: HashMap<_, _> = inventory.rows.iter().map(|row| (&row.key, row)).collect();
+        let parent_of = |child: &Holder| {
+            let parent = child.key.parent(&child.row)?;
+            let is_anothers = by_key.get(&parent).is_some_and(|parent| is_namesake(parent, child));
+            (!is_anothers).then(|| Digest::of_key(&parent))
+        };
+        let mut rows: Vec<_> = inventory
+            .rows
+            .iter()
+            .map(|row| (Digest::of_key(&row.key), parent_of(row), row))
+            .collect();
+        let mut records: Vec<_> = inventory.records().map(|(_, record)| record).collect();
+        let (claims, recorded) = (claims(inventory), Records::new(inventory));
+        let mut origins: Vec<_> = self.origins.clone().into_iter().collect();
+
+        loop {
+            let is_related = |owner, parent: Option<Digest>| {
+                self.owns(owner) || parent.is_some_and(|parent| self.owns(parent))
+            };
+            let found_rows: Vec<_> =
+                rows.extract_if(.., |(owner, parent, _)| is_related(*owner, *parent)).collect();
+            let found_records: Vec<_> =
+                records.extract_if(.., |record| is_related(record.owner, record.parent)).collect();
+            let found_files: Vec<_> = origins
+                .extract_if(.., |(_, origin)| {
+                    origin.as_ref().is_some_and(|origin| self.gave(origin))
+                })
+                .collect();
+            if found_rows.is_empty() && found_records.is_empty() && found_files.is_empty() {
+                return;
+            }
+            for (owner, _, Holder { key, row, .. }) in &found_rows {
+                self.owners.insert(*owner);
+                self.conversations.entry(key.clone()).or_default().extend(row.family());
+                self.peers.extend(row.delivery().map(|delivery| delivery.to().to_owned()));
+                self.peers.extend(Address::noted_in(row).and_then(|address| address.id));
+            }
+            let subjects = found_rows.iter().flat_map(|(.., row)| row.subjects(&inventory.folder));
+            self.subjects.extend(subjects.map(|subject| Digest::of(&subject)));
+            for RecordName { owner, subject, .. } in found_records {
+                self.owners.insert(owner);
+                self.subjects.insert(subject);
+            }
+            for (name, _) in found_files {
+                let by_row = claimant(&claims, &name).map(|row| Digest::of_key(&row.key));
+                self.owners.extend(by_row.or_else(|| Some(recorded.of_file(&name)?.owner)));
+                self.subjects.insert(Digest::of(base(&name)));
+            }
+        }
+    }
+
+    /// A key that is not in lowercase may have a row of its own, or have taken over the lowercase one.
+    fn roots(&self, inventory: &Inventory) -> Vec<SessionKey> {
+        let Some(key) = &self.key else { return Vec::new() };
+        let Some(own) = key.case_sensitive() else { return vec![key.as_stored()] };
+        let owner = Digest::of_key(key);
+        let is_anothers = inventory.rows.iter().all(|row| row.key != *key)
+            && inventory.records().any(|(_, record)| record.owner == owner && record.is_lowercase);
+        [key.as_stored()].into_iter().filter(|_| !is_anothers).chain([own]).collect()
+    }
+
+    fn gave(&self, origin: &TranscriptOrigin) -> bool {
+        origin.key.as_ref().is_some_and(|key| self.owns(Digest::of_key(key)))
+            || origin.parent_file.as_deref().is_some_and(|file| self.covers(leaf(file)))
+    }
+}
+
+/// Each row by the ids and bases that it claims.
+fn claims(inventory: &Inventory) -> HashMap<String, &Holder> {
+    let rows = inventory.rows.iter();
+    rows.flat_map(|row| {
+        row.subjects(&inventory.folder).into_iter().map(move |subject| (subject, row))
+    })
+    .collect()
+}
+
+fn claimant<'a>(claims: &HashMap<String, &'a Holder>, name: &str) -> Option<&'a Holder> {
+    subjects_of(name).into_iter().find_map(|subject| claims.get(subject).copied())
+}
+
+/// Whether `child` is a thread of another person, whose id folds to the same key as `parent`'s.
+fn is_namesake(parent: &Holder, child: &Holder) -> bool {
+    let addresses = Address::noted_in(&parent.row).zip(Address::noted_in(&child.row));
+    child.row.named_parent().is_none()
+        && addresses.is_some_and(|(chat, thread)| {
+            chat.channel == thread.channel && chat != thread.without_thread()
+        })
 }

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::time::SystemTime;
 
-use crate::epoch;
-use crate::file_name::{FileClass, base};
+use crate::epoch::{self, DAY};
+use crate::file_name::{ArchiveReason, FileClass, base};
 use crate::folder::StoreFolder;
 use crate::key::SessionKey;
 use crate::row::Row;
@@ -37,16 +37,16 @@ impl ListedFile {
 /// use std::time::{Duration, UNIX_EPOCH};
 /// use turnkeep_session_store::*;
 ///
-/// let row = Row::parse(r#"{"sessionId": "s1", "updatedAt": 0}"#)?;
+/// let row = Row::parse(r#"{"sessionId": "s1", "updatedAt": 1767225600000}"#)?; // 2026-01-01
 /// let inventory = Inventory::new(
 ///     StoreFolder::of_store("/state/sessions.json"),
 ///     [(SessionKey::new("agent:main:hook:1"), row)],
 ///     [ListedFile::new("s1.jsonl", 900, UNIX_EPOCH)],
 /// );
-/// let now = UNIX_EPOCH + Duration::from_secs(31 * 86_400);
+/// let now = UNIX_EPOCH + Duration::from_secs(1_767_225_600 + 31 * 86_400);
 /// let plan = inventory.plan(&MaintenanceSettings::default(), &Pass::write(), now);
 /// assert_eq!(plan.rows()[0].reason(), RowReason::Age);
-/// assert_eq!(plan.files()[0].archive_as(), Some("s1.jsonl.deleted.1970-02-01T00-00-00.000Z"));
+/// assert_eq!(plan.files()[0].archive_as(), Some("s1.jsonl.deleted.2026-02-01T00-00-00.000Z"));
 /// # Ok::<(), Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -55,6 +55,7 @@ pub struct Inventory {
     pub(super) rows: Vec<Holder>,
     pub(super) files: Vec<(ListedFile, FileClass)>,
     pub(super) in_use: HashSet<SessionKey>,
+    pub(super) active: Option<SessionKey>,
     pub(super) held_elsewhere: Vec<Hold>,
 }
 
@@ -72,6 +73,10 @@ impl Inventory {
             .map(String::from)
             .collect();
         let classified = files.into_iter().map(|mut file| {
+            // A file in another agent's folder is for that agent's maintenance, and for an erase.
+            if file.name.starts_with("../") {
+                (file.is_locked, file.size) = (true, 0);
+            }
             file.is_locked |= locked.contains(&file.name);
             let class = folder.classify(&file.name);
             (file, class)
@@ -81,15 +86,35 @@ impl Inventory {
             rows: rows.into_iter().map(|(key, row)| Holder::new(&folder, key, row)).collect(),
             folder,
             in_use: HashSet::new(),
+            active: None,
             held_elsewhere: Vec::new(),
         }
     }
 
-    /// Spares these keys: the ones that are leased, the active one, and any that the host pins.
+    /// Spares these keys, and does not count them against the cap: the ones that are leased, and any
+    /// that the host pins.
     #[must_use]
     pub fn with_in_use(mut self, keys: impl IntoIterator<Item = SessionKey>) -> Self {
         self.in_use.extend(keys);
         self
+    }
+
+    /// Spares the key whose turn has just ended. It counts against the cap like any other.
+    #[must_use]
+    pub fn with_active(self, key: impl Into<Option<SessionKey>>) -> Self {
+        Self { active: key.into(), ..self }
+    }
+
+    /// The name of a backup that was made of the store within a day of `now`, by salvaging it.
+    ///
+    /// Rows may have been lost then, so a transcript without one is not known to be unwanted.
+    pub fn recent_store_backup(&self, now: SystemTime) -> Option<&str> {
+        let is_recent = |at| (epoch::millis(now) - epoch::millis(at)).abs() < DAY;
+        let (backup, _) = self.files.iter().find(|(file, class)| {
+            matches!(class, FileClass::Archive(Some((ArchiveReason::Backup, at))) if is_recent(*at))
+                && self.folder.is_store(base(&file.name))
+        })?;
+        Some(&backup.name)
     }
 
     /// Spares the files here that another store's rows refer to, as when two share one folder.
@@ -115,6 +140,8 @@ impl Inventory {
 pub(super) struct Holder {
     pub(super) key: SessionKey,
     pub(super) row: Row,
+    pub(super) is_automated: bool,
+    /// As it is stored, which may be implausible.
     pub(super) updated: Option<i64>,
     /// More than one where the row does not say which name its transcript has.
     pub(super) transcripts: Vec<String>,
@@ -134,7 +161,8 @@ impl Holder {
             |files: Vec<String>| files.iter().filter_map(|file| folder.name_of(file)).collect();
         let unusable_id = row.filled("sessionId").filter(|_| row.session_id().is_none());
         Self {
-            updated: row.millis("updatedAt"),
+            is_automated: key.is_automated(&row),
+            updated: row.number("updatedAt").map(|millis| epoch::clamp(millis as i64)),
             transcripts: stated.map_or_else(|| row.default_transcript_names(), |name| vec![name]),
             predecessors: names_of(row.predecessors()),
             displaced: names_of(row.displaced_files()),
@@ -155,6 +183,13 @@ impl Holder {
     /// The files that are archived when the row is removed.
     pub(super) fn history(&self) -> impl Iterator<Item = &String> {
         self.transcripts.iter().chain(&self.predecessors).chain(&self.displaced)
+    }
+
+    /// The words by which the row claims files, ended sessions' too: ids, and the bases of names.
+    pub(super) fn subjects(&self, folder: &StoreFolder) -> Vec<String> {
+        let earlier = self.row.earlier_files().into_iter().filter_map(|file| folder.name_of(&file));
+        let bases = self.files().cloned().chain(earlier).map(|name| base(&name).to_owned());
+        bases.chain(self.row.family()).collect()
     }
 
     pub(super) fn holds(&self) -> impl Iterator<Item = Hold> {

@@ -1,11 +1,12 @@
 //! What maintenance would remove, and why.
 
 use crate::key::SessionKey;
+use crate::record::Record;
 
 /// The rows and files to remove from one store. A dry run is a plan that is not applied.
 ///
-/// Remove the rows first, all at once, and then the files. A crash in between leaves files that no
-/// row names, which a later cleanup collects, and never a row without its transcript.
+/// Write the new records, remove the rows all at once, and then the files. A crash in between leaves
+/// files that only a record names, which the next pass archives, and never a row without its transcript.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MaintenancePlan {
@@ -14,6 +15,10 @@ pub struct MaintenancePlan {
     pub(super) rows: Vec<RowRemoval>,
     pub(super) files: Vec<FileRemoval>,
     pub(super) disk: Option<DiskUsage>,
+    pub(super) new_records: Vec<Record>,
+    pub(super) spent_records: Vec<String>,
+    /// How many of the rows that stay count against the cap.
+    pub(super) capped_rows: usize,
 }
 
 impl MaintenancePlan {
@@ -35,6 +40,16 @@ impl MaintenancePlan {
     /// The files to archive or delete, each once. All of them were in the listing.
     pub fn files(&self) -> &[FileRemoval] {
         &self.files
+    }
+
+    /// The ownership records to write before any row is removed.
+    pub fn new_records(&self) -> &[Record] {
+        &self.new_records
+    }
+
+    /// The names of the records to delete last, once the files that they speak of have gone.
+    pub fn spent_records(&self) -> &[String] {
+        &self.spent_records
     }
 
     /// How many rows the store has.

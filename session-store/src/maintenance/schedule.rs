@@ -2,8 +2,11 @@
 
 use std::time::SystemTime;
 
+use super::plan::MaintenancePlan;
 use super::settings::{CronSettings, MaintenanceSettings, cap_trigger};
 use crate::epoch::{self, MINUTE};
+use crate::key::SessionKey;
+use crate::row::Row;
 
 /// Spaces out one store's maintenance, so that the cost of a turn does not grow with the store.
 ///
@@ -19,13 +22,19 @@ pub struct MaintenanceSchedule {
 
 impl MaintenanceSchedule {
     /// Notes that a turn has created a row.
-    pub fn row_added(&mut self) {
-        self.rows_added = self.rows_added.saturating_add(1);
+    pub fn row_added(&mut self, settings: &MaintenanceSettings, key: &SessionKey, row: &Row) {
+        self.rows_added = self.rows_added.saturating_add(settings.caps(key, row).into());
     }
 
-    /// Notes how many rows a pass has left in the store.
-    pub fn counted(&mut self, rows: usize) {
-        self.rows_counted = rows;
+    /// Notes what a write pass has left in the store.
+    pub fn passed(&mut self, plan: &MaintenancePlan) {
+        self.rows_counted = plan.capped_rows;
+    }
+
+    /// Makes `due` due again, because another pass was running when its turn came.
+    pub fn postpone(&mut self, due: MaintenanceDue) {
+        self.last_write_pass.take_if(|_| due.write_pass);
+        self.last_cron_retention.take_if(|_| due.cron_retention);
     }
 
     /// Says what this turn should run, and takes it as run.

@@ -5,7 +5,12 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::quantity::{Retention, Size, Span};
+use crate::key::SessionKey;
+use crate::quantity::{Lifetime, Retention, Size};
+use crate::row::Row;
+
+const DEFAULT_PRUNE_AFTER: Duration = Duration::from_hours(30 * 24);
+const DEFAULT_MAX_ENTRIES: usize = 500;
 
 /// Whether maintenance acts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -30,51 +35,90 @@ impl MaintenanceMode {
 }
 
 /// The limits on a store. They deserialise from `session.maintenance`.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+///
+/// By default they reach only automated sessions: those of cron jobs, hooks, heartbeats, ACP
+/// clients, subagents and model probes. A limit reaches direct chats, and any other session that is
+/// no group or thread, once it has been set.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(from = "WrittenMaintenance")]
 #[non_exhaustive]
 pub struct MaintenanceSettings {
     mode: MaintenanceMode,
-    prune_after: Duration,
-    max_entries: usize,
-    /// `None` follows `prune_after`; `Some(None)` keeps for ever.
-    reset_archive_retention: Option<Option<Duration>>,
+    /// `Some(None)` keeps for ever.
+    prune_after: Option<Option<Duration>>,
+    max_entries: Option<usize>,
+    /// `Some(None)` keeps for ever.
+    archive_retention: Option<Option<Duration>>,
     max_disk_bytes: Option<u64>,
     high_water_bytes: Option<u64>,
-}
-
-impl Default for MaintenanceSettings {
-    fn default() -> Self {
-        Self {
-            mode: MaintenanceMode::default(),
-            prune_after: Duration::from_hours(30 * 24),
-            max_entries: 500,
-            reset_archive_retention: None,
-            max_disk_bytes: None,
-            high_water_bytes: None,
-        }
-    }
+    /// Whether people's sessions and archives are treated as automated ones are, as in OpenClaw 2026.6.
+    treats_all_alike: bool,
 }
 
 impl MaintenanceSettings {
+    /// OpenClaw 2026.6's defaults: direct chats go after 30 days or beyond 500 rows, and every
+    /// archive after another 30 days.
+    pub fn openclaw() -> Self {
+        Self::default().with_openclaw_defaults()
+    }
+
+    pub(crate) fn with_openclaw_defaults(self) -> Self {
+        Self { treats_all_alike: true, ..self }
+    }
+
     /// Whether maintenance acts, which it does by default.
     pub fn mode(&self) -> MaintenanceMode {
         self.mode
     }
 
-    /// How long an unused row, its archive and an orphaned file are each kept: 30 days by default.
-    pub fn prune_after(&self) -> Duration {
-        self.prune_after
+    /// How long an unused automated session is kept, and then its archive: 30 days by default.
+    /// `None` is for ever.
+    pub fn prune_after(&self) -> Option<Duration> {
+        self.prune_after.unwrap_or(Some(DEFAULT_PRUNE_AFTER))
     }
 
-    /// How many rows the store is cut back to: 500 by default.
+    /// How long an unused direct chat is kept: for ever, unless [`Self::prune_after`] has been set.
+    pub fn prune_chats_after(&self) -> Option<Duration> {
+        self.prune_after().filter(|_| self.prune_after.is_some() || self.treats_all_alike)
+    }
+
+    /// How many removable rows the store is cut back to: 500 by default.
     pub fn max_entries(&self) -> usize {
-        self.max_entries
+        self.max_entries.unwrap_or(DEFAULT_MAX_ENTRIES)
     }
 
-    /// How long a reset's archive is kept; `None` is for ever. By default, [`Self::prune_after`].
+    /// Whether [`Self::max_entries`] reaches direct chats, which it does once it has been set.
+    pub fn caps_chats(&self) -> bool {
+        self.max_entries.is_some() || self.treats_all_alike
+    }
+
+    /// How long the archive that a reset makes of a person's conversation is kept. `None`, the
+    /// default, is for ever.
     pub fn reset_archive_retention(&self) -> Option<Duration> {
-        self.reset_archive_retention.unwrap_or(Some(self.prune_after))
+        self.archive_retention.unwrap_or(self.prune_after().filter(|_| self.treats_all_alike))
+    }
+
+    /// How long the archive of a person's conversation is kept after its row was removed: the longer
+    /// of [`Self::reset_archive_retention`] and [`Self::prune_chats_after`].
+    pub fn deleted_archive_retention(&self) -> Option<Duration> {
+        if self.treats_all_alike {
+            return self.prune_after();
+        }
+        Some(self.reset_archive_retention()?.max(self.prune_chats_after().unwrap_or_default()))
+    }
+
+    /// Whether the cap may remove the row, and therefore counts it.
+    pub(crate) fn caps(&self, key: &SessionKey, row: &Row) -> bool {
+        key.is_automated(row) || (self.caps_chats() && !key.is_protected(row))
+    }
+
+    pub(super) fn evicts_automated_first(&self) -> bool {
+        !self.treats_all_alike
+    }
+
+    /// How long an automated session's reset archive is kept.
+    pub(super) fn automated_reset_archive_retention(&self) -> Option<Duration> {
+        self.archive_retention.unwrap_or(self.prune_after())
     }
 
     /// The size past which the folder is cut back. There is none by default.
@@ -94,22 +138,22 @@ impl MaintenanceSettings {
         Self { mode, ..self }
     }
 
-    /// Sets [`Self::prune_after`].
+    /// Sets [`Self::prune_after`], and lets it reach direct chats.
     #[must_use]
-    pub fn with_prune_after(self, prune_after: Duration) -> Self {
-        Self { prune_after, ..self }
+    pub fn with_prune_after(self, prune_after: impl Into<Option<Duration>>) -> Self {
+        Self { prune_after: Some(prune_after.into()), ..self }
     }
 
-    /// Sets [`Self::max_entries`], to at least 1.
+    /// Sets [`Self::max_entries`], to at least 1, and lets it reach direct chats.
     #[must_use]
     pub fn with_max_entries(self, max_entries: usize) -> Self {
-        Self { max_entries: max_entries.max(1), ..self }
+        Self { max_entries: Some(max_entries.max(1)), ..self }
     }
 
     /// Sets [`Self::reset_archive_retention`].
     #[must_use]
     pub fn with_reset_archive_retention(self, retention: impl Into<Option<Duration>>) -> Self {
-        Self { reset_archive_retention: Some(retention.into()), ..self }
+        Self { archive_retention: Some(retention.into()), ..self }
     }
 
     /// Sets [`Self::max_disk_bytes`]. Zero means no budget, rather than one that removes everything.
@@ -134,27 +178,25 @@ pub(crate) fn cap_trigger(limit: usize) -> usize {
 #[serde(rename_all = "camelCase", expecting = "an object")]
 struct WrittenMaintenance {
     mode: Option<MaintenanceMode>,
-    prune_after: Option<Span<24>>,
-    prune_days: Option<Span<24>>,
+    prune_after: Option<Lifetime>,
+    prune_days: Option<Lifetime>,
     max_entries: Option<NonZeroUsize>,
-    reset_archive_retention: Option<Retention<24>>,
+    reset_archive_retention: Option<Lifetime>,
     max_disk_bytes: Option<Size>,
     high_water_bytes: Option<Size>,
 }
 
 impl From<WrittenMaintenance> for MaintenanceSettings {
     fn from(written: WrittenMaintenance) -> Self {
-        let default = Self::default();
-        let prune_after = written.prune_after.or(written.prune_days);
         Self {
             mode: written.mode.unwrap_or_default(),
-            prune_after: prune_after.map_or(default.prune_after, |span| span.0),
-            max_entries: written.max_entries.map_or(default.max_entries, NonZeroUsize::get),
-            reset_archive_retention: written.reset_archive_retention.map(|retention| retention.0),
-            ..default
+            prune_after: written.prune_after.or(written.prune_days).map(|span| span.0),
+            max_entries: written.max_entries.map(NonZeroUsize::get),
+            archive_retention: written.reset_archive_retention.map(|span| span.0),
+            ..Self::default()
         }
-        .with_max_disk_bytes(written.max_disk_bytes.map(|size| size.0))
-        .with_high_water_bytes(written.high_water_bytes.map(|size| size.0))
+        .with_max_disk_bytes(written.max_disk_bytes.and_then(|size| size.0))
+        .with_high_water_bytes(written.high_water_bytes.and_then(|size| size.0))
     }
 }
 
@@ -242,7 +284,9 @@ impl From<WrittenCron> for CronSettings {
             run_log_keep_lines: log
                 .keep_lines
                 .map_or(default.run_log_keep_lines, NonZeroUsize::get),
-            run_log_max_bytes: log.max_bytes.map_or(default.run_log_max_bytes, |size| size.0),
+            run_log_max_bytes: log
+                .max_bytes
+                .map_or(default.run_log_max_bytes, |size| size.0.unwrap_or(u64::MAX)),
         }
     }
 }

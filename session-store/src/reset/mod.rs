@@ -28,6 +28,11 @@ pub enum ResetReason {
 }
 
 impl ResetReason {
+    /// Whether a reset rule ended the session, and not a person or the host.
+    pub fn is_timed(self) -> bool {
+        matches!(self, Self::Daily | Self::Idle)
+    }
+
     /// One lowercase word, such as `daily`.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -66,6 +71,8 @@ pub(crate) struct ResetRules {
     pub(crate) by_channel: HashMap<String, ResetRule>,
     pub(crate) legacy_idle: Option<Duration>,
     pub(crate) grace: Option<Duration>,
+    /// Whether a session that no rule covers ends daily, as in OpenClaw 2026.6.
+    pub(crate) is_daily_by_default: bool,
     /// Folded.
     pub(crate) triggers: Vec<String>,
 }
@@ -78,6 +85,7 @@ impl Default for ResetRules {
             by_channel: HashMap::new(),
             legacy_idle: None,
             grace: None,
+            is_daily_by_default: false,
             triggers: vec!["/new".into(), "/reset".into()],
         }
     }
@@ -88,7 +96,7 @@ impl ResetRules {
     pub(crate) fn policy(&self, chat: ResetType, channel: &str, is_cli_session: bool) -> Policy {
         let written = self.written_rule(chat, channel);
         let rule = written.unwrap_or_default();
-        let is_exempt = is_cli_session && written.is_none();
+        let is_exempt = written.is_none() && (is_cli_session || !self.is_daily_by_default);
         Policy {
             daily_hour: rule.daily_hour().filter(|_| !is_exempt),
             idle: rule.idle_limit().map(epoch::span),
@@ -108,21 +116,26 @@ impl ResetRules {
         [for_type, self.general, legacy].into_iter().flatten().reduce(ResetRule::or)
     }
 
-    /// What follows the trigger, if `text` is one.
+    /// What follows the trigger, if `text` begins with one.
     pub(crate) fn after_trigger<'a>(&self, text: &'a str) -> Option<&'a str> {
-        let text = text.trim();
-        let mut words = text.split_whitespace();
-        let mut next_is =
-            |wanted| words.next().is_some_and(|word| word.eq_ignore_ascii_case(wanted));
-        if next_is("/reset") && next_is("soft") {
+        if after_command(text, "/reset soft").is_some() {
             return None;
         }
-        self.triggers.iter().filter(|trigger| !trigger.is_empty()).find_map(|trigger| {
-            let spaces = trigger.matches(' ').count();
-            let end = text.match_indices(' ').nth(spaces).map_or(text.len(), |(end, _)| end);
-            (text[..end].to_lowercase() == *trigger).then(|| text[end..].trim())
-        })
+        let mut triggers = self.triggers.iter().filter(|trigger| !trigger.is_empty());
+        triggers.find_map(|trigger| after_command(text, trigger))
     }
+}
+
+/// What follows `command`, whose words may be in any case and parted by any whitespace.
+fn after_command<'a>(text: &'a str, command: &str) -> Option<&'a str> {
+    command.split_whitespace().try_fold(text.trim(), |text, wanted| {
+        let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+        let word = word.to_lowercase();
+        let suffix = word.strip_prefix(wanted)?;
+        // Telegram's command menu writes `/new@some_bot` in groups.
+        let names_a_bot = wanted.starts_with('/') && suffix.len() > 1 && suffix.starts_with('@');
+        (suffix.is_empty() || names_a_bot).then(|| rest.trim_start())
+    })
 }
 
 /// When a session began and when a person last wrote in it. Neither is later than now.

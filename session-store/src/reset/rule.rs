@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 const DEFAULT_HOUR: u8 = 4;
 
-/// When sessions end. What a rule leaves unset comes from a more general rule, or else the default:
-/// daily at 04:00, with no idle limit.
+/// When sessions end. What a rule leaves unset comes from a more general rule, and failing that
+/// it means daily at 04:00, with no idle limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
 #[non_exhaustive]
@@ -42,20 +42,25 @@ impl ResetRule {
     }
 
     pub(super) fn or(self, general: Self) -> Self {
+        // An idle limit that was written for this chat holds even if no other chat ever resets.
+        let general_mode = match general.mode {
+            Some(Mode::None) if self.idle.is_some() => Some(Mode::Idle),
+            mode => mode,
+        };
         Self {
-            mode: self.mode.or(general.mode),
+            mode: self.mode.or(general_mode),
             at_hour: self.at_hour.or(general.at_hour),
             idle: self.idle.or(general.idle),
         }
     }
 
     pub(super) fn daily_hour(self) -> Option<u8> {
-        (self.mode != Some(Mode::Idle))
+        matches!(self.mode, None | Some(Mode::Daily))
             .then(|| self.at_hour.map_or(DEFAULT_HOUR, |Hour(hour)| hour))
     }
 
     pub(super) fn idle_limit(self) -> Option<Duration> {
-        self.idle.filter(|limit| *limit != Duration::MAX)
+        self.idle.filter(|limit| *limit != Duration::MAX && self.mode != Some(Mode::None))
     }
 }
 
@@ -76,6 +81,7 @@ pub enum ResetType {
 enum Mode {
     Daily,
     Idle,
+    None,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

@@ -6,10 +6,11 @@
 use serde::{Deserialize, Serialize};
 
 use crate::file_name::is_number;
-use crate::id::{account_id, fold};
+use crate::id::{account_id, fold, loses_letters};
 use crate::row::{ChatType, Row};
 
 pub(super) const ADDRESS_FIELD: &str = "turnkeepAddress";
+pub(super) const DEFAULT_ACCOUNT: &str = "default";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Address {
@@ -36,7 +37,7 @@ impl Address {
         Self {
             chat,
             channel,
-            account: "default".into(),
+            account: DEFAULT_ACCOUNT.into(),
             id: in_topic.map(|(chat, _)| chat).or(id).map(String::from),
             untrimmed,
             topic: in_topic.map(|(_, topic)| topic),
@@ -53,8 +54,23 @@ impl Address {
         self.thread.clone().or_else(|| Some(self.topic?.to_string()))
     }
 
-    pub(super) fn noted_in(row: &Row) -> Option<Self> {
+    pub(crate) fn noted_in(row: &Row) -> Option<Self> {
         row.get(ADDRESS_FIELD)
+    }
+
+    /// The address of the chat around a thread.
+    pub(crate) fn without_thread(&self) -> Self {
+        Self { thread: None, ..self.clone() }
+    }
+
+    /// The address that the row notes, or else those that it may have been opened for.
+    pub(super) fn recorded_in(row: &Row, newcomer: &Self) -> Vec<Self> {
+        Self::noted_in(row).map_or_else(|| Self::inferred_from(row, newcomer), |noted| vec![noted])
+    }
+
+    /// Whether the row is for this address and no other, with no benefit of the doubt.
+    pub(super) fn is_exactly_that_of(&self, row: &Row) -> bool {
+        Self::recorded_in(row, &Self { untrimmed: None, ..self.clone() }).contains(self)
     }
 
     /// The addresses that another program's row may have been opened for.
@@ -62,7 +78,7 @@ impl Address {
     /// Such a row does not say whether its thread is a topic, and has only its account's reduced
     /// name, so it takes the newcomer's account if that reduces to the same. Its id was trimmed,
     /// so it takes the newcomer's whitespace too.
-    pub(super) fn inferred_from(row: &Row, newcomer: &Self) -> Vec<Self> {
+    fn inferred_from(row: &Row, newcomer: &Self) -> Vec<Self> {
         let stated = |in_origin, in_row| row.origin_text(in_origin).or_else(|| row.id(in_row));
         let (Some(channel), Some(from)) =
             (stated("provider", "lastChannel"), stated("from", "lastTo"))
@@ -76,12 +92,20 @@ impl Address {
 
         let mut plain = Self::new(chat, &channel, Some(id));
         let account = account_id(&stated("accountId", "lastAccountId").unwrap_or_default());
-        let is_same_account = account == account_id(&newcomer.account);
+        let is_same_account =
+            account == account_id(&newcomer.account) && !loses_letters(&newcomer.account);
         plain.account = if is_same_account { newcomer.account.clone() } else { account };
         plain.untrimmed.clone_from(&newcomer.untrimmed);
         let thread = stated("threadId", "lastThreadId");
         let topic = thread.as_ref().and_then(|thread| thread.parse().ok());
         vec![Self { topic, ..plain.clone() }, Self { thread, ..plain.clone() }, plain]
+    }
+}
+
+impl Row {
+    /// Whether a message from a person or a group has opened the row.
+    pub(crate) fn has_address(&self) -> bool {
+        self.contains(ADDRESS_FIELD)
     }
 }
 

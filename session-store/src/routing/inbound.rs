@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-use super::address::Address;
+use super::address::{Address, DEFAULT_ACCOUNT};
 use crate::id::{AgentId, SessionId, fold};
 use crate::key::SessionKey;
 use crate::row::ChatType;
 
 /// What is known about an arriving message: where it is from, who it is for and what it says.
 ///
-/// Give ids exactly as the channel does. Any text is safe in them.
+/// Give ids exactly as the channel does. Any text is safe in them, up to 1,024 bytes each.
 ///
 /// ```
 /// use turnkeep_session_store::{Inbound, SessionSettings};
@@ -27,7 +27,7 @@ pub struct Inbound {
     pub(crate) address: Address,
     pub(crate) parent: Option<SessionKey>,
     pub(super) label: Option<String>,
-    pub(super) reply_to: Option<String>,
+    pub(crate) reply_to: Option<String>,
     text: String,
     pub(crate) is_authorized: bool,
     is_system_event: bool,
@@ -106,7 +106,8 @@ impl Inbound {
     /// Says which of the host's accounts on the channel received the message.
     #[must_use]
     pub fn with_account(mut self, account: impl AsRef<str>) -> Self {
-        self.address.account = filled(&fold(account.as_ref())).unwrap_or_else(|| "default".into());
+        self.address.account =
+            filled(&fold(account.as_ref())).unwrap_or_else(|| DEFAULT_ACCOUNT.into());
         self
     }
 

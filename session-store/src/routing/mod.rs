@@ -2,22 +2,30 @@
 
 mod address;
 pub(crate) mod delivery;
+mod former;
 mod inbound;
+mod keys;
 
-use serde_json::json;
-
-use self::address::Address;
+pub(crate) use self::address::Address;
+pub use self::former::FormerKey;
 pub use self::inbound::Inbound;
-use crate::id::{AgentId, account_id, fold};
-use crate::key::SessionKey;
-use crate::row::{Row, sha256_hex};
-use crate::settings::{DmScope, SessionSettings};
+use crate::error::Error;
+use crate::id::{AgentId, fold};
+use crate::key::{APART, SessionKey};
+use crate::row::Row;
+use crate::settings::SessionSettings;
 
-/// Stands between a key and the hash that sets one sender's session apart from another's.
-const APART: &str = ":apart:";
-const HASH_DIGITS: usize = 32;
+const MAX_ID_BYTES: usize = 1024;
+const MAX_KEY_BYTES: usize = 4096;
 
-/// The keys that a message's conversation may be under.
+/// The row's field for the agent that opened it, which may not be the one whose store it is in.
+const AGENT_FIELD: &str = "turnkeepAgent";
+/// The row's field for the case in which the host spelled its key.
+pub(crate) const SPELLING_FIELD: &str = "turnkeepSpelling";
+/// Everything that [`Route::claim`] writes.
+pub(crate) const CLAIM_FIELDS: [&str; 2] = [AGENT_FIELD, SPELLING_FIELD];
+
+/// The keys that a conversation may be under.
 ///
 /// Keys fold case and join ids with `:`, so the senders `Bob` and `bob` give the same one. The first
 /// to write gets it, and the other gets a separate key. Read the rows under both, then [`choose`].
@@ -39,10 +47,18 @@ const HASH_DIGITS: usize = 32;
 pub struct Route<'a> {
     settings: &'a SessionSettings,
     agent: AgentId,
-    address: Address,
+    source: Source,
     key: SessionKey,
     separate_key: Option<SessionKey>,
     parent: Option<Box<Self>>,
+}
+
+/// What names the conversation.
+#[derive(Clone, Debug)]
+enum Source {
+    Message(Address),
+    /// A key that the host gave.
+    Host,
 }
 
 impl SessionSettings {
@@ -51,96 +67,35 @@ impl SessionSettings {
         let agent = inbound.agent().cloned().unwrap_or_default();
         let mut route = Route::new(self, &agent, inbound.address.clone());
         if inbound.has_parent() {
-            let around = Address { thread: None, ..inbound.address.clone() };
-            let mut parent = Route::new(self, &agent, around);
-            let named = inbound.parent.as_ref().map(|key| self.resolve(&agent, key));
+            let around = Route::new(self, &agent, inbound.address.without_thread());
             // Where the host names the chat around the thread, it means this sender's session there.
-            if let Some(named) = named.filter(|named| *named != parent.key) {
-                parent = Route { key: named, separate_key: None, ..parent };
-            }
-            route.parent = Some(Box::new(parent));
+            // Unless a scope is set, so does the main session, which is one person's at most.
+            let is_direct = inbound.address.id.is_some() && !inbound.address.chat.is_shared();
+            let main = (is_direct && self.dm_scope.is_none()).then(|| self.main_session(&agent));
+            let named = inbound.parent.as_ref().map(|key| self.route_key(&agent, key));
+            let other =
+                named.filter(|named| named.key != around.key && Some(&named.key) != main.as_ref());
+            route.parent = Some(Box::new(other.map_or(around, |other| Route { agent, ..other })));
         }
         route
     }
 
-    /// The whole key for one that a person typed, which may leave out the agent. `main` alone is the
-    /// agent's main session, whatever these settings call that.
-    pub fn resolve(&self, agent: &AgentId, key: &SessionKey) -> SessionKey {
-        match key.as_str() {
-            "main" => self.main_session(agent),
-            other => SessionKey::for_agent(agent, other),
-        }
-    }
-
-    fn main_session(&self, agent: &AgentId) -> SessionKey {
-        match self.global_scope() {
-            true => SessionKey::new("global"),
-            false => SessionKey::under(agent, self.main_key()),
-        }
-    }
-
-    fn key_for(&self, agent: &AgentId, address: &Address) -> SessionKey {
-        match (self.chat_part(address), &address.thread) {
-            (None, None) => self.main_session(agent),
-            (Some(chat), None) => SessionKey::under(agent, &chat),
-            (chat, Some(thread)) => {
-                let chat = chat.as_deref().unwrap_or("main");
-                SessionKey::under(agent, &format!("{chat}:thread:{thread}"))
-            }
-        }
-    }
-
-    /// The part of a key that names the chat, or `None` for the main session.
-    fn chat_part(&self, address: &Address) -> Option<String> {
-        let Address { chat, channel, account, .. } = address;
-        let id = address.id_with_topic()?;
-        if chat.is_shared() {
-            return Some(format!("{channel}:{}:{id}", chat.as_str()));
-        }
-        let peer = self.link_of(address).unwrap_or(&id);
-        match self.dm_scope() {
-            DmScope::Main => None,
-            DmScope::PerPeer => Some(format!("direct:{peer}")),
-            DmScope::PerChannelPeer => Some(format!("{channel}:direct:{peer}")),
-            DmScope::PerAccountChannelPeer => {
-                Some(format!("{channel}:{}:direct:{peer}", account_id(account)))
-            }
-        }
-    }
-
-    fn link_of(&self, address: &Address) -> Option<&str> {
-        let peer = address.id_with_topic().filter(|_| !address.chat.is_shared())?;
-        self.linked_name(&address.channel, &peer)
-    }
-
-    /// What the key is made from, with nothing folded and nothing ambiguous. Two addresses with one
-    /// identity are meant to share a session. Everyone is meant to share the main one, which has none.
-    ///
-    /// Separate keys hold a hash of this text, so it must never change.
-    fn identity(&self, address: &Address) -> Option<String> {
-        let Address { chat, channel, account, id, untrimmed, topic, thread } = address;
-        let id = untrimmed.as_ref().or(id.as_ref());
-        if self.chat_part(address).is_none() {
-            return thread.as_ref().map(|thread| json!(["main", thread]).to_string());
-        }
-        let who = self.link_of(address).map_or(json!([id, topic]), |name| json!(fold(name)));
-        let place = match self.dm_scope() {
-            _ if chat.is_shared() => json!([channel]),
-            DmScope::Main | DmScope::PerPeer => json!([]),
-            DmScope::PerChannelPeer => json!([channel]),
-            DmScope::PerAccountChannelPeer => json!([channel, account]),
-        };
-        Some(json!([chat, place, who, thread]).to_string())
+    /// Works out where the conversation of a key that the host gave is kept. A key that names no
+    /// agent is `default_agent`'s.
+    pub fn route_key(&self, default_agent: &AgentId, key: &SessionKey) -> Route<'_> {
+        let agent = key.agent().unwrap_or_else(|| default_agent.clone());
+        let key = self.resolve(&agent, key);
+        let separate_key = key.case_sensitive().filter(|_| key != self.main_session(&agent));
+        Route { settings: self, agent, source: Source::Host, key, separate_key, parent: None }
     }
 }
 
 impl<'a> Route<'a> {
     fn new(settings: &'a SessionSettings, agent: &AgentId, address: Address) -> Self {
-        let key = settings.key_for(agent, &address);
-        let separate_key = settings.identity(&address).map(|identity| {
-            SessionKey::new(&format!("{key}{APART}{}", &sha256_hex(&identity)[..HASH_DIGITS]))
-        });
-        Self { settings, agent: agent.clone(), address, key, separate_key, parent: None }
+        let key = settings.key_for(agent, &address).as_stored();
+        let separate_key = settings.identity(&address).map(|identity| key.apart(&identity));
+        let source = Source::Message(address);
+        Self { settings, agent: agent.clone(), source, key, separate_key, parent: None }
     }
 
     /// The agent whose store holds the keys.
@@ -168,40 +123,85 @@ impl<'a> Route<'a> {
     /// A sender who has a separate session keeps it, whatever becomes of the other row. Ask again
     /// once the key is leased, since another sender may have taken it in between.
     pub fn choose(&self, row: Option<&Row>, has_separate_row: bool) -> &SessionKey {
-        // An id that imitates a separate key is never given that key.
         let must_part = has_separate_row
-            || self.key.as_str().contains(APART)
-            || row.is_some_and(|row| self.belongs_to_another(row));
+            || match (&self.source, row) {
+                // An id that imitates a separate key is never given that key.
+                (Source::Message(_), _) if self.key.as_str().contains(APART) => true,
+                (_, Some(row)) => self.belongs_to_another(row),
+                (Source::Message(_), None) => false,
+                // A new row under the lowercase key is for the host that spells it so.
+                (Source::Host, None) => true,
+            };
         self.separate_key.as_ref().filter(|_| must_part).unwrap_or(&self.key)
     }
 
+    /// Notes in a row whose it is, unless it says so already.
+    pub fn claim(&self, row: &mut Row) {
+        if !row.contains(AGENT_FIELD) {
+            row.set_text(AGENT_FIELD, self.agent.as_str());
+        }
+        if matches!(self.source, Source::Host)
+            && !row.has_address()
+            && !row.contains(SPELLING_FIELD)
+        {
+            row.set_text(SPELLING_FIELD, self.key.given_rest());
+        }
+    }
+
+    /// Checks that a new session may be opened for these ids. A session that exists is not checked.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::IdTooLong`] if an id has more than 1,024 bytes, or a host's key more than 4,096.
+    pub fn check_length(&self) -> Result<(), Error> {
+        let check = |what, text: &str, limit| match text.len() {
+            bytes if bytes > limit => Err(Error::IdTooLong { what, bytes, limit }),
+            _ => Ok(()),
+        };
+        let Source::Message(address) = &self.source else {
+            return check("session key", self.key.as_str(), MAX_KEY_BYTES);
+        };
+        let id = address.untrimmed.as_deref().or(address.id.as_deref());
+        check("channel's name", &address.channel, MAX_ID_BYTES)?;
+        check("account id", &address.account, MAX_ID_BYTES)?;
+        check("peer or group id", id.unwrap_or_default(), MAX_ID_BYTES)?;
+        check("thread id", address.thread.as_deref().unwrap_or_default(), MAX_ID_BYTES)
+    }
+
     fn belongs_to_another(&self, row: &Row) -> bool {
-        match self.owner(row) {
-            Some(owner) => self.settings.identity(&owner) != self.settings.identity(&self.address),
+        let Source::Message(address) = &self.source else {
+            let spelling = row.text(SPELLING_FIELD).filter(|_| !row.has_address());
+            return spelling.is_some_and(|spelling| spelling != self.key.given_rest());
+        };
+        if row.text(AGENT_FIELD).is_some_and(|agent| agent != self.agent.as_str()) {
+            return true;
+        }
+        match self.owner(address, row) {
+            // A message from no peer joins the thread that it names, whoever that is with.
+            Some(owner) if address.id.is_none() => owner.thread != address.thread,
+            Some(owner) => self.settings.identity(&owner) != self.settings.identity(address),
             // The links have changed since the row was opened. It is for whoever now has its name.
-            None => {
-                Address::noted_in(row).is_some() && self.settings.link_of(&self.address).is_none()
-            }
+            None => row.has_address() && self.settings.link_of(address).is_none(),
         }
     }
 
     /// The address that the row was opened for, if it still leads to this key.
-    fn owner(&self, row: &Row) -> Option<Address> {
-        let candidates = Address::noted_in(row)
-            .map_or_else(|| Address::inferred_from(row, &self.address), |noted| vec![noted]);
-        candidates.into_iter().find(|owner| self.settings.key_for(&self.agent, owner) == self.key)
+    fn owner(&self, newcomer: &Address, row: &Row) -> Option<Address> {
+        let mut candidates = Address::recorded_in(row, newcomer).into_iter();
+        candidates.find(|owner| self.settings.key_for(&self.agent, owner) == self.key)
     }
 
     /// How the sender stands to the row of the session that the message joins.
     pub(crate) fn standing(&self, row: &Row) -> Standing {
-        if self.address.id.is_none() {
-            return Standing::NoPeer;
-        }
-        let Some(owner) = self.owner(row) else { return Standing::First };
+        let address = match &self.source {
+            Source::Message(address) if address.id.is_some() => address,
+            _ => return Standing::NoPeer,
+        };
+        let Some(owner) = self.owner(address, row) else { return Standing::First };
         let link = |address| self.settings.link_of(address).map(fold);
-        let is_same_chat = owner.channel == self.address.channel
-            && (&owner.id, &owner.untrimmed) == (&self.address.id, &self.address.untrimmed);
-        if is_same_chat || (link(&owner).is_some() && link(&owner) == link(&self.address)) {
+        let is_same_chat = owner.channel == address.channel
+            && (&owner.id, &owner.untrimmed) == (&address.id, &address.untrimmed);
+        if is_same_chat || (link(&owner).is_some() && link(&owner) == link(address)) {
             Standing::Owner
         } else {
             Standing::Second
@@ -210,7 +210,7 @@ impl<'a> Route<'a> {
 
     /// Whether the settings send every direct message to this session.
     pub(crate) fn is_shared_by_all(&self) -> bool {
-        self.settings.chat_part(&self.address).is_none()
+        self.separate_key.is_none()
     }
 }
 

@@ -6,12 +6,20 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::Row;
-use crate::file_name::session_of;
+use crate::file_name::{leaf, session_of};
+use crate::folder::StoreFolder;
 use crate::id::SessionId;
+use crate::key::SessionKey;
+use crate::record::{Record, RecordName};
+
+/// A list that has grown past this is cut back to half of it.
+const MAX_LIST_LEN: usize = 16;
 
 const FAMILY: &str = "usageFamilySessionIds";
 /// Files that successors replaced. They are live history, until the session is reset.
 const PREDECESSORS: &str = "turnkeepPredecessors";
+/// The name of the record that lists the predecessors for which the row has no room.
+const OLDER_PREDECESSORS: &str = "turnkeepOlderPredecessors";
 /// Files of ended sessions that no id in the family names. Only an erase looks for them.
 const EARLIER_FILES: &str = "turnkeepEarlierFiles";
 /// Files of rows that this one replaced with no reset to archive them. They stay while it does.
@@ -36,10 +44,86 @@ impl Row {
         self.set_session_file(session_file);
     }
 
-    /// The names of the transcripts that this session's successors replaced, oldest first. The disk
-    /// budget may since have removed some.
+    /// The names of the newest transcripts that this session's successors replaced, oldest first.
+    /// The disk budget may since have removed some.
     pub fn predecessors(&self) -> Vec<String> {
         self.list(PREDECESSORS)
+    }
+
+    /// The name of the [`Record`] that lists the predecessors from before [`Self::predecessors`].
+    pub fn older_predecessors_record(&self) -> Option<&str> {
+        self.text(OLDER_PREDECESSORS).filter(|name| RecordName::parse(name).is_some())
+    }
+
+    /// Returns a row that lists every predecessor, given the bytes of its record of the older ones.
+    /// It is for reading, and not to be stored.
+    #[must_use]
+    pub fn with_older_predecessors(mut self, record: &[u8]) -> Self {
+        let older = Record::read(record).map(|line| line.file().to_owned());
+        self.set_list(PREDECESSORS, older.chain(self.predecessors()));
+        self
+    }
+
+    /// Cuts the lists of sessions and files short, so that the row does not grow with the
+    /// conversation. Returns the records that take the place of what was cut.
+    pub fn bound_lineage(&mut self, key: &SessionKey, folder: &StoreFolder) -> Vec<Record> {
+        let (ids, earlier) = (self.cut_short(FAMILY), self.cut_short(EARLIER_FILES));
+        let older = self.cut_short(PREDECESSORS);
+        let files = ids.iter().map(|id| format!("{id}.jsonl")).chain(earlier).chain(older.clone());
+        let mut records = self.records_of(key, folder, files);
+        if let Some(first) = older.first() {
+            let new_name =
+                || RecordName { is_list: true, ..RecordName::new(key, self, first) }.to_name();
+            let name = self.older_predecessors_record().map_or_else(new_name, String::from);
+            self.set_text(OLDER_PREDECESSORS, &name);
+            records.push(Record::listing(name, key, &older));
+        }
+        records
+    }
+
+    /// Returns records of every file that the row knows of, for when it is about to be overwritten.
+    pub fn ownership_records(&self, key: &SessionKey, folder: &StoreFolder) -> Vec<Record> {
+        let ended = self.family().into_iter().map(|id| format!("{id}.jsonl"));
+        self.records_of(
+            key,
+            folder,
+            ended.chain(self.earlier_files()).chain(self.transcript_files()),
+        )
+    }
+
+    /// Notes a file of an ended session that its id would not lead to, so that an erase finds it.
+    pub fn note_earlier_file(&mut self, name: &str) {
+        self.set_list(EARLIER_FILES, self.earlier_files().into_iter().chain([name.to_owned()]));
+    }
+
+    /// Notes the conversation that this one's thread or branch came from, so that erasing that one
+    /// reaches this one.
+    pub fn set_parent_session_key(&mut self, parent: &SessionKey) {
+        self.set_text("parentSessionKey", parent.as_str());
+    }
+
+    pub(crate) fn named_parent(&self) -> Option<SessionKey> {
+        self.parent_session_key().or(self.spawned_by()).map(SessionKey::new)
+    }
+
+    fn records_of(
+        &self,
+        key: &SessionKey,
+        folder: &StoreFolder,
+        files: impl Iterator<Item = String>,
+    ) -> Vec<Record> {
+        let names: IndexSet<_> = files.filter_map(|file| folder.name_of(&file)).collect();
+        names.iter().map(|name| Record::of_file(key, self, name)).collect()
+    }
+
+    /// Returns the oldest items of a list that has grown too long, and leaves the rest.
+    fn cut_short(&mut self, name: &str) -> Vec<String> {
+        let mut items = self.list(name);
+        if items.len() <= MAX_LIST_LEN {
+            return Vec::new();
+        }
+        self.set_list(name, items.split_off(items.len() - MAX_LIST_LEN / 2).into_iter());
+        items
     }
 
     /// The ids of all the conversation's sessions, the current one included.
@@ -59,10 +143,8 @@ impl Row {
     pub(crate) fn note_earlier_files(&mut self, old: &Self) {
         let family: HashSet<_> = self.family().into_iter().collect();
         let files = old.predecessors().into_iter().chain(old.session_file().map(String::from));
-        let unfindable = files.filter(|file| {
-            let name = file.rsplit(['/', '\\']).next().unwrap_or_default();
-            !family.contains(session_of(name.trim_end_matches(".jsonl")))
-        });
+        let unfindable = files
+            .filter(|file| !family.contains(session_of(leaf(file).trim_end_matches(".jsonl"))));
         self.set_list(EARLIER_FILES, old.earlier_files().into_iter().chain(unfindable));
     }
 
@@ -97,7 +179,8 @@ impl Row {
     }
 
     pub(crate) fn forget_lineage(&mut self) {
-        self.remove_all(&["usageFamilyKey", FAMILY, PREDECESSORS, EARLIER_FILES, DISPLACED_FILES]);
+        self.remove_all(&["usageFamilyKey", FAMILY, EARLIER_FILES, DISPLACED_FILES]);
+        self.remove_all(&[PREDECESSORS, OLDER_PREDECESSORS]);
     }
 
     fn list(&self, name: &str) -> Vec<String> {

@@ -180,12 +180,21 @@ impl Row {
         self.filled(name).map(String::from).or_else(|| Some(self.get::<i64>(name)?.to_string()))
     }
 
+    /// A number, even if it was stored as text.
+    pub(crate) fn number(&self, name: &str) -> Option<f64> {
+        let as_text = || self.filled(name)?.parse().ok().filter(|number: &f64| number.is_finite());
+        self.get(name).or_else(as_text)
+    }
+
+    /// An instant. One with ten digits is in seconds, since as milliseconds it would be in 1970.
     pub(crate) fn millis(&self, name: &str) -> Option<i64> {
-        self.get::<f64>(name).map(|millis| epoch::clamp(millis as i64))
+        let stored = self.number(name)?;
+        let millis = if (1e9..1e10).contains(&stored) { stored * 1e3 } else { stored };
+        Some(epoch::clamp(millis as i64))
     }
 
     pub(crate) fn count(&self, name: &str) -> Option<u64> {
-        self.get::<f64>(name).filter(|count| *count >= 0.0).map(|count| count as u64)
+        self.number(name).filter(|count| *count >= 0.0).map(|count| count as u64)
     }
 
     pub(crate) fn copy_from(&mut self, source: &Self, names: &[&str]) {

@@ -8,7 +8,8 @@ use turnkeep::storage::MaintenanceReport;
 use turnkeep::{AgentId, Error, Reader, SessionKey};
 
 use crate::failure::{Result, warn};
-use crate::home::{Home, Scope, Store};
+use crate::home::{self, Home, Scope, Store};
+use crate::limits::Limits;
 use crate::output::Output;
 use crate::progress::Progress;
 use crate::table::Column::{Left, Right};
@@ -22,7 +23,7 @@ pub(crate) struct Arguments {
     /// List what would go, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Remove things even if the configured mode is `warn`
+    /// Remove things even if the configured mode is `warn`, or there is no config
     #[arg(long)]
     enforce: bool,
     /// Spare this session. May be given several times
@@ -61,6 +62,7 @@ struct Summary<'a> {
     unreferenced_artifacts: usize,
     disk_budget: Option<DiskBudget>,
     would_mutate: bool,
+    limits: Limits,
 }
 
 #[derive(Serialize)]
@@ -76,14 +78,19 @@ struct DiskBudget {
 
 pub(crate) async fn run(
     shared: sessions::Arguments,
-    arguments: Arguments,
+    mut arguments: Arguments,
     home: &Home,
     output: &mut Output,
 ) -> Result {
     if shared.narrows_the_list() {
         return Err("--active and --limit narrow a listing, not a cleanup; leave them out".into());
     }
-    let config = home.config()?;
+    let config_path = home.config_path_for(&shared.scope)?;
+    let config = home::load(config_path.as_deref())?;
+    let limits = Limits::new(config_path.as_deref(), config.maintenance());
+    // The host may set its limits in code, where this command cannot see them.
+    let lacks_config = config_path.is_none() && !arguments.enforce && !arguments.dry_run;
+    arguments.dry_run |= lacks_config;
     let mode =
         if arguments.enforce { MaintenanceMode::Enforce } else { config.maintenance().mode() };
     let (mode, dry_run) = (mode.as_str(), arguments.dry_run);
@@ -94,6 +101,9 @@ pub(crate) async fn run(
         if !dry_run {
             safety::check_owner(store)?;
         }
+    }
+    if !shared.json {
+        limits.print(output);
     }
     let (mut summaries, mut is_incomplete) = (Vec::new(), false);
     for store in &stores {
@@ -106,12 +116,15 @@ pub(crate) async fn run(
             is_incomplete = true;
         }
         if !shared.json {
-            if !summaries.is_empty() {
-                output.blank_line();
-            }
+            output.blank_line();
             print(store, &report, dry_run, output);
         }
-        summaries.push(summary(store, report.plan(), mode, dry_run));
+        summaries.push(summary(store, report.plan(), mode, dry_run, limits.clone()));
+    }
+    if lacks_config {
+        warn(format_args!(
+            "no config was found, so this was a dry run; give --config or --enforce"
+        ));
     }
     match &summaries[..] {
         _ if !shared.json => {}
@@ -120,7 +133,7 @@ pub(crate) async fn run(
     }
     if is_incomplete {
         return Err("some files could not be archived or deleted, and the rest is cleaned up; \
-            move any that you want to keep, since a later cleanup deletes them as orphans"
+            the next cleanup tries them again"
             .into());
     }
     Ok(())
@@ -186,6 +199,7 @@ fn summary<'a>(
     plan: &MaintenancePlan,
     mode: &'static str,
     dry_run: bool,
+    limits: Limits,
 ) -> Summary<'a> {
     let files = |reason| plan.files().iter().filter(|file| file.reason() == reason).count();
     Summary {
@@ -209,6 +223,7 @@ fn summary<'a>(
             removed_files: files(FileReason::DiskBudget),
         }),
         would_mutate: !plan.is_empty(),
+        limits,
     }
 }
 

@@ -10,11 +10,15 @@ use turnkeep::{AgentId, Config, Files, Row, SessionKey, Sessions};
 use crate::failure::{Result, warn};
 
 const STORE_NAME: &str = "sessions.json";
+const CONFIG_NAME: &str = "openclaw.json";
 
 pub(crate) struct Home {
     user_folder: Option<PathBuf>,
     state_folder: Option<PathBuf>,
+    /// What `--config` names, which holds for any store.
     named_config: Option<PathBuf>,
+    /// What the environment names, which is the state folder's.
+    state_config: Option<PathBuf>,
 }
 
 /// Which stores a command works on.
@@ -49,19 +53,43 @@ impl Home {
         let usual_folder = user_folder.as_ref().map(|home| home.join(".openclaw"));
         Self {
             state_folder: variable("OPENCLAW_STATE_DIR").or(usual_folder),
-            named_config: named_config.or_else(|| variable("OPENCLAW_CONFIG_PATH")),
+            named_config,
+            state_config: variable("OPENCLAW_CONFIG_PATH"),
             user_folder,
         }
     }
 
     /// A config that was named must exist: a cleanup by the defaults might remove far more.
     pub(crate) fn config_path(&self) -> Option<PathBuf> {
-        let usual = self.state_folder.as_ref().map(|folder| folder.join("openclaw.json"));
-        self.named_config.clone().or(usual.filter(|path| path.symlink_metadata().is_ok()))
+        let named = self.named_config.clone().or_else(|| self.state_config.clone());
+        named.or_else(|| config_in(self.state_folder.as_ref()?))
     }
 
     pub(crate) fn config(&self) -> Result<Config> {
-        Ok(self.config_path().map(Config::load).transpose()?.unwrap_or_default().with_env())
+        load(self.config_path().as_deref())
+    }
+
+    /// The config of the stores in `scope`. A store in another state folder has that folder's, or none.
+    pub(crate) fn config_path_for(&self, scope: &Scope) -> Result<Option<PathBuf>> {
+        let Some(store) = scope.store.as_deref().filter(|_| self.named_config.is_none()) else {
+            return Ok(self.config_path());
+        };
+        let store = if store.is_dir() { store.join(STORE_NAME) } else { store.to_owned() };
+        let store = store.canonicalize().or_else(|_| std::path::absolute(&store))?;
+        let state_folder = agent_of(&store).and(store.ancestors().nth(4));
+        let own = state_folder.or(store.parent()).and_then(config_in);
+        let home = self.state_folder.as_ref().and_then(|home| home.canonicalize().ok());
+        let is_this_homes = home.is_some_and(|home| Some(&*home) == state_folder);
+        if own.is_some() && !is_this_homes {
+            return Ok(own);
+        }
+        // This home's config may put its stores anywhere.
+        let config = self.config()?;
+        let agents = config.agents().iter().chain([config.default_agent()]);
+        let files = self.files(&config).ok();
+        let mut paths =
+            agents.filter_map(|agent| files.as_ref()?.store_path(agent).canonicalize().ok());
+        Ok(self.config_path().filter(|_| is_this_homes || paths.any(|path| path == store)))
     }
 
     /// The stores in `scope`, of which there is at least one.
@@ -140,6 +168,15 @@ impl Store {
     }
 }
 
+/// Reads a config file, or gives the defaults if there is none.
+pub(crate) fn load(path: Option<&Path>) -> Result<Config> {
+    Ok(path.map(Config::load).transpose()?.unwrap_or_default().with_env())
+}
+
+fn config_in(folder: &Path) -> Option<PathBuf> {
+    Some(folder.join(CONFIG_NAME)).filter(|path| path.symlink_metadata().is_ok())
+}
+
 /// A store that was never written is empty, but a path that leads nowhere is a slip.
 fn store_file(given: &Path) -> Result<PathBuf> {
     let path = if given.is_dir() { given.join(STORE_NAME) } else { given.to_owned() };
@@ -174,11 +211,10 @@ async fn known_agents(files: &Files, config: &Config) -> Result<Vec<AgentId>> {
     Ok(agents.filter(|agent| seen.insert(*agent)).cloned().collect())
 }
 
-/// A name with nothing usable in it would fold to `main`, which is not what was asked for.
+/// A blank name would mean `main`, which is not what was asked for.
 async fn find_agent(name: &str, files: &Files, config: &Config) -> Result<AgentId> {
     let (agent, known) = (AgentId::new(name), known_agents(files, config).await?);
-    let is_named = agent != AgentId::default() || name.trim().eq_ignore_ascii_case(agent.as_str());
-    if is_named && (known.contains(&agent) || files.store_path(&agent).exists()) {
+    if !name.trim().is_empty() && (known.contains(&agent) || files.store_path(&agent).exists()) {
         return Ok(agent);
     }
     let known: Vec<_> = known.iter().map(AgentId::as_str).collect();

@@ -9,6 +9,7 @@ mod doctor;
 mod failure;
 mod history;
 mod home;
+mod limits;
 mod output;
 mod printable;
 mod progress;

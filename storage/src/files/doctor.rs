@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use turnkeep_session_store::{AgentId, ArchiveReason, Document, archive_name};
+use turnkeep_session_store::{AgentId, ArchiveReason, Document, SessionKey, archive_name};
 
 use super::disk::{self, At};
 use super::log_lock::{self, Abandoned};
@@ -18,6 +18,7 @@ use crate::{Error, LockSettings};
 #[non_exhaustive]
 pub struct Salvage {
     rows: usize,
+    lost: Vec<SessionKey>,
     original: PathBuf,
 }
 
@@ -25,6 +26,11 @@ impl Salvage {
     /// How many rows were still whole.
     pub fn rows(&self) -> usize {
         self.rows
+    }
+
+    /// The keys whose rows were not whole. A row whose key the damage took cannot be among them.
+    pub fn lost(&self) -> &[SessionKey] {
+        &self.lost
     }
 
     /// Where the damaged file has been kept.
@@ -105,5 +111,5 @@ fn salvage(store: &Store, now: SystemTime) -> Result<Option<Salvage>, Error> {
     disk::write_whole(store.temp_path(), &original, &bytes)?;
     let document = Document::salvage(&bytes);
     disk::write_whole(store.temp_path(), path, document.to_string().as_bytes())?;
-    Ok(Some(Salvage { rows: document.len(), original }))
+    Ok(Some(Salvage { rows: document.len(), lost: Document::lost_keys(&bytes), original }))
 }

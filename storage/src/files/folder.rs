@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use turnkeep_session_store::{Row, StoreFolder};
+use turnkeep_session_store::{RECORD_FOLDER, Row, StoreFolder};
 
 use super::claim::Claims;
 use super::disk::{self, At};
@@ -103,10 +104,12 @@ impl Folder {
                 && self.list().is_ok_and(|logs| logs.is_empty()))
     }
 
-    /// The files of the folder and the prompt blobs. Links are not logs.
+    /// The files of the folder, the ownership records and the prompt blobs. Links are not logs.
     pub(super) fn list(&self) -> Result<Vec<LogInfo>, Error> {
         let mut logs = list_files(self.path(), "")?;
         logs.retain(|log| self.store.path().file_name() != Some(OsStr::new(log.name())));
+
+        logs.extend(list_files(&self.path().join(RECORD_FOLDER), RECORD_FOLDER)?);
 
         let blobs = self.path().join(BLOBS);
         for (shard, entry) in disk::entries(&blobs)? {
@@ -115,6 +118,40 @@ impl Folder {
             }
         }
         logs.sort_unstable_by(|left, right| left.name().cmp(right.name()));
+        Ok(logs)
+    }
+
+    /// The files in and below `top` that [`list`](Self::list) leaves out. No link is followed.
+    pub(super) fn list_folder(&self, top: &str) -> Result<Vec<LogInfo>, Error> {
+        let is_folder = |path: &Path| path.symlink_metadata().is_ok_and(|found| found.is_dir());
+        let mut pending = vec![if top.is_empty() { String::new() } else { format!("{top}/") }];
+        let mut logs = Vec::new();
+        while let Some(prefix) = pending.pop() {
+            let path: PathBuf = self.path_of(&prefix).components().collect();
+            let is_listed = prefix == RECORD_FOLDER || prefix.starts_with(BLOBS);
+            if is_listed || !(prefix.is_empty() || is_folder(&path)) {
+                continue;
+            }
+            let entries = match disk::entries(&path) {
+                // What this user may not read, such as `lost+found`, this user did not write.
+                Err(Error::Io { cause, .. })
+                    if cause.kind() == ErrorKind::PermissionDenied && top.is_empty() =>
+                {
+                    continue;
+                }
+                entries => entries?,
+            };
+            let below = entries.iter().filter(|(name, entry)| {
+                !name.starts_with('.') && entry.file_type().is_ok_and(|kind| kind.is_dir())
+            });
+            pending.extend(below.map(|(name, _)| format!("{prefix}{name}/")));
+            if !prefix.is_empty() {
+                logs.extend(list_files(&path, &prefix)?);
+            }
+        }
+        logs.retain(|log| {
+            self.resolve(log.name()).is_ok_and(|path| path == self.path_of(log.name()))
+        });
         Ok(logs)
     }
 }

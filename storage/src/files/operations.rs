@@ -14,8 +14,9 @@ use super::tenure::Tenure;
 use super::{Files, OpenStore, pool};
 use crate::queue::Deadline;
 use crate::{
-    Append, Backend, Chunk, Durability, Error, Lease, LeaseRequest, Locate, LockLog, LockSettings,
-    LogInfo, Pending, Position, ReadLog, ReadRows, Remove, Rename, RowVersion, StoredRow, SwapRows,
+    Append, Backend, Chunk, Durability, Error, Lease, LeaseRequest, ListFolder, Locate, LockLog,
+    LockSettings, LogInfo, Pending, Position, ReadLog, ReadRows, Remove, Rename, RowVersion,
+    StoredRow, SwapRows,
 };
 
 impl Backend for Files {
@@ -122,6 +123,7 @@ impl Backend for Files {
 
     fn remove<'a>(&'a self, request: Remove<'a>) -> Pending<'a, bool> {
         let name = request.log().to_owned();
+        let tenure = request.lease().and_then(|lease| self.tenure(lease, request.agent()).ok());
         Box::pin(self.write(request.agent(), request.lease(), move |folder, writing| {
             let path = folder.resolve(&name)?;
             if !path.try_exists().at(&path)? {
@@ -131,6 +133,7 @@ impl Backend for Files {
             folder.store.settle()?;
             let removed = disk::if_present(fs::remove_file(&path)).at(&path)?;
             writing.unlock(&path);
+            tenure.iter().for_each(|tenure| tenure.note_unsynced(path.clone()));
             Ok(removed.is_some())
         }))
     }
@@ -138,6 +141,11 @@ impl Backend for Files {
     fn list<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Vec<LogInfo>> {
         let folder = self.folder(agent);
         Box::pin(pool::run(move || folder.list()))
+    }
+
+    fn list_folder<'a>(&'a self, request: ListFolder<'a>) -> Pending<'a, Vec<LogInfo>> {
+        let (folder, top) = (self.folder(request.agent()), request.folder().to_owned());
+        Box::pin(pool::run(move || folder.list_folder(&top)))
     }
 
     fn agents(&self) -> Pending<'_, Vec<AgentId>> {

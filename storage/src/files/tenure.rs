@@ -98,7 +98,7 @@ impl Tenure {
         self.unsynced.lock().insert(log);
     }
 
-    /// Syncs each log that was appended to, and its folder, in case the log is new.
+    /// Syncs each log that was appended to, and its folder, in case the log is new or was removed.
     pub(super) fn sync(&self) -> Result<(), Error> {
         let _writing = self.begin_write()?;
         self.failed_sync.get().cloned().map_or(Ok(()), Err)?;
@@ -107,8 +107,10 @@ impl Tenure {
             // One that has gone was either removed or synced by its rename.
             if let Some(log) = LogFile::open(path, File::options().write(true))? {
                 log.sync().map_err(|error| self.failed_sync.get_or_init(|| error).clone())?;
-                disk::sync_folder(disk::parent(path)).at(path)?;
             }
+        }
+        for folder in HashSet::<_>::from_iter(unsynced.iter().map(|path| disk::parent(path))) {
+            disk::if_present(disk::sync_folder(folder)).at(folder)?;
         }
         unsynced.clear();
         Ok(())

@@ -1,5 +1,6 @@
 //! Applies maintenance plans to any backend.
 
+mod erase;
 mod report;
 mod survey;
 #[cfg(test)]
@@ -9,23 +10,29 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use turnkeep_session_store::{
-    AgentId, CronSettings, FileRemoval, Inventory, MaintenancePlan, MaintenanceSettings, Pass,
-    RowRemoval, SessionKey,
+    AgentId, CronSettings, FileRemoval, Inventory, MaintenanceMode, MaintenancePlan,
+    MaintenanceSettings, Pass, RowRemoval, SessionKey,
 };
 
+pub use self::erase::Forget;
 pub use self::report::MaintenanceReport;
 use self::survey::{Survey, plan_among_neighbors};
-use crate::{Backend, Error, Lease, LeaseRequest, LockLog, LockSettings, Remove, Rename, SwapRows};
+use crate::records::write_records;
+use crate::{Backend, Error, Lease, LeaseRequest, LockSettings, Remove, Rename, SwapRows};
 
 /// How often to plan afresh when sessions keep changing under the plan.
 const MAX_PLANS: usize = 8;
+
+/// The key whose lease lets one pass or erase at a time into an agent's store. No conversation has it.
+const GATE: &str = "turnkeep:maintenance";
 
 type Leases = BTreeMap<SessionKey, Lease>;
 
 /// Removes one agent's old rows and logs, by the plans of `turnkeep-session-store`.
 ///
 /// Rows go first, in one swap and under their leases, and their files after. So a failure or a
-/// crash halfway leaves no row that points at a deleted file, and any process may run it at any time.
+/// crash halfway leaves no row that points at a deleted file. Any process may run it at any
+/// time: passes over one agent take turns, and no conversation waits for one.
 ///
 /// ```
 /// use std::time::SystemTime;
@@ -46,7 +53,9 @@ pub struct Maintenance<'a> {
     agent: &'a AgentId,
     now: SystemTime,
     is_dry_run: bool,
+    waits: bool,
     in_use: Vec<SessionKey>,
+    active: Option<SessionKey>,
     lock_settings: LockSettings,
 }
 
@@ -54,7 +63,16 @@ impl<'a> Maintenance<'a> {
     /// Maintenance of `agent` that measures ages, and stamps archives, by `now`.
     pub fn new(backend: &'a dyn Backend, agent: &'a AgentId, now: SystemTime) -> Self {
         let lock_settings = LockSettings::default();
-        Self { backend, agent, now, is_dry_run: false, in_use: Vec::new(), lock_settings }
+        Self {
+            backend,
+            agent,
+            now,
+            is_dry_run: false,
+            waits: true,
+            in_use: Vec::new(),
+            active: None,
+            lock_settings,
+        }
     }
 
     /// Only plans, taking no lease and changing nothing.
@@ -70,62 +88,110 @@ impl<'a> Maintenance<'a> {
         self
     }
 
-    /// Sets how long [`erase`](Self::erase) and [`delete_agent`](Self::delete_agent) wait.
+    /// Spares the key whose turn has just ended, and fails as [`Error::Busy`] at once if another pass
+    /// is under way, so that the turn is not kept waiting.
+    #[must_use]
+    pub fn after_turn_of(self, key: SessionKey) -> Self {
+        Self { active: Some(key), waits: false, ..self }
+    }
+
+    /// Sets how long to wait for another pass, and how long an erase waits for a turn.
     #[must_use]
     pub fn with_lock_settings(self, lock_settings: LockSettings) -> Self {
         Self { lock_settings, ..self }
     }
 
     /// Applies the limits on age, number and disk use.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Busy`] if another pass does not end in time. [`Error::Refused`] for a cleanup of a
+    /// folder whose store is missing, or was salvaged within the last day.
     pub async fn run(
         &self,
         settings: &MaintenanceSettings,
         pass: &Pass,
     ) -> Result<MaintenanceReport, Error> {
-        self.tidy(|inventory| inventory.plan(settings, pass, self.now)).await
+        let is_vacant = pass.is_cleanup() && !self.check_store().await?;
+        let is_enforced = pass.is_enforced(settings) && !is_vacant;
+        self.tidy(is_enforced, |inventory| inventory.plan(settings, pass, self.now)).await
     }
 
-    /// Removes the sessions of cron runs that are past their retention.
+    /// Removes the sessions of cron runs that are past their retention, or in `warn` mode reports them.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Busy`] if another pass does not end in time.
     pub async fn expire_cron_runs(
         &self,
         settings: &CronSettings,
+        mode: MaintenanceMode,
     ) -> Result<MaintenanceReport, Error> {
-        self.tidy(|inventory| inventory.plan_cron_retention(settings, self.now)).await
+        let plan = |inventory: &Inventory| inventory.plan_cron_retention(settings, mode, self.now);
+        self.tidy(mode == MaintenanceMode::Enforce, plan).await
     }
 
-    /// Deletes one conversation's row, transcript, predecessors, archives and sidecars.
-    /// Waits for the key's lease, which the caller must therefore not hold. If it is interrupted,
-    /// calling it again removes the rest.
-    pub async fn erase(&self, key: &SessionKey) -> Result<MaintenanceReport, Error> {
-        self.destroy(key, |inventory| inventory.plan_erase(key)).await
+    /// Returns whether there is a store, and refuses if its rows cannot show which files are wanted.
+    async fn check_store(&self) -> Result<bool, Error> {
+        let path = self.backend.store_path(self.agent);
+        let store = path.display().to_string();
+        // A backend without files gives a relative path, and cannot lose its store.
+        let is_missing = blocking::unblock(move || path.is_absolute() && !path.exists()).await;
+        let survey = Survey::take(self.backend, self.agent).await?;
+        let reason = match survey.inventory().recent_store_backup(self.now) {
+            _ if is_missing && survey.has_logs() => format!(
+                "{store} is missing, so every transcript beside it looks unused; restore it, or \
+                 create it with the text {{}} if those conversations are over"
+            ),
+            Some(backup) => format!(
+                "{store} was salvaged less than a day ago, so transcripts may have lost their rows; \
+                 restore those from {backup} and move it away, or wait a day"
+            ),
+            None => return Ok(!is_missing),
+        };
+        Err(Error::Refused { reason })
     }
 
-    /// Deletes every row and log of the agent, after waiting for its running turns.
-    /// Refuses if other agents keep their sessions in the same folder.
-    pub async fn delete_agent(&self) -> Result<MaintenanceReport, Error> {
-        if survey::shares_folder(self.backend, self.agent) {
-            let store = self.backend.store_path(self.agent);
-            let reason = format!(
-                "other agents keep sessions beside {}; erase the sessions of {} one by one",
-                store.display(),
-                self.agent
-            );
-            return Err(Error::Refused { reason });
-        }
-        let main = SessionKey::for_agent(self.agent, "main");
-        self.destroy(&main, |inventory| inventory.plan_delete_agent()).await
-    }
-
-    /// Removes what can go without waiting for anybody.
+    /// Removes what can go without waiting for any turn.
     async fn tidy(
         &self,
+        is_enforced: bool,
+        plan: impl Fn(&Inventory) -> MaintenancePlan,
+    ) -> Result<MaintenanceReport, Error> {
+        if self.is_dry_run || !is_enforced {
+            let in_use = self.backend.leased(self.agent).await?;
+            return Ok(self.report(self.plan_around(&in_use, &plan).await?.0));
+        }
+        // Without this, a pass would take another's leases for sessions in use, and remove others
+        // in their place.
+        let gate = self.enter().await?;
+        let report = self.tidy_within(&gate, plan).await;
+        self.release([gate]).await;
+        report
+    }
+
+    async fn enter(&self) -> Result<Lease, Error> {
+        let key = SessionKey::new(GATE);
+        let request =
+            if self.waits { self.request(&key) } else { self.request(&key).without_waiting() };
+        self.backend.lease(request).await.map_err(|error| match error {
+            Error::Busy { waited, .. } => {
+                Error::Busy { what: format!("the maintenance of agent {}", self.agent), waited }
+            }
+            error => error,
+        })
+    }
+
+    async fn tidy_within(
+        &self,
+        gate: &Lease,
         plan: impl Fn(&Inventory) -> MaintenancePlan,
     ) -> Result<MaintenanceReport, Error> {
         let mut leases = Leases::new();
-        let removed = self.remove_idle_rows(plan, &mut leases).await;
-        self.release(leases).await;
+        let removed = self.remove_idle_rows(gate, plan, &mut leases).await;
+        self.release(leases.into_values()).await;
         let (plan, survey) = removed?;
-        if !self.applies(&plan) || plan.files().is_empty() {
+        if plan.files().is_empty() && plan.spent_records().is_empty() {
             return Ok(self.report(plan));
         }
 
@@ -136,7 +202,7 @@ impl<'a> Maintenance<'a> {
                 spared_files.push(file.name().to_owned());
                 continue;
             }
-            match self.remove_file(file, None).await {
+            match self.remove_file(file).await {
                 Err(Error::Busy { .. } | Error::Conflict { .. }) => {
                     spared_files.push(file.name().to_owned());
                 }
@@ -148,27 +214,45 @@ impl<'a> Maintenance<'a> {
                 outcome => outcome?,
             }
         }
+        // A file that stayed may still need its record, which the next pass will see.
+        if spared_files.is_empty() && setbacks.is_empty() {
+            for name in plan.spent_records().iter().filter(|name| !adopted.contains(*name)) {
+                match self.backend.remove(Remove::new(self.agent, name)).await {
+                    Ok(_) | Err(Error::Busy { .. }) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+        }
         Ok(MaintenanceReport { spared_files, setbacks, ..self.report(plan) })
+    }
+
+    async fn plan_around(
+        &self,
+        leased: &[SessionKey],
+        plan: impl Fn(&Inventory) -> MaintenancePlan,
+    ) -> Result<(MaintenancePlan, Survey), Error> {
+        let survey = Survey::take(self.backend, self.agent).await?;
+        let in_use = leased.iter().chain(&self.in_use).cloned();
+        let inventory = survey.inventory().with_in_use(in_use).with_active(self.active.clone());
+        Ok((plan_among_neighbors(self.backend, self.agent, &inventory, plan).await?, survey))
     }
 
     async fn remove_idle_rows(
         &self,
+        gate: &Lease,
         plan: impl Fn(&Inventory) -> MaintenancePlan,
         leases: &mut Leases,
     ) -> Result<(MaintenancePlan, Survey), Error> {
         let mut in_use = self.backend.leased(self.agent).await?;
-        in_use.extend_from_slice(&self.in_use);
         for _ in 0..MAX_PLANS {
-            let survey = Survey::take(self.backend, self.agent, self.now).await?;
-            let inventory = survey.inventory().with_in_use(in_use.iter().cloned());
-            let plan = plan_among_neighbors(self.backend, self.agent, inventory, &plan).await?;
-            if !self.applies(&plan) {
-                return Ok((plan, survey));
-            }
+            let (plan, survey) = self.plan_around(&in_use, &plan).await?;
+            // Before the rows are leased, so that no turn waits for these writes.
+            write_records(self.backend, gate, plan.new_records()).await?;
             let busy = self.try_leases(plan.rows(), leases).await?;
-            if busy.is_empty() && self.remove_rows(&plan, &survey, None).await? {
+            if busy.is_empty() && self.remove_rows(&plan, &survey, gate).await? {
                 return Ok((plan, survey));
             }
+            self.release(std::mem::take(leases).into_values()).await;
             in_use.extend(busy);
         }
         Err(self.unsettled())
@@ -182,9 +266,6 @@ impl<'a> Maintenance<'a> {
     ) -> Result<Vec<SessionKey>, Error> {
         let mut busy = Vec::new();
         for key in rows.iter().map(RowRemoval::key) {
-            if leases.contains_key(key) {
-                continue;
-            }
             match self.backend.lease(self.request(key).without_waiting()).await {
                 Ok(lease) => drop(leases.insert(key.clone(), lease)),
                 Err(Error::Busy { .. }) => busy.push(key.clone()),
@@ -194,105 +275,36 @@ impl<'a> Maintenance<'a> {
         Ok(busy)
     }
 
-    /// Removes all that is planned, waiting for whoever uses it. The lease on `first` is taken
-    /// first, and is the one that the files are removed under.
-    async fn destroy(
-        &self,
-        first: &SessionKey,
-        plan: impl Fn(&Inventory) -> MaintenancePlan,
-    ) -> Result<MaintenanceReport, Error> {
-        if self.is_dry_run {
-            return Ok(self.report(self.plan_destruction(plan).await?.0));
-        }
-        let lease = self.backend.lease(self.request(first)).await?;
-        let mut others = Leases::new();
-        let destroyed = self.destroy_under(&lease, &mut others, plan).await;
-        others.insert(first.clone(), lease);
-        self.release(others).await;
-        Ok(self.report(destroyed?))
-    }
-
-    async fn destroy_under(
-        &self,
-        lease: &Lease,
-        others: &mut Leases,
-        plan: impl Fn(&Inventory) -> MaintenancePlan,
-    ) -> Result<MaintenancePlan, Error> {
-        let mut first_applied = None;
-        for _ in 0..MAX_PLANS {
-            let (plan, survey) = self.plan_destruction(&plan).await?;
-            let keys = plan.rows().iter().map(RowRemoval::key);
-            let unleased: Vec<_> =
-                keys.filter(|key| *key != lease.key() && !others.contains_key(key)).collect();
-            for key in &unleased {
-                others.insert((*key).clone(), self.backend.lease(self.request(key)).await?);
-            }
-            // The turns that were waited for may have written more.
-            if !unleased.is_empty() {
-                continue;
-            }
-            // A file that stays locked stops the erase before anything has gone.
-            for file in plan.files().iter().filter(|file| survey.may_be_locked(file.name())) {
-                self.backend.lock_log(LockLog::new(lease, file.name())).await?;
-            }
-            // Only the row leads to the files, so it goes last, and an erase can be repeated.
-            for file in plan.files() {
-                self.remove_file(file, Some(lease)).await?;
-            }
-            let is_done = self.remove_rows(&plan, &survey, Some(lease)).await?;
-            let applied = first_applied.take().unwrap_or(plan);
-            if is_done {
-                return Ok(applied);
-            }
-            first_applied = Some(applied);
-        }
-        Err(self.unsettled())
-    }
-
-    /// Locked files are planned for too, since their locks will be waited for.
-    async fn plan_destruction(
-        &self,
-        plan: impl Fn(&Inventory) -> MaintenancePlan,
-    ) -> Result<(MaintenancePlan, Survey), Error> {
-        let survey = Survey::take(self.backend, self.agent, self.now).await?;
-        let inventory = survey.inventory_ignoring_locks();
-        Ok((plan_among_neighbors(self.backend, self.agent, inventory, plan).await?, survey))
-    }
-
     /// Returns false, with nothing removed, if one of the rows has changed since the survey.
     async fn remove_rows(
         &self,
         plan: &MaintenancePlan,
         survey: &Survey,
-        lease: Option<&Lease>,
+        gate: &Lease,
     ) -> Result<bool, Error> {
         let changes: Vec<_> =
             plan.rows().iter().filter_map(|row| survey.removal(row.key())).collect();
         if changes.is_empty() {
             return Ok(true);
         }
-        let swap = SwapRows::new(self.agent, &changes);
-        match self.backend.swap_rows(lease.map_or(swap, |lease| swap.with_lease(lease))).await {
+        match self.backend.swap_rows(SwapRows::new(self.agent, &changes).with_lease(gate)).await {
             Err(Error::Conflict { .. }) => Ok(false),
             outcome => outcome.map(|_| true),
         }
     }
 
-    async fn remove_file(&self, file: &FileRemoval, lease: Option<&Lease>) -> Result<(), Error> {
+    async fn remove_file(&self, file: &FileRemoval) -> Result<(), Error> {
         let Some(archive) = file.archive_as() else {
-            let remove = Remove::new(self.agent, file.name());
-            let remove = lease.map_or(remove, |lease| remove.with_lease(lease));
-            return self.backend.remove(remove).await.map(drop);
+            return self.backend.remove(Remove::new(self.agent, file.name())).await.map(drop);
         };
-        let rename = Rename::new(self.agent, file.name(), archive);
-        match self.backend.rename(lease.map_or(rename, |lease| rename.with_lease(lease))).await {
+        match self.backend.rename(Rename::new(self.agent, file.name(), archive)).await {
             Err(Error::NotFound { .. }) => Ok(()),
             outcome => outcome.map(drop),
         }
     }
 
-    async fn release(&self, leases: Leases) {
-        for lease in leases.into_values() {
+    async fn release(&self, leases: impl IntoIterator<Item = Lease, IntoIter: Send>) {
+        for lease in leases {
             // The work is done, and a lease that cannot be released expires.
             if let Err(error) = self.backend.release(lease).await {
                 tracing::warn!(%error, "could not release a lease after maintenance");
@@ -305,12 +317,8 @@ impl<'a> Maintenance<'a> {
         LeaseRequest::new(self.agent, key, self.lock_settings)
     }
 
-    fn applies(&self, plan: &MaintenancePlan) -> bool {
-        !self.is_dry_run && plan.is_enforced()
-    }
-
     fn report(&self, plan: MaintenancePlan) -> MaintenanceReport {
-        let is_applied = self.applies(&plan);
+        let is_applied = !self.is_dry_run && plan.is_enforced();
         MaintenanceReport { plan, is_applied, spared_files: Vec::new(), setbacks: Vec::new() }
     }
 

@@ -31,7 +31,7 @@ impl MaintenanceReport {
     }
 
     /// An error for each of the plan's files that the disk refused to archive or delete. The rest
-    /// of the plan was applied. An erase has none: it fails instead, and keeps its row.
+    /// of the plan was applied, and the next pass tries again. An erase has none: it fails instead, and keeps its row.
     pub fn setbacks(&self) -> &[Error] {
         &self.setbacks
     }

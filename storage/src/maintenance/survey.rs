@@ -1,70 +1,77 @@
 //! What a backend holds for one agent, in the form that the planner takes.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::io::ErrorKind;
-use std::time::SystemTime;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use turnkeep_session_store::{
-    AgentId, Inventory, ListedFile, MaintenancePlan, Row, SessionKey, StoreFolder,
+    AgentId, Inventory, ListedFile, MaintenancePlan, Record, Row, SessionKey, StoreFolder,
 };
 
-use crate::{Backend, Error, Locate, LogInfo, ReadLog, ReadRows, RowChange, RowVersion, StoredRow};
+use crate::records::{read_whole, with_all_predecessors};
+use crate::{
+    Backend, Error, ListFolder, Locate, LogInfo, ReadRows, RowChange, RowVersion, StoredRow,
+};
 
 pub(super) struct Survey {
     folder: StoreFolder,
     rows: Vec<(SessionKey, Row)>,
     versions: HashMap<SessionKey, RowVersion>,
-    logs: Vec<LogInfo>,
-    maybe_locked: HashSet<String>,
+    logs: BTreeMap<String, LogInfo>,
 }
 
 impl Survey {
-    pub(super) async fn take(
-        backend: &dyn Backend,
-        agent: &AgentId,
-        now: SystemTime,
-    ) -> Result<Self, Error> {
+    /// Reads the rows and the listing, and the files in other folders that a row or a record names.
+    pub(super) async fn take(backend: &dyn Backend, agent: &AgentId) -> Result<Self, Error> {
         // Logs first: one that is created between the two reads is then not mistaken for an orphan.
-        let mut logs = backend.list(agent).await?;
+        let logs = backend.list(agent).await?;
         let stored = backend.read_rows(ReadRows::all(agent)).await?;
-
-        let folder = StoreFolder::of_store(backend.store_path(agent));
-        let listed: HashSet<_> = logs.iter().map(LogInfo::name).collect();
-        let mut rows = Vec::with_capacity(stored.len());
+        let mut survey = Self {
+            folder: StoreFolder::of_store(backend.store_path(agent)),
+            rows: Vec::with_capacity(stored.len()),
+            versions: stored.iter().map(|row| (row.key().clone(), row.version())).collect(),
+            logs: BTreeMap::new(),
+        };
+        survey.add(logs);
         for stored in &stored {
-            let row = with_real_transcript(backend, agent, &folder, &listed, stored).await?;
-            rows.push((stored.key().clone(), row));
+            let row = survey.with_real_transcript(backend, agent, stored).await?;
+            survey.rows.push((stored.key().clone(), row));
         }
-        let mut nested = BTreeMap::new();
-        for row in &rows {
-            let found = logs_in_subfolders(backend, agent, &folder, &listed, row, now).await?;
-            nested.extend(found.into_iter().map(|log| (log.name().to_owned(), log)));
+        survey.add_named_in_other_folders(backend, agent).await?;
+        Ok(survey)
+    }
+
+    /// As [`take`](Self::take), with every file of every subfolder, and links followed to predecessors.
+    pub(super) async fn take_deep(backend: &dyn Backend, agent: &AgentId) -> Result<Self, Error> {
+        let mut survey = Self::take(backend, agent).await?;
+        survey.add(backend.list_folder(ListFolder::new(agent, "")).await?);
+        for (key, row) in &mut survey.rows {
+            for name in row.predecessors().iter().filter(|name| !survey.logs.contains_key(*name)) {
+                let mut pointer = Row::default();
+                pointer.set_session_file(name);
+                if let Some(real) = backend.locate(Locate::new(agent, key, &pointer)).await? {
+                    row.note_earlier_file(&real);
+                }
+            }
         }
-        // Only a listing sees locks, so any log in a subfolder may have one.
-        let locked = logs.iter().filter(|log| log.is_locked()).map(|log| log.name().to_owned());
-        let maybe_locked = locked.chain(nested.keys().cloned()).collect();
-        logs.extend(nested.into_values());
-        let versions = stored.iter().map(|row| (row.key().clone(), row.version())).collect();
-        Ok(Self { folder, rows, versions, logs, maybe_locked })
+        Ok(survey)
     }
 
     pub(super) fn inventory(&self) -> Inventory {
-        self.inventory_with(LogInfo::is_locked)
-    }
-
-    pub(super) fn inventory_ignoring_locks(&self) -> Inventory {
-        self.inventory_with(|_| false)
-    }
-
-    fn inventory_with(&self, is_locked: fn(&LogInfo) -> bool) -> Inventory {
         let listed = |log: &LogInfo| {
-            ListedFile::new(log.name(), log.size(), log.modified()).with_locked(is_locked(log))
+            ListedFile::new(log.name(), log.size(), log.modified()).with_locked(log.is_locked())
         };
-        Inventory::new(self.folder.clone(), self.rows.iter().cloned(), self.logs.iter().map(listed))
+        Inventory::new(
+            self.folder.clone(),
+            self.rows.iter().cloned(),
+            self.logs.values().map(listed),
+        )
     }
 
-    pub(super) fn may_be_locked(&self, log: &str) -> bool {
-        self.maybe_locked.contains(log)
+    pub(super) fn has_logs(&self) -> bool {
+        !self.logs.is_empty()
+    }
+
+    pub(super) fn is_locked(&self, log: &str) -> bool {
+        self.logs.get(log).is_some_and(LogInfo::is_locked)
     }
 
     /// The change that removes a row if it is still as it was surveyed.
@@ -86,63 +93,58 @@ impl Survey {
         }
         Ok(adopted)
     }
-}
 
-/// The planner goes by a row's text, and would take a transcript that the row reaches by way of a
-/// link for an orphan. This gives it a row that names that transcript directly.
-async fn with_real_transcript(
-    backend: &dyn Backend,
-    agent: &AgentId,
-    folder: &StoreFolder,
-    listed: &HashSet<&str>,
-    stored: &StoredRow,
-) -> Result<Row, Error> {
-    let mut row = stored.row().clone();
-    let by_text = match row.session_file() {
-        Some(file) => folder.name_of(file),
-        None => folder.transcript_name(&row),
-    };
-    if by_text.is_none_or(|name| !listed.contains(name.as_str())) {
-        let real = backend.locate(Locate::new(agent, stored.key(), &row)).await?;
-        if let Some(real) = real.filter(|real| Some(real) != folder.transcript_name(&row).as_ref())
-        {
-            row.set_session_file(&real);
-        }
+    fn add(&mut self, logs: impl IntoIterator<Item = LogInfo>) {
+        self.logs.extend(logs.into_iter().map(|log| (log.name().to_owned(), log)));
     }
-    Ok(row)
-}
 
-/// The transcripts that a row keeps in subfolders. A listing passes over those folders, since the
-/// rest of what they hold may be anybody's. Their age is unknown, so they count as new.
-async fn logs_in_subfolders(
-    backend: &dyn Backend,
-    agent: &AgentId,
-    folder: &StoreFolder,
-    listed: &HashSet<&str>,
-    (key, row): &(SessionKey, Row),
-    now: SystemTime,
-) -> Result<Vec<LogInfo>, Error> {
-    let files = row.predecessors().into_iter().chain(row.session_file().map(Into::into));
-    let names = files.filter_map(|file| folder.name_of(&file));
-    let unlisted = names.filter(|name| !listed.contains(name.as_str()));
-    let mut logs = Vec::new();
-    for name in unlisted.filter(|name| name.contains('/') && !name.starts_with("../")) {
-        // A name that is a link may lead to another conversation's file.
-        let mut pointer = row.clone();
-        pointer.set_session_file(&name);
-        if backend.locate(Locate::new(agent, key, &pointer)).await?.as_ref() != Some(&name) {
-            continue;
-        }
-        let size = match backend.read(ReadLog::last(agent, &name, 0)).await {
-            Ok(chunk) => chunk.map(|chunk| chunk.end().len()),
-            Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotADirectory => None,
-            // The error is met again, and reported, by the work that has to remove it.
-            Err(Error::Io { .. }) => Some(0),
-            Err(error) => return Err(error),
+    /// The planner goes by a row's text, and would take a transcript that the row reaches by way of a
+    /// link or a record for an orphan. This gives it a row that names each transcript directly.
+    async fn with_real_transcript(
+        &self,
+        backend: &dyn Backend,
+        agent: &AgentId,
+        stored: &StoredRow,
+    ) -> Result<Row, Error> {
+        let mut row = with_all_predecessors(backend, agent, stored.row()).await?;
+        let by_text = match row.session_file() {
+            Some(file) => self.folder.name_of(file),
+            None => self.folder.transcript_name(&row),
         };
-        logs.extend(size.map(|size| LogInfo::new(name, size, now)));
+        if by_text.is_none_or(|name| !self.logs.contains_key(&name)) {
+            let real = backend.locate(Locate::new(agent, stored.key(), &row)).await?;
+            let by_text = self.folder.transcript_name(&row);
+            if let Some(real) = real.filter(|real| Some(real) != by_text.as_ref()) {
+                row.set_session_file(&real);
+            }
+        }
+        Ok(row)
     }
-    Ok(logs)
+
+    /// Adds the transcripts that rows and records place in other folders, with their archives. A
+    /// listing passes over those folders, since the rest of what they hold may be anybody's.
+    async fn add_named_in_other_folders(
+        &mut self,
+        backend: &dyn Backend,
+        agent: &AgentId,
+    ) -> Result<(), Error> {
+        let in_rows = self.rows.iter().flat_map(|(_, row)| self.folder.names_in_other_folders(row));
+        let mut names: Vec<_> = in_rows.collect();
+        for name in self.logs.keys().filter(|name| Record::names_another_folder(name)) {
+            if let Some(record) = read_whole(backend, agent, name).await? {
+                let lines = Record::read(record.bytes());
+                names.extend(lines.filter_map(|line| self.folder.name_of(line.file())));
+            }
+        }
+        let bases: HashSet<_> = names.iter().map(|name| StoreFolder::base_of(name)).collect();
+        let folders: BTreeSet<_> =
+            names.iter().filter_map(|name| Some(name.rsplit_once('/')?.0)).collect();
+        for folder in folders {
+            let logs = backend.list_folder(ListFolder::new(agent, folder)).await?.into_iter();
+            self.add(logs.filter(|log| bases.contains(StoreFolder::base_of(log.name()))));
+        }
+        Ok(())
+    }
 }
 
 async fn logs_of(
@@ -151,7 +153,8 @@ async fn logs_of(
     stored: &StoredRow,
 ) -> Result<impl Iterator<Item = String> + use<>, Error> {
     let transcript = backend.locate(Locate::new(agent, stored.key(), stored.row())).await?;
-    Ok(transcript.into_iter().chain(stored.row().skills_prompt_file()))
+    let record = stored.row().older_predecessors_record().map(String::from);
+    Ok(transcript.into_iter().chain(stored.row().skills_prompt_file()).chain(record))
 }
 
 /// Whether a template has put the stores of all agents in one folder, or made them one store.
@@ -165,13 +168,14 @@ pub(super) fn shares_folder(backend: &dyn Backend, agent: &AgentId) -> bool {
 pub(super) async fn plan_among_neighbors(
     backend: &dyn Backend,
     agent: &AgentId,
-    mut inventory: Inventory,
-    plan: impl Fn(&Inventory) -> MaintenancePlan,
+    inventory: &Inventory,
+    mut plan: impl FnMut(&Inventory) -> MaintenancePlan,
 ) -> Result<MaintenancePlan, Error> {
-    let alone = plan(&inventory);
+    let alone = plan(inventory);
     if alone.files().is_empty() {
         return Ok(alone);
     }
+    let mut inventory = inventory.clone();
     for neighbor in backend.agents().await? {
         let store = backend.store_path(&neighbor);
         if store == backend.store_path(agent) {

@@ -12,6 +12,7 @@ use crate::message::object::Object;
 pub(crate) const VERSION: u32 = 3;
 
 const ID_ORIGIN: &str = "turnkeepIdOrigin";
+const KEY: &str = "turnkeepKey";
 
 /// The first line of a transcript.
 ///
@@ -40,6 +41,17 @@ impl Header {
     #[must_use]
     pub fn with_parent_session(self, path: &str) -> Self {
         Self(self.0.with("parentSession", path))
+    }
+
+    /// Names the conversation, so that the file can be traced to it after its row has gone.
+    #[must_use]
+    pub fn with_session_key(self, key: &str) -> Self {
+        Self(self.0.with(KEY, key))
+    }
+
+    /// The key of the conversation that began the transcript, if its writer noted that.
+    pub fn session_key(&self) -> Option<&str> {
+        self.0.text(KEY)
     }
 
     /// The session's id.

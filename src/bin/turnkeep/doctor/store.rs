@@ -70,6 +70,10 @@ async fn read_rows(
     if let Some(salvage) = store.files.salvage_store(&store.agent, SystemTime::now()).await? {
         let (saved, original) = (count(salvage.rows(), "session"), salvage.original().display());
         message += &format!("; saved {saved}, and kept the original as {original}");
+        if !salvage.lost().is_empty() {
+            let lost: Vec<_> = salvage.lost().iter().map(SessionKey::as_str).collect();
+            message += &format!("; could not save {}", lost.join(", "));
+        }
     }
     findings.add(Verdict::Fixed, place, message);
     store.rows().await

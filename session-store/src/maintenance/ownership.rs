@@ -1,0 +1,81 @@
+//! Keeping the ownership records in step with the rows and files that a plan removes.
+
+use std::collections::{HashMap, HashSet};
+
+use super::draft::Draft;
+use super::inventory::Inventory;
+use crate::file_name::{FileClass, base, subjects_of};
+use crate::record::{Digest, Record, RecordName};
+
+/// The records in a listing, by the session or file that each speaks of.
+pub(super) struct Records(HashMap<Digest, RecordName>);
+
+impl Records {
+    pub(super) fn new(inventory: &Inventory) -> Self {
+        let of_files = inventory.records().filter(|(_, record)| !record.is_list);
+        Self(of_files.map(|(_, record)| (record.subject, record)).collect())
+    }
+
+    pub(super) fn of_file(&self, name: &str) -> Option<RecordName> {
+        if self.0.is_empty() {
+            return None;
+        }
+        subjects_of(name).into_iter().find_map(|subject| self.0.get(&Digest::of(subject)).copied())
+    }
+}
+
+impl Inventory {
+    pub(super) fn records(&self) -> impl Iterator<Item = (&str, RecordName)> {
+        self.files.iter().filter_map(|(file, class)| match class {
+            FileClass::Record(record) => Some((file.name.as_str(), *record)),
+            _ => None,
+        })
+    }
+}
+
+/// Plans records for the files that removed rows leave, and the end of records that have no more use.
+pub(super) fn update(draft: &mut Draft<'_>) {
+    let inventory = draft.inventory;
+    let removed = draft.removed_rows();
+    if removed.is_empty() && inventory.records().next().is_none() {
+        return;
+    }
+    let mut files: HashMap<&str, Vec<&str>> = HashMap::new();
+    for index in draft.files_where(|_, class| class.is_of_a_session()) {
+        let name = &inventory.files[index].0.name;
+        subjects_of(name)
+            .into_iter()
+            .for_each(|subject| files.entry(subject).or_default().push(name));
+    }
+    // A conversation that has children needs a record to link them to its own parent.
+    let of_rows = inventory.rows.iter().filter_map(|row| row.key.parent(&row.row));
+    let of_records = inventory.records().filter_map(|(_, record)| record.parent);
+    let parents: HashSet<_> = of_rows.map(|key| Digest::of_key(&key)).chain(of_records).collect();
+
+    for row in removed {
+        let subjects = row.subjects(&inventory.folder);
+        let left = subjects.iter().filter_map(|subject| files.get(subject.as_str())).flatten();
+        let mut bases: Vec<_> = left.map(|name| base(name)).collect();
+        if bases.is_empty() && parents.contains(&Digest::of_key(&row.key)) {
+            bases.push(row.row.filled("sessionId").unwrap_or_default());
+        }
+        bases.sort_unstable();
+        bases.dedup();
+        let record = |base| Record::of_file(&row.key, &row.row, &format!("{base}.jsonl"));
+        draft.new_records.extend(bases.into_iter().map(record));
+    }
+
+    let subjects: HashSet<_> = files.keys().map(|subject| Digest::of(subject)).collect();
+    let with_predecessors = inventory.rows.iter().filter(|row| !row.predecessors.is_empty());
+    let with_predecessors: HashSet<_> =
+        with_predecessors.map(|row| Digest::of_key(&row.key)).collect();
+    let is_needed = |record: RecordName| match record.is_list {
+        true => with_predecessors.contains(&record.owner),
+        false => {
+            subjects.contains(&record.subject)
+                || (record.parent.is_some() && parents.contains(&record.owner))
+        }
+    };
+    let spent = inventory.records().filter(|(_, record)| !is_needed(*record));
+    draft.spent_records.extend(spent.map(|(name, _)| name.to_owned()));
+}

@@ -1,0 +1,174 @@
+//! Ownership records, which say whose a file is once no row does.
+//!
+//! A row forgets files when its lists are cut short, and all of them when it is removed. Each
+//! forgotten file first gets a small record in the `lineage` folder. A record's name holds hashes
+//! of the conversation's key, of its parent's key and of the file's name, so that maintenance and
+//! erasing can plan from a listing alone.
+
+use std::fmt::Write;
+
+use serde::{Deserialize, Serialize};
+
+use crate::file_name::base;
+use crate::key::SessionKey;
+use crate::routing::SPELLING_FIELD;
+use crate::row::{Row, sha256_hex};
+
+/// The folder beside the store that holds the records, with its final `/`.
+pub const RECORD_FOLDER: &str = "lineage/";
+
+const EXTENSION: &str = ".json";
+const CLOCK_JUMP: &str = "clock-jump-";
+
+/// The first 96 bits of a text's SHA-256.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Digest(u128);
+
+impl Digest {
+    const DIGITS: usize = 24;
+    const NONE: Self = Self(0);
+
+    pub(crate) fn of(text: &str) -> Self {
+        Self::parse(&sha256_hex(text)[..Self::DIGITS]).unwrap_or(Self::NONE)
+    }
+
+    pub(crate) fn of_key(key: &SessionKey) -> Self {
+        Self::of(key.as_str())
+    }
+
+    fn parse(digits: &str) -> Option<Self> {
+        u128::from_str_radix(digits, 16).ok().filter(|_| digits.len() == Self::DIGITS).map(Self)
+    }
+}
+
+/// What the name of a record says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct RecordName {
+    pub(crate) owner: Digest,
+    pub(crate) parent: Option<Digest>,
+    /// Of a session's id, or of the base of a transcript's name.
+    pub(crate) subject: Digest,
+    pub(crate) is_automated: bool,
+    /// The host gave the key in lowercase, so no other spelling of it means this conversation.
+    pub(crate) is_lowercase: bool,
+    /// The file is in another folder, which only the record's content names.
+    pub(crate) is_nested: bool,
+    /// The content is a list of predecessors, and the subject is the first of them.
+    pub(crate) is_list: bool,
+}
+
+impl RecordName {
+    const FLAGS: [&str; 4] = ["automated", "lowercase", "nested", "predecessors"];
+
+    pub(crate) fn new(key: &SessionKey, row: &Row, file: &str) -> Self {
+        Self {
+            owner: Digest::of_key(key),
+            parent: key.parent(row).as_ref().map(Digest::of_key),
+            subject: Digest::of(base(file)),
+            is_automated: key.is_automated(row),
+            is_lowercase: !row.has_address() && row.text(SPELLING_FIELD) == Some(key.rest()),
+            is_nested: file.contains('/'),
+            is_list: false,
+        }
+    }
+
+    pub(crate) fn parse(name: &str) -> Option<Self> {
+        let mut parts = name.strip_prefix(RECORD_FOLDER)?.strip_suffix(EXTENSION)?.split('.');
+        let mut digests = parts.next()?.split('-').map(Digest::parse);
+        let (owner, parent, subject) = (digests.next()??, digests.next()??, digests.next()??);
+        let flags: Vec<_> = parts.collect();
+        let [is_automated, is_lowercase, is_nested, is_list] =
+            Self::FLAGS.map(|flag| flags.contains(&flag));
+        let parent = Some(parent).filter(|parent| *parent != Digest::NONE);
+        let parsed =
+            Self { owner, parent, subject, is_automated, is_lowercase, is_nested, is_list };
+        // Any other spelling is somebody else's file, or leads out of the folder.
+        (parsed.to_name() == name).then_some(parsed)
+    }
+
+    pub(crate) fn to_name(self) -> String {
+        let [owner, parent, subject] =
+            [self.owner, self.parent.unwrap_or(Digest::NONE), self.subject].map(|digest| digest.0);
+        let mut name = format!("{RECORD_FOLDER}{owner:024x}-{parent:024x}-{subject:024x}");
+        let flags = [self.is_automated, self.is_lowercase, self.is_nested, self.is_list];
+        for (flag, _) in Self::FLAGS.iter().zip(flags).filter(|(_, is_set)| *is_set) {
+            _ = write!(name, ".{flag}");
+        }
+        name + EXTENSION
+    }
+}
+
+/// A small file that must be written before the change to a row that it comes with.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    name: String,
+    text: String,
+}
+
+/// One line of a record.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RecordLine {
+    key: SessionKey,
+    file: String,
+}
+
+impl Record {
+    /// The record that `file`, with its archives and sidecars, is the conversation's.
+    pub(crate) fn of_file(key: &SessionKey, row: &Row, file: &str) -> Self {
+        Self::listing(RecordName::new(key, row, file).to_name(), key, &[file.to_owned()])
+    }
+
+    pub(crate) fn listing(name: String, key: &SessionKey, files: &[String]) -> Self {
+        // Each line begins with its line break, so that a torn append spoils no later one.
+        let line = |file: &String| {
+            format!("\n{}", serde_json::json!(RecordLine { key: key.clone(), file: file.clone() }))
+        };
+        Self { name, text: files.iter().map(line).collect() }
+    }
+
+    /// The record of when the store was first used after a long silence.
+    pub(crate) fn of_clock_jump(millis: i64) -> Self {
+        Self { name: format!("{RECORD_FOLDER}{CLOCK_JUMP}{millis}{EXTENSION}"), text: "{}".into() }
+    }
+
+    /// The file's path from the store's folder.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The text to append to that file, unless the file has it already.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether the file of this name is a record of a transcript in another folder.
+    pub fn names_another_folder(name: &str) -> bool {
+        RecordName::parse(name).is_some_and(|name| name.is_nested && !name.is_list)
+    }
+
+    /// Reads the lines of a record's file, skipping any that a crash tore.
+    pub fn read(bytes: &[u8]) -> impl Iterator<Item = RecordLine> {
+        bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok())
+    }
+}
+
+impl RecordLine {
+    /// The conversation that the file belongs to.
+    pub fn key(&self) -> &SessionKey {
+        &self.key
+    }
+
+    /// The name that the transcript had while it was in use.
+    pub fn file(&self) -> &str {
+        &self.file
+    }
+}
+
+/// The time in the name of a [clock jump's record](Record::of_clock_jump).
+pub(crate) fn clock_jump_in(name: &str) -> Option<i64> {
+    name.strip_prefix(RECORD_FOLDER)?
+        .strip_prefix(CLOCK_JUMP)?
+        .strip_suffix(EXTENSION)?
+        .parse()
+        .ok()
+}

@@ -20,7 +20,6 @@ use std::time::Duration;
 use futures_lite::future::block_on;
 use lexopt::prelude::*;
 use turnkeep::compaction::CompactionSettings;
-use turnkeep::session_store::{ResetRule, SessionSettings};
 use turnkeep::{
     Api, CompactionReport, Config, Diagnosis, Files, Inbound, Message, Model, Prompt, Request,
     Sessions, Start, Step, Summarizer, SummaryReply, SummaryRequest, Turn, deliverable,
@@ -92,8 +91,7 @@ impl Chat {
         }
         // A small model often fails to write a usable summary. Excerpts then stand in for one.
         let config = Config::default()
-            .with_compaction(CompactionSettings::default().with_extractive_fallback(true))
-            .with_session(SessionSettings::default().with_reset(ResetRule::never()));
+            .with_compaction(CompactionSettings::default().with_extractive_fallback(true));
         let sessions = Sessions::builder(Files::open(&options.state)?)
             .config(config)
             .summarizer(summarizer(client.clone(), model.clone()))

@@ -38,12 +38,11 @@ use axum::{Json, Router};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
-use turnkeep::session_store::{DmScope, MaintenanceSettings, ResetRule, SessionSettings};
 use turnkeep::transcript::Item;
 use turnkeep::{
-    Api, Config, Diagnosis, EntryId, Extractive, Failure, Files, Inbound, Message, Model, Prompt,
-    Request, Role, SessionKey, Sessions, SessionsBuilder, SilentFilter, Step, Turn, deliverable,
-    storage,
+    Api, Diagnosis, EntryId, Extractive, Failure, Files, Inbound, Message, Model, Prompt, Request,
+    Role, SessionKey, Sessions, SessionsBuilder, SilentFilter, Step, Turn, deliverable,
+    session_store, storage,
 };
 
 type AnyError = Box<dyn std::error::Error + Send + Sync>;
@@ -63,13 +62,8 @@ pub(crate) async fn main() -> ExitCode {
 }
 
 async fn serve() -> Result<(), AnyError> {
-    // The defaults suit one owner: a shared session that resets daily, and 500 sessions at most.
-    let routing = SessionSettings::default().with_dm_scope(DmScope::PerPeer);
-    let config = Config::default()
-        .with_session(routing.with_reset(ResetRule::never()))
-        .with_maintenance(MaintenanceSettings::default().with_max_entries(50_000));
     let state: String = setting("GATEWAY_STATE", "target/gateway")?;
-    let sessions = open(&state).await?.config(config).summarizer(Extractive).build()?;
+    let sessions = open(&state).await?.summarizer(Extractive).build()?;
 
     let model_url = std::env::var("MODEL_URL").ok();
     let (provider, name) = match model_url {
@@ -339,6 +333,7 @@ impl From<turnkeep::Error> for Refusal {
             turnkeep::Error::Storage(Busy { .. } | LeaseLost { .. } | Unavailable { .. }) => {
                 StatusCode::SERVICE_UNAVAILABLE
             }
+            turnkeep::Error::Row(session_store::Error::IdTooLong { .. }) => StatusCode::BAD_REQUEST,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self(status, error.to_string())

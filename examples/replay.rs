@@ -24,7 +24,6 @@ use serde_json::json;
 use turnkeep::compaction::Budget;
 use turnkeep::context::EngineSettings;
 use turnkeep::pruning::{PruningMode, PruningSettings};
-use turnkeep::session_store::{DmScope, ResetRule, SessionSettings};
 use turnkeep::{
     Api, Config, Durability, Extractive, Files, Inbound, ManualClock, Prompt, Request, Role,
     Sessions, Step, Turn, TurnReport,
@@ -110,13 +109,8 @@ async fn run() -> Result<()> {
     Ok(())
 }
 
-/// One session for the whole recording, however many nights it spans, under a key of its own.
 fn config(engine: &str) -> Config {
-    let session = SessionSettings::default()
-        .with_dm_scope(DmScope::PerChannelPeer)
-        .with_reset(ResetRule::never());
     Config::default()
-        .with_session(session)
         .with_pruning(PruningSettings::default().with_mode(PruningMode::AllModels))
         .with_engines(EngineSettings::default().with_slot(engine))
 }

@@ -35,7 +35,7 @@ impl Parent {
     ) -> Result<(), Error> {
         let id = row.session_id().ok_or_else(|| Error::NoSession { key: lease.key().clone() })?;
         let header =
-            shared.header(lease.key(), &id, now).with_parent_session(&self.0.session_file());
+            shared.header(lease.key(), row, &id, now).with_parent_session(&self.0.session_file());
         let (copied, copy) = self.0.copy(lease, fork(header)).await?;
         let child = copy.keep_as(lease, copied.file_name(), None).await?;
         // An erase removes the parent and then looks for forks, so either it sees this one, or this

@@ -124,7 +124,7 @@ impl Reader {
     /// The `limit` messages that best match `query`, from all that was said since the last reset.
     pub async fn search(&self, query: &str, limit: usize) -> Result<Vec<SearchHit>, Error> {
         let mut search = Search::new(query).with_limit(limit);
-        let mut past = Past::new(&self.log, &self.predecessors().await?);
+        let mut past = Past::new(&self.log, &self.predecessors().await?).await?;
         while let Some(items) = past.next_batch().await? {
             items.iter().for_each(|item| search.feed(item));
         }

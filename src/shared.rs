@@ -86,9 +86,17 @@ impl Shared {
         StoreFolder::of_store(self.backend().store_path(agent))
     }
 
-    /// The header of a transcript that the conversation under `key` begins at `now`.
-    pub(crate) fn header(&self, key: &SessionKey, session: &SessionId, now: SystemTime) -> Header {
-        Header::new(session.as_str(), &self.workspace, now).with_session_key(key.as_str())
+    /// The header of a transcript that the conversation with this key and row begins at `now`.
+    pub(crate) fn header(
+        &self,
+        key: &SessionKey,
+        row: &Row,
+        session: &SessionId,
+        now: SystemTime,
+    ) -> Header {
+        let header =
+            Header::new(session.as_str(), &self.workspace, now).with_session_key(key.as_str());
+        key.parent(row).iter().map(SessionKey::as_str).fold(header, Header::with_parent_key)
     }
 
     pub(crate) fn estimator(&self, model: &Model) -> Estimator {

@@ -162,7 +162,11 @@ fn many_rows(rows: usize) {
         timed("change a row", sessions.update_row(&SessionKey::new(MAIN), label)).await;
         timed("clean up", sessions.clean_up(&agent, &Pass::cleanup().enforcing())).await;
         timed("turn", take_turn(&sessions, MAIN)).await;
-        assert_eq!(sessions.rows(&agent).await.unwrap().len(), rows.min(500));
+        assert_eq!(
+            sessions.rows(&agent).await.unwrap().len(),
+            rows.min(500 + 1),
+            "and the main session"
+        );
     });
     if !is_child {
         assert_linear(rows, |place, rows| {

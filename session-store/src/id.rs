@@ -12,7 +12,7 @@ use crate::row::sha256_hex;
 /// The longest agent or account id, in bytes.
 const MAX_SLUG_LEN: usize = 64;
 
-/// Gives a newtype over text its `as_str`, `Display` and serde traits. What is read goes through
+/// Gives a newtype over text its `as_str`, `Debug`, `Display` and serde traits. What is read goes through
 /// `$read`, so that no stored text skips the type's checks.
 macro_rules! text_newtype {
     ($name:ident, $read:expr) => {
@@ -20,6 +20,12 @@ macro_rules! text_newtype {
             /// The text as it is stored.
             pub fn as_str(&self) -> &str {
                 &self.0
+            }
+        }
+
+        impl std::fmt::Debug for $name {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                formatter.debug_tuple(stringify!($name)).field(&self.0).finish()
             }
         }
 
@@ -46,7 +52,7 @@ macro_rules! text_newtype {
 pub(crate) use text_newtype;
 
 /// What normalising a name took away. Equality, order and hashes ignore it.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Lost<T>(Option<Arc<T>>);
 
 impl<T> Lost<T> {
@@ -95,7 +101,7 @@ impl<T> Hash for Lost<T> {
 /// assert!(AgentId::parse("销售").is_err());
 /// assert_eq!(AgentId::default().as_str(), "main");
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AgentId(SmolStr, Lost<AgentId>);
 text_newtype!(AgentId, |name| Ok(Self::new(name)));
 
@@ -149,7 +155,7 @@ impl std::str::FromStr for AgentId {
 }
 
 /// Names one stretch of a conversation, from a reset to the next. It is always safe in a file name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SessionId(SmolStr);
 text_newtype!(SessionId, Self::parse);
 

@@ -25,12 +25,12 @@ pub(crate) const APART: &str = ":apart:";
 /// assert_eq!(key, SessionKey::new("agent:ops:slack:channel:c01"));
 /// assert_eq!(key.rest(), "slack:channel:c01");
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SessionKey(SmolStr, Lost<Given>);
 text_newtype!(SessionKey, |text| Ok(Self::new(text)));
 
 /// What a key was made from, where normalising it lost something.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Given {
     /// What follows the agent, in its own case.
     rest: SmolStr,
@@ -138,8 +138,7 @@ impl SessionKey {
     /// The key of another conversation that would have this key, which `identity` tells from it.
     pub(crate) fn apart(&self, identity: &str) -> Self {
         const HASH_DIGITS: usize = 32;
-        let key = format!("{self}{APART}{}", &sha256_hex(identity)[..HASH_DIGITS]);
-        Self(key.into(), Lost::NOTHING)
+        Self::new(&format!("{self}{APART}{}", &sha256_hex(identity)[..HASH_DIGITS])).as_stored()
     }
 
     /// The key that only this spelling leads to, if it was not given in lowercase.

@@ -71,7 +71,7 @@ impl Conversation {
     /// reply that broke off, and cuts of what is kept may ease, so only the prompts can be compared.
     fn would_shrink(&mut self, call: &Call, compaction: &Draft) -> bool {
         let (mut branch, now) = (self.branch().clone(), self.shared.now());
-        let header = self.shared.header(self.key(), &self.session_id, now);
+        let header = self.shared.header(self.key(), self.row(), &self.session_id, now);
         let staged = branch.stage([compaction.clone()], now, &header);
         if !staged.is_ok_and(|batch| branch.commit(batch) == Progress::Current) {
             return true;
@@ -202,7 +202,7 @@ impl Conversation {
         let session_id = new_session_id();
         let header = self
             .shared
-            .header(self.key(), &session_id, self.shared.now())
+            .header(self.key(), self.row(), &session_id, self.shared.now())
             .with_parent_session(&self.log().session_file());
         let (mut copied, mut copy) =
             self.log().copy(&self.lease, successor(header.clone())).await?;

@@ -70,7 +70,9 @@ impl EngineHost for Conversation {
             let under_way = self.past.take().filter(|(batches_read, _)| *batches_read == wanted);
             let (mut batches_read, mut past) = match under_way {
                 Some(under_way) => under_way,
-                None => (0, Past::new(self.log(), &self.log().predecessors(self.row()).await?)),
+                None => {
+                    (0, Past::new(self.log(), &self.log().predecessors(self.row()).await?).await?)
+                }
             };
             while let Some(items) = past.next_batch().await? {
                 self.lease.progress();

@@ -77,7 +77,7 @@ pub(crate) async fn carry_over_reset(
     let Some(draft) = reinstatement(pins) else { return Ok(()) };
     let now = shared.now();
     Journal::new(begun)
-        .append(lease, draft, &shared.header(lease.key(), &session, now), now)
+        .append(lease, draft, &shared.header(lease.key(), new, &session, now), now)
         .await?;
     shared.backend().sync(lease).await?;
     Ok(new.set(CARRIES_FIELD, true)?)

@@ -195,7 +195,7 @@ impl Conversation {
             return Err(self.log().unreadable(turnkeep_transcript::Error::UnknownEntry(target)));
         }
         let now = self.shared.now();
-        let header = self.shared.header(self.key(), &self.session_id, now);
+        let header = self.shared.header(self.key(), self.row(), &self.session_id, now);
         Ok((self.live.state.journal.append(&self.lease, draft, &header, now).await?, true))
     }
 

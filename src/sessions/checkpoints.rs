@@ -76,7 +76,7 @@ impl Sessions {
         let id = new_session_id();
         let header = self
             .shared
-            .header(lease.key(), &id, self.shared.now())
+            .header(lease.key(), row, &id, self.shared.now())
             .with_parent_session(&source.session_file());
         let scan = match checkpoint.source().entry() {
             Some(last) => fork_through(header, EntryId::new(last)),

@@ -62,7 +62,8 @@ impl Sessions {
         self.shared.backend().lock_log(LockLog::new(&lease, log.name())).await?;
         let (now, original_end) = (self.shared.now(), log.end().await?);
 
-        let header = self.shared.header(key, &row.session_id().unwrap_or_else(new_session_id), now);
+        let header =
+            self.shared.header(key, row, &row.session_id().unwrap_or_else(new_session_id), now);
         let (lacked_header, with_header) = log.copy(&lease, restore_header(header)).await?;
         let source = if lacked_header { with_header.log() } else { &log };
         let (repaired, mended) = source.copy(&lease, repair()).await?;

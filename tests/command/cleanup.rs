@@ -15,6 +15,7 @@ fn aged(sessions: &[(&str, u64)]) -> Desk {
         desk.write(beside_store(&format!("{id}.jsonl")), transcript(None, [said("a", "Hello.")]));
         (format!("agent:main:{name}"), json!({ "sessionId": id, "updatedAt": ago(days * DAY) }))
     });
+    desk.write(CONFIG, "{ session: { maintenance: { pruneAfter: '30d' } } }");
     desk.write(STORE, Value::from_iter(rows).to_string());
     desk.write(beside_store("stray.jsonl"), "{}\n");
     let stray = File::options().write(true).open(desk.path(beside_store("stray.jsonl"))).unwrap();
@@ -29,13 +30,18 @@ fn left(desk: &Desk) -> String {
 #[test]
 fn a_dry_run_lists_what_the_real_run_removes() {
     let desk = aged(&[("new", 0), ("older", 2), ("old", 40), ("irc:group:boats", 40)]);
-    desk.write(CONFIG, "{ session: { maintenance: { maxEntries: 2 } } }");
+    desk.write(CONFIG, "{ session: { maintenance: { pruneAfter: 30, maxEntries: 1 } } }");
     let before = desk.files("");
     let plan = desk.run("sessions cleanup --dry-run");
     let expected = json!({
         "agentId": "main", "storePath": desk.path(STORE), "mode": "enforce", "dryRun": true,
         "beforeCount": 4, "afterCount": 2, "missing": 0, "dmScopeRetired": 0, "pruned": 1, "capped": 1,
         "unreferencedArtifacts": 1, "diskBudget": null, "wouldMutate": true,
+        "limits": {
+            "configPath": desk.path(CONFIG), "pruneAutomatedAfterMs": 30 * DAY, "pruneChatsAfterMs": 30 * DAY,
+            "maxEntries": 1, "capsChats": true, "resetArchiveRetentionMs": null,
+            "deletedArchiveRetentionMs": null, "maxDiskBytes": null,
+        },
     });
     assert_eq!(desk.run("sessions cleanup --dry-run --json").json(), expected);
     assert_eq!(desk.files(""), before);
@@ -54,13 +60,13 @@ fn a_dry_run_lists_what_the_real_run_removes() {
     let mut listed: Vec<_> = plan.lines().iter().filter_map(file_in).collect();
     listed.sort();
     assert_eq!(gone, listed);
-    assert_eq!(after.keys().filter(|name| name.contains(".jsonl.deleted.")).count(), 2);
+    assert_eq!(after.keys().filter(|name| name.contains(".jsonl.deleted.")).count(), 3);
 }
 
 #[test]
 fn warn_mode_changes_nothing_until_it_is_enforced_and_an_active_key_is_spared() {
     let desk = aged(&[("main", 40), ("old", 40)]);
-    desk.write(CONFIG, "{ session: { maintenance: { mode: 'warn' } } }");
+    desk.write(CONFIG, "{ session: { maintenance: { mode: 'warn', pruneAfter: 30 } } }");
     let before = desk.files("");
     desk.run("sessions cleanup").shows("nothing was changed. --enforce would remove 2 of 2");
     assert_eq!(desk.files(""), before);
@@ -85,6 +91,8 @@ fn fixing_missing_drops_rows_with_nothing_said_and_keeps_those_it_cannot_read() 
 #[test]
 fn fixing_the_dm_scope_retires_single_peers() {
     let desk = aged(&[("main", 0), ("telegram:direct:5550101", 0)]);
+    assert_eq!(desk.run("sessions cleanup --fix-dm-scope --json").json()["dmScopeRetired"], 0);
+    desk.write(CONFIG, "{ session: { dmScope: 'main' } }");
     assert_eq!(desk.run("sessions cleanup --fix-dm-scope --json").json()["dmScopeRetired"], 1);
     assert_eq!(left(&desk), "main");
 }
@@ -121,7 +129,9 @@ fn a_store_is_not_cleaned_of_transcripts_that_one_beside_it_uses() {
     for slip in ["session.json", "older.json", "sessions.json.bak"] {
         let run = desk.run(&format!("sessions cleanup --store {}", beside_store(slip)));
         assert_eq!(run.status, Some(1), "{run:?}");
-        assert!(run.stderr.contains("would remove stray.jsonl, which"), "{run:?}");
+        let cause =
+            if slip == "session.json" { "is missing" } else { "would remove stray.jsonl, which" };
+        assert!(run.stderr.contains(cause), "{run:?}");
     }
     assert_eq!(desk.files(""), before);
     desk.run(&format!("sessions cleanup --store {STORE}")).shows("Nothing to remove");
@@ -143,7 +153,7 @@ fn another_users_store_is_read_but_not_changed() {
 #[test]
 fn main_alone_is_the_main_session_whatever_that_is_called() {
     let desk = aged(&[("home", 40), ("old", 40)]);
-    desk.write(CONFIG, "{ session: { mainKey: 'Home' } }");
+    desk.write(CONFIG, "{ session: { mainKey: 'Home', maintenance: { pruneAfter: 30 } } }");
     assert_eq!(desk.run("status main --json").json()["key"], "agent:main:home");
     desk.run("sessions cleanup --active-key main").text();
     assert_eq!(left(&desk), "home");
@@ -163,4 +173,47 @@ fn a_file_that_cannot_be_archived_is_named_and_the_rest_is_cleaned_up() {
     assert!(run.stdout.contains("Removed 1 of 1 session and 1 file."), "{run:?}");
     assert!(desk.path(beside_store(&leaves_no_room_for_a_stamp)).exists());
     assert!(!desk.path(beside_store("stray.jsonl")).exists());
+}
+
+#[test]
+fn with_no_config_a_cleanup_only_plans_until_it_is_enforced() {
+    let desk = aged(&[("hook:old", 40), ("telegram:direct:1", 40)]);
+    std::fs::remove_file(desk.path(CONFIG)).unwrap();
+    let before = desk.files("");
+    let run = desk.run("sessions cleanup");
+    assert!(run.stdout.contains("automated sessions 30d, direct chats for ever"), "{run:?}");
+    assert!(run.stdout.contains("Dry run") && run.stderr.contains("--enforce"), "{run:?}");
+    assert_eq!(desk.files(""), before);
+
+    desk.run("sessions cleanup --enforce").shows("Removed 1 of 2 sessions");
+    assert_eq!(left(&desk), "telegram:direct:1");
+}
+
+#[test]
+fn a_store_in_another_state_folder_is_cleaned_by_that_folders_config() {
+    let desk = aged(&[("old", 40)]);
+    let store = STORE.replace(".openclaw", "other");
+    desk.write(&store, desk.read(STORE));
+    let cleanup = || desk.run(&format!("sessions cleanup --json --store {store}"));
+    let without: Value = serde_json::from_str(&cleanup().stdout).unwrap();
+    assert_eq!(json!([without["dryRun"], without["limits"]["configPath"]]), json!([true, null]));
+
+    desk.write("other/openclaw.json", "{ session: { maintenance: { pruneAfter: '90d' } } }");
+    let with = cleanup().json();
+    assert_eq!(json!([with["dryRun"], with["pruned"]]), json!([false, 0]));
+    assert_eq!(with["limits"]["configPath"], json!(desk.path("other/openclaw.json")));
+}
+
+#[test]
+fn a_salvage_names_the_rows_that_it_lost_and_keeps_a_cleanup_from_their_transcripts() {
+    let desk = aged(&[("whole", 0), ("zapped", 0)]);
+    let store = desk.read(STORE);
+    desk.write(STORE, &store[..store.len() - 8]);
+    let run = desk.run("doctor --fix");
+    assert!(run.stdout.contains("could not save agent:main:zapped"), "{run:?}");
+
+    let before = desk.files("");
+    let run = desk.run("sessions cleanup --enforce");
+    assert!(run.status == Some(1) && run.stderr.contains("was salvaged"), "{run:?}");
+    assert_eq!(desk.files(""), before);
 }

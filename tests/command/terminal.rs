@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::desk::{Desk, Run, STORE, message, said, transcript};
+use crate::desk::{DAY, Desk, Run, STORE, ago, message, said, transcript};
 
 const UNRULY: &str = "red\u{1b}[31m\u{7}\u{9b}2J\u{7f}\u{202e}\rend";
 
@@ -29,10 +29,11 @@ fn no_control_character_is_printed_and_json_still_says_the_same() {
         "chat.jsonl",
         transcript(Some(UNRULY), entries).replace("\"arguments\":{", "\"arguments\":{\r\t"),
     );
-    let row = json!({ "sessionId": "one", "updatedAt": 1, "model": UNRULY, "label": UNRULY });
+    let row =
+        json!({ "sessionId": "one", "updatedAt": ago(40 * DAY), "model": UNRULY, "label": UNRULY });
     desk.write(
         STORE,
-        json!({ format!("agent:main:{UNRULY}"): row, "agent:main:main": row }).to_string(),
+        json!({ format!("agent:main:hook:{UNRULY}"): row, "agent:main:main": row }).to_string(),
     );
     for line in [
         "context chat.jsonl",

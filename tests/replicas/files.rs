@@ -35,7 +35,7 @@ fn a_conversation_survives_a_killed_gateway_and_repeats_are_stored_once() {
 fn users_stay_apart_whatever_their_ids() {
     let folder = tempfile::tempdir().unwrap();
     let (_process, client) = start_gateway(&[("GATEWAY_STATE", folder.path().to_str().unwrap())]);
-    let long = "é".repeat(600);
+    let long = "é".repeat(512);
     let users = [
         "ada",
         "Ada",

@@ -29,11 +29,11 @@ fn the_row_has_the_model_and_the_size_after_a_turn() {
     block_on(turn.append(Message::assistant("Hi").with_usage(usage))).unwrap();
     block_on(turn.finish()).unwrap();
 
-    let status = block_on(host.sessions.status(&main_key())).unwrap().unwrap();
+    let status = block_on(host.sessions.status(&sender_key())).unwrap().unwrap();
     assert_eq!((status.context_tokens(), status.window()), (Some(1140), Some(200_000)));
     assert_eq!(status.row().model(), Some("claude-sonnet-4-6"));
     assert_eq!(status.to_string(), "Context: 1140 of 200000 tokens\n🧹 Compactions: 0");
-    assert_eq!(status.next_reset().unwrap().reason(), ResetReason::Daily);
+    assert_eq!(status.next_reset(), None);
 }
 
 #[test]
@@ -46,10 +46,10 @@ fn a_long_conversation_is_compacted_and_every_prompt_fits() {
         assert!(report.setbacks().is_empty(), "{report:?}");
         compactions += report.compactions().len() as u64;
     }
-    let status = block_on(host.sessions.status(&main_key())).unwrap().unwrap();
+    let status = block_on(host.sessions.status(&sender_key())).unwrap().unwrap();
     assert!(compactions >= 3);
     assert_eq!(status.compaction_count(), compactions);
-    assert_eq!(host.history(&main_key()).len() as u64, 60 + compactions);
+    assert_eq!(host.history(&sender_key()).len() as u64, 60 + compactions);
 }
 
 #[test]
@@ -61,13 +61,13 @@ fn a_successor_takes_over_and_search_still_reaches_its_predecessors() {
     host.restart();
 
     assert_ne!(first.session_id(), last.session_id());
-    assert!(!host.history(&main_key()).contains(&"The gate code is zanzibar".to_owned()));
-    let reader = block_on(host.sessions.reader(&main_key())).unwrap().unwrap();
+    assert!(!host.history(&sender_key()).contains(&"The gate code is zanzibar".to_owned()));
+    let reader = block_on(host.sessions.reader(&sender_key())).unwrap().unwrap();
     let hit = block_on(reader.search("zanzibar", 5)).unwrap().remove(0);
     let entry = block_on(reader.entry(hit.entry_id())).unwrap().unwrap();
     assert_eq!(entry.message().unwrap().text(), "The gate code is zanzibar");
 
-    block_on(host.sessions.erase(&main_key())).unwrap();
+    block_on(host.sessions.erase(&sender_key())).unwrap();
     assert_eq!(host.files(), [""; 0]);
 }
 
@@ -84,7 +84,7 @@ fn an_overflow_adopts_the_stated_limit_and_stores_the_message_once() {
 
     assert_eq!(retry.model().window(), 4096);
     assert!(retry.report().size().context().total() < 4096);
-    assert_eq!(host.history(&main_key()).iter().filter(|text| *text == "And now?").count(), 1);
+    assert_eq!(host.history(&sender_key()).iter().filter(|text| *text == "And now?").count(), 1);
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn recovering_before_preparing_is_an_error() {
 
 #[test]
 fn a_trigger_and_the_morning_each_start_afresh_and_archive_the_old_transcript() {
-    let host = Host::new("{}");
+    let host = Host::new("{session: {reset: {mode: 'daily'}}}");
     host.say("Hello");
     let (prompt, report) = host.say("/new Plan the beds");
     assert_eq!(
@@ -151,7 +151,7 @@ fn turns_on_one_key_queue_and_readers_do_not() {
     let inbound = sender();
     let mut second = Box::pin(host.sessions.begin(&inbound));
     assert!(block_on(poll_once(&mut second)).is_none());
-    assert_eq!(host.history(&main_key()), ["Hello"]);
+    assert_eq!(host.history(&sender_key()), ["Hello"]);
 
     drop(first);
     assert_eq!(block_on(second).unwrap().branch().items().len(), 1);
@@ -181,7 +181,7 @@ fn an_old_format_is_read_as_it_is_and_migrated_by_the_first_write() {
     assert_eq!(fs::read_to_string(&path).unwrap(), old);
 
     host.say("New");
-    assert_eq!(host.history(&main_key()), ["Old", "New", "Noted."]);
+    assert_eq!(host.history(&sender_key()), ["Old", "New", "Noted."]);
     let context = block_on(block_on(Reader::open(&path)).unwrap().context()).unwrap();
     assert_eq!(context.header().unwrap().version(), 3);
 }
@@ -192,7 +192,7 @@ fn a_whole_turn_can_be_spawned_on_a_threaded_executor() {
         std::thread::spawn(|| block_on(task)).join().unwrap()
     }
     async fn use_everything(sessions: Sessions) -> Result<Turn, Error> {
-        let (key, request) = (main_key(), request(8192));
+        let (key, request) = (sender_key(), request(8192));
         let mut turn = sessions.begin(&sender()).await?;
         let id = turn.append(Message::user(prose(0, 900))).await?;
         turn.prepare(&request).await?;
@@ -222,8 +222,8 @@ fn a_redelivered_message_is_stored_once_though_a_successor_left_it_behind() {
     let deliver = || block_on(host.begin().append_once("tg-1", Message::user("Hello"))).unwrap();
     assert!(deliver());
     (0..5).for_each(|number| drop(host.say(&prose(number, 2000))));
-    block_on(host.sessions.compact(&main_key(), &host.request, None)).unwrap().unwrap();
+    block_on(host.sessions.compact(&sender_key(), &host.request, None)).unwrap().unwrap();
 
-    assert!(!host.history(&main_key()).contains(&"Hello".to_owned()));
+    assert!(!host.history(&sender_key()).contains(&"Hello".to_owned()));
     assert!(!deliver());
 }

@@ -60,7 +60,7 @@ fn a_checkpoint_can_be_branched_from_and_restored() {
             host.compact_by_hand();
         }
         let first = host.main_row().checkpoints().remove(0);
-        let (key, other) = (main_key(), SessionKey::new("agent:main:retry"));
+        let (key, other) = (sender_key(), SessionKey::new("agent:main:retry"));
 
         block_on(host.sessions.branch_checkpoint(&key, first.id(), &other)).unwrap();
         let branch = block_on(host.sessions.begin_key(&other)).unwrap();
@@ -95,7 +95,10 @@ fn the_newest_twenty_five_checkpoints_are_kept() {
         block_on(turn.compact(&host.request, None)).unwrap().unwrap();
     }
     let checkpoints = turn.row().checkpoints();
-    assert_eq!((checkpoints.len(), checkpoints[0].summary()), (25, Some("Summary 3.")));
+    let oldest = turnkeep::EntryId::new(checkpoints[0].source().entry().unwrap());
+    let compaction = block_on(turn.reader().entry(&oldest)).unwrap().unwrap();
+    assert_eq!((checkpoints.len(), compaction.summary()), (25, Some("Summary 3.")));
+    assert!(!turn.row().to_json().contains("Summary"));
 }
 
 #[test]

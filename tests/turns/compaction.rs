@@ -325,7 +325,7 @@ fn notices_go_only_to_those_who_asked() {
             builder.on_notice(move |_, notice| heard.lock().push(notice))
         });
         host.fill(0..20);
-        block_on(host.sessions.update_row(&main_key(), |row| row.set("verboseLevel", level)))
+        block_on(host.sessions.update_row(&sender_key(), |row| row.set("verboseLevel", level)))
             .unwrap();
         host.say("Next");
         host.compact_by_hand();

@@ -33,9 +33,9 @@ fn each_run_keeps_its_own_transcript_and_counters_and_only_the_jobs_preferences(
 }
 
 #[test]
-fn runs_past_their_retention_go_even_when_maintenance_only_warns() {
+fn runs_past_their_retention_go() {
     for job in ["tides", "reports:daily"] {
-        let host = Host::new("{session: {maintenance: {mode: 'warn'}}}");
+        let host = Host::new("{}");
         run(&host, job, 1);
         host.clock.advance(23 * HOUR);
         let (young, _) = run(&host, job, 1);
@@ -80,4 +80,15 @@ fn a_job_and_its_last_run_share_a_transcript_until_both_are_reset() {
         block_on(host.sessions.reset(second)).unwrap();
         assert_eq!(count_files(&host, ".reset."), 1);
     }
+}
+
+#[test]
+fn warn_mode_only_reports_the_runs_past_their_retention() {
+    let host = Host::new("{session: {maintenance: {mode: 'warn'}}}");
+    run(&host, "tides", 1);
+    host.clock.advance(25 * HOUR);
+    let (_, report) = run(&host, "tides", 1);
+    let warning = &report.maintenance()[0];
+    assert_eq!((warning.is_applied(), warning.plan().rows().len()), (false, 1));
+    assert_eq!((stored_keys(&host).len(), count_files(&host, ".deleted.")), (3, 0));
 }

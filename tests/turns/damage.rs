@@ -34,7 +34,7 @@ fn a_turn_reads_around_damage_reports_it_and_only_adds_to_the_file() {
     for (content, mut expected, fault) in damaged_files() {
         let mut host = Host::new("{}");
         let path = plant(&host, &content);
-        assert_eq!(host.history(&main_key()), expected, "{content:?}");
+        assert_eq!(host.history(&sender_key()), expected, "{content:?}");
         assert_eq!(fs::read_to_string(&path).unwrap(), content);
 
         let (_, report) = host.say("Hello");
@@ -47,7 +47,7 @@ fn a_turn_reads_around_damage_reports_it_and_only_adds_to_the_file() {
 
         host.restart();
         expected.extend(["Hello", "Noted."]);
-        assert_eq!(host.history(&main_key()), expected, "{content:?}");
+        assert_eq!(host.history(&sender_key()), expected, "{content:?}");
         let turn = host.begin();
         let resumed: Vec<_> =
             turn.branch().items().iter().map(|item| item.message().text()).collect();
@@ -62,12 +62,12 @@ fn a_repair_keeps_the_conversation_and_the_original_and_is_needed_once() {
         let path = plant(&host, &content);
         let is_mendable = matches!(fault, Some(Unreadable | TooDeep | MissingHeader));
         assert_eq!(
-            block_on(host.sessions.repair(&main_key())).unwrap(),
+            block_on(host.sessions.repair(&sender_key())).unwrap(),
             is_mendable,
             "{content:?}"
         );
-        assert!(!block_on(host.sessions.repair(&main_key())).unwrap());
-        assert_eq!(host.history(&main_key()), expected, "{content:?}");
+        assert!(!block_on(host.sessions.repair(&sender_key())).unwrap());
+        assert_eq!(host.history(&sender_key()), expected, "{content:?}");
 
         let files = host.files();
         assert_eq!(
@@ -89,7 +89,7 @@ fn damage_that_comes_between_two_turns_of_a_running_host_is_seen() {
     let (prompt, report) = host.say("Again");
     assert_eq!((texts(&prompt).len(), report.damage().len()), (3, 1));
 
-    assert!(block_on(host.sessions.repair(&main_key())).unwrap());
+    assert!(block_on(host.sessions.repair(&sender_key())).unwrap());
     let (prompt, report) = host.say("Once more");
     assert_eq!((texts(&prompt).len(), report.damage().len()), (5, 0));
 }
@@ -102,7 +102,7 @@ fn a_transcript_that_is_edited_or_deleted_by_hand_is_read_again() {
     assert_eq!(texts(&host.say("Again").0), ["Hello", "Noted.", "Again"]);
 
     fs::remove_file(&path).unwrap();
-    assert!(!block_on(host.sessions.repair(&main_key())).unwrap());
+    assert!(!block_on(host.sessions.repair(&sender_key())).unwrap());
     assert_eq!(texts(&host.say("Afresh").0), ["Afresh"]);
 }
 
@@ -125,7 +125,7 @@ fn every_file_is_private() {
     let host = Host::new("{}");
     add_to(host.say("Hello").1.transcript(), "torn");
     host.say_as(&sender().with_thread("7"), "Hello");
-    block_on(host.sessions.repair(&main_key())).unwrap();
+    block_on(host.sessions.repair(&sender_key())).unwrap();
     assert_eq!(host.files().len(), 3);
     for name in host.files().into_iter().chain(["sessions.json".into()]) {
         let mode = fs::metadata(host.folder().join(&name)).unwrap().permissions().mode();
@@ -141,7 +141,7 @@ fn a_repaired_transcript_keeps_its_permissions() {
     let host = Host::new("{}");
     let path = plant(&host, format!("{HEADER}\ngarbled\n{}\n", line("a", None)));
     fs::set_permissions(&path, fs::Permissions::from_mode(0o640)).unwrap();
-    assert!(block_on(host.sessions.repair(&main_key())).unwrap());
+    assert!(block_on(host.sessions.repair(&sender_key())).unwrap());
     assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o640);
 }
 
@@ -151,8 +151,8 @@ fn a_transcript_is_repaired_though_its_rows_id_is_unusable() {
         let host = Host::new("{}");
         let path = plant(&host, content);
         let row = json!({"sessionId": "my chat", "sessionFile": "s1.jsonl"});
-        write_store(&host, json!({"agent:main:main": row}));
-        assert!(block_on(host.sessions.repair(&main_key())).unwrap());
+        write_store(&host, json!({sender_key().as_str(): row}));
+        assert!(block_on(host.sessions.repair(&sender_key())).unwrap());
         let outline = block_on(block_on(Reader::open(&path)).unwrap().outline()).unwrap();
         assert_eq!(outline.damage(), []);
     }

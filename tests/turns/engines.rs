@@ -142,7 +142,7 @@ fn an_engine_that_panics_in_any_member_costs_no_reply_and_no_message() {
         block_on(turn.run_engine_tool(looking.tool_calls().next().unwrap())).unwrap();
         block_on(turn.append(Message::assistant("Seen."))).unwrap();
         assert_eq!(block_on(turn.finish()).unwrap().compactions().len(), 1);
-        block_on(host.sessions.end_subagent(&main_key(), SubagentEnd::Released)).unwrap();
+        block_on(host.sessions.end_subagent(&sender_key(), SubagentEnd::Released)).unwrap();
 
         let (prompt, report) = host.say("Again");
         assert!(texts(&prompt).ends_with(&["Look", "Seen.", "Again"].map(String::from)));
@@ -273,7 +273,7 @@ fn an_engine_hears_of_a_subagent_before_it_starts_unless_that_is_light() {
 
     assert_eq!(
         probe.told("prepareSubagentSpawn"),
-        json!([main_key(), child.key(), child.transcript(), true])
+        json!([sender_key(), child.key(), child.transcript(), true])
     );
     assert_eq!(probe.told("onSubagentEnded"), json!(child.key()));
     assert_eq!(probe.take_calls()[..2], ["prepareSubagentSpawn", "bootstrap"]);
@@ -306,7 +306,7 @@ fn a_requirement_that_is_not_met_fails_its_operation_before_it_starts() {
 
     needing_a_thread(HostOperation::AgentRun).install(&host);
     assert_unsupported(block_on(host.sessions.begin(&sender().with_text("/new"))));
-    assert_eq!(host.history(&main_key()).len(), 8);
+    assert_eq!(host.history(&sender_key()).len(), 8);
     assert!(host.sessions.engines().health().quarantines().is_empty());
 }
 

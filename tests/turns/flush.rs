@@ -55,7 +55,7 @@ fn every_cycle_has_one_flush_before_its_cut_and_nobody_sees_it() {
             assert!(flushes == compactions || flushes == compactions + 1);
         }
         assert!(flushes > 3 && host.main_row().contains("memoryFlushAt"));
-        assert!(!host.history(&main_key()).concat().contains("NO_REPLY"));
+        assert!(!host.history(&sender_key()).concat().contains("NO_REPLY"));
     }
 }
 

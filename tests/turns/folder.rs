@@ -40,11 +40,11 @@ pub(crate) fn edit_store(host: &Host, edit: impl FnOnce(&mut Value)) {
     write_store(host, store);
 }
 
-/// Makes `content` the transcript of a main session whose row says nothing but its id.
+/// Makes `content` the transcript of the sender's session, whose row says nothing but its id.
 pub(crate) fn plant(host: &Host, content: impl AsRef<[u8]>) -> PathBuf {
     write_store(
         host,
-        json!({"agent:main:main": {"sessionId": "s1", "updatedAt": 1_781_524_000_000_u64}}),
+        json!({sender_key().as_str(): {"sessionId": "s1", "updatedAt": 1_781_524_000_000_u64}}),
     );
     let path = host.folder().join("s1.jsonl");
     fs::write(&path, content).unwrap();
@@ -53,6 +53,44 @@ pub(crate) fn plant(host: &Host, content: impl AsRef<[u8]>) -> PathBuf {
 
 pub(crate) fn stored_row(host: &Host, key: &SessionKey) -> Row {
     block_on(host.sessions.row(key)).unwrap().unwrap()
+}
+
+/// The files anywhere in the state folder whose name or content has `text`.
+pub(crate) fn files_with(host: &Host, text: &str) -> Vec<String> {
+    let (mut found, mut folders) = (Vec::new(), vec![host.state.path().to_owned()]);
+    while let Some(folder) = folders.pop() {
+        for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            let name = path.strip_prefix(host.state.path()).unwrap().display().to_string();
+            if path.is_dir() {
+                folders.push(path);
+            } else if name.contains(text)
+                || String::from_utf8_lossy(&fs::read(path).unwrap()).contains(text)
+            {
+                found.push(name);
+            }
+        }
+    }
+    found
+}
+
+/// Makes every row look as if format 0.1 had stored it, which noted less about whose it is.
+pub(crate) fn as_released(host: &Host) {
+    edit_store(host, |store| {
+        for row in store.as_object_mut().unwrap().values_mut() {
+            let row = row.as_object_mut().unwrap();
+            row.retain(|name, _| {
+                !["turnkeepAgent", "turnkeepSpelling", "parentSessionKey"].contains(&&**name)
+            });
+        }
+    });
+    for name in host.files() {
+        let path = host.folder().join(name);
+        let text = fs::read_to_string(&path).unwrap();
+        let (header, entries) = text.split_once('\n').unwrap();
+        let mut header: serde_json::Map<_, _> = serde_json::from_str(header).unwrap();
+        header.retain(|name, _| !name.ends_with("Key"));
+        fs::write(path, format!("{}\n{entries}", json!(header))).unwrap();
+    }
 }
 
 /// The main agent's keys, less `agent:main:`.

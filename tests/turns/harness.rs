@@ -13,6 +13,7 @@ use turnkeep::{
 
 pub(crate) const MINUTE: Duration = Duration::from_secs(60);
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
+pub(crate) const DAY: Duration = Duration::from_secs(86_400);
 
 /// 2026-06-15 at noon, UTC.
 const START: Duration = Duration::from_secs(1_781_524_800);
@@ -102,6 +103,29 @@ impl Host {
         (prompt, block_on(turn.finish()).unwrap())
     }
 
+    /// A whole turn under a key of the host's own. Returns the texts of its prompt.
+    pub(crate) fn say_under(&self, key: &SessionKey, text: &str) -> Vec<String> {
+        self.clock.advance(Duration::from_secs(1));
+        let mut turn = block_on(self.sessions.begin_key(key)).unwrap();
+        block_on(turn.append(Message::user(text))).unwrap();
+        let prompt = self.prepare(&mut turn);
+        block_on(turn.append(Message::assistant("Noted."))).unwrap();
+        block_on(turn.finish()).unwrap();
+        texts(&prompt)
+    }
+
+    /// Lets time pass, and then has a turn in a group, after which maintenance runs.
+    pub(crate) fn wait(&self, time: Duration) -> TurnReport {
+        self.clock.advance(time);
+        self.say_as(&Inbound::group("irc", "lobby"), "Anyone here?").1
+    }
+
+    /// Starts again on the same folder with another config.
+    pub(crate) fn reconfigure(&mut self, config: Config) {
+        let builder = Sessions::builder(Files::open(self.state.path()).unwrap());
+        self.sessions = (self.configure)(builder).config(config).build().unwrap();
+    }
+
     /// The texts of the key's history page.
     pub(crate) fn history(&self, key: &SessionKey) -> Vec<String> {
         let reader = block_on(self.sessions.reader(key)).unwrap().unwrap();
@@ -133,8 +157,8 @@ pub(crate) fn sender() -> Inbound {
     Inbound::direct("telegram", "5550101").with_authorized(true)
 }
 
-pub(crate) fn main_key() -> SessionKey {
-    SessionKey::new("agent:main:main")
+pub(crate) fn sender_key() -> SessionKey {
+    SessionKey::new("agent:main:telegram:default:direct:5550101")
 }
 
 pub(crate) fn texts(prompt: &Prompt) -> Vec<String> {

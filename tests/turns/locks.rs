@@ -47,13 +47,13 @@ fn replicas_that_take_turns_see_each_others_messages() {
 fn a_living_writers_lock_holds_off_turns_and_resets_but_not_readers() {
     let (host, path) = impatient_host();
     let (session, lock) =
-        (stored_row(&host, &main_key()).session_id(), lock_as_another_program(&path));
+        (stored_row(&host, &sender_key()).session_id(), lock_as_another_program(&path));
     for text in ["Again", "/new"] {
         let begun = block_on(host.sessions.begin(&sender().with_text(text)));
         assert!(matches!(begun, Err(Error::Storage(Busy { .. }))), "{text}");
     }
-    assert_eq!(stored_row(&host, &main_key()).session_id(), session);
-    assert_eq!(host.history(&main_key()), ["Hello", "Noted."]);
+    assert_eq!(stored_row(&host, &sender_key()).session_id(), session);
+    assert_eq!(host.history(&sender_key()), ["Hello", "Noted."]);
     assert!(fs::exists(lock).unwrap());
 }
 
@@ -88,7 +88,7 @@ fn a_turn_whose_lock_was_taken_writes_nothing_until_it_has_read_what_was_added()
     fs::remove_file(lock).unwrap();
 
     append().unwrap();
-    assert_eq!(host.history(&main_key()), ["Hello", "Noted.", "theirs", "Ours"]);
+    assert_eq!(host.history(&sender_key()), ["Hello", "Noted.", "theirs", "Ours"]);
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn an_append_after_one_that_the_turn_has_not_seen_is_a_conflict() {
     add_to(&path, &(line("theirs", turn.branch().leaf().map(|id| id.as_str())) + "\n"));
     let refused = block_on(turn.append(Message::user("Ours")));
     assert!(matches!(refused, Err(Error::Storage(Conflict { .. }))));
-    assert_eq!(host.history(&main_key()), ["Hello", "Noted.", "theirs"]);
+    assert_eq!(host.history(&sender_key()), ["Hello", "Noted.", "theirs"]);
 }
 
 #[test]
@@ -114,7 +114,7 @@ fn a_turn_that_has_been_superseded_cannot_write() {
     let refused = block_on(stalled.append(Message::assistant("Late")));
     assert!(matches!(refused, Err(Error::Storage(LeaseLost { .. }))));
     assert!(matches!(block_on(stalled.finish()), Err(Error::Storage(LeaseLost { .. }))));
-    assert_eq!(host.history(&main_key()), ["Hello", "Noted.", "Next"]);
+    assert_eq!(host.history(&sender_key()), ["Hello", "Noted.", "Next"]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 use std::fs;
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use futures_lite::future::poll_once;
 use parking_lot::Mutex;
@@ -14,8 +14,6 @@ use turnkeep::{AgentId, Files, Inbound, Message, SessionKey, Start, Subagent};
 
 use crate::folder::*;
 use crate::harness::*;
-
-const DAY: Duration = Duration::from_secs(86_400);
 
 fn per_peer(maintenance: &str) -> Host {
     Host::new(&format!("{{session: {{dmScope: 'per-peer', maintenance: {maintenance}}}}}"))
@@ -35,7 +33,7 @@ fn age_all_files(host: &Host) {
 
 #[test]
 fn a_turn_removes_old_rows_but_not_groups_or_what_is_in_use() {
-    let host = per_peer("{}");
+    let host = per_peer("{pruneAfter: 30, resetArchiveRetention: 30}");
     for chat in [peer("old"), peer("busy"), peer("spared"), Inbound::group("irc", "crew")] {
         host.say_as(&chat, "Hello");
     }
@@ -85,7 +83,8 @@ fn warn_reports_what_only_an_enforced_cleanup_removes() {
 
 #[test]
 fn a_dry_run_changes_nothing_and_lists_exactly_what_the_real_run_removes() {
-    let (host, agent) = (per_peer("{}"), AgentId::default());
+    let (host, agent) =
+        (per_peer("{pruneAfter: 30, resetArchiveRetention: 30}"), AgentId::default());
     host.say_as(&Inbound::group("irc", "crew"), "Hello");
     host.say_as(&peer("old"), "Hello");
     host.say_as(&peer("old"), "/new Again");
@@ -127,8 +126,11 @@ fn the_disk_budget_takes_archives_before_sessions_and_never_the_active_one() {
 
 #[test]
 fn the_transcripts_that_successors_replaced_live_and_go_with_their_row() {
-    let host = Host::new("{agents: {defaults: {compaction: {truncateAfterCompaction: true}}}}")
-        .window(4096);
+    let host = Host::new(
+        "{session: {maintenance: {pruneAfter: 30}},
+          agents: {defaults: {compaction: {truncateAfterCompaction: true}}}}",
+    )
+    .window(4096);
     (0..20).for_each(|number| drop(host.say(&prose(number, 300))));
     age_all_files(&host);
     let cleanup = block_on(host.sessions.clean_up(&AgentId::default(), &Pass::cleanup())).unwrap();
@@ -249,7 +251,7 @@ fn the_transcript_of_a_displaced_row_stays_until_the_conversation_is_erased() {
         (json!({"Agent:Main:Main": row("old", 9), "agent:main:main": row("s1", 0)}), "old.jsonl"),
         (json!({"Agent:Main:Main": row("s1", 0), "agent:main:main": row("old", 9)}), "old.jsonl"),
     ] {
-        let host = Host::new("{}");
+        let host = Host::new("{session: {dmScope: 'main'}}");
         write_store(&host, &store);
         fs::write(host.folder().join(displaced), format!("{HEADER}\n")).unwrap();
         let survives_a_cleanup = || {
@@ -261,10 +263,10 @@ fn the_transcript_of_a_displaced_row_stays_until_the_conversation_is_erased() {
         survives_a_cleanup();
         host.say("Hello");
         survives_a_cleanup();
-        block_on(host.sessions.reset(&main_key())).unwrap();
+        block_on(host.sessions.reset(&SessionKey::new("main"))).unwrap();
         survives_a_cleanup();
 
-        block_on(host.sessions.erase(&main_key())).unwrap();
+        block_on(host.sessions.erase(&SessionKey::new("main"))).unwrap();
         assert_eq!(count_files(&host, ".jsonl"), 0, "{store}");
     }
 }
@@ -296,7 +298,7 @@ fn a_displaced_transcript_outlasts_a_cron_run_and_is_archived_with_the_row() {
 
 #[test]
 fn an_erase_finds_the_archives_of_a_displaced_row() {
-    let host = Host::new("{}");
+    let host = Host::new("{session: {dmScope: 'main'}}");
     let older =
         json!({"sessionId": "old", "updatedAt": 1, "usageFamilySessionIds": ["first", "old"]});
     let newer = json!({"sessionId": "s1", "updatedAt": 1_781_524_000_000_u64});
@@ -304,15 +306,15 @@ fn an_erase_finds_the_archives_of_a_displaced_row() {
     fs::write(host.folder().join("first.jsonl.reset.2026-06-15T11-00-00.000Z"), HEADER).unwrap();
     host.say("Hello");
     assert_eq!(count_files(&host, ".reset."), 1);
-    block_on(host.sessions.erase(&main_key())).unwrap();
+    block_on(host.sessions.erase(&SessionKey::new("main"))).unwrap();
     assert_eq!(count_files(&host, ".jsonl"), 0);
 }
 
 #[test]
 fn a_turn_reports_a_file_that_its_maintenance_could_not_archive() {
-    let host = per_peer("{}");
+    let host = per_peer("{pruneAfter: 30}");
     let leaves_no_room_for_a_stamp = format!("{}.jsonl", "m".repeat(230));
-    let row = json!({"sessionId": "m", "sessionFile": leaves_no_room_for_a_stamp, "updatedAt": 1});
+    let row = json!({"sessionId": "m", "sessionFile": leaves_no_room_for_a_stamp, "updatedAt": 1_770_000_000_000_u64});
     write_store(&host, json!({"agent:main:old": row}).to_string());
     fs::write(host.folder().join(&leaves_no_room_for_a_stamp), "{}\n").unwrap();
 

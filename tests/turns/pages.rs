@@ -10,7 +10,7 @@ use crate::harness::*;
 use crate::watched::Watched;
 
 fn reader(host: &Host) -> Reader {
-    block_on(host.sessions.reader(&main_key())).unwrap().unwrap()
+    block_on(host.sessions.reader(&sender_key())).unwrap().unwrap()
 }
 
 fn shown(page: &Page) -> Vec<String> {
@@ -35,7 +35,7 @@ fn plant_long_history(host: &Host, is_compacted: bool) -> u64 {
 fn pages_cover_the_history_once_while_it_grows_and_is_compacted() {
     let host = Host::new("{}").window(4096);
     (0..12).for_each(|number| drop(host.say(&prose(number, 300))));
-    let (whole, reader) = (host.history(&main_key()), reader(&host));
+    let (whole, reader) = (host.history(&sender_key()), reader(&host));
     assert!(whole.len() > 24);
 
     let mut page = block_on(reader.tail(5)).unwrap();
@@ -56,7 +56,7 @@ fn a_huge_message_is_a_placeholder_on_a_page_and_whole_by_its_id() {
     let id = block_on(turn.append(Message::user(&text))).unwrap();
     block_on(turn.append(Message::assistant("Hm").with_usage(Usage::new(7, 1)))).unwrap();
 
-    assert_eq!(host.history(&main_key()), ["[chat.history omitted: message too large]", "Hm"]);
+    assert_eq!(host.history(&sender_key()), ["[chat.history omitted: message too large]", "Hm"]);
     let entry = block_on(turn.reader().entry(&id)).unwrap().unwrap();
     assert_eq!(entry.message().unwrap().text(), text);
     assert_eq!(block_on(turn.reader().last_usage()).unwrap().unwrap().input(), 7);

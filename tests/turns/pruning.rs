@@ -117,7 +117,7 @@ fn what_was_pruned_stays_pruned_after_a_restart_and_is_stored_whole() {
     assert!(extends(&next, &pruned));
     assert_eq!(next.report().prefix_change(), None);
     assert!(host.transcript_text().starts_with(&stored));
-    assert!(host.history(&main_key()).contains(&page(0)));
+    assert!(host.history(&sender_key()).contains(&page(0)));
 }
 
 #[test]

@@ -99,7 +99,7 @@ fn the_tools_reach_no_other_conversation_and_nothing_before_a_reset() {
     talk_past_a_compaction(&host);
     let id = search(&host, &sender(), "zanzibar").unwrap();
 
-    block_on(host.sessions.reset(&main_key())).unwrap();
+    block_on(host.sessions.reset(&sender_key())).unwrap();
     for inbound in [Inbound::group("slack", "garden"), sender()] {
         assert_eq!(search(&host, &inbound, "zanzibar"), None);
         assert!(call_as(&host, &inbound, "recall_expand", json!({"id": id})).is_error());

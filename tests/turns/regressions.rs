@@ -104,10 +104,10 @@ fn a_failed_read_of_a_successor_does_not_leave_the_turn_with_no_history() {
 fn restoring_a_checkpoint_twice_gives_no_entry_id_twice() {
     let host = Host::new("{}");
     host.say(&prose(1, 3000));
-    block_on(host.sessions.compact(&main_key(), &host.request, None)).unwrap().unwrap();
-    let checkpoints = block_on(host.sessions.row(&main_key())).unwrap().unwrap().checkpoints();
+    block_on(host.sessions.compact(&sender_key(), &host.request, None)).unwrap().unwrap();
+    let checkpoints = block_on(host.sessions.row(&sender_key())).unwrap().unwrap().checkpoints();
     let [first, second] = ["First try.", "Second try."].map(|text| {
-        block_on(host.sessions.restore_checkpoint(&main_key(), checkpoints[0].id())).unwrap();
+        block_on(host.sessions.restore_checkpoint(&sender_key(), checkpoints[0].id())).unwrap();
         block_on(host.begin().append(Message::user(text))).unwrap()
     });
     assert_ne!(first, second);

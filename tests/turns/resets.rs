@@ -20,14 +20,14 @@ fn start_after(host: &Host, instant: &str) -> Start {
 }
 
 fn heartbeat(host: &Host) -> Start {
-    host.say_as(&Inbound::without_peer("heartbeat").with_heartbeat(true), "Ping").1.started()
+    host.say_as(&sender().with_heartbeat(true), "Ping").1.started()
 }
 
 #[test]
 fn a_reset_hour_that_the_clocks_skip_comes_an_hour_later() {
     let host = Host::new("{session: {timeZone: 'America/New_York', reset: {atHour: 2}}}");
     start_after(&host, "2026-03-07T02:30-05:00");
-    let next = block_on(host.sessions.status(&main_key())).unwrap().unwrap().next_reset();
+    let next = block_on(host.sessions.status(&sender_key())).unwrap().unwrap().next_reset();
     assert_eq!(next.unwrap().at(), at("2026-03-08T03:00-04:00"));
     assert_eq!(start_after(&host, "2026-03-08T01:59-05:00"), Start::Continued);
     assert_eq!(start_after(&host, "2026-03-08T03:00-04:00"), Start::RolledOver(Daily));
@@ -52,7 +52,7 @@ fn background_work_neither_ends_a_session_nor_keeps_it_fresh() {
     for _ in 0..3 {
         host.clock.advance(40 * MINUTE);
         assert_eq!(heartbeat(&host), Start::Continued);
-        block_on(block_on(host.sessions.begin_key(&main_key())).unwrap().finish()).unwrap();
+        block_on(block_on(host.sessions.begin_key(&sender_key())).unwrap().finish()).unwrap();
     }
     let turn = host.begin();
     assert_eq!((turn.started(), turn.discards_system_events()), (Start::RolledOver(Idle), true));
@@ -61,7 +61,7 @@ fn background_work_neither_ends_a_session_nor_keeps_it_fresh() {
 
 #[test]
 fn a_grace_period_lets_a_chat_run_past_the_reset_hour() {
-    let host = Host::new("{session: {resetGraceMinutes: 15}}");
+    let host = Host::new("{session: {reset: {}, resetGraceMinutes: 15}}");
     start_after(&host, "2026-06-16T03:59Z");
     assert_eq!(start_after(&host, "2026-06-16T04:10Z"), Start::Continued);
     assert_eq!(start_after(&host, "2026-06-16T04:20Z"), Start::Continued);
@@ -109,7 +109,7 @@ fn only_an_authorised_persons_whole_command_is_a_trigger() {
 
 #[test]
 fn a_console_that_reconnects_may_send_once_into_an_expired_session() {
-    let host = Host::new("{}");
+    let host = Host::new("{session: {dmScope: 'main', reset: {}}}");
     let (_, first) = host.say("Hello");
     host.clock.advance(24 * HOUR);
     let console = Inbound::without_peer("console");
@@ -136,13 +136,13 @@ fn an_old_row_takes_its_start_from_the_transcript_whatever_touches_it_first() {
     let touches: [fn(&Host); 3] = [
         |_| {},
         |host| assert_eq!(heartbeat(host), Start::Continued),
-        |host| drop(block_on(host.sessions.update_row(&main_key(), |_| Ok(()))).unwrap()),
+        |host| drop(block_on(host.sessions.update_row(&sender_key(), |_| Ok(()))).unwrap()),
     ];
     for touch in touches {
-        let host = Host::new("{}");
+        let host = Host::new("{session: {reset: {}}}");
         plant(&host, HEADER.replace("06-15", "06-14") + "\n");
         touch(&host);
-        let next = block_on(host.sessions.status(&main_key())).unwrap().unwrap().next_reset();
+        let next = block_on(host.sessions.status(&sender_key())).unwrap().unwrap().next_reset();
         assert_eq!(next.unwrap().at(), at("2026-06-15T04:00Z"));
         assert_eq!(host.begin().started(), Start::RolledOver(Daily));
     }
@@ -152,7 +152,7 @@ fn an_old_row_takes_its_start_from_the_transcript_whatever_touches_it_first() {
 fn a_header_of_another_session_or_with_no_time_does_not_date_an_old_row() {
     let other = HEADER.replace("06-15", "06-14").replace("s1", "s0");
     for header in [other, HEADER.replace("2026-06-15T11:00:00.000Z", "soon")] {
-        let host = Host::new("{}");
+        let host = Host::new("{session: {reset: {}}}");
         plant(&host, header + "\n");
         assert_eq!(host.begin().started(), Start::Continued);
     }
@@ -163,7 +163,7 @@ fn a_reset_keeps_what_a_person_chose_and_drops_what_the_host_fell_back_on() {
     for (source, is_kept) in [(OverrideSource::User, true), (OverrideSource::Auto, false)] {
         let host = Host::new("{}");
         host.say("Hello");
-        block_on(host.sessions.update_row(&main_key(), |row| {
+        block_on(host.sessions.update_row(&sender_key(), |row| {
             row.set_label(Some("Garden"));
             row.set_thinking_level(Some("high"));
             row.set_elevated_level(Some("on"));
@@ -173,9 +173,9 @@ fn a_reset_keeps_what_a_person_chose_and_drops_what_the_host_fell_back_on() {
             Ok(())
         }))
         .unwrap();
-        block_on(host.sessions.reset(&main_key())).unwrap();
+        block_on(host.sessions.reset(&sender_key())).unwrap();
 
-        let row = stored_row(&host, &main_key());
+        let row = stored_row(&host, &sender_key());
         assert_eq!((row.label(), row.thinking_level()), (Some("Garden"), Some("high")));
         assert_eq!((row.send_policy(), row.elevated_level()), (Some(SendPolicy::Deny), None));
         assert_eq!(row.model_override(), is_kept.then_some("sage"));
@@ -190,7 +190,7 @@ fn a_reset_archives_the_transcripts_that_successors_replaced_too() {
         .window(4096);
     (0..20).for_each(|number| drop(host.say(&prose(number, 300))));
     let transcripts = host.files().len();
-    block_on(host.sessions.reset(&main_key())).unwrap();
+    block_on(host.sessions.reset(&sender_key())).unwrap();
 
     assert!(transcripts > 2);
     assert_eq!((count_files(&host, ".reset."), host.files().len()), (transcripts, transcripts));
@@ -208,5 +208,5 @@ fn an_archive_that_could_not_be_made_is_reported_and_made_by_the_next_turn() {
     host.restart();
     assert!(host.say("/new And again").1.setbacks().is_empty());
     assert_eq!((count_files(&host, ".reset."), host.files().len()), (2, 3));
-    assert!(!stored_row(&host, &main_key()).contains("turnkeepUnarchived"));
+    assert!(!stored_row(&host, &sender_key()).contains("turnkeepUnarchived"));
 }

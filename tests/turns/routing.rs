@@ -9,9 +9,10 @@ use crate::harness::*;
 fn each_scope_gives_its_key() {
     let inbound = Inbound::direct("Telegram", "Mira").with_account("Work");
     for (session, key) in [
-        ("{}", "agent:main:main"),
-        ("{mainKey: 'Home'}", "agent:main:home"),
-        ("{scope: 'global'}", "global"),
+        ("{}", "agent:main:telegram:work:direct:mira"),
+        ("{dmScope: 'main'}", "agent:main:main"),
+        ("{dmScope: 'main', mainKey: 'Home'}", "agent:main:home"),
+        ("{dmScope: 'main', scope: 'global'}", "global"),
         ("{dmScope: 'per-peer'}", "agent:main:direct:mira"),
         ("{dmScope: 'per-channel-peer'}", "agent:main:telegram:direct:mira"),
         ("{dmScope: 'per-account-channel-peer'}", "agent:main:telegram:work:direct:mira"),
@@ -24,22 +25,23 @@ fn each_scope_gives_its_key() {
 
 #[test]
 fn a_second_sender_is_reported_and_cannot_redirect_replies_even_by_a_reset() {
-    let host = Host::new("{}");
+    let host = Host::new("{session: {dmScope: 'main'}}");
     let stranger = Inbound::direct("discord", "666").with_authorized(true);
     assert!(!host.say("Send the report here").1.is_second_sender());
     assert!(host.say_as(&stranger, "No, here").1.is_second_sender());
     assert!(host.say_as(&stranger, "/new Here").1.is_second_sender());
     assert!(!host.say_as(&Inbound::without_peer("console"), "Status?").1.is_second_sender());
 
-    let delivery = stored_row(&host, &main_key()).delivery().unwrap();
+    let delivery = stored_row(&host, &SessionKey::new("main")).delivery().unwrap();
     assert_eq!((delivery.channel(), delivery.to()), ("telegram", "5550101"));
     assert!(!host.say("Still me").1.is_second_sender());
 }
 
 #[test]
 fn senders_whose_ids_give_one_key_stay_apart_across_restarts_and_resets() {
-    let mut host =
-        Host::new("{session: {dmScope: 'per-peer', identityLinks: {mira: ['telegram:1']}}}");
+    let mut host = Host::new(
+        "{session: {dmScope: 'per-peer', reset: {}, identityLinks: {mira: ['telegram:1']}}}",
+    );
     let senders = [
         Inbound::direct("irc", "Bob"),
         Inbound::direct("irc", "bob"),
@@ -121,7 +123,7 @@ fn everyone_in_a_store_that_openclaw_wrote_returns_to_their_own_session() {
 
 #[test]
 fn the_owner_of_a_main_session_that_openclaw_wrote_is_no_second_sender() {
-    let host = Host::new("{}");
+    let host = Host::new("{session: {dmScope: 'main'}}");
     write_store(&host, include_str!("../samples/sessions.json"));
     assert!(host.say_as(&Inbound::direct("telegram", "9"), "Hello").1.is_second_sender());
     assert!(!host.say("Hello").1.is_second_sender());
@@ -131,13 +133,13 @@ fn the_owner_of_a_main_session_that_openclaw_wrote_is_no_second_sender() {
 fn a_message_that_names_no_agent_goes_to_the_default_one() {
     let host = Host::new("{agents: {list: [{id: 'main'}, {id: 'ops', default: true}]}}");
     let (_, report) = host.say("Hello");
-    assert_eq!(report.key().as_str(), "agent:ops:main");
+    assert_eq!(report.key().as_str(), "agent:ops:telegram:default:direct:5550101");
     assert_eq!(block_on(host.sessions.find(&sender())).unwrap().as_ref(), Some(report.key()));
 
     let for_main = sender().with_agent(AgentId::new("main"));
-    assert_eq!(host.say_as(&for_main, "Hello").1.key(), &main_key());
+    assert_eq!(host.say_as(&for_main, "Hello").1.key(), &sender_key());
     let sales = host.sessions.with_default_agent(AgentId::new("sales"));
-    assert_eq!(block_on(sales.route(&sender())).unwrap().as_str(), "agent:sales:main");
+    assert_eq!(block_on(sales.route(&sender())).unwrap().agent(), Some(AgentId::new("sales")));
 }
 
 #[test]

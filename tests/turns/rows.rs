@@ -13,10 +13,10 @@ fn a_hand_edit_during_a_turn_survives_its_finish() {
     let mut turn = host.begin();
     block_on(turn.append(Message::user("Hello"))).unwrap();
     host.prepare(&mut turn);
-    edit_store(&host, |store| store["agent:main:main"]["label"] = json!("Mine"));
+    edit_store(&host, |store| store[sender_key().as_str()]["label"] = json!("Mine"));
     block_on(turn.finish()).unwrap();
 
-    let row = stored_row(&host, &main_key());
+    let row = stored_row(&host, &sender_key());
     assert_eq!((row.label(), row.model()), (Some("Mine"), Some("claude-sonnet-4-6")));
 }
 
@@ -75,9 +75,11 @@ fn a_long_skills_prompt_is_kept_out_of_the_store_and_can_be_read_back() {
     host.say("Hello");
     for (prompt, is_in_store) in [("tides".to_owned(), true), ("tides ".repeat(200), false)] {
         let snapshot = json!({"prompt": prompt});
-        block_on(host.sessions.update_row(&main_key(), |row| row.set("skillsSnapshot", &snapshot)))
-            .unwrap();
+        block_on(
+            host.sessions.update_row(&sender_key(), |row| row.set("skillsSnapshot", &snapshot)),
+        )
+        .unwrap();
         assert_eq!(fs::read_to_string(store_path(&host)).unwrap().contains(&prompt), is_in_store);
-        assert_eq!(block_on(host.sessions.skills_prompt(&main_key())).unwrap(), Some(prompt));
+        assert_eq!(block_on(host.sessions.skills_prompt(&sender_key())).unwrap(), Some(prompt));
     }
 }

@@ -129,7 +129,7 @@ impl Host {
     }
 
     pub(crate) fn try_compact(&self) -> Result<Option<CompactionReport>, Error> {
-        block_on(self.sessions.compact(&main_key(), &self.request, None))
+        block_on(self.sessions.compact(&sender_key(), &self.request, None))
     }
 
     /// `/compact`, giving the summary.
@@ -138,11 +138,11 @@ impl Host {
     }
 
     pub(crate) fn main_row(&self) -> Row {
-        block_on(self.sessions.row(&main_key())).unwrap().unwrap()
+        block_on(self.sessions.row(&sender_key())).unwrap().unwrap()
     }
 
     pub(crate) fn transcript_path(&self) -> String {
-        block_on(self.sessions.reader(&main_key())).unwrap().unwrap().transcript()
+        block_on(self.sessions.reader(&sender_key())).unwrap().unwrap().transcript()
     }
 
     pub(crate) fn transcript_text(&self) -> String {

@@ -42,6 +42,10 @@ fn nothing_but_a_pin_outlives_a_reset_entry_and_that_only_a_timed_one() {
         for seen in [&first, &later, &scribe.take_input()] {
             assert!(!seen.contains("zanzibar") && !seen.contains(RULE), "{reason}: {seen}");
         }
+        let reader = block_on(host.sessions.reader(&sender_key())).unwrap().unwrap();
+        let hits =
+            ["zanzibar", "topic3"].map(|word| block_on(reader.search(word, 9)).unwrap().len());
+        assert_eq!(hits, [0, 1], "{reason}");
         assert_eq!([first.contains(PIN), later.contains(PIN)], [keeps_pin; 2], "{reason}");
     }
 }
@@ -57,7 +61,7 @@ fn an_excluded_message_reaches_neither_the_model_nor_the_summariser() {
     assert_eq!(texts(&host.say("Hello").0), ["Hello"]);
     host.fill(0..3);
     assert!(!(host.compact_by_hand() + &scribe.take_input()).contains("zanzibar"));
-    assert_eq!(host.history(&main_key())[0], "zanzibar");
+    assert_eq!(host.history(&sender_key())[0], "zanzibar");
 }
 
 #[test]
@@ -97,6 +101,6 @@ fn successors_stay_the_same_size_and_lose_no_state() {
         block_on(async { Reader::open(host.transcript_path()).await?.with_predecessors().await });
     assert_eq!(block_on(reader.unwrap().search("zanzibar", 5)).unwrap().len(), 1);
     let oldest = host.main_row().checkpoints().remove(0);
-    block_on(host.sessions.restore_checkpoint(&main_key(), oldest.id())).unwrap();
+    block_on(host.sessions.restore_checkpoint(&sender_key(), oldest.id())).unwrap();
     assert!(texts(&host.say("Next").0)[0].contains(PIN));
 }

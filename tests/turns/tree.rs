@@ -34,15 +34,15 @@ fn a_move_of_the_leaf_outlives_a_restart_and_loses_nothing() {
     host.restart();
 
     assert_eq!(texts(&host.say("When?").0), ["Which crop?", "Peas", "When?"]);
-    let outline = block_on(reader(&host, &main_key()).outline()).unwrap();
+    let outline = block_on(reader(&host, &sender_key()).outline()).unwrap();
     assert_eq!(outline.branches()[1].forks_from(), Some(&peas));
     let left =
-        block_on(reader(&host, &main_key()).entry(beans.as_ref().unwrap())).unwrap().unwrap();
-    let asked = block_on(reader(&host, &main_key()).entry(&left.parent_id().unwrap())).unwrap();
+        block_on(reader(&host, &sender_key()).entry(beans.as_ref().unwrap())).unwrap().unwrap();
+    let asked = block_on(reader(&host, &sender_key()).entry(&left.parent_id().unwrap())).unwrap();
     assert_eq!(asked.unwrap().parent_id(), Some(peas));
 
     block_on(host.begin().append_entry(Draft::leaf(beans))).unwrap();
-    assert_eq!(host.history(&main_key()), ["Which crop?", "Peas", "Or?", "Beans"]);
+    assert_eq!(host.history(&sender_key()), ["Which crop?", "Peas", "Or?", "Beans"]);
 }
 
 #[test]
@@ -93,7 +93,7 @@ fn labels_names_settings_and_side_entries_are_stored_and_never_shown_to_the_mode
     }
     block_on(turn.finish()).unwrap();
 
-    let reader = reader(&host, &main_key());
+    let reader = reader(&host, &sender_key());
     let (outline, context) =
         (block_on(reader.outline()).unwrap(), block_on(reader.context()).unwrap());
     assert_eq!(outline.labels(), &[(peas, "chosen".to_owned())].into());
@@ -135,7 +135,7 @@ fn a_thread_forks_once_into_a_file_of_its_own() {
 fn a_host_can_name_the_session_to_start_from() {
     let host = Host::new("{}");
     host.say("We grow peas");
-    let chat = Inbound::group("slack", "garden").with_parent(SessionKey::new("main"));
+    let chat = Inbound::group("slack", "garden").with_parent(sender_key());
     assert_eq!(texts(&host.say_as(&chat, "Which?").0), ["We grow peas", "Noted.", "Which?"]);
 }
 

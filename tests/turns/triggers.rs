@@ -136,7 +136,7 @@ fn overflow_recovery_ends_with_advice_and_the_key_keeps_its_session() {
     assert!(error.to_string().contains("retry, run /compact, or start afresh with /new"));
     assert_eq!(reasons(turn.compactions()), [Overflow; 3]);
     assert_eq!(block_on(turn.finish()).unwrap().session_id(), &session);
-    assert_eq!(host.history(&main_key()).iter().filter(|text| *text == "Next").count(), 1);
+    assert_eq!(host.history(&sender_key()).iter().filter(|text| *text == "Next").count(), 1);
 }
 
 #[test]
@@ -186,7 +186,7 @@ fn a_system_prompt_that_fills_the_threshold_does_not_compact_every_turn() {
 fn compacting_by_hand_summarises_everything_with_the_focus() {
     let (host, scribe) = scripted(json!({"customInstructions": "the weather", "model": "small"}));
     host.fill(0..4);
-    let report = block_on(host.sessions.compact(&main_key(), &host.request, Some("the peas")))
+    let report = block_on(host.sessions.compact(&sender_key(), &host.request, Some("the peas")))
         .unwrap()
         .unwrap();
 

@@ -21,10 +21,10 @@ pub(super) fn is_plausible(time: i64, now: i64) -> bool {
 pub(super) fn last_jump(inventory: &Inventory, now: i64) -> Option<i64> {
     let rows = inventory.rows.iter();
     let in_rows = rows.flat_map(|row| [row.updated, row.row.millis("sessionStartedAt")]);
-    let in_files = inventory.files.iter().map(|(file, class)| match class {
+    let in_files = inventory.files.iter().map(|(_, class)| match class {
         FileClass::Archive(Some((_, at))) => Some(crate::epoch::millis(*at)),
         FileClass::ClockJump(at) => Some(*at),
-        _ => Some(file.modified),
+        _ => None,
     });
     let mut times: Vec<_> = in_rows.chain(in_files).flatten().chain([now]).collect();
     times.retain(|time| (EARLIEST..=now).contains(time));

@@ -20,13 +20,16 @@ use crate::row::Row;
 #[derive(Clone, Debug, Default)]
 pub struct TranscriptOrigin {
     key: Option<SessionKey>,
+    parent_key: Option<SessionKey>,
     parent_file: Option<String>,
 }
 
 impl TranscriptOrigin {
-    /// Takes the key of the conversation that wrote the transcript, and the file that it was copied from.
-    pub fn new(key: Option<&str>, parent_file: Option<&str>) -> Self {
-        Self { key: key.map(SessionKey::new), parent_file: parent_file.map(String::from) }
+    /// Takes the keys of the conversation that wrote the transcript and of its parent, and the file
+    /// that the transcript was copied from.
+    pub fn new(key: Option<&str>, parent_key: Option<&str>, parent_file: Option<&str>) -> Self {
+        let [key, parent_key] = [key, parent_key].map(|key| key.map(SessionKey::new));
+        Self { key, parent_key, parent_file: parent_file.map(String::from) }
     }
 }
 
@@ -45,6 +48,8 @@ pub struct Erasure {
     /// Sessions' ids and the bases of transcripts' names.
     subjects: HashSet<Digest>,
     peers: HashSet<String>,
+    /// Other people's threads whose keys only look like those of the conversations' own.
+    namesakes: HashSet<SessionKey>,
     /// `None` for a file that has no header.
     origins: HashMap<String, Option<TranscriptOrigin>>,
     shared_files: Vec<String>,
@@ -64,6 +69,7 @@ impl Erasure {
             owners: HashSet::new(),
             subjects: HashSet::new(),
             peers: HashSet::new(),
+            namesakes: HashSet::new(),
             origins: HashMap::new(),
             shared_files: Vec::new(),
         }
@@ -216,16 +222,19 @@ impl Erasure {
             self.conversations.entry(key).or_default();
         }
         let by_key: HashMap<_, _> = inventory.rows.iter().map(|row| (&row.key, row)).collect();
-        let parent_of = |child: &Holder| {
-            let parent = child.key.parent(&child.row)?;
-            let is_anothers = by_key.get(&parent).is_some_and(|parent| is_namesake(parent, child));
-            (!is_anothers).then(|| Digest::of_key(&parent))
-        };
-        let mut rows: Vec<_> = inventory
-            .rows
-            .iter()
-            .map(|row| (Digest::of_key(&row.key), parent_of(row), row))
-            .collect();
+        let mut rows = Vec::with_capacity(inventory.rows.len());
+        for child in &inventory.rows {
+            let parent = child.key.parent(&child.row);
+            if parent
+                .as_ref()
+                .and_then(|key| by_key.get(key))
+                .is_some_and(|row| is_namesake(row, child))
+            {
+                self.namesakes.insert(child.key.clone());
+            }
+            let parent = parent.filter(|_| !self.namesakes.contains(&child.key));
+            rows.push((Digest::of_key(&child.key), parent.as_ref().map(Digest::of_key), child));
+        }
         let mut records: Vec<_> = inventory.records().map(|(_, record)| record).collect();
         let (claims, recorded) = (claims(inventory), Records::new(inventory));
         let mut origins: Vec<_> = self.origins.clone().into_iter().collect();
@@ -258,10 +267,18 @@ impl Erasure {
                 self.owners.insert(owner);
                 self.subjects.insert(subject);
             }
-            for (name, _) in found_files {
+            for (name, origin) in found_files {
                 let by_row = claimant(&claims, &name).map(|row| Digest::of_key(&row.key));
                 self.owners.extend(by_row.or_else(|| Some(recorded.of_file(&name)?.owner)));
                 self.subjects.insert(Digest::of(base(&name)));
+                // A row that has this key now, and does not claim the file, is a later conversation's.
+                if let Some(key) =
+                    origin.and_then(|origin| origin.key).filter(|key| !by_key.contains_key(key))
+                {
+                    self.owners.insert(Digest::of_key(&key));
+                    let [_, session] = subjects_of(&name);
+                    self.conversations.entry(key).or_default().insert(session.to_owned());
+                }
             }
         }
     }
@@ -277,7 +294,7 @@ impl Erasure {
     }
 
     fn gave(&self, origin: &TranscriptOrigin) -> bool {
-        origin.key.as_ref().is_some_and(|key| self.owns(Digest::of_key(key)))
+        origin.key.iter().chain(&origin.parent_key).any(|key| self.owns(Digest::of_key(key)))
             || origin.parent_file.as_deref().is_some_and(|file| self.covers(leaf(file)))
     }
 }

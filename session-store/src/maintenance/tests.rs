@@ -5,6 +5,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::epoch::DAY;
 use crate::{Arrival, Document, FixedOffset, Row, StoreFolder, vector_files};
 
 const NOW: i64 = 1_781_352_000_000;
@@ -181,16 +182,17 @@ fn an_erase_finds_the_files_from_before_a_reset_and_no_one_elses() {
     let others = ["s30.jsonl", "s3-topic-9.jsonl.reset.2026-06-01T00-00-00Z", "s3.txt"];
     let inventory =
         inventory(&[("main", after), ("x", old("s3-topic-9"))], &[&own[..], &others].concat());
-    let plan = inventory.plan_erase(&key("main"));
+    let plan = Erasure::of_conversation(&key("main")).plan(&inventory);
     assert_eq!((rests(&plan), names(&plan)), (vec!["main"], own.to_vec()));
     assert!(plan.files().iter().all(|file| file.archive_as().is_none()));
-    assert_eq!(names(&inventory.plan_delete_agent()), [&own[..], &others[..2]].concat());
+    assert_eq!(names(&Erasure::of_agent().plan(&inventory)), [&own[..], &others[..2]].concat());
 }
 
 #[test]
 fn erasing_a_cron_job_takes_its_runs() {
     let rows = [("cron:j", old("s2")), ("cron:j:run:s2", old("s2")), ("cron:k:run:s1", old("s1"))];
-    let plan = inventory(&rows, &["s1.jsonl", "s2.jsonl"]).plan_erase(&key("cron:j"));
+    let plan =
+        Erasure::of_conversation(&key("cron:j")).plan(&inventory(&rows, &["s1.jsonl", "s2.jsonl"]));
     assert_eq!((rests(&plan), names(&plan)), (vec!["cron:j", "cron:j:run:s2"], vec!["s2.jsonl"]));
 }
 
@@ -201,8 +203,9 @@ fn thousands_of_scheduled_runs_neither_bloat_the_store_nor_slow_every_turn() {
         (Document::default(), MaintenanceSchedule::default(), 0);
     for run in 0..2000 {
         let fields = json!({ "sessionId": format!("s{run}"), "updatedAt": NOW + run });
-        store.insert(key(&format!("cron:j:run:{run}")), row(fields));
-        schedule.row_added();
+        let (key, row) = (key(&format!("cron:j:run:{run}")), row(fields));
+        schedule.row_added(&settings, &key, &row);
+        store.insert(key, row);
         if schedule.due(&settings, &cron, epoch::instant(NOW + run)).write_pass() {
             assert!(store.len() <= 550);
             let rows = store.iter().map(|(key, row)| (key.clone(), row.clone()));
@@ -210,7 +213,7 @@ fn thousands_of_scheduled_runs_neither_bloat_the_store_nor_slow_every_turn() {
             for removal in plan.rows() {
                 store.remove(removal.key());
             }
-            schedule.counted(plan.rows_after());
+            schedule.passed(&plan);
             passes += 1;
         }
     }
@@ -222,10 +225,9 @@ fn a_store_of_protected_rows_is_not_checked_on_every_turn() {
     let (settings, cron) = (MaintenanceSettings::default(), CronSettings::default());
     let mut schedule = MaintenanceSchedule::default();
     let mut due_after = |minutes| {
-        schedule.row_added();
+        (0..1000).for_each(|_| schedule.row_added(&settings, &key("irc:group:a"), &old("s1")));
         let due =
             schedule.due(&settings, &cron, epoch::instant(NOW) + Duration::from_mins(minutes));
-        schedule.counted(9000);
         (due.write_pass(), due.cron_retention())
     };
     let answers = [0, 0, 1, 5].map(&mut due_after);
@@ -267,7 +269,7 @@ mod vectors {
                 .iter()
                 .map(|(name, size, at)| ListedFile::new(name, *size, epoch::instant(*at)));
             Inventory::new(folder(), rows, files)
-                .with_in_use(self.active_key.as_deref().map(SessionKey::new))
+                .with_active(self.active_key.as_deref().map(SessionKey::new))
         }
     }
 
@@ -287,13 +289,22 @@ mod vectors {
 
     #[test]
     fn maintenance() {
-        check("maintenance", &[], |case: Case| {
+        let orphans =
+            ["orphan-edge-3", "random-6", "random-15", "random-17", "random-18", "random-21"]
+                .map(|name| (name, "a transcript that no row refers to is archived, not deleted"));
+        let caps = ["cap-all-protected-1", "random-12", "random-14"]
+            .map(|name| (name, "rows that may not be removed do not count against the cap"));
+        check("maintenance", &[&orphans[..], &caps].concat(), |case: Case| {
             let pass = match case.pass.as_deref() {
                 Some("write") => Pass::write(),
                 Some("cleanup") => Pass::cleanup(),
                 _ => Pass::cleanup().enforcing(),
             };
-            let plan = case.inventory().plan(&case.config, &pass, epoch::instant(case.now));
+            let plan = case.inventory().plan(
+                &case.config.clone().with_openclaw_defaults(),
+                &pass,
+                epoch::instant(case.now),
+            );
             let [keys, archived, deleted] = applied(&plan);
             json!({ "removedKeys": keys, "archived": archived, "deleted": deleted })
         });
@@ -316,9 +327,11 @@ mod vectors {
     fn cron_retention() {
         check("cron_retention", &[], |case: Case| {
             json!(
-                applied(
-                    &case.inventory().plan_cron_retention(&case.cron, epoch::instant(case.now))
-                )[0]
+                applied(&case.inventory().plan_cron_retention(
+                    &case.cron,
+                    case.config.mode(),
+                    epoch::instant(case.now)
+                ))[0]
             )
         });
     }
@@ -326,9 +339,10 @@ mod vectors {
     #[test]
     fn maintenance_config() {
         check("maintenance_config", &[], |settings: MaintenanceSettings| {
+            let settings = settings.with_openclaw_defaults();
             json!({
                 "mode": settings.mode().as_str(),
-                "pruneAfterMs": epoch::span(settings.prune_after()),
+                "pruneAfterMs": settings.prune_after().map(epoch::span),
                 "maxEntries": settings.max_entries(),
                 "resetArchiveRetentionMs": settings.reset_archive_retention().map(epoch::span),
                 "maxDiskBytes": settings.max_disk_bytes(),

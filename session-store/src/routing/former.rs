@@ -3,7 +3,9 @@
 //! Such a row is never moved. A sender who has no row under the present key goes on in it, if it is
 //! theirs.
 
-use super::address::{Address, DEFAULT_ACCOUNT};
+use serde_json::json;
+
+use super::address::Address;
 use super::keys::main_thread_identity;
 use super::{AGENT_FIELD, Route, Source};
 use crate::id::AgentId;
@@ -103,9 +105,11 @@ impl Route<'_> {
     fn former_identity(&self, address: &Address) -> Option<String> {
         match self.settings.chat_part(address) {
             None => main_thread_identity(address),
-            Some(_) if address.chat.is_shared() => self
-                .settings
-                .identity(&Address { account: DEFAULT_ACCOUNT.into(), ..address.clone() }),
+            Some(_) if address.chat.is_shared() => {
+                let Address { chat, channel, id, untrimmed, topic, thread, .. } = address;
+                let id = untrimmed.as_ref().or(id.as_ref());
+                Some(json!([chat, [channel], [id, topic], thread]).to_string())
+            }
             Some(_) => self.settings.identity(address),
         }
     }

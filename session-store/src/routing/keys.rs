@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::address::{Address, DEFAULT_ACCOUNT};
+use super::address::Address;
 use crate::id::{AgentId, account_id, fold};
 use crate::key::SessionKey;
 use crate::settings::{DmScope, SessionSettings};
@@ -79,7 +79,6 @@ impl SessionSettings {
         };
         let link = self.link_of(address);
         let place = match self.dm_scope() {
-            _ if chat.is_shared() && account == DEFAULT_ACCOUNT => json!([channel]),
             _ if chat.is_shared() => json!([channel, account]),
             DmScope::Main if thread.is_none() => return None,
             DmScope::Main if link.is_some() => json!([]),

@@ -12,7 +12,7 @@ fn heartbeat() -> Inbound {
 }
 
 fn with_rule(rule: ResetRule) -> Gateway {
-    Gateway::new(SessionSettings::default().with_reset(rule))
+    Gateway::new(SessionSettings::openclaw().with_reset(rule))
 }
 
 #[test]
@@ -29,7 +29,7 @@ fn heartbeats_neither_keep_a_session_fresh_nor_end_it() {
 
 #[test]
 fn a_heartbeat_does_not_drag_an_old_rows_start_along() {
-    let mut gateway = Gateway::new(SessionSettings::default());
+    let mut gateway = Gateway::new(SessionSettings::openclaw());
     let noon = epoch::millis(gateway.now);
     gateway.store.insert(
         gateway.key_of(&mira()),
@@ -47,7 +47,7 @@ fn the_header_of_another_session_is_no_guide_to_the_start() {
         Arrival::new(&key, Some(&old), id("new"), now)
             .with_inbound(&mira())
             .with_header(header_id, time("2026-06-01T00:00:00Z"))
-            .open(&SessionSettings::default(), &FixedOffset::UTC)
+            .open(&SessionSettings::openclaw(), &FixedOffset::UTC)
             .started()
     };
     assert_eq!((start_given("s"), start_given("other")), (DAILY, Start::Continued));
@@ -56,7 +56,7 @@ fn the_header_of_another_session_is_no_guide_to_the_start() {
 #[test]
 fn a_grace_period_lets_a_live_chat_run_past_the_reset_hour() {
     let mut gateway =
-        Gateway::new(SessionSettings::default().with_reset_grace(Duration::from_mins(15)));
+        Gateway::new(SessionSettings::openclaw().with_reset_grace(Duration::from_mins(15)));
     gateway.at("2026-06-14T03:59:00Z").receive(&mira());
     assert_eq!(gateway.later(2).receive(&mira()).started(), Start::Continued);
     assert_eq!(gateway.later(15).receive(&mira()).started(), Start::Continued);
@@ -112,7 +112,7 @@ fn a_session_that_never_expires_has_no_next_reset() {
 
 #[test]
 fn only_an_authorised_person_can_type_a_reset() {
-    let mut gateway = Gateway::new(SessionSettings::default());
+    let mut gateway = Gateway::new(SessionSettings::openclaw());
     let command = mira().with_text("/NEW Plan the crossing");
     gateway.receive(&mira());
     assert_eq!(gateway.receive(&command).started(), Start::Continued);
@@ -128,7 +128,7 @@ fn only_an_authorised_person_can_type_a_reset() {
 
 #[test]
 fn a_reset_leaves_a_muted_session_muted() {
-    let mut gateway = Gateway::new(SessionSettings::default());
+    let mut gateway = Gateway::new(SessionSettings::openclaw());
     let mut muted = gateway.receive(&mira()).into_row();
     muted.set("sendPolicy", SendPolicy::Deny).unwrap();
     gateway.store.insert(gateway.key_of(&mira()), muted);
@@ -138,7 +138,7 @@ fn a_reset_leaves_a_muted_session_muted() {
 
 #[test]
 fn a_row_with_an_unsafe_id_gets_a_session_and_keeps_its_other_fields() {
-    let mut gateway = Gateway::new(SessionSettings::default());
+    let mut gateway = Gateway::new(SessionSettings::openclaw());
     gateway.store.insert(gateway.key_of(&mira()), row(r#"{"sessionId":"../x","label":"Home"}"#));
     let opening = gateway.receive(&mira());
     assert_eq!((opening.new_transcript(), opening.row().label()), (Some("s1.jsonl"), Some("Home")));
@@ -146,7 +146,7 @@ fn a_row_with_an_unsafe_id_gets_a_session_and_keeps_its_other_fields() {
 
 #[test]
 fn a_thread_forks_once_and_a_topic_never() {
-    let mut gateway = Gateway::new(SessionSettings::default());
+    let mut gateway = Gateway::new(SessionSettings::openclaw());
     let group = Inbound::group("telegram", "-100");
     let thread = group.clone().with_thread("7");
     assert_eq!(gateway.settings.route(&thread).parent().unwrap().key(), &gateway.key_of(&group));

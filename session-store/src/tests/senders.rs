@@ -169,8 +169,9 @@ impl Sender {
     /// The sender, less what the scope means to share.
     fn conversation(&self, scope: DmScope) -> Self {
         match scope {
-            DmScope::PerAccountChannelPeer if !self.is_group => self.clone(),
-            DmScope::PerPeer if !self.is_group => Self { channel: "", account: "", ..self.clone() },
+            _ if self.is_group => self.clone(),
+            DmScope::PerAccountChannelPeer => self.clone(),
+            DmScope::PerPeer => Self { channel: "", account: "", ..self.clone() },
             _ => Self { account: "", ..self.clone() },
         }
     }
@@ -245,6 +246,7 @@ fn a_row_leads_to_no_file_that_is_not_its_to_write() {
 #[test]
 fn an_agent_id_that_was_cut_at_a_dash_reads_back_from_its_keys() {
     let agent = crate::AgentId::new(&format!("_{} and more", "a".repeat(62)));
+    let agent = agent.folded().unwrap().clone();
     assert!(agent.as_str().ends_with("a-"));
     assert_eq!(crate::SessionKey::cron(&agent, "job").agent(), Some(agent));
 }

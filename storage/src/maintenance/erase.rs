@@ -197,6 +197,7 @@ impl Eraser<'_, '_> {
                 Ok(Step::Done(Some(header))) => {
                     return Ok(Some(TranscriptOrigin::new(
                         header.session_key(),
+                        header.parent_key(),
                         header.parent_session(),
                     )));
                 }

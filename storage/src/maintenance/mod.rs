@@ -11,7 +11,7 @@ use std::time::SystemTime;
 
 use turnkeep_session_store::{
     AgentId, CronSettings, FileRemoval, Inventory, MaintenanceMode, MaintenancePlan,
-    MaintenanceSettings, Pass, RowRemoval, SessionKey,
+    MaintenanceSettings, Pass, RowRemoval, SessionKey, StoreFolder,
 };
 
 pub use self::erase::Forget;
@@ -112,9 +112,12 @@ impl<'a> Maintenance<'a> {
         settings: &MaintenanceSettings,
         pass: &Pass,
     ) -> Result<MaintenanceReport, Error> {
-        let is_vacant = pass.is_cleanup() && !self.check_store().await?;
-        let is_enforced = pass.is_enforced(settings) && !is_vacant;
-        self.tidy(is_enforced, |inventory| inventory.plan(settings, pass, self.now)).await
+        let plan = |inventory: &Inventory| inventory.plan(settings, pass, self.now);
+        if pass.is_cleanup() && !self.check_store().await? {
+            let folder = StoreFolder::of_store(self.backend.store_path(self.agent));
+            return Ok(self.report(plan(&Inventory::new(folder, [], []))));
+        }
+        self.tidy(pass.is_enforced(settings), plan).await
     }
 
     /// Removes the sessions of cron runs that are past their retention, or in `warn` mode reports them.
@@ -137,6 +140,10 @@ impl<'a> Maintenance<'a> {
         let store = path.display().to_string();
         // A backend without files gives a relative path, and cannot lose its store.
         let is_missing = blocking::unblock(move || path.is_absolute() && !path.exists()).await;
+        // Files in a folder that agents share do not show that this agent ever had a store.
+        if is_missing && survey::has_stores_beside(self.backend, self.agent) {
+            return Ok(false);
+        }
         let survey = Survey::take(self.backend, self.agent).await?;
         let reason = match survey.inventory().recent_store_backup(self.now) {
             _ if is_missing && survey.has_logs() => format!(

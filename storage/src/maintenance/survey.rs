@@ -159,8 +159,17 @@ async fn logs_of(
 
 /// Whether a template has put the stores of all agents in one folder, or made them one store.
 pub(super) fn shares_folder(backend: &dyn Backend, agent: &AgentId) -> bool {
-    let other = AgentId::new(if agent.as_str() == "a" { "b" } else { "a" });
-    backend.store_path(agent).parent() == backend.store_path(&other).parent()
+    backend.store_path(agent).parent() == backend.store_path(&other_than(agent)).parent()
+}
+
+/// Whether other agents have stores of their own in this agent's folder.
+pub(super) fn has_stores_beside(backend: &dyn Backend, agent: &AgentId) -> bool {
+    shares_folder(backend, agent)
+        && backend.store_path(agent) != backend.store_path(&other_than(agent))
+}
+
+fn other_than(agent: &AgentId) -> AgentId {
+    AgentId::new(if agent.as_str() == "a" { "b" } else { "a" })
 }
 
 /// Plans, sparing the logs that other agents' rows point at. Their stores are read only if the

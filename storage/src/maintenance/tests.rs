@@ -6,7 +6,7 @@ use futures_lite::future::block_on;
 use parking_lot::Mutex;
 use serde_json::json;
 use tempfile::TempDir;
-use turnkeep_session_store::Row;
+use turnkeep_session_store::{RECORD_FOLDER, Row};
 
 use super::*;
 use crate::*;
@@ -85,7 +85,8 @@ impl Stage {
     }
 
     fn clean_up(&self) -> MaintenanceReport {
-        block_on(self.maintenance().run(&MaintenanceSettings::default(), &Pass::cleanup())).unwrap()
+        block_on(self.maintenance().run(&MaintenanceSettings::openclaw(), &Pass::cleanup()))
+            .unwrap()
     }
 
     fn keys(&self) -> Vec<String> {
@@ -93,11 +94,16 @@ impl Stage {
         rows.iter().map(|row| row.key().rest().to_owned()).collect()
     }
 
-    /// The logs' names, less the stamps of archives.
+    /// The logs' names, less the stamps of archives, and without the ownership records.
     fn logs(&self) -> Vec<String> {
         let logs = block_on(self.files.list(&self.agent)).unwrap();
-        logs.iter().map(|log| log.name().split(".20").next().unwrap().to_owned()).collect()
+        let logs = logs.iter().filter(|log| !log.name().starts_with(RECORD_FOLDER));
+        logs.map(|log| log.name().split(".20").next().unwrap().to_owned()).collect()
     }
+}
+
+fn no_copies(_: SessionKey, _: Vec<String>) -> Pending<'static, ()> {
+    Box::pin(async { Ok(()) })
 }
 
 fn key(name: &str) -> SessionKey {
@@ -122,6 +128,7 @@ impl Backend for Stage {
     forward! {
         lease(LeaseRequest<'a>) -> Lease;
         leased(&'a AgentId) -> Vec<SessionKey>;
+        list_folder(ListFolder<'a>) -> Vec<LogInfo>;
         lock_log(LockLog<'a>) -> ();
         read_rows(ReadRows<'a>) -> Vec<StoredRow>;
         swap_rows(SwapRows<'a>) -> Vec<Option<RowVersion>>;
@@ -155,7 +162,7 @@ fn a_dry_run_changes_nothing_and_lists_what_the_real_run_removes() {
     stage.put_file("orphan.jsonl", OLD);
 
     let (dry_run, settings) =
-        (stage.maintenance().with_dry_run(true), MaintenanceSettings::default());
+        (stage.maintenance().with_dry_run(true), MaintenanceSettings::openclaw());
     let planned = block_on(dry_run.run(&settings, &Pass::cleanup())).unwrap();
     assert_eq!((planned.is_applied(), stage.keys().len(), stage.logs().len()), (false, 2, 3));
 
@@ -163,7 +170,7 @@ fn a_dry_run_changes_nothing_and_lists_what_the_real_run_removes() {
     assert!(done.is_applied());
     assert_eq!(done.plan(), planned.plan());
     assert_eq!(stage.keys(), ["new"]);
-    assert_eq!(stage.logs(), ["new.jsonl", "old.jsonl.deleted"]);
+    assert_eq!(stage.logs(), ["new.jsonl", "old.jsonl.deleted", "orphan.jsonl.deleted"]);
     assert!(block_on(stage.files.leased(&stage.agent)).unwrap().is_empty());
 }
 
@@ -182,7 +189,7 @@ fn sessions_that_are_leased_before_or_during_a_cleanup_are_spared() {
     ["before", "during", "idle"].into_iter().for_each(|name| stage.put_session(name, OLD));
     let _before = stage.hold("before");
     let (keep, _during) = std::sync::mpsc::channel();
-    stage.before("lease", move |stage| keep.send(stage.hold("during")).unwrap());
+    stage.before("append", move |stage| keep.send(stage.hold("during")).unwrap());
 
     assert_eq!(stage.clean_up().plan().rows().len(), 1);
     assert_eq!(stage.keys(), ["before", "during"]);
@@ -227,12 +234,16 @@ fn agents_that_share_a_folder_leave_each_others_transcripts_alone() {
 
     stage.agent = AgentId::new("work");
     assert!(stage.clean_up().plan().is_empty());
-    assert!(matches!(block_on(stage.maintenance().delete_agent()), Err(Error::Refused { .. })));
+    assert!(matches!(
+        block_on(stage.maintenance().delete_agent(&no_copies)),
+        Err(Error::Refused { .. })
+    ));
 }
 
 #[test]
 fn a_transcript_that_another_agents_row_points_at_is_no_orphan() {
     let mut stage = Stage::new();
+    stage.put_session("own", Duration::ZERO);
     stage.put_file("lent.jsonl", OLD);
     let lent = stage.path("lent.jsonl");
     stage.agent = AgentId::new("work");
@@ -252,12 +263,12 @@ fn erasing_waits_for_the_turn_and_is_not_stopped_by_an_abandoned_lock() {
 
     let turn = stage.hold("private");
     assert!(matches!(
-        block_on(stage.maintenance().erase(&key("private"))),
+        block_on(stage.maintenance().erase(&key("private"), &no_copies)),
         Err(Error::Busy { .. })
     ));
     block_on(stage.files.release(turn)).unwrap();
 
-    block_on(stage.maintenance().erase(&key("private"))).unwrap();
+    block_on(stage.maintenance().erase(&key("private"), &no_copies)).unwrap();
     assert_eq!((stage.keys(), stage.logs()), (vec!["other".into()], vec!["other.jsonl".into()]));
     assert!(!stage.path("private.jsonl.lock").exists());
 }
@@ -268,7 +279,7 @@ fn erasing_keeps_the_row_while_another_program_holds_the_transcript() {
     stage.put_session("private", Duration::ZERO);
     stage.put_file("private.jsonl.lock", Duration::ZERO);
     assert!(matches!(
-        block_on(stage.maintenance().erase(&key("private"))),
+        block_on(stage.maintenance().erase(&key("private"), &no_copies)),
         Err(Error::Busy { .. })
     ));
     assert_eq!(stage.keys(), ["private"]);
@@ -281,11 +292,11 @@ fn a_deleted_agent_is_no_longer_listed() {
     stage.put_file("orphan.jsonl", Duration::ZERO);
 
     let (maintenance, turn) = (stage.maintenance(), stage.hold("b"));
-    assert!(matches!(block_on(maintenance.delete_agent()), Err(Error::Busy { .. })));
+    assert!(matches!(block_on(maintenance.delete_agent(&no_copies)), Err(Error::Busy { .. })));
     assert_eq!(stage.logs().len(), 4);
     block_on(stage.files.release(turn)).unwrap();
 
-    let deleting: Pending<'_, _> = Box::pin(maintenance.delete_agent());
+    let deleting: Pending<'_, _> = Box::pin(maintenance.delete_agent(&no_copies));
     assert_eq!(block_on(deleting).unwrap().plan().rows().len(), 3);
     assert!(block_on(stage.files.agents()).unwrap().is_empty());
 }
@@ -295,19 +306,19 @@ fn an_interrupted_erase_is_finished_by_the_next() {
     let stage = Stage::new();
     stage.put_session("private", Duration::ZERO);
     stage.before("remove", |_| panic!("the process ends here"));
-    let erase = || block_on(stage.maintenance().erase(&key("private")));
+    let erase = || block_on(stage.maintenance().erase(&key("private"), &no_copies));
     assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(erase)).is_err());
 
     let patient = Maintenance::new(&stage, &stage.agent, stage.now);
-    block_on(patient.erase(&key("private"))).unwrap();
+    block_on(patient.erase(&key("private"), &no_copies)).unwrap();
     assert_eq!((stage.keys(), stage.logs()), (vec![], vec![]));
 }
 
 #[test]
 fn a_transcript_in_a_subfolder_goes_with_its_row_and_its_neighbours_stay() {
     let removals: [fn(&Stage) -> MaintenanceReport; 3] = [
-        |stage| block_on(stage.maintenance().erase(&key("nested"))).unwrap(),
-        |stage| block_on(stage.maintenance().delete_agent()).unwrap(),
+        |stage| block_on(stage.maintenance().erase(&key("nested"), &no_copies)).unwrap(),
+        |stage| block_on(stage.maintenance().delete_agent(&no_copies)).unwrap(),
         Stage::clean_up,
     ];
     for remove in removals {
@@ -334,7 +345,8 @@ fn erasing_does_not_follow_a_link_in_a_subfolder_to_another_conversation() {
     let change = RowChange::put(key("mine"), None, Row::parse(&row.to_string()).unwrap());
     block_on(stage.files.swap_rows(SwapRows::new(&stage.agent, &[change]))).unwrap();
 
-    block_on(stage.maintenance().erase(&key("mine"))).unwrap();
+    let error = block_on(stage.maintenance().erase(&key("mine"), &no_copies)).unwrap_err();
+    assert!(error.to_string().contains("other.jsonl is another conversation's"), "{error}");
     assert!(stage.path("other.jsonl").exists() && !stage.path("sub/nested.jsonl").exists());
 }
 
@@ -363,6 +375,9 @@ fn a_lock_in_a_subfolder_stops_an_erase_before_anything_has_gone() {
     let change = RowChange::put(key("mine"), None, Row::parse(&row.to_string()).unwrap());
     block_on(stage.files.swap_rows(SwapRows::new(&stage.agent, &[change]))).unwrap();
 
-    assert!(matches!(block_on(stage.maintenance().erase(&key("mine"))), Err(Error::Busy { .. })));
+    assert!(matches!(
+        block_on(stage.maintenance().erase(&key("mine"), &no_copies)),
+        Err(Error::Busy { .. })
+    ));
     assert_eq!(stage.logs(), ["earlier.jsonl"]);
 }

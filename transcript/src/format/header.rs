@@ -13,6 +13,7 @@ pub(crate) const VERSION: u32 = 3;
 
 const ID_ORIGIN: &str = "turnkeepIdOrigin";
 const KEY: &str = "turnkeepKey";
+const PARENT_KEY: &str = "turnkeepParentKey";
 
 /// The first line of a transcript.
 ///
@@ -47,6 +48,17 @@ impl Header {
     #[must_use]
     pub fn with_session_key(self, key: &str) -> Self {
         Self(self.0.with(KEY, key))
+    }
+
+    /// Names the conversation that this one is a thread, a subagent or a run of.
+    #[must_use]
+    pub fn with_parent_key(self, key: &str) -> Self {
+        Self(self.0.with(PARENT_KEY, key))
+    }
+
+    /// The key of the conversation that this one came from, if its writer noted that.
+    pub fn parent_key(&self) -> Option<&str> {
+        self.0.text(PARENT_KEY)
     }
 
     /// The key of the conversation that began the transcript, if its writer noted that.

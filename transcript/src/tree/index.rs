@@ -1,5 +1,5 @@
 use super::Tree;
-use crate::format::{DamageList, Header, IdSource, Span};
+use crate::format::{DamageList, EntryKind, Header, IdSource, Span};
 use crate::message::EntryId;
 
 /// Where each entry of a transcript is, and what it hangs from, in about 45 bytes an entry.
@@ -39,6 +39,13 @@ impl Index {
     pub fn active_branch(&self) -> impl Iterator<Item = EntryId> {
         let branch = self.tree.branch_to(self.tree.leaf());
         branch.into_iter().filter_map(|node| self.tree.id(node).map(EntryId::new))
+    }
+
+    /// The id of the last reset entry on the active branch.
+    pub fn last_reset(&self) -> Option<EntryId> {
+        let mut ancestry = self.tree.ancestry(self.tree.leaf());
+        let reset = ancestry.find(|&node| self.tree.kind(node) == Some(EntryKind::Reset))?;
+        self.tree.id(reset).map(EntryId::new)
     }
 
     /// About how much memory it takes, for the bound of a cache.

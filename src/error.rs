@@ -1,5 +1,6 @@
 use turnkeep_compaction::SummaryError;
-use turnkeep_context::{Diagnosis, EngineError, Failure};
+use turnkeep_context::EngineError;
+use turnkeep_providers::{Diagnosis, Failure};
 use turnkeep_session_store::SessionKey;
 use turnkeep_transcript::EntryId;
 

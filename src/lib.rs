@@ -58,6 +58,7 @@ mod vector_files;
 
 pub use turnkeep_compaction as compaction;
 pub use turnkeep_context as context;
+pub use turnkeep_providers as providers;
 pub use turnkeep_pruning as pruning;
 pub use turnkeep_session_store as session_store;
 pub use turnkeep_storage as storage;

@@ -5,9 +5,9 @@ use std::time::SystemTime;
 use parking_lot::{Mutex, RwLock};
 use turnkeep_compaction::Notice;
 use turnkeep_context::{
-    Classifier, CompactionHook, CompactionProvider, Compactor, Engines, ImageResizer, Model,
-    Shaper, StatedLimits, Summarizer,
+    CompactionHook, CompactionProvider, Compactor, Engines, Shaper, StatedLimits, Summarizer,
 };
+use turnkeep_providers::{Classifier, ImageResizer, Model};
 use turnkeep_pruning::Estimator;
 use turnkeep_session_store::{
     AgentId, MaintenanceSchedule, Row, SessionId, SessionKey, StoreFolder, Zone,

@@ -47,6 +47,8 @@ mod cut;
 mod error;
 mod exchange;
 mod extractive;
+#[cfg(feature = "providers")]
+mod failure;
 mod flush;
 mod flush_settings;
 mod governor;

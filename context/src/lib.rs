@@ -22,8 +22,6 @@
 mod compactor;
 mod engine;
 mod epoch;
-mod failure;
-mod hygiene;
 mod prompt;
 mod recall;
 mod recovery;
@@ -32,8 +30,6 @@ mod silent;
 #[cfg(test)]
 #[path = "../../tests/support/vectors.rs"]
 mod vector_files;
-#[cfg(feature = "wire")]
-mod wire;
 
 pub use compactor::{
     AuthorFuture, Authored, CarriedSearch, CompactionHook, CompactionProvider, CompactionReport,
@@ -52,8 +48,6 @@ pub use engine::{
     RuntimeSettings, SelectionSource, SessionCall, SubagentEnd, SubagentSpawn, ToolInvocation,
     ToolReply, TurnOutcome,
 };
-pub use failure::{Classifier, Diagnosis, Failure, Overflow};
-pub use hygiene::{Api, ImageResizer, Model, Repair, RepairKind, ResizeRequest, UnknownApi};
 pub use prompt::{
     Cut, CutReason, Ledger, LedgerRecord, PrefixChange, Prompt, PromptMark, PromptReport,
     PromptSize, Relief, Request, ShapeInput, Shaped, Shaper, Tool,
@@ -62,5 +56,9 @@ pub use recall::RecallEngine;
 pub use recovery::{Retries, StatedLimits};
 pub use search::{Search, SearchHit};
 pub use silent::{NO_REPLY, SilentFilter, deliverable};
+pub use turnkeep_providers::{
+    Api, Classifier, Diagnosis, Failure, ImageResizer, Model, Overflow, Repair, RepairKind,
+    ResizeRequest, UnknownApi,
+};
 #[cfg(feature = "wire")]
-pub use wire::{Body, CacheMarks, ReplyError};
+pub use turnkeep_providers::{Body, CacheMarks, ReplyError};

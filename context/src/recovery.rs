@@ -3,9 +3,8 @@
 use std::collections::VecDeque;
 
 use turnkeep_compaction::{Budget, CompactionSettings};
+use turnkeep_providers::{Diagnosis, Model};
 
-use crate::failure::Diagnosis;
-use crate::hygiene::Model;
 use crate::prompt::Request;
 
 const MAX_TRANSIENT_RETRIES: u32 = 2;

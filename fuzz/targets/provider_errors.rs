@@ -1,7 +1,7 @@
 //! Any error text is classified without a panic, and a rate limit is never an overflow.
 #![no_main]
 
-use turnkeep_context::{Classifier, Diagnosis, Failure};
+use turnkeep_providers::{Classifier, Diagnosis, Failure};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let classifier = Classifier::default();

@@ -2,9 +2,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use turnkeep_compaction::Notice;
-use turnkeep_context::{
-    Classifier, CompactionHook, CompactionProvider, Engines, ImageResizer, RecallEngine, Summarizer,
-};
+use turnkeep_context::{CompactionHook, CompactionProvider, Engines, RecallEngine, Summarizer};
+use turnkeep_providers::{Classifier, ImageResizer};
 use turnkeep_pruning::Estimator;
 use turnkeep_session_store::{SessionKey, Zone};
 use turnkeep_storage::{Backend, Durability};

@@ -1,4 +1,5 @@
-use turnkeep_context::{Diagnosis, Failure, Prompt, Relief, TurnOutcome};
+use turnkeep_context::{Prompt, Relief, TurnOutcome};
+use turnkeep_providers::{Diagnosis, Failure};
 
 use super::Turn;
 use crate::Error;

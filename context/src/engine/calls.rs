@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 use turnkeep_compaction::Budget;
+use turnkeep_providers::Model;
 use turnkeep_transcript::Item;
 
 use super::compaction::{CompactOptions, CompactOutcome};
@@ -11,7 +12,6 @@ use super::error::EngineFuture;
 use super::host::EngineHost;
 use super::session::EngineSession;
 use super::settings::{EngineSettings, MemoryQuery};
-use crate::hygiene::Model;
 use crate::prompt::{Request, Tool};
 
 /// Declares a call with the session and host that all of them have. Its `Debug` shows no messages.

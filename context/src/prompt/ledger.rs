@@ -3,12 +3,12 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use turnkeep_providers::Model;
 use turnkeep_pruning::{CacheClock, Edit, PruningSettings};
 use turnkeep_transcript::{Branch, Entry, EntryId, EntryKind, Item};
 
 use super::report::CutReason;
 use super::request::Request;
-use crate::hygiene::Model;
 
 const CUTS_TYPE: &str = "turnkeep.cuts";
 

@@ -1,5 +1,7 @@
 //! Shapes a session's context into what one model call is sent, and says what that took.
 
+#[cfg(feature = "wire")]
+mod body;
 mod ledger;
 mod mark;
 mod outgoing;

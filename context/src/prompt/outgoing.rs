@@ -1,8 +1,8 @@
+use turnkeep_providers::Model;
 use turnkeep_transcript::{Item, Message, MessageView, Part};
 
 use super::report::PromptReport;
 use super::request::{Request, Tool};
-use crate::hygiene::Model;
 
 /// What one model call is sent: valid for its provider, and with a report of how it came to be.
 #[derive(Clone, Debug)]

@@ -1,10 +1,10 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use turnkeep_providers::Repair;
 use turnkeep_transcript::EntryId;
 
 use super::size::PromptSize;
-use crate::hygiene::Repair;
 
 /// How a prompt differs from the stored history, and from the prompt before it.
 #[derive(Clone, Debug)]

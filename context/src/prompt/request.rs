@@ -2,12 +2,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
+use turnkeep_providers::{Model, ToolSpec};
 use turnkeep_pruning::{Estimator, PruningMode, PruningSettings, is_eligible};
 use turnkeep_transcript::Message;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
-
-use crate::hygiene::Model;
 
 const DEFAULT_OUTPUT_TOKENS: u64 = 8192;
 
@@ -147,34 +146,35 @@ pub struct Tool(Arc<Definition>);
 
 #[derive(Debug)]
 struct Definition {
-    name: String,
-    description: String,
-    schema: Box<RawValue>,
+    spec: ToolSpec,
     measures: Measures,
 }
 
 impl Tool {
     /// `schema` is the JSON Schema of the tool's arguments.
     pub fn new(name: impl Into<String>, description: impl Into<String>, schema: Value) -> Self {
-        let (name, description) = (name.into(), description.into());
-        let schema = to_raw_value(&schema).unwrap_or_default();
-        let measures = Measures::of(&[&name, &description, schema.get()]);
-        Self(Arc::new(Definition { name, description, schema, measures }))
+        let spec = ToolSpec::new(name, description, &schema);
+        let measures = Measures::of(&[spec.name(), spec.description(), spec.schema().get()]);
+        Self(Arc::new(Definition { spec, measures }))
     }
 
     /// What the model calls it by.
     pub fn name(&self) -> &str {
-        &self.0.name
+        self.spec().name()
     }
 
     /// What it does.
     pub fn description(&self) -> &str {
-        &self.0.description
+        self.spec().description()
     }
 
     /// The JSON Schema of its arguments.
     pub fn schema(&self) -> &RawValue {
-        &self.0.schema
+        self.spec().schema()
+    }
+
+    pub(super) fn spec(&self) -> &ToolSpec {
+        &self.0.spec
     }
 
     pub(super) fn measures(&self) -> &Measures {

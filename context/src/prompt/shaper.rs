@@ -1,6 +1,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use turnkeep_providers::{Hygiene, ImageResizer, RepairedHistory};
 use turnkeep_pruning::{Edit, Estimator, Pass, PruningSettings, old_media_end};
 use turnkeep_transcript::Item;
 
@@ -12,7 +13,6 @@ use super::report::{CutReason, PrefixChange, PromptReport};
 use super::request::{Request, System};
 use super::size::PromptSize;
 use super::slot::{Frame, Slots};
-use crate::hygiene::{Hygiene, ImageResizer, Repaired};
 
 /// Turns one session's context into prompts.
 ///
@@ -188,8 +188,9 @@ impl Shaper {
         let request = self.with_addition(input.request, input.system_addition);
         let mut decisions = Decisions::default();
         let slots = cut(&mut self.slots, input, may_prune, &mut decisions);
-        let (Repaired { items, repairs }, mut size) =
+        let (repaired, mut size) =
             repair_within_bytes(&mut self.hygiene, slots, &request, estimator, &mut decisions);
+        let (items, repairs) = repaired.into_parts();
 
         let stages = Stages {
             request: &request,
@@ -298,13 +299,13 @@ fn repair_within_bytes(
     request: &Request,
     estimator: &Estimator,
     decisions: &mut Decisions,
-) -> (Repaired, PromptSize) {
+) -> (RepairedHistory, PromptSize) {
     let (model, limit) = (request.model(), request.model().max_request_bytes());
     loop {
         let one_off = request.one_off_messages().iter().cloned().map(Item::from);
         let items: Vec<Item> = slots.shown_items().chain(one_off).collect();
         let repaired = hygiene.apply(&items, model, !request.tools().is_empty());
-        let size = PromptSize::estimate(request, &repaired.items, estimator);
+        let size = PromptSize::estimate(request, repaired.items(), estimator);
         let excess = size.bytes().saturating_sub(limit);
         if excess == 0
             || !model.accepts_images()

@@ -2,13 +2,12 @@
 
 use std::time::UNIX_EPOCH;
 
-use turnkeep_compaction::{SummaryError, SummaryRequest};
+use turnkeep_compaction::SummaryRequest;
+use turnkeep_providers::Model;
 use turnkeep_pruning::{Estimator, PruningSettings};
 use turnkeep_transcript::{Item, Message};
 
 use super::{Ledger, Prompt, Request, ShapeInput, Shaper};
-use crate::failure::{Classifier, Diagnosis, Failure};
-use crate::hygiene::Model;
 
 impl Prompt {
     /// A summariser's request as a prompt for `model`, to be sent as any other is.
@@ -31,26 +30,5 @@ impl Prompt {
         let estimator = Estimator::for_model(model.id());
         let input = ShapeInput::new(&items, &ledger, &request, &settings, &estimator, UNIX_EPOCH);
         Shaper::default().shape(&input).into_prompt()
-    }
-}
-
-/// Reads the failure by the built-in rules, so that compaction can tell an overflow from an outage.
-///
-/// ```
-/// use turnkeep_compaction::SummaryError;
-/// use turnkeep_context::Failure;
-///
-/// let overflow = Failure::new("prompt is too long: 219898 tokens > 200000 maximum");
-/// assert_eq!(SummaryError::from(overflow), SummaryError::Overflow);
-/// assert_eq!(SummaryError::from(Failure::timeout()), SummaryError::Timeout);
-/// assert_eq!(SummaryError::from(Failure::new("no credit")), SummaryError::failed("no credit"));
-/// ```
-impl From<Failure> for SummaryError {
-    fn from(failure: Failure) -> Self {
-        match Classifier::default().classify(&failure) {
-            Diagnosis::Overflow(_) | Diagnosis::TooManyBytes { .. } => Self::Overflow,
-            Diagnosis::Timeout => Self::Timeout,
-            _ => Self::failed(failure),
-        }
     }
 }

@@ -6,11 +6,11 @@ mod stored;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde_json::json;
+use turnkeep_providers::{Api, Model};
 use turnkeep_pruning::{Estimator, PruningMode, PruningSettings};
 use turnkeep_transcript::{Block, Branch, EntryId, Item, Message, Role, Usage};
 
 use super::*;
-use crate::hygiene::{Api, Model};
 
 /// A session as a host would run it, with a clock of its own and everything that outlives a restart.
 struct Session {

@@ -1,0 +1,28 @@
+//! Encodes a prompt in its provider's wire format.
+
+use serde::Serialize;
+use turnkeep_providers::{Body, BodyInput};
+
+use super::{Prompt, Tool};
+
+impl Prompt {
+    /// Returns the request body in the format of the model's API, ready for any JSON serialiser.
+    ///
+    /// It holds the system prompt, the tools, the history, the output limit and cache marks. It
+    /// names the model too, except for Gemini and Converse, which take that in the URL.
+    pub fn body(&self) -> Body<'_> {
+        Body::new(self.body_input())
+    }
+
+    /// Returns the body's history alone, without cache marks: an object with the one field
+    /// `messages`, `input` or `contents`.
+    pub fn history(&self) -> impl Serialize + '_ {
+        self.body_input().into_history()
+    }
+
+    fn body_input(&self) -> BodyInput<'_> {
+        BodyInput::new(self.model(), self.items(), self.max_output_tokens())
+            .with_system(self.system())
+            .with_tools(self.tools().iter().map(Tool::spec))
+    }
+}

@@ -1,0 +1,133 @@
+//! Single images: their type, their size and the host's resizer. Only headers are read.
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use imagesize::ImageType;
+use turnkeep_transcript::Block;
+
+use super::repair::{Findings, RepairKind};
+use super::target::Target;
+use crate::model::Api;
+
+/// Larger images cost more tokens than they give detail.
+const RESIZED_SIDE: u32 = 1200;
+const RESIZED_BYTES: u64 = 3_750_000;
+
+pub(super) const TEXT_ONLY_NOTE: &str = "[image omitted: this model does not read images]";
+const CORRUPT_NOTE: &str = "[image omitted: corrupted base64 payload]";
+const FORMAT_NOTE: &str = "[image omitted: unsupported format]";
+const SIZE_NOTE: &str = "[image omitted: too large for this model]";
+
+/// Shrinks or converts images, which this library never decodes itself.
+///
+/// Without one, an image that the provider would refuse is replaced by a note.
+pub trait ImageResizer: Send + Sync {
+    /// Returns a PNG or JPEG within the request's limits, or `None` if it cannot.
+    ///
+    /// It should give the same bytes for the same image, or the provider's cache is lost at each
+    /// restart. It runs on the caller's task, and its answer is remembered.
+    fn resize(&self, request: ResizeRequest<'_>) -> Option<Vec<u8>>;
+}
+
+/// An image that is too large, or in a format that the provider does not take.
+#[derive(Clone, Copy, Debug)]
+pub struct ResizeRequest<'a> {
+    bytes: &'a [u8],
+    media_type: &'a str,
+}
+
+impl<'a> ResizeRequest<'a> {
+    /// The image file.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// The media type that was stored with it.
+    pub fn media_type(&self) -> &'a str {
+        self.media_type
+    }
+
+    /// The most pixels that the longer side should have.
+    pub fn max_side(&self) -> u32 {
+        RESIZED_SIDE
+    }
+
+    /// The most bytes that the new file should have.
+    pub fn max_bytes(&self) -> u64 {
+        RESIZED_BYTES
+    }
+}
+
+/// What to send in place of an image, or `None` if it can go as it is.
+pub(super) fn replacement(
+    media_type: &str,
+    data: &str,
+    target: &Target,
+    resizer: Option<&dyn ImageResizer>,
+    findings: &mut Findings,
+) -> Option<Block> {
+    let Some(bytes) = decode(data) else {
+        findings.note(RepairKind::ImageOmitted);
+        return Some(Block::text(CORRUPT_NOTE));
+    };
+    let verdict = accepted_type(&bytes, target.api());
+    if let Some(resizer) = resizer
+        && (verdict.is_err() || longest_side(&bytes) > RESIZED_SIDE as usize)
+        && let Some(resized) = resizer.resize(ResizeRequest { bytes: &bytes, media_type })
+        && let Ok(resized_type) = accepted_type(&resized, target.api())
+    {
+        findings.note(RepairKind::ImageResized);
+        return Some(Block::image(resized_type, STANDARD.encode(resized)));
+    }
+    match verdict {
+        Ok(actual) if actual == media_type && data.len() == base64_length(&bytes) => None,
+        Ok(actual) => {
+            findings.note(RepairKind::ImageCorrected);
+            Some(Block::image(actual, STANDARD.encode(bytes)))
+        }
+        Err(note) => {
+            findings.note(RepairKind::ImageOmitted);
+            Some(Block::text(note))
+        }
+    }
+}
+
+pub(super) fn longest_side_of_base64(data: &str) -> usize {
+    decode(data).map_or(0, |bytes| longest_side(&bytes))
+}
+
+/// The image's true media type, or the note that says why the API would refuse it.
+fn accepted_type(bytes: &[u8], api: Api) -> Result<&'static str, &'static str> {
+    let media_type = match bytes {
+        [0x89, b'P', b'N', b'G', ..] => "image/png",
+        [0xFF, 0xD8, 0xFF, ..] => "image/jpeg",
+        [b'G', b'I', b'F', b'8', ..] if api != Api::Gemini => "image/gif",
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
+        _ => return Err(FORMAT_NOTE),
+    };
+    let (longest_base64, most_pixels) = match api {
+        Api::AnthropicMessages => (5 << 20, 8000),
+        Api::BedrockConverse => (5_000_000, 8000),
+        _ => (20_000_000, usize::MAX),
+    };
+    let fits = base64_length(bytes) <= longest_base64 && longest_side(bytes) <= most_pixels;
+    if fits { Ok(media_type) } else { Err(SIZE_NOTE) }
+}
+
+/// Zero where the header does not say.
+fn longest_side(bytes: &[u8]) -> usize {
+    let is_png = matches!(imagesize::image_type(bytes), Ok(ImageType::Png));
+    if is_png && bytes.get(12..16) != Some(b"IHDR") {
+        return 0;
+    }
+    imagesize::blob_size(bytes).map_or(0, |size| size.width.max(size.height))
+}
+
+fn decode(data: &str) -> Option<Vec<u8>> {
+    let unwrapped = || STANDARD.decode(data.split_ascii_whitespace().collect::<String>());
+    STANDARD.decode(data).or_else(|_| unwrapped()).ok()
+}
+
+fn base64_length(bytes: &[u8]) -> usize {
+    bytes.len().div_ceil(3) * 4
+}

@@ -1,0 +1,204 @@
+//! The model that a request is for, and the API that it is reached through.
+
+use std::fmt;
+use std::str::FromStr;
+
+/// A provider's request and response format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Api {
+    /// Anthropic Messages: `anthropic-messages`.
+    AnthropicMessages,
+    /// OpenAI Chat Completions, and the servers that copy it: `openai-completions`.
+    OpenAiChat,
+    /// OpenAI Responses: `openai-responses`.
+    OpenAiResponses,
+    /// Gemini's `generateContent`: `google-generative-ai`.
+    Gemini,
+    /// Amazon Bedrock Converse: `bedrock-converse-stream`.
+    BedrockConverse,
+}
+
+impl Api {
+    /// Every API that this version knows.
+    pub const ALL: &[Api] = &[
+        Api::AnthropicMessages,
+        Api::OpenAiChat,
+        Api::OpenAiResponses,
+        Api::Gemini,
+        Api::BedrockConverse,
+    ];
+
+    /// The name that transcripts use.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Api::AnthropicMessages => "anthropic-messages",
+            Api::OpenAiChat => "openai-completions",
+            Api::OpenAiResponses => "openai-responses",
+            Api::Gemini => "google-generative-ai",
+            Api::BedrockConverse => "bedrock-converse-stream",
+        }
+    }
+
+    /// The provider that defined the API.
+    pub fn default_provider(self) -> &'static str {
+        match self {
+            Api::AnthropicMessages => "anthropic",
+            Api::OpenAiChat | Api::OpenAiResponses => "openai",
+            Api::Gemini => "google",
+            Api::BedrockConverse => "amazon-bedrock",
+        }
+    }
+
+    fn default_request_bytes(self) -> u64 {
+        match self {
+            Api::AnthropicMessages => 32_000_000,
+            Api::OpenAiChat | Api::OpenAiResponses => 50_000_000,
+            Api::Gemini | Api::BedrockConverse => 20_000_000,
+        }
+    }
+}
+
+impl fmt::Display for Api {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.as_str())
+    }
+}
+
+impl FromStr for Api {
+    type Err = UnknownApi;
+
+    fn from_str(name: &str) -> Result<Self, UnknownApi> {
+        let known = Api::ALL.iter().find(|api| api.as_str() == name);
+        known.copied().ok_or_else(|| UnknownApi { name: name.to_owned() })
+    }
+}
+
+/// A name that is none of [`Api::ALL`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("unknown API {name:?}: use one of {}", known_names())]
+pub struct UnknownApi {
+    name: String,
+}
+
+fn known_names() -> String {
+    Api::ALL.iter().map(|api| api.as_str()).collect::<Vec<_>>().join(", ")
+}
+
+/// A model, with the limits that shape what it is sent.
+///
+/// ```
+/// use turnkeep_providers::{Api, Model};
+///
+/// let claude = Model::new(Api::AnthropicMessages, "claude-sonnet-4-5", 200_000);
+/// assert_eq!(claude.provider(), "anthropic");
+///
+/// let local = Model::new(Api::OpenAiChat, "smollm2", 2048).with_provider("llama.cpp");
+/// assert!(!local.with_images(false).accepts_images());
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Model {
+    api: Api,
+    provider: String,
+    id: String,
+    window: u64,
+    max_output_tokens: Option<u64>,
+    max_request_bytes: u64,
+    reasoning: bool,
+    accepts_images: bool,
+}
+
+impl Model {
+    /// A model of the API's own provider, with a context window of `window` tokens.
+    ///
+    /// It accepts images and is called with thinking off.
+    pub fn new(api: Api, id: impl Into<String>, window: u64) -> Self {
+        Self {
+            api,
+            provider: api.default_provider().to_owned(),
+            id: id.into(),
+            window,
+            max_output_tokens: None,
+            max_request_bytes: api.default_request_bytes(),
+            reasoning: false,
+            accepts_images: true,
+        }
+    }
+
+    /// Names who serves the model. Servers that copy an API get stricter hygiene than its owner.
+    #[must_use]
+    pub fn with_provider(self, provider: impl Into<String>) -> Self {
+        Self { provider: provider.into(), ..self }
+    }
+
+    /// Sets the context window, in tokens.
+    #[must_use]
+    pub fn with_window(self, window: u64) -> Self {
+        Self { window, ..self }
+    }
+
+    /// Sets the most tokens that the model can write in one reply.
+    #[must_use]
+    pub fn with_max_output_tokens(self, tokens: u64) -> Self {
+        Self { max_output_tokens: Some(tokens), ..self }
+    }
+
+    /// Sets the largest request body. The default is 32 MB for Anthropic, 50 MB for OpenAI, and
+    /// 20 MB for Gemini and Converse.
+    #[must_use]
+    pub fn with_max_request_bytes(self, max_request_bytes: u64) -> Self {
+        Self { max_request_bytes, ..self }
+    }
+
+    /// Says whether the model is called with thinking on.
+    #[must_use]
+    pub fn with_reasoning(self, reasoning: bool) -> Self {
+        Self { reasoning, ..self }
+    }
+
+    /// Says whether the model reads images. One that does not gets a note in their place.
+    #[must_use]
+    pub fn with_images(self, accepts_images: bool) -> Self {
+        Self { accepts_images, ..self }
+    }
+
+    /// The API that the model is reached through.
+    pub fn api(&self) -> Api {
+        self.api
+    }
+
+    /// Who serves the model.
+    pub fn provider(&self) -> &str {
+        &self.provider
+    }
+
+    /// The provider's name for the model.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The context window, in tokens.
+    pub fn window(&self) -> u64 {
+        self.window
+    }
+
+    /// The most tokens that the model can write in one reply, if known.
+    pub fn max_output_tokens(&self) -> Option<u64> {
+        self.max_output_tokens
+    }
+
+    /// The largest request body that the provider takes.
+    pub fn max_request_bytes(&self) -> u64 {
+        self.max_request_bytes
+    }
+
+    /// Whether the model is called with thinking on.
+    pub fn reasoning(&self) -> bool {
+        self.reasoning
+    }
+
+    /// Whether the model reads images.
+    pub fn accepts_images(&self) -> bool {
+        self.accepts_images
+    }
+}

@@ -2,12 +2,11 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use turnkeep_context::{Search, SearchHit};
 use turnkeep_session_store::{AgentId, Row};
 use turnkeep_storage::{self as storage, Durability, Files};
 use turnkeep_transcript::{
-    Branch, Entry, EntryId, Outline, Page, PageCursor, Repaired, Scan, TailLimits, Usage,
-    find_entry, last_usage, outline, page_before, repair, tail,
+    Branch, Entry, EntryId, Outline, Page, PageCursor, Repaired, Scan, Search, SearchHit,
+    TailLimits, Usage, find_entry, last_usage, outline, page_before, repair, tail,
 };
 
 use crate::Error;

@@ -3,10 +3,8 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use parking_lot::{Mutex, RwLock};
-use turnkeep_compaction::Notice;
-use turnkeep_context::{
-    CompactionHook, CompactionProvider, Compactor, Engines, Shaper, StatedLimits, Summarizer,
-};
+use turnkeep_compaction::{CompactionHook, CompactionProvider, Compactor, Notice, Summarizer};
+use turnkeep_context::{Engines, Shaper, StatedLimits};
 use turnkeep_providers::{Classifier, ImageResizer, Model};
 use turnkeep_pruning::Estimator;
 use turnkeep_session_store::{

@@ -37,57 +37,48 @@
 //! # Ok::<(), turnkeep_compaction::Error>(())
 //! ```
 
-mod appendix;
-mod audit;
-mod budget;
-mod carried;
-mod chunk;
+mod carry;
+mod compactor;
 mod content;
-mod cut;
 mod error;
-mod exchange;
-mod extractive;
 #[cfg(feature = "providers")]
 mod failure;
-mod flush;
-mod flush_settings;
-mod governor;
-mod instructions;
-mod job;
-mod load;
-mod narrative;
-mod notice;
-mod order;
 mod plan;
-mod quote;
-mod rules;
-mod sections;
 mod settings;
+mod summarize;
 #[cfg(test)]
 mod test_chat;
 #[cfg(test)]
 mod tests;
 mod text;
+mod trigger;
 #[cfg(test)]
 #[path = "../../tests/support/vectors.rs"]
 mod vector_files;
 #[cfg(test)]
 mod vectors;
 
-pub use budget::Budget;
-pub use carried::{Carried, PinChange};
-pub use cut::{Slot, can_keep_from};
+pub use carry::carried::{Carried, PinChange};
+pub use carry::pins::{CarriedSearch, carried, pins, reinstatement};
+pub use compactor::{
+    AuthorFuture, Authored, CompactionHook, CompactionProvider, CompactionReport, CompactionTask,
+    Compactor, Extractive, FinishedCompaction, HookFuture, HookVerdict, NewCompaction,
+    PendingCompaction, ProviderFuture, SessionTarget, Summarized, Summarizer, SummaryAuthor,
+    SummaryFuture, SummarySource, SummarySpan,
+};
 pub use error::{Error, Flaw, Sizes, SummaryError};
-pub use exchange::{SummaryReply, SummaryRequest};
-pub use flush::{FlushDirective, FlushState};
-pub use flush_settings::FlushSettings;
-pub use governor::{Decision, Governor};
-pub use job::{SummaryCache, SummaryJob, Writer};
-pub use load::{EngineRole, Load};
-pub use narrative::Narrative;
-pub use notice::Notice;
-pub use order::{CompactionReason, Order};
+pub use plan::cut::{Slot, can_keep_from};
+pub use plan::sections::reminder;
 pub use plan::{Brief, Plan, Summary};
-pub use sections::reminder;
 pub use settings::{CompactionMode, CompactionSettings, IdentifierPolicy};
+pub use summarize::exchange::{SummaryReply, SummaryRequest};
+pub use summarize::job::{SummaryCache, SummaryJob, Writer};
+pub use summarize::narrative::Narrative;
+pub use trigger::budget::Budget;
+pub use trigger::flush::{FlushDirective, FlushState};
+pub use trigger::flush_settings::FlushSettings;
+pub use trigger::governor::{Decision, Governor};
+pub use trigger::load::{EngineRole, Load};
+pub use trigger::notice::Notice;
+pub use trigger::order::{CompactionReason, Order};
 pub use turnkeep_transcript::{MessageView, Part, Role, StopReason, Usage};

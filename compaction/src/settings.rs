@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::flush_settings::FlushSettings;
 use crate::text::non_blank;
+use crate::trigger::flush_settings::FlushSettings;
 
 const DEFAULT_KEEP_RECENT_TOKENS: u64 = 20_000;
 const DEFAULT_HISTORY_SHARE: f64 = 0.5;

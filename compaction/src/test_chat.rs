@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use turnkeep_pruning::{ContextSize, Estimator};
 use turnkeep_transcript::{Block, Message, Role};
 
-use crate::order::WRAPPER_TOKENS;
+use crate::trigger::order::WRAPPER_TOKENS;
 use crate::{
     Brief, Budget, Carried, CompactionMode, CompactionSettings, Decision, Error, Governor, Load,
     Order, PinChange, Plan, Slot, Summary, SummaryCache, SummaryError, SummaryReply,

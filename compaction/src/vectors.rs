@@ -6,12 +6,13 @@ use serde_json::{Value, json};
 use turnkeep_pruning::{ContextSize, Estimator};
 use turnkeep_transcript::{MessageView, Part, Role, StopReason, Usage};
 
-use crate::cut::Live;
-use crate::load::Route;
+use crate::plan::cut::Live;
+use crate::plan::sections;
+use crate::summarize::chunk;
+use crate::trigger::load::Route;
 use crate::vector_files::check;
 use crate::{
     Budget, CompactionSettings, Decision, FlushSettings, FlushState, Governor, Load, Order, Slot,
-    chunk, sections,
 };
 
 /// A message of which only the shape and the size are known.

@@ -19,24 +19,16 @@
 //! assert_eq!(deliverable("No, thanks."), Some("No, thanks."));
 //! ```
 
-mod compactor;
 mod engine;
 mod epoch;
 mod prompt;
 mod recall;
 mod recovery;
-mod search;
 mod silent;
 #[cfg(test)]
 #[path = "../../tests/support/vectors.rs"]
 mod vector_files;
 
-pub use compactor::{
-    AuthorFuture, Authored, CarriedSearch, CompactionHook, CompactionProvider, CompactionReport,
-    CompactionTask, Compactor, Extractive, FinishedCompaction, HookFuture, HookVerdict,
-    NewCompaction, PendingCompaction, ProviderFuture, SessionTarget, Summarized, Summarizer,
-    SummaryAuthor, SummaryFuture, SummarySource, SummarySpan, carried, pins, reinstatement,
-};
 pub use engine::{
     AfterTurnCall, AssembleCall, Assembly, BackgroundMaintenance, Bootstrapped, Capability,
     CompactCall, CompactOptions, CompactOutcome, CompactTarget, ContextEngine, ContextMode,
@@ -54,11 +46,17 @@ pub use prompt::{
 };
 pub use recall::RecallEngine;
 pub use recovery::{Retries, StatedLimits};
-pub use search::{Search, SearchHit};
 pub use silent::{NO_REPLY, SilentFilter, deliverable};
+pub use turnkeep_compaction::{
+    AuthorFuture, Authored, CarriedSearch, CompactionHook, CompactionProvider, CompactionReport,
+    CompactionTask, Compactor, Extractive, FinishedCompaction, HookFuture, HookVerdict,
+    NewCompaction, PendingCompaction, ProviderFuture, SessionTarget, Summarized, Summarizer,
+    SummaryAuthor, SummaryFuture, SummarySource, SummarySpan, carried, pins, reinstatement,
+};
 pub use turnkeep_providers::{
     Api, Classifier, Diagnosis, Failure, ImageResizer, Model, Overflow, Repair, RepairKind,
     ResizeRequest, UnknownApi,
 };
 #[cfg(feature = "wire")]
 pub use turnkeep_providers::{Body, CacheMarks, ReplyError};
+pub use turnkeep_transcript::{Search, SearchHit};

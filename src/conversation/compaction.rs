@@ -3,11 +3,11 @@
 use std::sync::atomic::Ordering;
 
 use futures_timer::Delay;
-use turnkeep_compaction::{CompactionReason, Notice};
-use turnkeep_context::{
-    CompactOptions, CompactOutcome, CompactionReport, CompactionTask, EngineHost, NewCompaction,
-    SessionTarget, Summarized, carried,
+use turnkeep_compaction::{
+    CompactionReason, CompactionReport, CompactionTask, NewCompaction, Notice, SessionTarget,
+    Summarized, carried,
 };
+use turnkeep_context::{CompactOptions, CompactOutcome, EngineHost};
 use turnkeep_session_store::{Checkpoint, CheckpointReason, CheckpointSide, Row, SessionId};
 use turnkeep_storage::LockLog;
 use turnkeep_transcript::{Branch, Draft, Progress, bare_successor, successor};

@@ -2,11 +2,10 @@
 
 use std::sync::{Arc, LazyLock};
 
-use turnkeep_compaction::Budget;
+use turnkeep_compaction::{Budget, CompactionReport, NewCompaction, SessionTarget, Summarizer};
 use turnkeep_context::{
-    CompactOptions, CompactOutcome, CompactionReport, CustomEntry, EngineError, EngineFuture,
-    EngineHost, Maintained, NewCompaction, PastBatch, PastCursor, Replacements, SessionTarget,
-    Summarizer,
+    CompactOptions, CompactOutcome, CustomEntry, EngineError, EngineFuture, EngineHost, Maintained,
+    PastBatch, PastCursor, Replacements,
 };
 use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{Branch, EntryId};

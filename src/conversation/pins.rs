@@ -1,8 +1,7 @@
 //! Keeps pins and standing rules in view when someone else writes the summary, and pins across a
 //! timed reset.
 
-use turnkeep_compaction::{Carried, PinChange};
-use turnkeep_context::{CarriedSearch, carried, reinstatement};
+use turnkeep_compaction::{Carried, CarriedSearch, PinChange, carried, reinstatement};
 use turnkeep_session_store::Row;
 use turnkeep_storage::Lease;
 use turnkeep_transcript::{Branch, walk};

@@ -3,10 +3,9 @@ use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use turnkeep_compaction::CompactionReason;
+use turnkeep_compaction::{CompactionReason, CompactionReport};
 use turnkeep_context::{
-    Assembly, CompactionReport, EngineSession, Ledger, LedgerRecord, Maintained, Replacements,
-    Shaper,
+    Assembly, EngineSession, Ledger, LedgerRecord, Maintained, Replacements, Shaper,
 };
 use turnkeep_session_store::{Row, SessionId, SessionKey};
 use turnkeep_storage::{Durability, Lease, LockLog};

@@ -1,8 +1,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use turnkeep_compaction::Notice;
-use turnkeep_context::{CompactionHook, CompactionProvider, Engines, RecallEngine, Summarizer};
+use turnkeep_compaction::{CompactionHook, CompactionProvider, Notice, Summarizer};
+use turnkeep_context::{Engines, RecallEngine};
 use turnkeep_providers::{Classifier, ImageResizer};
 use turnkeep_pruning::Estimator;
 use turnkeep_session_store::{SessionKey, Zone};

@@ -1,10 +1,8 @@
 //! What a host writes during a turn.
 
 use serde_json::Value;
-use turnkeep_compaction::PinChange;
-use turnkeep_context::{
-    LedgerRecord, Maintained, Replacements, Request, Retries, TurnOutcome, carried, pins,
-};
+use turnkeep_compaction::{PinChange, carried, pins};
+use turnkeep_context::{LedgerRecord, Maintained, Replacements, Request, Retries, TurnOutcome};
 use turnkeep_session_store::Row;
 use turnkeep_transcript::{Draft, EntryId, Message, Role, StopReason, ToolCall};
 

@@ -37,6 +37,7 @@ mod history;
 mod mend;
 mod message;
 mod read;
+mod search;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -59,4 +60,5 @@ pub use message::{
     Block, EntryId, Item, Message, MessageView, Part, Role, StopReason, ToolCall, Usage,
 };
 pub use read::{Scan, Step};
+pub use search::{Repeats, Search, SearchHit};
 pub use tree::Index;

@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use turnkeep_pruning::Estimator;
 
-use crate::carried::{Carried, PinChange};
-use crate::order::Order;
+use crate::carry::carried::{Carried, PinChange};
 use crate::settings::CompactionSettings;
+use crate::trigger::order::Order;
 
 /// Two lengths in bytes: of the start of a summary, which a summariser wrote, and of the whole.
 /// Code wrote the rest. The second shows whether the text is still the one that was measured.

@@ -1,6 +1,9 @@
 //! One compaction, from its cut to its finished summary.
 
+pub(crate) mod appendix;
 mod brief;
+pub(crate) mod cut;
+pub(crate) mod sections;
 #[cfg(test)]
 mod tests;
 
@@ -9,17 +12,16 @@ use turnkeep_transcript::MessageView;
 
 pub use self::brief::Brief;
 use self::brief::NARRATIVE_BYTES_KEY;
-use crate::appendix::{self, Files, List, SAFEGUARD_FILE_LIST_CHARS};
-use crate::budget::{share, total};
-use crate::carried::Carried;
-use crate::cut::{Cut, Live, Slot};
+use crate::carry::carried::Carried;
 use crate::error::{Error, Flaw};
-use crate::job::{Material, SummaryJob, Writer, effective_focus};
-use crate::narrative::Narrative;
-use crate::order::{Allowance, WRAPPER_TOKENS};
-use crate::sections;
+use crate::plan::appendix::{Files, List, SAFEGUARD_FILE_LIST_CHARS};
+use crate::plan::cut::{Cut, Live, Slot};
 use crate::settings::CompactionMode;
+use crate::summarize::job::{Material, SummaryJob, Writer, effective_focus};
+use crate::summarize::narrative::Narrative;
 use crate::text::{char_count, fit_ends, fit_summary};
+use crate::trigger::budget::{share, total};
+use crate::trigger::order::{Allowance, WRAPPER_TOKENS};
 
 const SUMMARY_CHARS: u64 = 16_000;
 /// What to ask for at most, so that the answer stays well inside [`SUMMARY_CHARS`].

@@ -2,7 +2,7 @@ use serde_json::json;
 use turnkeep_transcript::{Message, StopReason};
 
 use super::*;
-use crate::audit::HEADINGS;
+use crate::summarize::audit::HEADINGS;
 use crate::test_chat::{Chat, call, extract, filler, safeguard, saying};
 use crate::{CompactionSettings, Order, PinChange};
 

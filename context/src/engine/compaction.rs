@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
-use turnkeep_compaction::{CompactionReason, Order};
-
-use crate::compactor::{CompactionReport, CompactionTask, SummaryAuthor};
+use turnkeep_compaction::{
+    CompactionReason, CompactionReport, CompactionTask, Order, SummaryAuthor,
+};
 
 /// What a compaction is asked to do.
 #[derive(Clone, Debug)]

@@ -2,13 +2,12 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde_json::Value;
-use turnkeep_compaction::Budget;
+use turnkeep_compaction::{Budget, CompactionReport, NewCompaction, SessionTarget, Summarizer};
 use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{Branch, Draft, EntryId, Item, Message, Rewrite, Scan};
 
 use super::compaction::{CompactOptions, CompactOutcome};
 use super::error::EngineFuture;
-use crate::compactor::{CompactionReport, NewCompaction, SessionTarget, Summarizer};
 
 /// One session, as an engine reaches it. The host holds the session's lease meanwhile.
 ///

@@ -1,5 +1,6 @@
+use turnkeep_compaction::SessionTarget;
+
 use super::runtime::RuntimeSettings;
-use crate::compactor::SessionTarget;
 
 /// The session that a call to an engine is about.
 #[derive(Clone, Debug, Default)]

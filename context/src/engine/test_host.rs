@@ -4,16 +4,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use turnkeep_compaction::{Budget, CompactionSettings, SummaryCache, SummaryReply, SummaryRequest};
+use turnkeep_compaction::{
+    Budget, CompactionReport, CompactionSettings, CompactionTask, Compactor, NewCompaction,
+    SessionTarget, Summarized, Summarizer, SummaryCache, SummaryReply, SummaryRequest,
+};
 use turnkeep_providers::{Api, Model};
 use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{Branch, Draft, Entry, EntryId, Header, Item, Message, successor, walk};
 
 use super::*;
-use crate::compactor::{
-    CompactionReport, CompactionTask, Compactor, NewCompaction, SessionTarget, Summarized,
-    Summarizer,
-};
 use crate::prompt::Request;
 
 const ITEMS_IN_A_BATCH: usize = 50;

@@ -1,9 +1,8 @@
 use serde::Deserialize;
 use serde_json::json;
-use turnkeep_compaction::Error;
+use turnkeep_compaction::{AuthorFuture, Authored, Error, SummaryAuthor, SummarySpan};
 
 use super::layers::{self, Layer};
-use crate::compactor::{AuthorFuture, Authored, SummaryAuthor, SummarySpan};
 
 const DETAILS_KEY: &str = "turnkeepRecall";
 

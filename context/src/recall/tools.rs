@@ -4,12 +4,11 @@ use std::ops::ControlFlow;
 
 use serde::Deserialize;
 use serde_json::json;
-use turnkeep_transcript::{Block, EntryId, Item, MessageView, Part, Role};
+use turnkeep_transcript::{Block, EntryId, Item, MessageView, Part, Repeats, Role, Search};
 
 use super::page::Page;
 use crate::engine::{EngineError, EngineHost, PastCursor, ToolInvocation, ToolReply};
 use crate::prompt::Tool;
-use crate::search::{Repeats, Search};
 
 pub(super) const SEARCH: &str = "recall_search";
 pub(super) const EXPAND: &str = "recall_expand";

@@ -1,0 +1,247 @@
+//! What code, not a model, carries from one compaction to the next.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use turnkeep_pruning::Estimator;
+use turnkeep_transcript::{MessageView, Role, StopReason};
+
+use crate::content::{broke_off, calls_of, invites_silence, is_silent_token, text_of};
+use crate::error::Error;
+use crate::summarize::narrative::Narrative;
+use crate::text::{char_count, fit_ends, largest_fitting};
+use crate::trigger::budget::Budget;
+
+const DETAILS_KEY: &str = "turnkeepCarried";
+const PINS_HEADING: &str = "## Pinned";
+const RULES_HEADING: &str = "## Standing rules";
+const REQUEST_HEADING: &str = "## Open request";
+/// Only code may write these, so they are taken out of what a model writes.
+pub(crate) const RESERVED_HEADINGS: [&str; 3] = [PINS_HEADING, RULES_HEADING, REQUEST_HEADING];
+const MOST_REQUESTS: usize = 8;
+const LONGEST_REQUEST_CHARS: u64 = 16_000;
+
+/// The host pins or unpins a text. It is stored as the data of a custom entry.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum PinChange {
+    /// Every later summary holds this text word for word.
+    Pin(String),
+    /// Later summaries no longer hold this pin, or this standing rule.
+    Unpin(String),
+    /// These pins and rules still hold, though another writer's summary left them out.
+    Reinstate(Carried),
+}
+
+impl PinChange {
+    /// The type of the custom entry.
+    pub const CUSTOM_TYPE: &str = "turnkeep.pin";
+}
+
+/// Pinned text, the user's standing rules and the open request. They outlast any number of
+/// compactions word for word, whatever the summariser writes.
+///
+/// ```
+/// use turnkeep_compaction::{Carried, PinChange};
+///
+/// let mut carried = Carried::default();
+/// carried.apply(&PinChange::Pin("Ask before sending mail.".into()));
+/// assert!(carried.standing_text().contains("Ask before sending mail."));
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Carried {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pins: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    rules: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) open_requests: Vec<String>,
+}
+
+impl Carried {
+    /// What the compaction with these `details` carried. `None` if another writer made it.
+    pub fn from_details(details: &Value) -> Option<Self> {
+        Self::deserialize(details.get(DETAILS_KEY)?).ok()
+    }
+
+    /// Puts it into the `details` of a compaction entry.
+    pub(crate) fn write_to(&self, details: &mut serde_json::Map<String, Value>) {
+        details.insert(DETAILS_KEY.to_owned(), serde_json::json!(self));
+    }
+
+    /// What the host pinned, oldest first.
+    pub fn pins(&self) -> &[String] {
+        &self.pins
+    }
+
+    /// The user's standing rules, oldest first.
+    pub fn rules(&self) -> &[String] {
+        &self.rules
+    }
+
+    /// Pins or unpins. Doing either twice is the same as doing it once.
+    pub fn apply(&mut self, change: &PinChange) {
+        match change {
+            PinChange::Pin(text) if text.trim().is_empty() || self.pins.contains(text) => {}
+            PinChange::Pin(text) => self.pins.push(text.clone()),
+            PinChange::Unpin(text) => {
+                self.pins.retain(|pin| pin != text);
+                self.rules.retain(|rule| rule != text);
+            }
+            PinChange::Reinstate(earlier) => {
+                put_first(&earlier.pins, &mut self.pins);
+                put_first(&earlier.rules, &mut self.rules);
+            }
+        }
+    }
+
+    /// Fails if pinning `text` as well would leave a compacted conversation no room.
+    pub fn check_pin(
+        &self,
+        text: &str,
+        budget: Budget,
+        estimator: &Estimator,
+    ) -> Result<(), Error> {
+        let mut with_pin = self.clone();
+        with_pin.apply(&PinChange::Pin(text.to_owned()));
+        let (tokens, limit) = (estimator.text(&with_pin.pins_text()), budget.pin_tokens());
+        if tokens > limit { Err(Error::PinTooLarge { tokens, limit }) } else { Ok(()) }
+    }
+
+    /// Takes up the rules that the user gave or withdrew in what was summarised.
+    pub(crate) fn learn(&mut self, narrative: &Narrative) {
+        for change in &narrative.rule_changes {
+            change.apply(&mut self.rules);
+        }
+    }
+
+    /// Notes which requests go out of view unanswered, when `covered` is summarised and `kept` stays.
+    pub(crate) fn track_requests(
+        &mut self,
+        covered: &[impl MessageView],
+        kept: &[impl MessageView],
+    ) {
+        let carried = std::mem::take(&mut self.open_requests);
+        let mut open = OpenRequests { covered: carried, ..OpenRequests::default() };
+        covered.iter().for_each(|message| open.read(message, true));
+        kept.iter().for_each(|message| open.read(message, false));
+        let newest = &open.covered[open.covered.len().saturating_sub(MOST_REQUESTS)..];
+        let bounded = |text: &String| {
+            fit_ends(text, |text| char_count(text) <= LONGEST_REQUEST_CHARS).into_owned()
+        };
+        self.open_requests = newest.iter().map(bounded).collect();
+    }
+
+    /// The pins and all the rules, as a summary shows them. Empty if there are none.
+    pub fn standing_text(&self) -> String {
+        (self.pins_text() + &self.rules_text(0, |_| 0).0).trim_start().to_owned()
+    }
+
+    pub(crate) fn pins_text(&self) -> String {
+        section(
+            PINS_HEADING,
+            "The host keeps these in force:",
+            self.pins.iter().map(String::as_str),
+        )
+    }
+
+    /// The rules and the open request within `limit`, and how many rules did not fit. Each is sure
+    /// of half, and may use what the other leaves.
+    pub(crate) fn unpinned_text(
+        &self,
+        limit: u64,
+        measure: impl Fn(&str) -> u64,
+    ) -> (String, usize) {
+        let request_share = measure(&self.request_text(limit / 2, &measure));
+        let (rules, left_out) = self.rules_text(limit.saturating_sub(request_share), &measure);
+        let request = self.request_text(limit.saturating_sub(measure(&rules)), &measure);
+        (rules + &request, left_out)
+    }
+
+    /// Half a rule could say the opposite of the whole, so the longest are left out whole.
+    fn rules_text(&self, limit: u64, measure: impl Fn(&str) -> u64) -> (String, usize) {
+        let mut shortest_first: Vec<usize> = (0..self.rules.len()).collect();
+        shortest_first.sort_by_key(|index| self.rules[*index].len());
+        let with_shortest = |count: usize| {
+            let mut shown = shortest_first[..count].to_vec();
+            shown.sort_unstable();
+            let rules = shown.iter().map(|index| self.rules[*index].as_str());
+            section(RULES_HEADING, "The user's own words. Later ones win:", rules)
+        };
+        let count =
+            largest_fitting(self.rules.len(), |count| measure(&with_shortest(count)) <= limit);
+        (with_shortest(count), self.rules.len() - count)
+    }
+
+    fn request_text(&self, limit: u64, measure: impl Fn(&str) -> u64) -> String {
+        if self.open_requests.is_empty() {
+            return String::new();
+        }
+        let lead_in = "The user asked this. Carry on with it, unless later messages settle it:";
+        let framed = |text: &str| section(REQUEST_HEADING, lead_in, [text].into_iter());
+        let requests = self.open_requests.join("\n- ");
+        Some(framed(&fit_ends(&requests, |text| measure(&framed(text)) <= limit)))
+            .filter(|text| measure(text) <= limit)
+            .unwrap_or_default()
+    }
+}
+
+fn put_first(earlier: &[String], list: &mut Vec<String>) {
+    let known: HashSet<&String> = list.iter().collect();
+    let missing: Vec<String> =
+        earlier.iter().filter(|text| !known.contains(text)).cloned().collect();
+    list.splice(..0, missing);
+}
+
+fn section<'a>(heading: &str, lead_in: &str, items: impl Iterator<Item = &'a str>) -> String {
+    let list: String = items.flat_map(|item| ["\n- ", item]).collect();
+    if list.is_empty() { list } else { format!("\n\n{heading}\n{lead_in}{list}") }
+}
+
+/// The user messages since the assistant last finished an answer.
+#[derive(Default)]
+struct OpenRequests {
+    covered: Vec<String>,
+    was_aborted: bool,
+    /// Inside a heartbeat or a memory flush, whose end settles nothing that the user asked.
+    background: Option<Background>,
+}
+
+#[derive(Clone, Copy)]
+struct Background {
+    is_covered: bool,
+}
+
+impl OpenRequests {
+    fn read(&mut self, message: &impl MessageView, is_covered: bool) {
+        match message.role() {
+            Role::User => self.read_request(text_of(message), is_covered),
+            Role::Assistant if broke_off(message) => {
+                self.was_aborted = message.stop_reason() == Some(StopReason::Aborted);
+            }
+            Role::Assistant if calls_of(message).next().is_some() => self.was_aborted = false,
+            Role::Assistant => match self.background.take() {
+                Some(prompt) if is_silent_token(&text_of(message)) => {
+                    self.covered
+                        .truncate(self.covered.len().saturating_sub(prompt.is_covered.into()));
+                }
+                _ => self.covered.clear(),
+            },
+            _ => {}
+        }
+    }
+
+    fn read_request(&mut self, text: String, is_covered: bool) {
+        // Whoever stops a reply and writes again has moved on.
+        if std::mem::take(&mut self.was_aborted) {
+            self.covered.clear();
+        }
+        self.background = invites_silence(&text).then_some(Background { is_covered });
+        if is_covered && !text.trim().is_empty() {
+            self.covered.push(text);
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The pins and standing rules that a branch holds.
+
+use serde_json::{Value, json};
+use turnkeep_transcript::{Branch, Draft, Entry, EntryKind};
+
+use crate::{Carried, PinChange};
+
+/// The texts that are pinned on this branch, oldest first.
+pub fn pins(branch: &Branch) -> Vec<String> {
+    carried(branch).pins().to_vec()
+}
+
+/// The pins and standing rules that are in force on this branch.
+///
+/// None from before a reset entry is among them, until a [`CarriedSearch`] has found the pins that
+/// outlive a timed one and they have been reinstated.
+pub fn carried(branch: &Branch) -> Carried {
+    let mut carried = branch.compaction().and_then(carried_by).unwrap_or_default();
+    changes(branch).for_each(|change| carried.apply(&change));
+    carried
+}
+
+/// The entry that brings pins and rules back into view after a summary that does not carry them.
+/// `None` if there are none.
+pub fn reinstatement(carried: Carried) -> Option<Draft> {
+    let text = Some(carried.standing_text()).filter(|text| !text.is_empty())?;
+    let draft = Draft::custom_message(PinChange::CUSTOM_TYPE, Value::String(text), false);
+    Some(draft.with_details(json!(PinChange::Reinstate(carried))))
+}
+
+/// Finds what was in force before another program compacted a transcript, or reset it on a timer.
+#[derive(Debug)]
+pub struct CarriedSearch(Carried);
+
+impl CarriedSearch {
+    /// `None` unless the context starts at another writer's summary or at a timed reset, with
+    /// nothing reinstated since.
+    pub fn if_needed(branch: &Branch) -> Option<Self> {
+        let boundary =
+            branch.compaction().or(branch.boundary().filter(|last| last.is_timed_reset()))?;
+        let since = branch.entries().iter().rev().take_while(|entry| entry.id() != boundary.id());
+        let is_reinstated =
+            || since.filter_map(change).any(|change| matches!(change, PinChange::Reinstate(_)));
+        (carried_by(boundary).is_none() && !is_reinstated()).then(|| Self(Carried::default()))
+    }
+
+    /// Takes the next entry of the whole branch, root first.
+    pub fn feed(&mut self, entry: &Entry) {
+        if let Some(carried) = carried_by(entry) {
+            self.0 = carried;
+        } else if entry.kind() == EntryKind::Reset {
+            // Pins are the host's. Rules and requests are words of the conversation that has ended.
+            let before = std::mem::take(&mut self.0);
+            for pin in before.pins().iter().filter(|_| entry.is_timed_reset()) {
+                self.0.apply(&PinChange::Pin(pin.clone()));
+            }
+        } else if let Some(change) = change(entry) {
+            self.0.apply(&change);
+        }
+    }
+
+    /// What is in force at the leaf.
+    pub fn finish(self) -> Carried {
+        self.0
+    }
+}
+
+/// The changes since the last reset. Those in the kept tail are read again, which does no harm.
+/// One of them may have been appended while the last summary was being written.
+pub(crate) fn changes(branch: &Branch) -> impl Iterator<Item = PinChange> {
+    let since_reset = branch.entries().rsplit(|entry| entry.kind() == EntryKind::Reset).take(1);
+    since_reset.flatten().filter_map(change)
+}
+
+fn change(entry: &Entry) -> Option<PinChange> {
+    let is_ours = entry.custom_type() == Some(PinChange::CUSTOM_TYPE);
+    is_ours.then(|| entry.data().or_else(|| entry.details()))?
+}
+
+fn carried_by(entry: &Entry) -> Option<Carried> {
+    (entry.kind() == EntryKind::Compaction).then(|| Carried::from_details(&entry.details()?))?
+}

@@ -1,0 +1,116 @@
+//! Lets an engine write a summary's body, and leaves all the rest to the compactor.
+
+use std::fmt;
+use std::pin::Pin;
+
+use serde_json::{Map, Value};
+use turnkeep_pruning::Estimator;
+use turnkeep_transcript::{Entry, Item};
+
+use super::driver::Driver;
+use crate::{CompactionSettings, Error, Narrative, Plan, SummaryCache, Writer};
+
+/// An author's summary, once it is written.
+pub type AuthorFuture<'a> = Pin<Box<dyn Future<Output = Result<Authored, Error>> + Send + 'a>>;
+
+/// Writes a summary's body in place of the built-in job. The cut, the hook, what is carried word
+/// for word, the deadline and the commit stay those of built-in compaction.
+///
+/// After a failure it may be called again, with the extractive summariser behind the span.
+pub trait SummaryAuthor: fmt::Debug + Send + Sync {
+    /// Gives a body of at most [`SummarySpan::max_tokens`], to replace the previous one.
+    fn write<'a>(&'a self, span: &'a mut SummarySpan<'_>) -> AuthorFuture<'a>;
+}
+
+/// A summary's body, and what to add to its details.
+#[derive(Debug)]
+pub struct Authored {
+    pub(super) body: String,
+    pub(super) details: Map<String, Value>,
+}
+
+impl Authored {
+    /// A body with no details.
+    pub fn new(body: impl Into<String>) -> Self {
+        Self { body: body.into(), details: Map::new() }
+    }
+
+    /// Stores `value` under `key` in the compaction's details.
+    #[must_use]
+    pub fn with_detail(mut self, key: &str, value: Value) -> Self {
+        self.details.insert(key.to_owned(), value);
+        self
+    }
+}
+
+/// The messages that a compaction takes out of view, and the means to summarise them.
+pub struct SummarySpan<'a> {
+    pub(super) plan: &'a Plan<'a, Item>,
+    pub(super) messages: Vec<Item>,
+    pub(super) previous: Option<&'a Entry>,
+    pub(super) settings: &'a CompactionSettings,
+    pub(super) estimator: &'a Estimator,
+    pub(super) driver: Driver<'a>,
+    pub(super) cache: &'a mut SummaryCache,
+    /// The last summary of the span, which knows the rules that were given in it.
+    pub(super) narrative: Option<Narrative>,
+}
+
+impl<'a> SummarySpan<'a> {
+    /// The messages, with their entry ids.
+    pub fn messages(&self) -> &[Item] {
+        &self.messages
+    }
+
+    /// The compaction whose summary is now in view.
+    pub fn previous(&self) -> Option<&'a Entry> {
+        self.previous
+    }
+
+    /// Its summary, less what code added.
+    pub fn previous_body(&self) -> Option<&'a str> {
+        self.plan.previous_summary()
+    }
+
+    /// The room for the body.
+    pub fn max_tokens(&self) -> u64 {
+        self.plan.target_tokens()
+    }
+
+    /// What the room is measured with.
+    pub fn estimator(&self) -> &'a Estimator {
+        self.estimator
+    }
+
+    /// Summarises the span alone, without the previous summary.
+    pub async fn summarize(&mut self, max_tokens: u64) -> Result<String, Error> {
+        let (writer, messages, carried) = (self.writer(), &self.messages, self.plan.carried());
+        let make_job =
+            |window, limit| writer(window, limit).summarize(messages, max_tokens, carried);
+        let narrative = self.driver.run(self.cache, make_job).await?;
+        Ok(self.narrative.insert(narrative).text().to_owned())
+    }
+
+    /// Merges summaries, given oldest first.
+    pub async fn merge(&mut self, summaries: &[&str], max_tokens: u64) -> Result<String, Error> {
+        let writer = self.writer();
+        let make_job = |window, limit| writer(window, limit).merge(summaries, max_tokens);
+        Ok(self.driver.run(self.cache, make_job).await?.text().to_owned())
+    }
+
+    fn writer(&self) -> impl Fn(u64, Option<u64>) -> Writer<'a> + use<'a> {
+        let (settings, estimator, focus) = (self.settings, self.estimator, self.plan.focus());
+        move |window, output_limit| {
+            Writer::new(settings, estimator, window)
+                .with_output_limit(output_limit.unwrap_or(u64::MAX))
+                .with_focus(focus.unwrap_or_default())
+        }
+    }
+}
+
+impl fmt::Debug for SummarySpan<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("SummarySpan");
+        fields.field("messages", &self.messages.len()).finish_non_exhaustive()
+    }
+}

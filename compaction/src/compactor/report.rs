@@ -1,0 +1,168 @@
+//! What a compaction did.
+
+use serde_json::Value;
+use turnkeep_transcript::EntryId;
+
+use super::finished::{FinishedCompaction, SummarySource};
+use crate::CompactionReason;
+
+/// A compaction that was committed. An engine that compacts in a store of its own makes one itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CompactionReport {
+    reason: CompactionReason,
+    tokens_before: u64,
+    tokens_after: Option<u64>,
+    summary: Option<String>,
+    first_kept: Option<EntryId>,
+    details: Option<Value>,
+    successor: Option<SessionTarget>,
+    source: Option<SummarySource>,
+    rules_left_out: usize,
+    omitted_messages: usize,
+}
+
+impl CompactionReport {
+    /// A compaction of a context of `tokens_before`.
+    pub fn new(tokens_before: u64) -> Self {
+        Self {
+            reason: CompactionReason::Threshold,
+            tokens_before,
+            tokens_after: None,
+            summary: None,
+            first_kept: None,
+            details: None,
+            successor: None,
+            source: None,
+            rules_left_out: 0,
+            omitted_messages: 0,
+        }
+    }
+
+    /// For hosts, which know what set it off.
+    #[must_use]
+    pub fn with_reason(self, reason: CompactionReason) -> Self {
+        Self { reason, ..self }
+    }
+
+    /// Sets the new size.
+    #[must_use]
+    pub fn with_tokens_after(self, tokens: u64) -> Self {
+        Self { tokens_after: Some(tokens), ..self }
+    }
+
+    /// Sets the summary.
+    #[must_use]
+    pub fn with_summary(self, summary: impl Into<String>) -> Self {
+        Self { summary: Some(summary.into()), ..self }
+    }
+
+    /// Sets the first entry that stayed in view.
+    #[must_use]
+    pub fn with_first_kept(self, entry_id: EntryId) -> Self {
+        Self { first_kept: Some(entry_id), ..self }
+    }
+
+    /// Sets whatever else the engine wants reported.
+    #[must_use]
+    pub fn with_details(self, details: Value) -> Self {
+        Self { details: Some(details), ..self }
+    }
+
+    /// Names the session that the retry and later turns must use.
+    #[must_use]
+    pub fn with_successor(self, successor: SessionTarget) -> Self {
+        Self { successor: Some(successor), ..self }
+    }
+
+    /// What set it off.
+    pub fn reason(&self) -> CompactionReason {
+        self.reason
+    }
+
+    /// The size of the context before.
+    pub fn tokens_before(&self) -> u64 {
+        self.tokens_before
+    }
+
+    /// The size after, unless an engine compacted and did not say.
+    pub fn tokens_after(&self) -> Option<u64> {
+        self.tokens_after
+    }
+
+    /// The summary, unless an engine keeps it to itself.
+    pub fn summary(&self) -> Option<&str> {
+        self.summary.as_deref()
+    }
+
+    /// The first entry that stayed in view.
+    pub fn first_kept(&self) -> Option<&EntryId> {
+        self.first_kept.as_ref()
+    }
+
+    /// What was stored with the summary, or whatever else an engine reported.
+    pub fn details(&self) -> Option<&Value> {
+        self.details.as_ref()
+    }
+
+    /// The session that the retry and later turns use, if it is another.
+    pub fn successor(&self) -> Option<&SessionTarget> {
+        self.successor.as_ref()
+    }
+
+    /// Who wrote the summary, which shows any fallback. `None` if an engine did all the work.
+    pub fn source(&self) -> Option<&SummarySource> {
+        self.source.as_ref()
+    }
+
+    /// How many of the user's standing rules had no room in the summary's text.
+    pub fn rules_left_out(&self) -> usize {
+        self.rules_left_out
+    }
+
+    /// How many very large messages the summariser failed on, and so never read.
+    pub fn omitted_messages(&self) -> usize {
+        self.omitted_messages
+    }
+}
+
+impl FinishedCompaction {
+    /// The report, for the host to complete with what it stores.
+    pub fn report(&self) -> CompactionReport {
+        CompactionReport {
+            source: Some(self.source.clone()),
+            rules_left_out: self.summary.rules_left_out(),
+            omitted_messages: self.summary.omitted_messages(),
+            ..CompactionReport::new(self.tokens_before)
+        }
+    }
+}
+
+/// The session that a compaction moved the conversation to. It stays under its key and agent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SessionTarget {
+    session_id: String,
+    file: Option<String>,
+}
+
+impl SessionTarget {
+    /// The session with this id, in the transcript that is named after it.
+    pub fn new(session_id: impl Into<String>) -> Self {
+        Self { session_id: session_id.into(), file: None }
+    }
+
+    /// Names another transcript.
+    #[must_use]
+    pub fn with_file(self, file: impl Into<String>) -> Self {
+        Self { file: Some(file.into()), ..self }
+    }
+
+    /// The session's id.
+    pub fn session_id(&self) -> &str {
+        &self.session_id
+    }
+
+    /// The session's transcript.
+    pub fn file(&self) -> Option<&str> {
+        self.file.as_deref()
+    }
+}

@@ -1,0 +1,294 @@
+//! Who is asked for a summary, and in which order.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+
+use futures_util::future::{Either, select};
+use serde_json::{Map, Value};
+use turnkeep_pruning::Estimator;
+use turnkeep_transcript::{Entry, Item};
+
+use super::author::SummarySpan;
+use super::driver::Driver;
+use super::extension::{CompactionHook, CompactionProvider, HookVerdict, PendingCompaction};
+use super::finished::{Coverage, FinishedCompaction, Summarized, SummarySource};
+use super::summarizer::{Extractive, Summarizer};
+use super::task::CompactionTask;
+use super::written::NewCompaction;
+use crate::carry::pins;
+use crate::{
+    Brief, CompactionReason, CompactionSettings, Error, Plan, Summary, SummaryCache, SummaryError,
+};
+
+/// The only details of ours that a summary's author may give instead. It knows its own tools.
+const FILE_LISTS: [&str; 2] = ["readFiles", "modifiedFiles"];
+
+/// Built-in compaction. It asks the hook, then the selected provider, then the summariser, and
+/// last, if the settings allow, picks excerpts. It stores nothing.
+#[derive(Clone)]
+pub struct Compactor {
+    settings: CompactionSettings,
+    estimator: Estimator,
+    summarizer: Option<Arc<dyn Summarizer>>,
+    providers: BTreeMap<String, Arc<dyn CompactionProvider>>,
+    hook: Option<Arc<dyn CompactionHook>>,
+}
+
+impl Compactor {
+    /// A compactor with no summariser yet.
+    pub fn new(settings: CompactionSettings, estimator: Estimator) -> Self {
+        Self { settings, estimator, summarizer: None, providers: BTreeMap::new(), hook: None }
+    }
+
+    /// Sets what writes the summaries.
+    #[must_use]
+    pub fn with_summarizer(self, summarizer: Arc<dyn Summarizer>) -> Self {
+        Self { summarizer: Some(summarizer), ..self }
+    }
+
+    /// Registers a provider, for the settings to select by `id`.
+    #[must_use]
+    pub fn with_provider(
+        mut self,
+        id: impl Into<String>,
+        provider: Arc<dyn CompactionProvider>,
+    ) -> Self {
+        self.providers.insert(id.into(), provider);
+        self
+    }
+
+    /// Sets the hook that is asked first.
+    #[must_use]
+    pub fn with_hook(self, hook: Arc<dyn CompactionHook>) -> Self {
+        Self { hook: Some(hook), ..self }
+    }
+
+    /// Writes a summary for the task's branch.
+    ///
+    /// When `deadline` completes, whatever is under way is dropped and the compaction times out.
+    /// `cache` keeps the finished requests of an attempt that fails, for the next one. Dropping the
+    /// future cancels the compaction.
+    pub async fn compact(
+        &self,
+        task: CompactionTask<'_>,
+        cache: &mut SummaryCache,
+        deadline: impl Future<Output = ()>,
+    ) -> Result<Summarized, Error> {
+        let previous = task.branch.compaction();
+        let previous_details: Option<Value> = previous.and_then(Entry::details);
+        let mut brief = Brief::new(&self.settings, &self.estimator, task.order)
+            .with_pin_changes(pins::changes(task.branch))
+            .with_focus(task.focus)
+            .with_workspace_instructions(task.agents_md);
+        if let Some(summary) = previous.and_then(Entry::summary) {
+            brief = brief.with_previous(summary, previous_details.as_ref());
+        }
+        if let Some(tokens) = task.tokens_before {
+            brief = brief.with_tokens_before(tokens);
+        }
+        let slots = task.slots(&self.estimator);
+        let Some(plan) = Plan::new(&slots, brief) else {
+            return Ok(Summarized::Nothing);
+        };
+
+        let run = Run { compactor: self, task: &task, plan: &plan };
+        run.log_start();
+        let result = match run.ask_in_turn(cache, pin!(deadline)).await {
+            Err(Error::NoGain) => Ok(Summarized::Nothing),
+            result => result,
+        };
+        run.log_end(&result);
+        if matches!(result, Ok(Summarized::Done(_))) {
+            cache.clear();
+        }
+        result
+    }
+}
+
+impl fmt::Debug for Compactor {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Compactor")
+            .field("settings", &self.settings)
+            .field("providers", &self.providers.keys())
+            .finish_non_exhaustive()
+    }
+}
+
+/// One compaction that has something to summarise.
+struct Run<'a> {
+    compactor: &'a Compactor,
+    task: &'a CompactionTask<'a>,
+    plan: &'a Plan<'a, Item>,
+}
+
+impl Run<'_> {
+    async fn ask_in_turn(
+        &self,
+        cache: &mut SummaryCache,
+        mut deadline: Pin<&mut impl Future<Output = ()>>,
+    ) -> Result<Summarized, Error> {
+        if let Some(hook) = &self.compactor.hook {
+            match before(deadline.as_mut(), hook.before_compact(self.pending())).await? {
+                HookVerdict::Proceed => {}
+                HookVerdict::Veto => return Ok(Summarized::Vetoed),
+                HookVerdict::Supply(supplied) => return self.accept(supplied),
+            }
+        }
+        match before(deadline, self.ask_models(cache)).await.flatten() {
+            Err(error) if self.falls_back_after(&error) => {
+                // Excerpts must not be taken for the model's answers next time.
+                let (summary, details) =
+                    self.write(&Extractive, &mut SummaryCache::default()).await?;
+                Ok(self.done(summary, details, SummarySource::Extractive(error)))
+            }
+            result => result,
+        }
+    }
+
+    fn accept(&self, supplied: NewCompaction) -> Result<Summarized, Error> {
+        let plan = self.plan.keeping_from(supplied.first_kept_index(self.task.branch)?)?;
+        let summary = plan.finish_as_is(&supplied.summary)?;
+        let details = supplied.details.as_ref().and_then(Value::as_object).cloned();
+        Ok(Run { plan: &plan, ..*self }.done(
+            summary,
+            details.unwrap_or_default(),
+            SummarySource::Hook,
+        ))
+    }
+
+    fn falls_back_after(&self, error: &Error) -> bool {
+        self.compactor.settings.extractive_fallback()
+            && !matches!(error, Error::NoGain | Error::Summarizer(SummaryError::Cancelled))
+    }
+
+    async fn ask_models(&self, cache: &mut SummaryCache) -> Result<Summarized, Error> {
+        let mut source = SummarySource::Summarizer;
+        if let Some(id) = self.compactor.settings.provider() {
+            if let Some(summary) = self.ask_provider(id).await? {
+                return Ok(self.done(summary, Map::new(), SummarySource::Provider));
+            }
+            tracing::warn!(
+                provider = id,
+                "compaction provider gave no summary; using the summariser"
+            );
+            source = SummarySource::SummarizerAfterProvider;
+        }
+        let summarizer = self.compactor.summarizer.as_deref();
+        let summarizer = summarizer.ok_or_else(|| {
+            SummaryError::failed("the host has set none, and must give one to its builder")
+        })?;
+        let (summary, details) = self.write(summarizer, cache).await?;
+        Ok(self.done(summary, details, source))
+    }
+
+    async fn ask_provider(&self, id: &str) -> Result<Option<Summary>, Error> {
+        let Some(provider) = self.compactor.providers.get(id) else {
+            return Ok(None);
+        };
+        match provider.summarize(self.pending()).await {
+            Ok(text) => Ok(self.plan.finish_with(&text).ok()),
+            Err(error @ (SummaryError::Cancelled | SummaryError::Timeout)) => Err(error.into()),
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// The summary, and what its author adds to the details.
+    async fn write(
+        &self,
+        summarizer: &dyn Summarizer,
+        cache: &mut SummaryCache,
+    ) -> Result<(Summary, Map<String, Value>), Error> {
+        let Self { compactor, task, plan } = *self;
+        let driver = Driver::new(summarizer, task.order.budget().window(), task.model_output_limit);
+        let Some(author) = &task.author else {
+            let narrative = driver.run(cache, |window, limit| plan.job(window, limit)).await?;
+            return Ok((plan.finish(&narrative)?, Map::new()));
+        };
+        let mut span = SummarySpan {
+            plan,
+            messages: [plan.history(), plan.turn_prefix()].concat().into_iter().cloned().collect(),
+            previous: task.branch.compaction(),
+            settings: &compactor.settings,
+            estimator: &compactor.estimator,
+            driver,
+            cache,
+            narrative: None,
+        };
+        let authored = author.write(&mut span).await?;
+        let summary = match span.narrative {
+            Some(narrative) => plan.finish(&narrative.with_text(&authored.body))?,
+            None => plan.finish_as_is(&authored.body)?,
+        };
+        Ok((summary, authored.details))
+    }
+
+    fn pending(&self) -> PendingCompaction<'_> {
+        PendingCompaction {
+            plan: self.plan,
+            branch: self.task.branch,
+            reason: self.task.order.reason(),
+            identifier_policy: self.compactor.settings.identifier_policy(),
+        }
+    }
+
+    fn done(
+        &self,
+        summary: Summary,
+        mut details: Map<String, Value>,
+        source: SummarySource,
+    ) -> Summarized {
+        for (key, value) in summary.details().as_object().into_iter().flatten() {
+            if !(FILE_LISTS.contains(&key.as_str()) && details.contains_key(key)) {
+                details.insert(key.clone(), value.clone());
+            }
+        }
+        Summarized::Done(FinishedCompaction {
+            summary,
+            details: details.into(),
+            source,
+            tokens_before: self.plan.tokens_before(),
+            coverage: Coverage::new(self.task.branch, self.plan.first_kept()),
+        })
+    }
+
+    fn log_start(&self) {
+        let tokens_before = self.plan.tokens_before();
+        match self.task.order.reason() {
+            CompactionReason::Manual => tracing::info!(tokens_before, "manual compaction start"),
+            reason => tracing::info!(%reason, tokens_before, "embedded run auto-compaction start"),
+        }
+    }
+
+    /// A host's error text may quote the conversation, so it is not logged.
+    fn log_end(&self, result: &Result<Summarized, Error>) {
+        match (result, self.task.order.reason()) {
+            (Ok(Summarized::Done(done)), reason) => {
+                let tokens_after = done.summary.tokens_after();
+                let is_extractive = matches!(done.source, SummarySource::Extractive(_));
+                if reason == CompactionReason::Manual {
+                    tracing::info!(tokens_after, is_extractive, "manual compaction complete");
+                } else {
+                    tracing::info!(%reason, tokens_after, is_extractive, "embedded run auto-compaction complete");
+                }
+            }
+            (Ok(_), reason) => tracing::info!(%reason, "compaction changed nothing"),
+            (Err(Error::Summarizer(SummaryError::Failed(_))), reason) => {
+                tracing::warn!(%reason, error = "the summariser failed", "compaction failed");
+            }
+            (Err(error), reason) => tracing::warn!(%reason, %error, "compaction failed"),
+        }
+    }
+}
+
+async fn before<T>(
+    deadline: Pin<&mut impl Future<Output = ()>>,
+    work: impl Future<Output = T>,
+) -> Result<T, Error> {
+    match select(pin!(work), deadline).await {
+        Either::Left((output, _)) => Ok(output),
+        Either::Right(_) => Err(SummaryError::Timeout.into()),
+    }
+}

@@ -1,0 +1,203 @@
+//! A summariser that needs no model: it picks excerpts, and says so.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+use turnkeep_pruning::Estimator;
+
+use crate::carry::rules::sentence_ends;
+use crate::summarize::audit::{HEADINGS, identifiers};
+use crate::summarize::exchange::{SummaryReply, SummaryRequest};
+use crate::summarize::instructions::RECORD_OPENING;
+use crate::summarize::quote::{Quote, Speaker};
+use crate::text::excerpt;
+
+const LABEL: &str = "[Extractive summary: excerpts picked without a model]";
+const NOTHING: &str = "None.";
+const USER: &str = "- User: ";
+const RULE: &str = "- Rule: ";
+const LATEST: &str = "- Latest user message, which may be done: ";
+const IDENTIFIERS: &str = "- Identifiers: ";
+const STATEMENT_CHARS: usize = 160;
+const TOOL_CHARS: usize = 80;
+const RULE_CHARS: usize = 240;
+const RULE_MARKS: [&str; 5] = ["always ", "never ", "from now on", "ask before", "ask me before"];
+/// Begins with a mark, and is no rule.
+const IDIOM: &str = "never mind";
+
+impl SummaryRequest {
+    /// Answers the request with excerpts of its history, labelled as such. It is a poor summary,
+    /// but it needs no model, stays within the length asked for, and passes the safeguard audit.
+    /// It names as standing rules the user's English sentences that begin like one.
+    pub fn extract(&self) -> SummaryReply {
+        let mut notes = Notes::default();
+        match self.user.strip_prefix(RECORD_OPENING) {
+            Some(record) => {
+                let quotes = record.lines().filter_map(|line| serde_json::from_str(line).ok());
+                quotes.for_each(|quote| notes.read(&quote));
+            }
+            None => notes.read(&Quote::new(Speaker::EarlierSummary, &self.user)),
+        }
+        let spare_tokens = self.max_output_tokens.saturating_sub(self.target_tokens);
+        let named = notes.name_rules(spare_tokens);
+        SummaryReply::new(notes.write(self.target_tokens, self.wants_headings) + &named)
+    }
+}
+
+/// Candidate lines, oldest first.
+#[derive(Default)]
+struct Notes {
+    events: Vec<String>,
+    rules: Vec<String>,
+    /// In the form in which a summariser names a standing rule.
+    commands: Vec<String>,
+    identifiers: Vec<String>,
+    required_identifiers: Option<String>,
+    required_request: Option<String>,
+}
+
+impl Notes {
+    fn read(&mut self, quote: &Quote) {
+        let text = quote.text.as_str();
+        let tool = quote.tool.as_deref().unwrap_or("a tool");
+        let event = |label: &str, chars| format!("{label}{}", excerpt(text, chars));
+        match quote.from {
+            Speaker::User => {
+                self.events.push(event(USER, STATEMENT_CHARS));
+                for sentence in rule_sentences(text) {
+                    if is_command(sentence) {
+                        self.commands.push(format!("\nRULE: {}", Value::from(sentence)));
+                    } else {
+                        self.rules.push(format!("{RULE}{}", excerpt(sentence, RULE_CHARS)));
+                    }
+                }
+                self.identifiers
+                    .extend(identifiers(text).map(|found| format!("{IDENTIFIERS}{found}")));
+            }
+            Speaker::Assistant => self.events.push(event("- Assistant: ", STATEMENT_CHARS)),
+            Speaker::Shell => self.events.push(event("- Shell: ", TOOL_CHARS)),
+            Speaker::Host => self.events.push(event("- Host: ", STATEMENT_CHARS)),
+            Speaker::ToolCall => self.events.push(event(&format!("- Called {tool}: "), TOOL_CHARS)),
+            Speaker::ToolError => {
+                self.events.push(event(&format!("- Error from {tool}: "), TOOL_CHARS))
+            }
+            Speaker::EarlierSummary => text.lines().for_each(|line| self.reread(line.trim())),
+            Speaker::KeepExact => self.required_identifiers = Some(format!("{IDENTIFIERS}{text}")),
+            Speaker::LatestRequest => self.required_request = Some(format!("{LATEST}{text}")),
+            Speaker::ToolResult | Speaker::StandingRule => {}
+        }
+    }
+
+    /// Takes up a line of an earlier summary, ours or a model's.
+    fn reread(&mut self, line: &str) {
+        let is_frame = line.starts_with(['#', '[', '<']) || line.starts_with("**Turn Context");
+        if is_frame
+            || line == NOTHING
+            || line.starts_with(LATEST)
+            || !line.contains(char::is_alphanumeric)
+        {
+            return;
+        }
+        if let Some(found) = line.strip_prefix(IDENTIFIERS) {
+            self.identifiers.extend(found.split(' ').map(|found| format!("{IDENTIFIERS}{found}")));
+        } else if line.starts_with(RULE) {
+            self.rules.push(line.to_owned());
+        } else {
+            self.events
+                .push(format!("- {}", excerpt(line.trim_start_matches(['-', ' ']), RULE_CHARS)));
+        }
+    }
+
+    fn name_rules(&self, max_tokens: u64) -> String {
+        let mut picker =
+            Picker { estimator: Estimator::default(), free: max_tokens, picked: HashSet::new() };
+        picker.pick(self.commands.iter(), max_tokens);
+        picker.take(&self.commands).concat()
+    }
+
+    fn write(&self, target_tokens: u64, wants_headings: bool) -> String {
+        let estimator = Estimator::default();
+        let compose = |events: &[&str], rules: &[&str], found: &[&str]| {
+            let request: Vec<&str> = self.required_request.as_deref().into_iter().collect();
+            let found = [self.required_identifiers.as_deref().as_slice(), found].concat();
+            let mut text = LABEL.to_owned();
+            for (heading, lines) in HEADINGS.iter().zip([events, &[], rules, &request, &found]) {
+                let body = lines.join("\n");
+                if wants_headings {
+                    text +=
+                        &format!("\n{heading}\n{}", if body.is_empty() { NOTHING } else { &body });
+                } else if !body.is_empty() {
+                    text += &format!("\n{body}");
+                }
+            }
+            text
+        };
+        let free = target_tokens.saturating_sub(estimator.text(&compose(&[], &[], &[])));
+        let mut picker = Picker { estimator, free, picked: HashSet::new() };
+
+        // The oldest rules and the first request set the task. Of the rest, the newest matter most.
+        let from_user = || self.events.iter().filter(|line| line.starts_with(USER));
+        picker.pick(self.rules.iter(), free / 3);
+        picker.pick(from_user().next_back().into_iter().chain(from_user().next()), free / 2);
+        picker.pick(from_user().rev(), free / 4);
+        picker.pick(self.identifiers.iter().rev(), free / 8);
+        picker.pick(self.events.iter().rev(), free);
+        compose(
+            &picker.take(&self.events),
+            &picker.take(&self.rules),
+            &picker.take(&self.identifiers),
+        )
+    }
+}
+
+fn rule_sentences(text: &str) -> impl Iterator<Item = &str> {
+    let mut start = 0;
+    sentence_ends(text)
+        .chain([text.len()])
+        .map(move |end| &text[std::mem::replace(&mut start, end)..end])
+        .filter(|sentence| {
+            sentence.len() <= RULE_CHARS && {
+                let lower = sentence.to_lowercase();
+                RULE_MARKS.iter().any(|mark| lower.contains(mark))
+            }
+        })
+        .map(str::trim)
+}
+
+/// A standing rule is carried for good, so "I never liked peas" must not become one.
+fn is_command(sentence: &str) -> bool {
+    let lower = sentence.to_lowercase();
+    let words = lower.strip_prefix("please ").unwrap_or(&lower);
+    RULE_MARKS.iter().any(|mark| words.starts_with(mark))
+        && !words.starts_with(IDIOM)
+        && !words.ends_with('?')
+}
+
+/// Chooses distinct lines within a number of tokens.
+struct Picker<'a> {
+    estimator: Estimator,
+    free: u64,
+    picked: HashSet<&'a str>,
+}
+
+impl<'a> Picker<'a> {
+    /// Picks from the front of `lines` until one does not fit in `limit`.
+    fn pick(&mut self, lines: impl Iterator<Item = &'a String>, limit: u64) {
+        let floor = self.free.saturating_sub(limit);
+        for line in lines {
+            if self.picked.contains(line.as_str()) {
+                continue;
+            }
+            match self.free.checked_sub(self.estimator.text(line) + 1) {
+                Some(free) if free >= floor => self.free = free,
+                _ => return,
+            }
+            self.picked.insert(line);
+        }
+    }
+
+    /// The picked ones among `lines`, each once, in their order.
+    fn take(&mut self, lines: &'a [String]) -> Vec<&'a str> {
+        lines.iter().map(String::as_str).filter(|line| self.picked.remove(line)).collect()
+    }
+}

@@ -1,0 +1,69 @@
+//! Finished requests, remembered so that a failed compaction does not pay for them again.
+
+use std::collections::VecDeque;
+
+use crate::carry::rules::RuleChange;
+
+const MOST_ENTRIES: usize = 32;
+const MOST_BYTES: usize = 512 * 1024;
+
+/// How far a strand of requests has come.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Progress {
+    pub(super) summary: String,
+    pub(super) rule_changes: Vec<RuleChange>,
+}
+
+impl Progress {
+    fn bytes(&self) -> usize {
+        self.summary.len() + self.rule_changes.iter().map(RuleChange::bytes).sum::<usize>()
+    }
+}
+
+/// The newest answers of a session's summariser, keyed by the history that they cover.
+///
+/// Keep one for each session. After a failure or a timeout, the next attempt goes on from where
+/// the last one stopped. It holds at most 32 answers and 512 KiB.
+#[derive(Clone, Debug, Default)]
+pub struct SummaryCache {
+    /// Oldest first. An answer stands for all those before it in its strand.
+    entries: VecDeque<Entry>,
+}
+
+#[derive(Clone, Debug)]
+struct Entry {
+    key: u128,
+    strand: usize,
+    progress: Progress,
+}
+
+impl SummaryCache {
+    /// The memory that it holds.
+    pub fn bytes_held(&self) -> u64 {
+        self.entries.iter().map(|entry| entry.progress.bytes() as u64).sum()
+    }
+
+    /// Forgets everything, as is right once a compaction is stored.
+    pub fn clear(&mut self) {
+        self.entries.clear();
+    }
+
+    pub(super) fn get(&self, key: u128) -> Option<&Progress> {
+        self.entries.iter().find(|entry| entry.key == key).map(|entry| &entry.progress)
+    }
+
+    pub(super) fn put(&mut self, key: u128, strand: usize, progress: Progress) {
+        self.entries.push_back(Entry { key, strand, progress });
+        while self.entries.len() > MOST_ENTRIES || self.bytes_held() > MOST_BYTES as u64 {
+            // A long strand gives up its own early answers before another strand's last.
+            let is_superseded = |index: &usize| {
+                self.entries
+                    .iter()
+                    .skip(index + 1)
+                    .any(|later| later.strand == self.entries[*index].strand)
+            };
+            let victim = (0..self.entries.len()).find(is_superseded).unwrap_or(0);
+            self.entries.remove(victim);
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! Turns messages into requests for a summarising model, and checks its answers.
+
+pub(crate) mod audit;
+pub(crate) mod chunk;
+pub(crate) mod exchange;
+pub(crate) mod extractive;
+pub(crate) mod instructions;
+pub(crate) mod job;
+pub(crate) mod narrative;
+pub(crate) mod quote;

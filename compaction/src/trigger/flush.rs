@@ -1,0 +1,97 @@
+//! The silent turn that saves lasting notes before a compaction.
+
+use crate::settings::CompactionSettings;
+use crate::trigger::budget::Budget;
+use crate::trigger::flush_settings::FlushSettings;
+
+const PROMPT: &str = "The older part of this conversation is about to be summarised, and detail \
+    will be lost. Save whatever should outlast it: decisions, preferences, facts and unfinished work.";
+const SYSTEM_PROMPT: &str =
+    "This turn is housekeeping before a compaction. The user did not write it and will not see it.";
+
+/// What a session's row says of its last memory flush.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FlushState {
+    compaction_count: u64,
+    flushed_at_count: Option<u64>,
+}
+
+impl FlushState {
+    /// `flushed_at_count` is the number of compactions that there had been at the last flush.
+    pub fn new(compaction_count: u64, flushed_at_count: Option<u64>) -> Self {
+        Self { compaction_count, flushed_at_count }
+    }
+
+    pub(crate) fn is_done_this_cycle(self) -> bool {
+        self.flushed_at_count == Some(self.compaction_count)
+    }
+}
+
+pub(crate) fn is_near_compaction(
+    settings: &FlushSettings,
+    budget: Budget,
+    tokens: u64,
+    transcript_bytes: u64,
+) -> bool {
+    let byte_limit = settings.force_transcript_bytes();
+    tokens >= budget.flush_threshold() || (byte_limit > 0 && transcript_bytes >= byte_limit)
+}
+
+/// What the host needs in order to run a memory flush. Nothing of that turn is delivered.
+///
+/// ```
+/// use turnkeep_compaction::{CompactionSettings, FlushDirective};
+///
+/// let flush = FlushDirective::new(&CompactionSettings::default(), "2026-03-14");
+/// assert_eq!(flush.path(), "memory/2026-03-14.md");
+/// assert!(flush.prompt().contains("NO_REPLY"));
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FlushDirective {
+    prompt: String,
+    system_prompt: String,
+    model: Option<String>,
+    path: String,
+}
+
+impl FlushDirective {
+    /// `today` is the user's date, as `YYYY-MM-DD`.
+    pub fn new(settings: &CompactionSettings, today: &str) -> Self {
+        let settings = settings.memory_flush();
+        let path = format!("memory/{today}.md");
+        let with_rules = |text: &str| {
+            format!(
+                "{}\n\nAppend your notes to {path}, creating it if need be. Keep what it already \
+                 holds, and change no other file. Then, or if there is nothing to save, answer \
+                 NO_REPLY and nothing else.",
+                text.replace("YYYY-MM-DD", today)
+            )
+        };
+        Self {
+            prompt: with_rules(settings.prompt().unwrap_or(PROMPT)),
+            system_prompt: with_rules(settings.system_prompt().unwrap_or(SYSTEM_PROMPT)),
+            model: settings.model().map(str::to_owned),
+            path,
+        }
+    }
+
+    /// The user message of the turn.
+    pub fn prompt(&self) -> &str {
+        &self.prompt
+    }
+
+    /// What to add to the system prompt for the turn.
+    pub fn system_prompt(&self) -> &str {
+        &self.system_prompt
+    }
+
+    /// The model to run it with, with no fallback. `None` means the session's.
+    pub fn model(&self) -> Option<&str> {
+        self.model.as_deref()
+    }
+
+    /// The one file, relative to the workspace, that the turn may append to.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+}

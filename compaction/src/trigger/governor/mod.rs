@@ -1,0 +1,378 @@
+//! Every trigger and retry rule of a turn.
+
+#[cfg(test)]
+mod tests;
+
+use crate::error::{Error, Sizes, SummaryError};
+use crate::settings::CompactionSettings;
+use crate::trigger::budget::share;
+use crate::trigger::flush;
+use crate::trigger::load::{EngineRole, Load, Route};
+use crate::trigger::order::{CompactionReason, Depth, Order};
+
+const MAX_TRUNCATIONS: u8 = 3;
+const MAX_TIMEOUT_RETRIES: u8 = 2;
+/// A timeout is blamed on the prompt's size above this share of the window.
+const SLOW_PROMPT_PERCENT: u64 = 65;
+/// A provider's count scales the room down, but not below this.
+const LEAST_CORRECTED_ROOM: u64 = 768;
+
+/// Decides, before each model call of one turn, whether the prompt may go or what must happen first.
+///
+/// Ask [`decide`](Self::decide), do what it says, and ask again until it says to send. Remedies
+/// grow harsher, and each is tried a bounded number of times between two successful model calls,
+/// so the asking always ends.
+///
+/// ```
+/// use turnkeep_compaction::{Budget, CompactionSettings, Decision, Governor, Load};
+/// use turnkeep_pruning::ContextSize;
+///
+/// let settings = CompactionSettings::default();
+/// let budget = Budget::new(200_000, &settings)?;
+/// let mut governor = Governor::new(&settings);
+///
+/// let full = Load::new(budget, ContextSize::new(185_000, 40));
+/// assert!(matches!(governor.decide(&full)?, Decision::Compact(_)));
+/// governor.compacted();
+/// let compacted = Load::new(budget, ContextSize::new(0, 24_000));
+/// assert_eq!(governor.decide(&compacted)?, Decision::Send);
+/// # Ok::<(), turnkeep_compaction::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Governor {
+    settings: CompactionSettings,
+    is_heartbeat: bool,
+    is_cli_backend: bool,
+    host_runs_flushes: bool,
+    flush_was_offered: bool,
+    preflight_was_run: bool,
+    is_mid_turn: bool,
+    last_load: Option<Load>,
+    attempts: Attempts,
+}
+
+/// What has been tried since the last successful model call.
+#[derive(Clone, Copy, Debug)]
+struct Attempts {
+    /// `None` once every depth has been tried, or a compaction has failed.
+    next_depth: Option<Depth>,
+    last_reason: Option<CompactionReason>,
+    has_failed: bool,
+    summarizer_overflowed: bool,
+    truncations: u8,
+    size_when_truncated: Option<u64>,
+    truncated_for_provider: bool,
+    timeouts: u8,
+    unanswered: Option<Complaint>,
+}
+
+impl Attempts {
+    const NONE: Self = Self {
+        next_depth: Some(Depth::Normal),
+        last_reason: None,
+        has_failed: false,
+        summarizer_overflowed: false,
+        truncations: 0,
+        size_when_truncated: None,
+        truncated_for_provider: false,
+        timeouts: 0,
+        unanswered: None,
+    };
+}
+
+/// What the provider said of the last prompt.
+#[derive(Clone, Copy, Debug)]
+enum Complaint {
+    Overflow { observed: Option<u64> },
+    Timeout,
+}
+
+/// What to do before the next model call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Decision {
+    /// Send the prompt.
+    Send,
+    /// Run the memory flush, then ask again.
+    Flush,
+    /// Truncate tool results, then ask again.
+    #[non_exhaustive]
+    Truncate {
+        /// How much smaller the prompt should become.
+        excess_tokens: u64,
+    },
+    /// Compact, then ask again. Unless there was nothing to compact, first report with
+    /// [`Governor::compacted`] or [`Governor::can_go_on_after`].
+    Compact(Order),
+}
+
+impl Governor {
+    /// A governor for one turn.
+    pub fn new(settings: &CompactionSettings) -> Self {
+        Self {
+            settings: settings.clone(),
+            is_heartbeat: false,
+            is_cli_backend: false,
+            host_runs_flushes: false,
+            flush_was_offered: false,
+            preflight_was_run: false,
+            is_mid_turn: false,
+            last_load: None,
+            attempts: Attempts::NONE,
+        }
+    }
+
+    /// A heartbeat gets no memory flush and no compaction ahead of need.
+    #[must_use]
+    pub fn with_heartbeat(self, is_heartbeat: bool) -> Self {
+        Self { is_heartbeat, ..self }
+    }
+
+    /// Nor does a turn that a command-line agent runs.
+    #[must_use]
+    pub fn with_cli_backend(self, is_cli_backend: bool) -> Self {
+        Self { is_cli_backend, ..self }
+    }
+
+    /// Whether the host runs memory flushes and has a workspace to write to. Off by default.
+    #[must_use]
+    pub fn with_flushes(self, host_runs_flushes: bool) -> Self {
+        Self { host_runs_flushes, ..self }
+    }
+
+    /// Says what to do about this prompt, or gives up with the size of each of its parts.
+    ///
+    /// It never says to send a prompt that leaves the window no room for the output limit, unless
+    /// the engine is an [`EngineRole::Owner`].
+    pub fn decide(&mut self, load: &Load) -> Result<Decision, Error> {
+        self.last_load = Some(*load);
+        match self.attempts.unanswered {
+            Some(Complaint::Overflow { observed }) => return self.recover(load, observed),
+            Some(Complaint::Timeout) => return Ok(self.compact_after_timeout(load)),
+            None => {}
+        }
+        let is_checked = load.engine != EngineRole::Owner;
+        if is_checked && !load.fits_window() && load.overhead >= load.ceiling() {
+            return Err(self.give_up(load, None));
+        }
+
+        let needs_preflight = self.needs_preflight(load);
+        let excess = if is_checked { self.excess(load) } else { 0 };
+        let is_cut_next = needs_preflight || excess > 0;
+        if !self.is_mid_turn && !self.flush_was_offered && self.owes_flush(load, is_cut_next) {
+            self.flush_was_offered = true;
+            return Ok(Decision::Flush);
+        }
+        if needs_preflight {
+            self.preflight_was_run = true;
+            self.attempts.last_reason = Some(CompactionReason::Threshold);
+            let order = Order::new(CompactionReason::Threshold, Depth::Normal, load);
+            return Ok(Decision::Compact(Order { is_required: true, ..order }));
+        }
+        self.relieve(load, excess)
+    }
+
+    /// As [`Self::decide`], for a prompt with more bytes than its provider takes. That needs what
+    /// an overflow needs, however few its tokens are.
+    pub fn decide_oversized(&mut self, load: &Load) -> Result<Decision, Error> {
+        match self.decide(load)? {
+            Decision::Send => {
+                self.overflowed(None);
+                self.decide(load)
+            }
+            remedy => Ok(remedy),
+        }
+    }
+
+    /// Reports that the compaction that was last ordered made the context smaller.
+    pub fn compacted(&mut self) {
+        let attempts = &mut self.attempts;
+        attempts.unanswered = None;
+        if attempts.last_reason == Some(CompactionReason::Threshold) {
+            attempts.next_depth = attempts.next_depth.and_then(Depth::deeper);
+        }
+    }
+
+    /// Reports that an order failed, and says whether the turn goes on. A cancellation ends it, and
+    /// so does the failure of a preflight.
+    #[must_use = "when it is false, the error is the turn's"]
+    pub fn can_go_on_after(&mut self, order: Order, error: &Error) -> bool {
+        if matches!(error, Error::NoGain | Error::HistoryChanged) {
+            return true;
+        }
+        self.attempts.next_depth = None;
+        self.attempts.has_failed = true;
+        self.attempts.summarizer_overflowed = *error == SummaryError::Overflow.into();
+        !order.is_required && *error != SummaryError::Cancelled.into()
+    }
+
+    /// Reports that the model answered. Every remedy may then be used afresh, so a long tool loop
+    /// compacts as often as it must.
+    pub fn call_succeeded(&mut self) {
+        self.is_mid_turn = true;
+        self.attempts = Attempts::NONE;
+    }
+
+    /// Reports that the provider refused the prompt as too large, with its count if it gave one.
+    /// The next decision is a remedy, or the end.
+    pub fn overflowed(&mut self, observed: Option<u64>) {
+        self.attempts.unanswered = Some(Complaint::Overflow { observed });
+    }
+
+    /// Reports that the call timed out. Returns whether a smaller prompt may help, in which case
+    /// the next decision is to compact.
+    #[must_use = "when it is false, the timeout is the caller's to handle"]
+    pub fn timed_out(&mut self) -> bool {
+        let was_large = self.last_load.is_some_and(|load| {
+            load.size() > share(load.budget.window(), SLOW_PROMPT_PERCENT, 100)
+        });
+        let retries = was_large && self.attempts.timeouts < MAX_TIMEOUT_RETRIES;
+        if retries {
+            self.attempts.timeouts += 1;
+            self.attempts.unanswered = Some(Complaint::Timeout);
+        }
+        retries
+    }
+
+    /// The compaction to run after a successful turn, if any. While a memory flush is owed it is
+    /// left to the next turn, which can hand the flush out first.
+    pub fn after_turn(&self, load: &Load) -> Option<Order> {
+        let limit =
+            if load.can_meet_threshold() { load.budget.threshold() } else { load.ceiling() };
+        let is_due = self.settings.enabled()
+            && !load.engine.owns_compaction()
+            && load.size_for_thresholds() > limit;
+        (is_due && !self.is_flush_pending(load))
+            .then(|| Order::new(CompactionReason::Threshold, Depth::Normal, load))
+    }
+
+    fn is_interactive(&self) -> bool {
+        !self.is_heartbeat && !self.is_cli_backend
+    }
+
+    /// Whether this cycle's flush has yet to run, in this turn or in a later one.
+    fn is_flush_pending(&self, load: &Load) -> bool {
+        self.host_runs_flushes
+            && !self.is_cli_backend
+            && self.settings.memory_flush().enabled()
+            && !load.flush_state.is_done_this_cycle()
+    }
+
+    /// The margin on estimates can call for a cut below the flush threshold. The flush still
+    /// comes first.
+    fn owes_flush(&self, load: &Load, is_cut_next: bool) -> bool {
+        let settings = self.settings.memory_flush();
+        self.is_interactive()
+            && self.is_flush_pending(load)
+            && (is_cut_next
+                || flush::is_near_compaction(
+                    settings,
+                    load.budget,
+                    load.size_for_thresholds(),
+                    load.transcript_bytes,
+                ))
+    }
+
+    fn needs_preflight(&self, load: &Load) -> bool {
+        let is_full =
+            load.can_meet_threshold() && load.size_for_thresholds() >= load.budget.threshold();
+        let is_long =
+            self.settings.byte_guard().is_some_and(|limit| load.transcript_bytes >= limit);
+        !self.is_mid_turn
+            && !self.preflight_was_run
+            && self.attempts.last_reason.is_none()
+            && self.is_interactive()
+            && !load.engine.owns_compaction()
+            && (is_full || is_long)
+    }
+
+    /// How many tokens should come out of the prompt.
+    fn excess(&self, load: &Load) -> u64 {
+        let over_window = load.size().saturating_sub(load.ceiling());
+        let guards_reserve = !self.is_mid_turn || self.settings.mid_turn_precheck();
+        if guards_reserve && load.can_meet_threshold() {
+            over_window.max(load.over_threshold())
+        } else {
+            over_window.max(u64::from(!load.fits_window()))
+        }
+    }
+
+    /// Picks the next remedy for a prompt that is too large by the estimate.
+    fn relieve(&mut self, load: &Load, excess_tokens: u64) -> Result<Decision, Error> {
+        let route = Route::choose(excess_tokens, load.freeable_chars);
+        let attempts = &mut self.attempts;
+        let truncation_helps = attempts.truncations < MAX_TRUNCATIONS
+            && attempts.size_when_truncated.is_none_or(|before| load.size() < before);
+        let truncates = match route {
+            Route::Fits => return Ok(Decision::Send),
+            Route::CompactOnly => false,
+            Route::TruncateOnly => true,
+            Route::CompactThenTruncate => attempts.next_depth != Some(Depth::Normal),
+        };
+        if truncates && truncation_helps {
+            attempts.truncations += 1;
+            attempts.size_when_truncated = Some(load.size());
+            return Ok(Decision::Truncate { excess_tokens });
+        }
+        // Using some of the reserve costs less than losing the recent messages would.
+        match attempts.next_depth {
+            Some(depth) if depth == Depth::Normal || !load.fits_window() => {
+                Ok(Decision::Compact(self.cut(depth, load)))
+            }
+            _ if load.fits_window() => Ok(Decision::Send),
+            _ => Err(self.give_up(load, None)),
+        }
+    }
+
+    /// Picks the next remedy for a prompt that the provider refused.
+    fn recover(&mut self, load: &Load, observed: Option<u64>) -> Result<Decision, Error> {
+        let counted = observed.unwrap_or(load.budget.window().saturating_add(1));
+        // The provider has just shown by how much the estimate falls short.
+        let room = share(load.room(), load.size().min(counted), counted)
+            .max(load.room().min(LEAST_CORRECTED_ROOM));
+        let attempts = &mut self.attempts;
+        let can_keep_tail = matches!(attempts.next_depth, Some(Depth::Normal | Depth::Tight));
+        if !can_keep_tail && !attempts.truncated_for_provider && load.freeable_chars > 0 {
+            attempts.truncated_for_provider = true;
+            attempts.unanswered = None;
+            let excess_tokens =
+                load.size().saturating_sub(load.overhead).saturating_sub(room).max(1);
+            return Ok(Decision::Truncate { excess_tokens });
+        }
+        let depth = self.attempts.next_depth.ok_or_else(|| self.give_up(load, observed))?;
+        Ok(Decision::Compact(Order {
+            room,
+            observed_tokens: Some(counted),
+            ..self.cut(depth, load)
+        }))
+    }
+
+    fn compact_after_timeout(&mut self, load: &Load) -> Decision {
+        self.attempts.unanswered = None;
+        self.attempts.last_reason = Some(CompactionReason::Timeout);
+        let depth = if self.attempts.timeouts > 1 { Depth::Tight } else { Depth::Normal };
+        Decision::Compact(Order::new(CompactionReason::Timeout, depth, load))
+    }
+
+    fn cut(&mut self, depth: Depth, load: &Load) -> Order {
+        self.attempts.next_depth = depth.deeper();
+        self.attempts.last_reason = Some(CompactionReason::Overflow);
+        Order::new(CompactionReason::Overflow, depth, load)
+    }
+
+    fn give_up(&self, load: &Load, observed: Option<u64>) -> Error {
+        let sizes = Sizes {
+            window: load.budget.window(),
+            overhead: load.overhead,
+            messages: load.size().saturating_sub(load.overhead),
+            output_limit: load.output_limit,
+            observed,
+            compaction_failed: self.attempts.has_failed,
+        };
+        if self.attempts.summarizer_overflowed {
+            Error::CompactionFailure(sizes)
+        } else {
+            Error::ContextOverflow(sizes)
+        }
+    }
+}

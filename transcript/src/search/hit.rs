@@ -1,0 +1,65 @@
+use std::time::SystemTime;
+
+use serde::{Serialize, Serializer};
+
+use crate::message::epoch;
+use crate::{EntryId, Message};
+
+const CHARACTERS_BEFORE: usize = 60;
+const EXCERPT_CHARACTERS: usize = 240;
+
+/// A message that matches a query. It serialises as `entryId`, `role`, `timestamp` (milliseconds
+/// since the epoch) and `excerpt`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SearchHit {
+    entry_id: EntryId,
+    role: String,
+    #[serde(serialize_with = "as_millis")]
+    timestamp: Option<SystemTime>,
+    excerpt: String,
+}
+
+impl SearchHit {
+    pub(super) fn new(entry_id: EntryId, message: &Message, text: &str, offset: usize) -> Self {
+        let role = message.role_name().to_owned();
+        Self { entry_id, role, timestamp: message.timestamp(), excerpt: excerpt(text, offset) }
+    }
+
+    /// The entry that holds the message.
+    pub fn entry_id(&self) -> &EntryId {
+        &self.entry_id
+    }
+
+    /// The message's role, as the transcript spells it.
+    pub fn role_name(&self) -> &str {
+        &self.role
+    }
+
+    /// When the message was written.
+    pub fn timestamp(&self) -> Option<SystemTime> {
+        self.timestamp
+    }
+
+    /// The text around the best match, on one line and free of control characters.
+    pub fn excerpt(&self) -> &str {
+        &self.excerpt
+    }
+}
+
+fn as_millis<S: Serializer>(time: &Option<SystemTime>, serializer: S) -> Result<S::Ok, S::Error> {
+    time.map(|time| epoch::to_millis(time).max(0)).serialize(serializer)
+}
+
+fn excerpt(text: &str, offset: usize) -> String {
+    let before = &text[..text.floor_char_boundary(offset)];
+    let start = before.char_indices().nth_back(CHARACTERS_BEFORE).map_or(0, |(start, _)| start);
+    let rest = &text[start..];
+    let end = rest.char_indices().nth(EXCERPT_CHARACTERS).map_or(rest.len(), |(end, _)| end);
+    let words: Vec<&str> = rest[..end]
+        .split(|character: char| character.is_whitespace() || character.is_control())
+        .filter(|word| !word.is_empty())
+        .collect();
+    let ellipsis = |is_cut: bool| if is_cut { "…" } else { "" };
+    format!("{}{}{}", ellipsis(start > 0), words.join(" "), ellipsis(end < rest.len()))
+}

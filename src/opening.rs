@@ -69,8 +69,8 @@ async fn open_once(
 
     let (mut row, mut setbacks) = (new_row(shared, lease, &opening), Vec::new());
     let prepared = match (opening.started(), route.parent(), cell.get()) {
-        (Start::New, Some(parent), _) => {
-            begin_thread(shared, lease, parent, &opening, &mut row, now).await
+        (Start::New, Some(_), _) => {
+            begin_child(shared, lease, route, &opening, &mut row, now).await
         }
         (Start::RolledOver(reason), _, Some(old)) if reason.is_timed() => {
             carry_over_reset(shared, lease, old, &mut row).await
@@ -168,24 +168,31 @@ pub(crate) async fn store_row(
     cell.put(&shared.storage, Some(lease), row).await
 }
 
-/// Notes a new thread's parent, and copies its history unless the thread is to start empty.
-async fn begin_thread(
+/// Links a new conversation to its parent, and copies that one's history unless it is to start empty.
+async fn begin_child(
     shared: &Shared,
     lease: &Lease,
-    parent: &Route<'_>,
+    route: &Route<'_>,
     opening: &Opening,
     row: &mut Row,
     now: SystemTime,
 ) -> Result<(), Error> {
+    let Some(parent) = route.parent() else { return Ok(()) };
     let cell = routing::follow(shared, parent).await?;
-    let Some(parent_row) = cell.get() else { return Ok(()) };
-    row.set_parent_session_key(cell.key());
-    if opening.wants_fork()
-        && cell.agent() == lease.agent()
+    if cell.key() == lease.key() || cell.agent() != lease.agent() {
+        return Ok(());
+    }
+    if route.is_inside_parent() {
+        row.set_parent_session_key(cell.key());
+        let reservation = parent.reservation(cell.key()).filter(|_| cell.get().is_none());
+        write_records(shared.backend(), lease, reservation.as_slice()).await?;
+    }
+    if let Some(parent_row) = cell.get().filter(|_| opening.wants_fork())
         && let Some(log) = shared.storage.locate(cell.agent(), cell.key(), parent_row).await?
-        && let Some(parent) = Parent::if_small_enough(log, parent_row.clone()).await?
+        && let Some(source) = Parent::if_small_enough(log, parent_row.clone()).await?
     {
-        parent.fork_into(shared, lease, row, now).await?;
+        row.set_parent_session_key(cell.key());
+        source.fork_into(shared, lease, row, now).await?;
     }
     Ok(())
 }

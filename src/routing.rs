@@ -1,30 +1,50 @@
 //! Follows a route to the row that it leads to, given who is there already.
 
-use turnkeep_session_store::Route;
-use turnkeep_storage::{self as storage, Lease};
+use turnkeep_session_store::{Route, Row};
+use turnkeep_storage::{self as storage, Lease, read_reservation};
 
 use crate::Error;
 use crate::shared::Shared;
 use crate::stored::RowCell;
 
 /// Returns the place that a route leads to, with the row that is there.
+///
+/// A conversation without a row leads to the key that is reserved for it, if there is one.
 pub(crate) async fn follow(shared: &Shared, route: &Route<'_>) -> Result<RowCell, Error> {
-    let mut chosen = RowCell::read(&shared.storage, route.agent(), route.key()).await?;
+    let read = |agent, key| RowCell::read(&shared.storage, agent, key);
+    let mut cells = vec![read(route.agent(), route.key()).await?];
     if let Some(separate_key) = route.separate_key() {
-        let separate = RowCell::read(&shared.storage, route.agent(), separate_key).await?;
-        if route.choose(chosen.get(), separate.get().is_some()) == separate_key {
-            chosen = separate;
+        cells.push(read(route.agent(), separate_key).await?);
+    }
+    let former_keys = route.former_keys(&shared.config.named_agents());
+    let first_former = cells.len();
+    let choose = |rows: &[Option<Row>]| {
+        let (present, former) = rows.split_at(first_former);
+        let has_separate_row = matches!(present, [_, Some(_)]);
+        let chosen =
+            usize::from(route.choose(present[0].as_ref(), has_separate_row) != route.key());
+        let is_kept = |(row, place): (&Option<Row>, _)| {
+            row.as_ref().is_some_and(|row| route.keeps(place, row))
+        };
+        let kept =
+            former.iter().zip(&former_keys).position(is_kept).filter(|_| present[chosen].is_none());
+        kept.map_or(chosen, |index| first_former + index)
+    };
+
+    let mut rows: Vec<_> = cells.iter().map(|cell| cell.get().cloned()).collect();
+    if rows[choose(&rows)].is_none() {
+        for place in &former_keys {
+            let cell = read(place.agent(), place.key()).await?;
+            rows.push(cell.get().cloned());
+            cells.push(cell);
         }
     }
-    if chosen.get().is_none() {
-        for place in route.former_keys(&shared.config.named_agents()) {
-            let former = RowCell::read(&shared.storage, place.agent(), place.key()).await?;
-            if former.get().is_some_and(|row| route.keeps(&place, row)) {
-                return Ok(former);
-            }
+    if rows[choose(&rows)].is_none() && route.reservation(route.key()).is_some() {
+        for (row, cell) in rows.iter_mut().zip(&cells).filter(|(row, _)| row.is_none()) {
+            *row = read_reservation(shared.backend(), cell.agent(), cell.key()).await?;
         }
     }
-    Ok(chosen)
+    Ok(cells.swap_remove(choose(&rows)))
 }
 
 /// Leases the route's key. Someone else may claim it during the wait, which changes the answer.
@@ -43,9 +63,13 @@ pub(crate) async fn lease(shared: &Shared, route: &Route<'_>) -> Result<(Lease, 
             busy @ Err(storage::Error::Busy { .. }) => busy,
             lease => Ok(lease?),
         };
-        let row = follow(shared, route).await?;
+        let mut row = follow(shared, route).await?;
         if (row.agent(), row.key()) == (&agent, &key) {
-            return Ok((lease?, row));
+            let (lease, is_own_store) = (lease?, agent == *route.agent());
+            match route.relocation(&key, row.get()).filter(|_| is_own_store) {
+                Some(own_key) => row = row.move_to(&shared.storage, &lease, own_key).await?,
+                None => return Ok((lease, row)),
+            }
         }
         (agent, key) = (row.agent().clone(), row.key().clone());
     }

@@ -8,7 +8,7 @@ use jiff::tz::Offset;
 
 use crate::epoch;
 use crate::id::{SessionId, is_uuid, without_checkpoint_suffix};
-use crate::record::{RecordName, clock_jump_in};
+use crate::record::{RecordName, time_of_use_in};
 
 pub(crate) const PROMPT_FOLDER: &str = "skills-prompts/sha256/";
 
@@ -32,8 +32,8 @@ pub(crate) enum FileClass {
     SkillsPrompt,
     /// An ownership record.
     Record(RecordName),
-    /// A record of when the store was first used after a long silence.
-    ClockJump(i64),
+    /// A record that the store was in use at this time.
+    InUse(i64),
     /// Not ours. Maintenance never removes it.
     Other,
 }
@@ -53,8 +53,8 @@ impl FileClass {
             Self::Other
         } else if let Some(record) = RecordName::parse(name) {
             Self::Record(record)
-        } else if let Some(at) = clock_jump_in(name) {
-            Self::ClockJump(at)
+        } else if let Some(at) = time_of_use_in(name) {
+            Self::InUse(at)
         } else if store_suffix.is_some_and(is_temp_suffix) {
             Self::Temp
         } else if let Some((_, reason, at)) = split_archive(name) {

@@ -211,25 +211,38 @@ impl SessionKey {
     /// around a thread, or a run's cron job.
     pub fn parent(&self, row: &Row) -> Option<Self> {
         let job = || self.to_cron_job().filter(|_| self.is_cron_run(row));
-        let parent = row.named_parent().or_else(job).or_else(|| self.without_thread());
+        let parent = row.named_parent().or_else(job).or_else(|| self.around());
         parent.map(|parent| parent.as_stored()).filter(|parent| parent != self)
     }
 
-    /// The key of the chat around a thread, going by this key alone.
-    fn without_thread(&self) -> Option<Self> {
-        let (chat, _) = self.0.rsplit_once(THREAD).filter(|(_, id)| !id.contains(APART))?;
-        Some(Self(chat.into(), Lost::NOTHING))
+    /// The key of the chat around a thread or a Telegram topic, going by this key alone.
+    pub(crate) fn around(&self) -> Option<Self> {
+        let (rest, given) = (self.rest(), self.given_rest());
+        let in_topic = || rest.rsplit_once(":topic:").filter(|_| rest.starts_with("telegram:"));
+        let (chat, _) =
+            rest.rsplit_once(THREAD).or_else(in_topic).filter(|(_, id)| !id.contains(APART))?;
+        let segments = given.split(':').take(chat.split(':').count());
+        Some(Self::new(&format!(
+            "{}{}",
+            self.0.strip_suffix(rest)?,
+            Vec::from_iter(segments).join(":")
+        )))
     }
 
     fn names_a_lasting_chat(&self) -> bool {
         let has_thread = self.0.rsplit_once(THREAD).is_some_and(|(_, id)| !id.trim().is_empty());
+        let has_topic = |id: &str| {
+            id.rsplit_once(":topic:")
+                .is_some_and(|(chat, topic)| !chat.is_empty() && !topic.is_empty())
+        };
         let mut segments = self.rest().splitn(3, ':');
         has_thread
             || match (segments.next(), segments.next(), segments.next()) {
                 (_, Some("group" | "channel" | "room"), Some(id)) => !id.is_empty(),
-                (Some("telegram"), Some("direct" | "dm"), Some(id)) => id
-                    .rsplit_once(":topic:")
-                    .is_some_and(|(chat, topic)| !chat.is_empty() && !topic.is_empty()),
+                (Some("telegram"), Some("direct" | "dm"), Some(id)) => has_topic(id),
+                (Some("telegram"), Some(_account), Some(id)) => {
+                    id.strip_prefix("direct:").is_some_and(has_topic)
+                }
                 _ => false,
             }
     }

@@ -88,6 +88,11 @@ pub(crate) struct Size(pub(crate) Option<u64>);
 impl<'de, const HOURS: u64> Deserialize<'de> for Retention<HOURS> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = deserializer.deserialize_any(Scalar("a duration such as \"30d\", or false"))?;
+        if text.as_ref().is_some_and(|text| text.trim().ends_with('M')) {
+            return Err(de::Error::custom(
+                "`M` could mean minutes or months; write `m`, or days such as \"180d\"",
+            ));
+        }
         let span = text.map(|text| parse_duration(&text, Duration::from_hours(HOURS)));
         span.transpose().map(Self).map_err(de::Error::custom)
     }
@@ -97,8 +102,8 @@ impl<'de> Deserialize<'de> for Lifetime {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match Retention::<24>::deserialize(deserializer)?.0 {
             Some(span) if span < Duration::from_hours(1) => Err(de::Error::custom(format_args!(
-                "{} seconds is under an hour, and would remove conversations in use; `m` and `M` \
-                 mean minutes, so write months as days, such as \"180d\", or false to keep for ever",
+                "{} seconds is under an hour, and would remove conversations in use; `m` means \
+                 minutes, so write months as days, such as \"180d\", or false to keep for ever",
                 span.as_secs()
             ))),
             span => Ok(Self(span)),

@@ -4,6 +4,9 @@
 //! forgotten file first gets a small record in the `lineage` folder. A record's name holds hashes
 //! of the conversation's key, of its parent's key and of the file's name, so that maintenance and
 //! erasing can plan from a listing alone.
+//!
+//! A *reservation* is a record that says whose a key is while it has no row, for as long as archives
+//! or threads hang from that key. Without it, a sender whose id folds to the same key could take it.
 
 use std::fmt::Write;
 
@@ -11,14 +14,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::file_name::base;
 use crate::key::SessionKey;
-use crate::routing::SPELLING_FIELD;
+use crate::routing::CLAIM_FIELDS;
+use crate::routing::delivery::DELIVERY_FIELDS;
 use crate::row::{Row, sha256_hex};
 
 /// The folder beside the store that holds the records, with its final `/`.
 pub const RECORD_FOLDER: &str = "lineage/";
 
 const EXTENSION: &str = ".json";
-const CLOCK_JUMP: &str = "clock-jump-";
+const IN_USE: &str = "in-use-";
 
 /// The first 96 bits of a text's SHA-256.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,8 +53,8 @@ pub(crate) struct RecordName {
     /// Of a session's id, or of the base of a transcript's name.
     pub(crate) subject: Digest,
     pub(crate) is_automated: bool,
-    /// The host gave the key in lowercase, so no other spelling of it means this conversation.
-    pub(crate) is_lowercase: bool,
+    /// The content is the part of a row that says whose it is, and there is no subject.
+    pub(crate) is_reservation: bool,
     /// The file is in another folder, which only the record's content names.
     pub(crate) is_nested: bool,
     /// The content is a list of predecessors, and the subject is the first of them.
@@ -58,7 +62,7 @@ pub(crate) struct RecordName {
 }
 
 impl RecordName {
-    const FLAGS: [&str; 4] = ["automated", "lowercase", "nested", "predecessors"];
+    const FLAGS: [&str; 4] = ["automated", "reservation", "nested", "predecessors"];
 
     pub(crate) fn new(key: &SessionKey, row: &Row, file: &str) -> Self {
         Self {
@@ -66,7 +70,7 @@ impl RecordName {
             parent: key.parent(row).as_ref().map(Digest::of_key),
             subject: Digest::of(base(file)),
             is_automated: key.is_automated(row),
-            is_lowercase: !row.has_address() && row.text(SPELLING_FIELD) == Some(key.rest()),
+            is_reservation: false,
             is_nested: file.contains('/'),
             is_list: false,
         }
@@ -77,11 +81,11 @@ impl RecordName {
         let mut digests = parts.next()?.split('-').map(Digest::parse);
         let (owner, parent, subject) = (digests.next()??, digests.next()??, digests.next()??);
         let flags: Vec<_> = parts.collect();
-        let [is_automated, is_lowercase, is_nested, is_list] =
+        let [is_automated, is_reservation, is_nested, is_list] =
             Self::FLAGS.map(|flag| flags.contains(&flag));
         let parent = Some(parent).filter(|parent| *parent != Digest::NONE);
         let parsed =
-            Self { owner, parent, subject, is_automated, is_lowercase, is_nested, is_list };
+            Self { owner, parent, subject, is_automated, is_reservation, is_nested, is_list };
         // Any other spelling is somebody else's file, or leads out of the folder.
         (parsed.to_name() == name).then_some(parsed)
     }
@@ -90,7 +94,7 @@ impl RecordName {
         let [owner, parent, subject] =
             [self.owner, self.parent.unwrap_or(Digest::NONE), self.subject].map(|digest| digest.0);
         let mut name = format!("{RECORD_FOLDER}{owner:024x}-{parent:024x}-{subject:024x}");
-        let flags = [self.is_automated, self.is_lowercase, self.is_nested, self.is_list];
+        let flags = [self.is_automated, self.is_reservation, self.is_nested, self.is_list];
         for (flag, _) in Self::FLAGS.iter().zip(flags).filter(|(_, is_set)| *is_set) {
             _ = write!(name, ".{flag}");
         }
@@ -126,9 +130,38 @@ impl Record {
         Self { name, text: files.iter().map(line).collect() }
     }
 
-    /// The record of when the store was first used after a long silence.
-    pub(crate) fn of_clock_jump(millis: i64) -> Self {
-        Self { name: format!("{RECORD_FOLDER}{CLOCK_JUMP}{millis}{EXTENSION}"), text: "{}".into() }
+    /// The reservation of `key` for whoever `row` is with.
+    pub(crate) fn reservation(key: &SessionKey, row: &Row) -> Self {
+        let mut holder = Row::default();
+        holder.copy_from(row, &DELIVERY_FIELDS);
+        holder.copy_from(row, &CLAIM_FIELDS);
+        Self { name: Self::reservation_name(key), text: format!("\n{}", holder.to_json()) }
+    }
+
+    /// Returns the name of the file that would hold a reservation of `key`.
+    pub fn reservation_name(key: &SessionKey) -> String {
+        let (owner, subject) = (Digest::of_key(key), Digest::NONE);
+        let (is_automated, is_nested, is_list) = (false, false, false);
+        RecordName {
+            owner,
+            parent: None,
+            subject,
+            is_automated,
+            is_reservation: true,
+            is_nested,
+            is_list,
+        }
+        .to_name()
+    }
+
+    /// Reads a reservation as a row that only says whose it is. Of several, the first counts.
+    pub fn read_reservation(bytes: &[u8]) -> Option<Row> {
+        String::from_utf8_lossy(bytes).lines().find_map(|line| Row::parse(line).ok())
+    }
+
+    /// The record that the store was in use at this time.
+    pub(crate) fn of_use(millis: i64) -> Self {
+        Self { name: format!("{RECORD_FOLDER}{IN_USE}{millis}{EXTENSION}"), text: "{}".into() }
     }
 
     /// The file's path from the store's folder.
@@ -164,11 +197,7 @@ impl RecordLine {
     }
 }
 
-/// The time in the name of a [clock jump's record](Record::of_clock_jump).
-pub(crate) fn clock_jump_in(name: &str) -> Option<i64> {
-    name.strip_prefix(RECORD_FOLDER)?
-        .strip_prefix(CLOCK_JUMP)?
-        .strip_suffix(EXTENSION)?
-        .parse()
-        .ok()
+/// The time in the name of a [record of use](Record::of_use).
+pub(crate) fn time_of_use_in(name: &str) -> Option<i64> {
+    name.strip_prefix(RECORD_FOLDER)?.strip_prefix(IN_USE)?.strip_suffix(EXTENSION)?.parse().ok()
 }

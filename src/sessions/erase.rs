@@ -1,12 +1,11 @@
 //! Removing a conversation or an agent for good, from storage and from the engines.
 
-use std::collections::HashSet;
-
 use parking_lot::Mutex;
 use turnkeep_context::EraseCall;
 use turnkeep_session_store::{AgentId, SessionKey};
-use turnkeep_storage::{self as storage, MaintenanceReport, Pending};
+use turnkeep_storage::{self as storage, MaintenanceReport, Pending, read_reservation};
 
+use crate::stored::RowCell;
 use crate::upkeep::{let_go, maintenance};
 use crate::{Error, Sessions};
 
@@ -23,21 +22,25 @@ impl Sessions {
     /// [`Busy`](storage::Error::Busy) a turn that did not end in time. Call it again after any error.
     pub async fn erase(&self, key: &SessionKey) -> Result<MaintenanceReport, Error> {
         let (route, found) = (self.route_key(key), self.look_up(key).await?);
-        // A spelling with no row of its own may have had the lowercase key, if nobody else has that.
-        let is_vacant = found.get().is_none()
-            && self.row(&SessionKey::new(route.key().as_str())).await?.is_none();
-        let key = if is_vacant { route.key() } else { found.key() };
+        let (agent, erased) = (found.agent(), Mutex::default());
+        let report = self.erase_in(agent, found.key(), &erased).await?;
 
-        let erased = Mutex::new(HashSet::new());
-        let report = self.erase_in(found.agent(), key, &erased).await?;
+        // A key with capitals may once have been stored in lowercase, unless that is another's now.
+        let lowercase = route.key();
+        if lowercase != found.key()
+            && RowCell::read(&self.shared.storage, agent, lowercase).await?.get().is_none()
+        {
+            let holder = read_reservation(self.shared.backend(), agent, lowercase).await?;
+            if holder.is_none_or(|row| route.choose(Some(&row), false) == lowercase) {
+                self.erase_in(agent, lowercase, &erased).await?;
+            }
+        }
         // OpenClaw lets one agent spawn a subagent of another.
-        for agent in self.agents().await?.iter().filter(|agent| *agent != found.agent()) {
-            let Ok(rows) = self.rows(agent).await else { continue };
-            for (child, row) in rows {
-                let parent = child.parent(&row).filter(|parent| parent.agent().is_some());
-                if parent.is_some_and(|parent| erased.lock().contains(&parent)) {
-                    self.erase_in(agent, &child, &erased).await?;
-                }
+        let mut keys = std::mem::take(&mut *erased.lock());
+        keys.retain(|key| key.agent().is_some());
+        for other in self.agents().await?.iter().filter(|other| *other != agent) {
+            for parent in maintenance(&self.shared, other).parents_among(&keys).await? {
+                self.erase_in(other, &parent, &erased).await?;
             }
         }
         Ok(report)
@@ -53,6 +56,22 @@ impl Sessions {
         let forget = |key, sessions| self.erase_in_engines(agent, key, sessions);
         let report = maintenance(&self.shared, agent).delete_agent(&forget).await?;
         let_go(&self.shared, agent, &report).await;
+
+        let Some(folded) = agent.former_store(&self.config().named_agents()).cloned() else {
+            return Ok(report);
+        };
+        for (key, row) in self.rows(&folded).await? {
+            if row.opened_by() == Some(agent.as_str()) {
+                self.erase_in(&folded, &key, &Mutex::default()).await?;
+            }
+        }
+        if self.rows(&folded).await?.iter().any(|(_, row)| row.opened_by().is_none()) {
+            let left = format!(
+                "the store of `{folded}` has older conversations that may be this agent's; if they \
+                 are, delete the agent `{folded}` too"
+            );
+            return Err(storage::Error::NotErased { left: vec![left] }.into());
+        }
         Ok(report)
     }
 
@@ -60,10 +79,10 @@ impl Sessions {
         &self,
         agent: &AgentId,
         key: &SessionKey,
-        erased: &Mutex<HashSet<SessionKey>>,
+        erased: &Mutex<Vec<SessionKey>>,
     ) -> Result<MaintenanceReport, Error> {
         let forget = |key: SessionKey, sessions| {
-            erased.lock().insert(key.clone());
+            erased.lock().push(key.clone());
             self.erase_in_engines(agent, key, sessions)
         };
         let report = maintenance(&self.shared, agent).erase(key, &forget).await?;

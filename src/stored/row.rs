@@ -63,6 +63,28 @@ impl RowCell {
         Ok(())
     }
 
+    /// Moves the row to a key that has none, in one swap, and returns what is under that key then.
+    pub(crate) async fn move_to(
+        self,
+        storage: &Storage,
+        lease: &Lease,
+        key: &SessionKey,
+    ) -> Result<Self, Error> {
+        if let Some((row, version)) = self.stored {
+            let changes =
+                [RowChange::remove(self.key, version), RowChange::put(key.clone(), None, row)];
+            match storage
+                .backend
+                .swap_rows(SwapRows::new(&self.agent, &changes).with_lease(lease))
+                .await
+            {
+                Ok(_) | Err(storage::Error::Conflict { .. }) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Self::read(storage, &self.agent, key).await
+    }
+
     /// Stores what `change` makes of the row, asking again whenever another writer came first.
     /// `None` from `change` leaves the row as it is.
     pub(crate) async fn update(

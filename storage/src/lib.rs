@@ -67,7 +67,7 @@ pub use memory::Memory;
 pub use naming::check_log_name;
 #[cfg(feature = "postgres")]
 pub use postgres::{Postgres, PostgresSettings};
-pub use records::{with_all_predecessors, write_records};
+pub use records::{read_reservation, with_all_predecessors, write_records};
 pub use request::{
     Append, LeaseRequest, ListFolder, Locate, LockLog, ReadLog, ReadRows, Remove, Rename, Span,
     SwapRows,

@@ -1,6 +1,6 @@
 //! Reading and writing the ownership records that stand in for what a row has forgotten.
 
-use turnkeep_session_store::{AgentId, Record, Row};
+use turnkeep_session_store::{AgentId, Record, Row, SessionKey};
 
 use crate::{Append, Backend, Chunk, Error, Lease, ReadLog};
 
@@ -39,6 +39,20 @@ pub async fn with_all_predecessors(
         None => None,
     };
     Ok(record.iter().map(Chunk::bytes).fold(row.clone(), Row::with_older_predecessors))
+}
+
+/// Returns a row that says whom a key without a row is reserved for, if anyone.
+///
+/// # Errors
+///
+/// Whatever reading the reservation fails with.
+pub async fn read_reservation(
+    backend: &dyn Backend,
+    agent: &AgentId,
+    key: &SessionKey,
+) -> Result<Option<Row>, Error> {
+    let record = read_whole(backend, agent, &Record::reservation_name(key)).await?;
+    Ok(record.and_then(|record| Record::read_reservation(record.bytes())))
 }
 
 pub(crate) async fn read_whole(

@@ -159,6 +159,23 @@ fn after_the_clock_jumps_a_year_ahead_ages_count_from_the_jump() {
 }
 
 #[test]
+fn steady_use_is_not_taken_for_a_jump_of_the_clock() {
+    let host = limited("{pruneAfter: '365d'}");
+    host.say("Hello");
+    (0..12).for_each(|_| drop(host.wait(31 * DAY)));
+    assert_eq!(stored_keys(&host), ["irc:group:lobby"]);
+}
+
+#[test]
+fn the_disk_budget_spares_the_transcripts_of_a_store_that_has_just_been_lost() {
+    let host = limited("{maxDiskBytes: '10kb'}");
+    host.say_as(&Inbound::group("irc", "crew"), &prose(0, 5000));
+    fs::remove_file(store_path(&host)).unwrap();
+    host.wait(MINUTE);
+    assert_eq!(files_with(&host, "topic0").len(), 1);
+}
+
+#[test]
 fn a_transcript_that_could_not_be_archived_is_archived_by_the_next_pass() {
     let host = limited("{pruneAfter: '30d'}");
     let (_, report) = host.say("secret");

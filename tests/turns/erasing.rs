@@ -9,7 +9,9 @@ use turnkeep::context::{
     AssembleCall, Assembly, CompactCall, CompactOutcome, ContextEngine, EngineError, EngineFuture,
     EngineInfo, EraseCall, IngestCall,
 };
-use turnkeep::{AgentId, Clock, Error, Files, Inbound, Message, SessionKey, Subagent, storage};
+use turnkeep::{
+    AgentId, Clock, Config, Error, Files, Inbound, Message, SessionKey, Subagent, storage,
+};
 
 use crate::folder::*;
 use crate::harness::*;
@@ -190,12 +192,117 @@ fn a_transcript_that_another_row_uses_is_named_and_goes_once_that_row_has() {
 
 #[test]
 fn an_erase_reaches_a_subagent_in_another_agents_store() {
-    let host = Host::new("{}");
+    for days in [0, 31] {
+        let host = Host::new("{}");
+        host.say("secret");
+        let child = SessionKey::subagent(&AgentId::new("ops"), "1");
+        host.say_under(&child, "secret task");
+        block_on(host.sessions.update_row(&child, |row| row.set("spawnedBy", sender_key())))
+            .unwrap();
+        host.clock.advance(days * DAY);
+        host.say_as(&bystander().with_agent(AgentId::new("ops")), "Hello");
+        assert_erased(&host, &sender_key());
+    }
+}
+
+#[test]
+fn an_erase_by_a_routed_key_takes_that_senders_threads_and_archives_and_no_namesakes() {
+    let general = |account| Inbound::channel("slack", "general").with_account(account);
+    for (other, erased) in [
+        (general("b"), general("a")),
+        (Inbound::direct("irc", "Bob"), Inbound::direct("irc", "bob")),
+    ] {
+        for has_chats in [false, true] {
+            let host = Host::new("{session: {maintenance: {pruneAfter: '30d'}}}");
+            for (chat, text) in [(&other, "Mine"), (&erased, "secret")] {
+                host.say_as(&chat.clone().with_thread("1"), text);
+                has_chats.then(|| host.say_as(chat, text));
+            }
+            host.wait(31 * DAY);
+            host.wait(MINUTE);
+            assert_erased(&host, &block_on(host.sessions.route(&erased)).unwrap());
+            assert_eq!(files_with(&host, "Mine").len(), 1 + usize::from(has_chats));
+        }
+    }
+}
+
+#[test]
+fn an_erase_finds_the_main_session_of_an_owner_whose_row_has_gone() {
+    let mut host = Host::new("{session: {dmScope: 'main'}}");
     host.say("secret");
-    let child = SessionKey::subagent(&AgentId::new("ops"), "1");
-    host.say_under(&child, "secret task");
-    block_on(host.sessions.update_row(&child, |row| row.set("spawnedBy", sender_key()))).unwrap();
+    as_released(&host);
+    host.reconfigure(Config::parse("{session: {maintenance: {pruneAfter: '30d'}}}").unwrap());
+    host.say_as(&sender().with_thread("7"), "A side question");
+    host.wait(31 * DAY);
+    assert_erased(&host, &block_on(host.sessions.route(&sender())).unwrap());
+}
+
+#[test]
+fn erasing_the_only_thread_of_a_chat_without_a_row_leaves_no_address() {
+    let host = Host::new("{}");
+    let (_, thread) = host.say_as(&sender().with_thread("7"), "secret");
+    assert_erased(&host, thread.key());
+}
+
+#[test]
+fn a_topic_outlasts_the_limits_and_is_erased_with_its_chat() {
+    let host = Host::new("{session: {maintenance: {pruneAfter: '30d'}}}");
+    let (_, topic) = host.say_as(&sender().with_topic(5), "secret");
+    host.wait(31 * DAY);
+    assert_eq!(host.history(topic.key()).len(), 2);
     assert_erased(&host, &sender_key());
+}
+
+#[test]
+fn an_erase_takes_the_threads_under_a_hosts_key_in_any_case() {
+    for (chat, thread) in [("web:aB3x", "1"), ("web:low", "T1")] {
+        let host = Host::new("{}");
+        host.say_under(&SessionKey::new("web:ab3x:thread:1"), "Mine");
+        host.say_under(&SessionKey::new("web:ab3x"), "Mine");
+        host.say_under(&SessionKey::new(&format!("{chat}:thread:{thread}")), "secret");
+        assert_erased(&host, &SessionKey::new(chat));
+        assert_eq!(files_with(&host, "Mine").len(), 2);
+    }
+}
+
+#[test]
+fn a_chat_that_named_a_parent_and_copied_nothing_is_not_erased_with_it() {
+    let (host, group) = (Host::new("{}"), Inbound::group("slack", "garden").with_authorized(true));
+    host.say("secret");
+    let (_, report) = host.say_as(&group.with_parent(sender_key()), "/new Hello");
+    assert_erased(&host, &sender_key());
+    assert_eq!(host.history(report.key()).len(), 2);
+}
+
+#[test]
+fn an_erase_takes_the_transcript_of_a_row_that_a_salvage_lost_and_its_copies() {
+    let host = Host::new("{}");
+    let (_, report) = host.say("secret");
+    host.say_as(&bystander(), "Unrelated");
+    as_released(&host);
+    fs::copy(report.transcript(), format!("{}.pre-doctor", report.transcript())).unwrap();
+    let store = fs::read_to_string(store_path(&host)).unwrap();
+    write_store(&host, store.replacen("\"telegram:5550101\"", "telegram", 1));
+    let files = Files::open(host.state.path()).unwrap();
+    let salvage = block_on(files.salvage_store(&AgentId::default(), host.clock.now())).unwrap();
+    assert_eq!(salvage.unwrap().lost(), [sender_key()]);
+    assert_erased(&host, &sender_key());
+    assert_eq!(files_with(&host, "Unrelated").len(), 1);
+}
+
+#[test]
+fn deleting_an_agent_takes_what_it_kept_in_its_folded_names_store_and_names_the_rest() {
+    let (host, [folded, agent]) = (Host::new("{}"), ["caf", "Café"].map(AgentId::new));
+    for (chat, text) in [(sender(), "secret"), (bystander(), "Unrelated")] {
+        host.say_as(&chat.with_agent(folded.clone()), text);
+    }
+    let store = host.state.path().join("agents/caf/sessions/sessions.json");
+    fs::write(&store, fs::read_to_string(&store).unwrap().replace("turnkeepAgent", "was")).unwrap();
+    host.say_as(&sender().with_agent(agent.clone()), "Again");
+
+    let error = block_on(host.sessions.delete_agent(&agent)).unwrap_err().to_string();
+    assert!(error.contains("delete the agent `caf` too"), "{error}");
+    assert_eq!([files_with(&host, "secret").len(), files_with(&host, "Unrelated").len()], [0, 1]);
 }
 
 /// An engine that notes which keys it has erased, once it is able to.

@@ -178,7 +178,10 @@ fn a_row_that_was_stored_in_lowercase_goes_to_the_first_spelling_that_asks() {
     host.say_as(&Inbound::channel("slack", "C01"), "routed");
     as_released(&host);
     assert_eq!(host.say_under(&SessionKey::new("web:aB3x"), "Again")[0], "secret");
-    assert_eq!(host.say_under(&SessionKey::new("web:Ab3X"), "Hello"), ["Hello"]);
+    for other in ["web:Ab3X", "web:ab3x"] {
+        assert_eq!(host.say_under(&SessionKey::new(other), "Hello"), ["Hello"]);
+    }
+    assert_eq!(host.history(&SessionKey::new("web:aB3x"))[0], "secret");
     assert_eq!(host.history(&SessionKey::new("Agent:Main:Slack:Channel:C01"))[0], "routed");
 }
 

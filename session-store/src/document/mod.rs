@@ -10,7 +10,7 @@ use serde::de::{Deserializer as _, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
-pub(crate) use self::salvage::redact;
+pub(crate) use self::salvage::{redact, session_ids};
 use crate::error::Error;
 use crate::json;
 use crate::key::SessionKey;

@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
 use super::Document;
+use crate::id::is_uuid;
 use crate::json;
 use crate::key::SessionKey;
 use crate::row::Row;
@@ -79,6 +80,23 @@ pub(super) fn whole_rows(text: &str) -> Vec<(SmolStr, Box<RawValue>)> {
 
 pub(super) fn named_keys(text: &str) -> Vec<SessionKey> {
     row_texts(text).iter().map(|(opening, _)| SessionKey::new(&opening.name)).collect()
+}
+
+/// Each key in a store, whole or damaged, with the UUIDs in the text of its row.
+pub(crate) fn session_ids(bytes: &[u8]) -> Vec<(SessionKey, Vec<String>)> {
+    let ids_in = |text: &str| {
+        let words = text.split(|letter: char| !letter.is_ascii_hexdigit() && letter != '-');
+        words
+            .filter_map(|word| word.get(..36))
+            .filter(|word| is_uuid(word))
+            .map(String::from)
+            .collect()
+    };
+    let text = String::from_utf8_lossy(bytes);
+    row_texts(&text)
+        .into_iter()
+        .map(|(opening, rest)| (SessionKey::new(&opening.name), ids_in(rest)))
+        .collect()
 }
 
 /// Returns a store, whole or damaged, without the rows that `is_erased`, or `None` if it has none.

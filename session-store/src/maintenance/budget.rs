@@ -14,14 +14,22 @@ pub(super) fn apply(draft: &mut Draft<'_>, settings: &MaintenanceSettings) {
         return;
     };
     let row_bytes = |row: &Holder| printed_row_len(&row.key, &row.row);
-    let files = draft.inventory.files.iter().map(|(file, _)| file.size);
+    // Beside a new store, transcripts without a row may be those of a store that was lost.
+    let is_new = draft.inventory.is_new(draft.now);
+    let in_doubt = draft.files_where(|file, class| {
+        is_new && class == FileClass::Transcript && draft.is_orphan(file, class)
+    });
+    let in_doubt: HashSet<_> = in_doubt.into_iter().collect();
+    let files =
+        draft.inventory.files.iter().enumerate().filter(|(index, _)| !in_doubt.contains(index));
+    let files = files.map(|(_, (file, _))| file.size);
     let rows = draft.rows_where(|_| true).into_iter().map(|(_, row)| row_bytes(row));
     let mut total = files.chain(rows).fold(EMPTY.len() as u64, u64::saturating_add);
     let usage = |draft: &Draft<'_>, total: u64| total.saturating_sub(draft.deleted_bytes);
 
     let before = usage(draft, total);
     if before > max {
-        for file in expendable_files(draft) {
+        for file in expendable_files(draft).filter(|file| !in_doubt.contains(file)) {
             if usage(draft, total) > high_water {
                 draft.delete(file, FileReason::DiskBudget);
             }

@@ -141,7 +141,7 @@ impl<'a> Draft<'a> {
             FileClass::Transcript | FileClass::Checkpoint | FileClass::Trajectory => true,
             FileClass::SkillsPrompt => self.is_stale(file),
             FileClass::Temp | FileClass::Archive(_) | FileClass::Other => false,
-            FileClass::Record(_) | FileClass::ClockJump(_) => false,
+            FileClass::Record(_) | FileClass::InUse(_) => false,
         };
         can_be_orphaned && !self.is_referred_to(&file.name)
     }

@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::draft::Draft;
 use super::inventory::{Hold, Holder, Inventory};
-use super::ownership::Records;
+use super::ownership::{self, Records};
 use super::plan::{FileReason, MaintenancePlan, RowReason};
 use crate::document;
 use crate::file_name::{FileClass, base, leaf, subjects_of, without_fork_stamp};
@@ -52,6 +52,8 @@ pub struct Erasure {
     namesakes: HashSet<SessionKey>,
     /// `None` for a file that has no header.
     origins: HashMap<String, Option<TranscriptOrigin>>,
+    /// The key of each row in a backup of the store, with the session ids in its text.
+    backed_up: Vec<(SessionKey, Vec<String>)>,
     shared_files: Vec<String>,
 }
 
@@ -71,6 +73,7 @@ impl Erasure {
             peers: HashSet::new(),
             namesakes: HashSet::new(),
             origins: HashMap::new(),
+            backed_up: Vec::new(),
             shared_files: Vec::new(),
         }
     }
@@ -109,6 +112,12 @@ impl Erasure {
         self.origins.insert(name, origin);
     }
 
+    /// Notes the rows in one of the [backups](Self::store_backups), whole or damaged. A row that a
+    /// salvage lost is there alone.
+    pub fn note_backup(&mut self, bytes: &[u8]) {
+        self.backed_up.extend(document::session_ids(bytes));
+    }
+
     /// Notes what one of the plan's [spent records](MaintenancePlan::spent_records) says, which is
     /// all that is left of the key of a conversation whose row has gone.
     pub fn note_record(&mut self, bytes: &[u8]) {
@@ -128,7 +137,11 @@ impl Erasure {
         draft.remove_rows(rows.clone(), RowReason::Erased);
 
         let files = draft.files_where(|file, class| match class {
-            FileClass::Other | FileClass::Record(_) | FileClass::ClockJump(_) => false,
+            // Such as `<transcript>.bak`, which a person or another program made.
+            FileClass::Other => {
+                file.name.find(".jsonl").is_some_and(|end| self.covers(&file.name[..end]))
+            }
+            FileClass::Record(_) | FileClass::InUse(_) => false,
             FileClass::SkillsPrompt if self.key.is_none() => true,
             _ => (self.key.is_none() && !file.name.contains('/')) || self.covers(&file.name),
         });
@@ -155,11 +168,12 @@ impl Erasure {
             FileClass::Record(record) => {
                 self.owns(record.owner) && !staying.contains(&record.subject)
             }
-            FileClass::ClockJump(_) => self.key.is_none(),
+            FileClass::InUse(_) => self.key.is_none(),
             _ => false,
         };
         let spent = inventory.files.iter().filter(|(_, class)| is_spent(class));
         draft.spent_records.extend(spent.map(|(file, _)| file.name.clone()));
+        ownership::end_reservations(&mut draft);
         draft.finish(true)
     }
 
@@ -217,7 +231,7 @@ impl Erasure {
 
     /// Follows parents to their children, and transcripts to their copies, until no more turn up.
     fn trace(&mut self, inventory: &Inventory) {
-        for key in self.roots(inventory) {
+        if let Some(key) = self.key.as_ref().map(SessionKey::as_stored) {
             self.owners.insert(Digest::of_key(&key));
             self.conversations.entry(key).or_default();
         }
@@ -237,6 +251,7 @@ impl Erasure {
         }
         let mut records: Vec<_> = inventory.records().map(|(_, record)| record).collect();
         let (claims, recorded) = (claims(inventory), Records::new(inventory));
+        let mut backed_up = self.backed_up.clone();
         let mut origins: Vec<_> = self.origins.clone().into_iter().collect();
 
         loop {
@@ -252,9 +267,22 @@ impl Erasure {
                     origin.as_ref().is_some_and(|origin| self.gave(origin))
                 })
                 .collect();
-            if found_rows.is_empty() && found_records.is_empty() && found_files.is_empty() {
+            let found_ids: Vec<_> = backed_up
+                .extract_if(.., |(key, _)| {
+                    let parent = key.parent(&Row::default()).filter(|_| !by_key.contains_key(key));
+                    is_related(Digest::of_key(key), parent.as_ref().map(Digest::of_key))
+                })
+                .flat_map(|(_, ids)| ids)
+                .collect();
+            if [found_rows.len(), found_records.len(), found_files.len(), found_ids.len()] == [0; 4]
+            {
                 return;
             }
+            // Damage can run two rows together, so an id that is known to be another's is left out.
+            let unclaimed = found_ids
+                .iter()
+                .filter(|id| !claims.contains_key(*id) && recorded.of_file(id).is_none());
+            self.subjects.extend(unclaimed.map(|id| Digest::of(id)));
             for (owner, _, Holder { key, row, .. }) in &found_rows {
                 self.owners.insert(*owner);
                 self.conversations.entry(key.clone()).or_default().extend(row.family());
@@ -283,16 +311,6 @@ impl Erasure {
         }
     }
 
-    /// A key that is not in lowercase may have a row of its own, or have taken over the lowercase one.
-    fn roots(&self, inventory: &Inventory) -> Vec<SessionKey> {
-        let Some(key) = &self.key else { return Vec::new() };
-        let Some(own) = key.case_sensitive() else { return vec![key.as_stored()] };
-        let owner = Digest::of_key(key);
-        let is_anothers = inventory.rows.iter().all(|row| row.key != *key)
-            && inventory.records().any(|(_, record)| record.owner == owner && record.is_lowercase);
-        [key.as_stored()].into_iter().filter(|_| !is_anothers).chain([own]).collect()
-    }
-
     fn gave(&self, origin: &TranscriptOrigin) -> bool {
         origin.key.iter().chain(&origin.parent_key).any(|key| self.owns(Digest::of_key(key)))
             || origin.parent_file.as_deref().is_some_and(|file| self.covers(leaf(file)))
@@ -317,6 +335,6 @@ fn is_namesake(parent: &Holder, child: &Holder) -> bool {
     let addresses = Address::noted_in(&parent.row).zip(Address::noted_in(&child.row));
     child.row.named_parent().is_none()
         && addresses.is_some_and(|(chat, thread)| {
-            chat.channel == thread.channel && chat != thread.without_thread()
+            chat.channel == thread.channel && Some(chat) != thread.around()
         })
 }

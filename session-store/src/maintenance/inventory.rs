@@ -117,6 +117,13 @@ impl Inventory {
         Some(&backup.name)
     }
 
+    /// Whether every session began within a day of `now`, as after the store was lost and made anew.
+    pub(super) fn is_new(&self, now: i64) -> bool {
+        let began = |row: &Holder| row.row.millis("sessionStartedAt");
+        !self.rows.is_empty()
+            && self.rows.iter().all(|row| began(row).is_some_and(|at| now - at < DAY))
+    }
+
     /// Spares the files here that another store's rows refer to, as when two share one folder.
     #[must_use]
     pub fn with_neighbor(

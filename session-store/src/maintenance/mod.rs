@@ -28,7 +28,6 @@ pub use self::settings::{CronSettings, MaintenanceMode, MaintenanceSettings};
 use crate::epoch;
 use crate::file_name::{ArchiveReason, FileClass, subjects_of};
 use crate::key::SessionKey;
-use crate::record::Record;
 use crate::settings::{DmScope, SessionSettings};
 
 /// How thorough a round of maintenance is.
@@ -110,7 +109,7 @@ impl Inventory {
             retire_leftovers(&mut draft, settings);
         }
         ownership::update(&mut draft);
-        record_clock_jump(&mut draft);
+        clock::record_use(&mut draft);
         draft.finish(pass.is_enforced(settings))
     }
 
@@ -252,17 +251,4 @@ fn retire_leftovers(draft: &mut Draft<'_>, settings: &MaintenanceSettings) {
     for file in draft.files_where(|file, class| class == FileClass::Temp && draft.is_stale(file)) {
         draft.delete(file, FileReason::StaleTemp);
     }
-}
-
-/// Rows in use keep moving their times on, so only a record can show how long ago a jump was.
-fn record_clock_jump(draft: &mut Draft<'_>) {
-    let mut unrecorded = draft.clock_jump;
-    for (file, class) in &draft.inventory.files {
-        if let FileClass::ClockJump(at) = class
-            && unrecorded.take_if(|jump| jump == at).is_none()
-        {
-            draft.spent_records.push(file.name.clone());
-        }
-    }
-    draft.new_records.extend(unrecorded.map(Record::of_clock_jump));
 }

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::draft::Draft;
 use super::inventory::Inventory;
 use crate::file_name::{FileClass, base, subjects_of};
+use crate::key::SessionKey;
 use crate::record::{Digest, Record, RecordName};
 
 /// The records in a listing, by the session or file that each speaks of.
@@ -12,7 +13,8 @@ pub(super) struct Records(HashMap<Digest, RecordName>);
 
 impl Records {
     pub(super) fn new(inventory: &Inventory) -> Self {
-        let of_files = inventory.records().filter(|(_, record)| !record.is_list);
+        let of_files =
+            inventory.records().filter(|(_, record)| !record.is_list && !record.is_reservation);
         Self(of_files.map(|(_, record)| (record.subject, record)).collect())
     }
 
@@ -25,6 +27,18 @@ impl Records {
 }
 
 impl Inventory {
+    /// Returns those of `keys` from which a row or an archive in this store came.
+    pub fn parents_among(&self, keys: &[SessionKey]) -> Vec<SessionKey> {
+        let parents = self.parents();
+        keys.iter().filter(|key| parents.contains(&Digest::of_key(key))).cloned().collect()
+    }
+
+    fn parents(&self) -> HashSet<Digest> {
+        let of_rows = self.rows.iter().filter_map(|row| row.key.parent(&row.row));
+        let of_records = self.records().filter_map(|(_, record)| record.parent);
+        of_rows.map(|key| Digest::of_key(&key)).chain(of_records).collect()
+    }
+
     pub(super) fn records(&self) -> impl Iterator<Item = (&str, RecordName)> {
         self.files.iter().filter_map(|(file, class)| match class {
             FileClass::Record(record) => Some((file.name.as_str(), *record)),
@@ -48,9 +62,7 @@ pub(super) fn update(draft: &mut Draft<'_>) {
             .for_each(|subject| files.entry(subject).or_default().push(name));
     }
     // A conversation that has children needs a record to link them to its own parent.
-    let of_rows = inventory.rows.iter().filter_map(|row| row.key.parent(&row.row));
-    let of_records = inventory.records().filter_map(|(_, record)| record.parent);
-    let parents: HashSet<_> = of_rows.map(|key| Digest::of_key(&key)).chain(of_records).collect();
+    let parents = inventory.parents();
 
     for row in removed {
         let subjects = row.subjects(&inventory.folder);
@@ -58,6 +70,9 @@ pub(super) fn update(draft: &mut Draft<'_>) {
         let mut bases: Vec<_> = left.map(|name| base(name)).collect();
         if bases.is_empty() && parents.contains(&Digest::of_key(&row.key)) {
             bases.push(row.row.filled("sessionId").unwrap_or_default());
+        }
+        if !bases.is_empty() && !row.is_automated {
+            draft.new_records.push(Record::reservation(&row.key, &row.row));
         }
         bases.sort_unstable();
         bases.dedup();
@@ -76,6 +91,27 @@ pub(super) fn update(draft: &mut Draft<'_>) {
                 || (record.parent.is_some() && parents.contains(&record.owner))
         }
     };
-    let spent = inventory.records().filter(|(_, record)| !is_needed(*record));
+    let spent =
+        inventory.records().filter(|(_, record)| !record.is_reservation && !is_needed(*record));
     draft.spent_records.extend(spent.map(|(name, _)| name.to_owned()));
+    end_reservations(draft);
+}
+
+/// Plans to delete the reservations of keys from which no row or other record hangs any more.
+pub(super) fn end_reservations(draft: &mut Draft<'_>) {
+    let spent: HashSet<_> = draft.spent_records.iter().map(String::as_str).collect();
+    let left = draft.inventory.records().filter(|(name, _)| !spent.contains(name));
+    let (reservations, others): (Vec<_>, Vec<_>) =
+        left.partition(|(_, record)| record.is_reservation);
+    if reservations.is_empty() {
+        return;
+    }
+    let new = draft.new_records.iter().filter_map(|record| RecordName::parse(record.name()));
+    let records = others.into_iter().map(|(_, record)| record).chain(new);
+    let of_records = records.flat_map(|record| [Some(record.owner), record.parent]).flatten();
+    let of_rows =
+        draft.rows_where(|_| true).into_iter().filter_map(|(_, row)| row.key.parent(&row.row));
+    let needed: HashSet<_> = of_rows.map(|key| Digest::of_key(&key)).chain(of_records).collect();
+    let ended = reservations.into_iter().filter(|(_, record)| !needed.contains(&record.owner));
+    draft.spent_records.extend(ended.map(|(name, _)| name.to_owned()));
 }

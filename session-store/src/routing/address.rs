@@ -58,9 +58,13 @@ impl Address {
         row.get(ADDRESS_FIELD)
     }
 
-    /// The address of the chat around a thread.
-    pub(crate) fn without_thread(&self) -> Self {
-        Self { thread: None, ..self.clone() }
+    /// The address of the chat around a thread or a topic.
+    pub(crate) fn around(&self) -> Option<Self> {
+        match (&self.thread, self.topic) {
+            (Some(_), _) => Some(Self { thread: None, ..self.clone() }),
+            (None, Some(_)) => Some(Self { topic: None, ..self.clone() }),
+            (None, None) => None,
+        }
     }
 
     /// The address that the row notes, or else those that it may have been opened for.
@@ -106,6 +110,11 @@ impl Row {
     /// Whether a message from a person or a group has opened the row.
     pub(crate) fn has_address(&self) -> bool {
         self.contains(ADDRESS_FIELD)
+    }
+
+    /// Whether the row is a channel's conversation, which another program may have opened.
+    pub(super) fn is_routed(&self) -> bool {
+        self.has_address() || self.contains("origin") || self.delivery().is_some()
     }
 }
 

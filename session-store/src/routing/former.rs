@@ -33,6 +33,25 @@ impl FormerKey {
     }
 }
 
+impl AgentId {
+    /// Returns the folded id under which this agent was stored before its id had a hash, unless that
+    /// store is another's. `configured` are the agents that the host has listed.
+    pub fn former_store(&self, configured: &[Self]) -> Option<&Self> {
+        // `main` is there without being listed, so only a list can show that it is nobody else.
+        self.folded().filter(|folded| {
+            !configured.contains(folded)
+                && (**folded != Self::default() || configured.contains(self))
+        })
+    }
+}
+
+impl Row {
+    /// Returns the id of the agent that opened the row. OpenClaw and format 0.1 did not note that.
+    pub fn opened_by(&self) -> Option<&str> {
+        self.text(AGENT_FIELD)
+    }
+}
+
 impl Route<'_> {
     /// Lists where to look when the [chosen](Self::choose) key has no row, the likeliest first.
     ///
@@ -46,10 +65,7 @@ impl Route<'_> {
             let key = self.key.as_stored();
             places.push(FormerKey { agent: folded.clone(), key, was_shared: false });
         }
-        // `main` is there without being listed, so only a list can show that it is nobody else.
-        let is_vacant = !configured.contains(folded)
-            && (*folded != AgentId::default() || configured.contains(&self.agent));
-        if is_vacant {
+        if self.agent.former_store(configured).is_some() {
             places.extend(self.former_keys_under(folded));
         }
         places
@@ -57,7 +73,7 @@ impl Route<'_> {
 
     /// Whether the row at one of the [former keys](Self::former_keys) is this conversation's.
     pub fn keeps(&self, place: &FormerKey, row: &Row) -> bool {
-        let is_this_agents = row.text(AGENT_FIELD).is_none_or(|id| id == self.agent.as_str());
+        let is_this_agents = row.opened_by().is_none_or(|id| id == self.agent.as_str());
         is_this_agents
             && match &self.source {
                 Source::Message(address) if place.was_shared => address.is_exactly_that_of(row),

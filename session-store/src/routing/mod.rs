@@ -12,6 +12,7 @@ pub use self::inbound::Inbound;
 use crate::error::Error;
 use crate::id::{AgentId, fold};
 use crate::key::{APART, SessionKey};
+use crate::record::Record;
 use crate::row::Row;
 use crate::settings::SessionSettings;
 
@@ -21,7 +22,7 @@ const MAX_KEY_BYTES: usize = 4096;
 /// The row's field for the agent that opened it, which may not be the one whose store it is in.
 const AGENT_FIELD: &str = "turnkeepAgent";
 /// The row's field for the case in which the host spelled its key.
-pub(crate) const SPELLING_FIELD: &str = "turnkeepSpelling";
+const SPELLING_FIELD: &str = "turnkeepSpelling";
 /// Everything that [`Route::claim`] writes.
 pub(crate) const CLAIM_FIELDS: [&str; 2] = [AGENT_FIELD, SPELLING_FIELD];
 
@@ -66,17 +67,20 @@ impl SessionSettings {
     pub fn route(&self, inbound: &Inbound) -> Route<'_> {
         let agent = inbound.agent().cloned().unwrap_or_default();
         let mut route = Route::new(self, &agent, inbound.address.clone());
-        if inbound.has_parent() {
-            let around = Route::new(self, &agent, inbound.address.without_thread());
-            // Where the host names the chat around the thread, it means this sender's session there.
-            // Unless a scope is set, so does the main session, which is one person's at most.
-            let is_direct = inbound.address.id.is_some() && !inbound.address.chat.is_shared();
-            let main = (is_direct && self.dm_scope.is_none()).then(|| self.main_session(&agent));
-            let named = inbound.parent.as_ref().map(|key| self.route_key(&agent, key));
-            let other =
-                named.filter(|named| named.key != around.key && Some(&named.key) != main.as_ref());
-            route.parent = Some(Box::new(other.map_or(around, |other| Route { agent, ..other })));
-        }
+        let chat = Address { thread: None, ..inbound.address.clone() };
+        let named = inbound.parent.as_ref().map(|key| self.route_key(&agent, key));
+        // Where the host names the chat around the thread, it means this sender's session there.
+        // Unless a scope is set, so does the main session, which is one person's at most.
+        let may_mean_main = self.dm_scope.is_none() && chat.id.is_some() && !chat.chat.is_shared();
+        let other = named.filter(|named| {
+            named.key != self.key_for(&agent, &chat)
+                && !(may_mean_main && named.key == self.main_session(&agent))
+        });
+        let parent = match other {
+            Some(other) => Some(Route { agent, ..other }),
+            None => inbound.address.around().map(|around| Route::new(self, &agent, around)),
+        };
+        route.parent = parent.map(Box::new);
         route
     }
 
@@ -85,8 +89,21 @@ impl SessionSettings {
     pub fn route_key(&self, default_agent: &AgentId, key: &SessionKey) -> Route<'_> {
         let agent = key.agent().unwrap_or_else(|| default_agent.clone());
         let key = self.resolve(&agent, key);
-        let separate_key = key.case_sensitive().filter(|_| key != self.main_session(&agent));
-        Route { settings: self, agent, source: Source::Host, key, separate_key, parent: None }
+        let separate_key_of =
+            |key: &SessionKey| key.case_sensitive().filter(|_| *key != self.main_session(&agent));
+        let route = |key: SessionKey, parent| {
+            let separate_key = separate_key_of(&key);
+            Route {
+                settings: self,
+                agent: agent.clone(),
+                source: Source::Host,
+                key,
+                separate_key,
+                parent,
+            }
+        };
+        let parent = key.around().map(|around| Box::new(route(around, None)));
+        route(key, parent)
     }
 }
 
@@ -113,9 +130,34 @@ impl<'a> Route<'a> {
         self.separate_key.as_ref()
     }
 
-    /// The route of the conversation whose history a new thread starts from.
+    /// The route of the chat around a thread or topic, or of the session that the host named to start from.
     pub fn parent(&self) -> Option<&Self> {
         self.parent.as_deref()
+    }
+
+    /// Whether [`Self::parent`] is the chat around this conversation, and not one that the host named.
+    pub fn is_inside_parent(&self) -> bool {
+        let is_message = |route: &Self| matches!(route.source, Source::Message(_));
+        self.parent().is_some_and(|parent| is_message(parent) == is_message(self))
+    }
+
+    /// Returns the record that keeps `key` for this sender while it has no row, if another could take it.
+    pub fn reservation(&self, key: &SessionKey) -> Option<Record> {
+        let (Source::Message(address), Some(_)) = (&self.source, &self.separate_key) else {
+            return None;
+        };
+        let mut row = Row::default();
+        row.set_value(address::ADDRESS_FIELD, serde_json::json!(address));
+        self.claim(&mut row);
+        Some(Record::reservation(key, &row))
+    }
+
+    /// Returns the key to move a row to, if it is a lowercase one that this spelling is taking over.
+    pub fn relocation(&self, key: &SessionKey, row: Option<&Row>) -> Option<&SessionKey> {
+        let is_adopted = matches!(self.source, Source::Host)
+            && *key == self.key
+            && !row.is_some_and(Row::is_routed);
+        self.separate_key.as_ref().filter(|_| is_adopted)
     }
 
     /// Picks the key, given the row under [`Self::key`] and whether [`Self::separate_key`] has one.

@@ -13,10 +13,7 @@ use turnkeep_transcript::{Step, find_header};
 use super::survey::{self, Survey, plan_among_neighbors};
 use super::{Leases, MAX_PLANS, Maintenance, MaintenanceReport};
 use crate::records::{read_whole, write_records};
-use crate::{
-    Append, Error, Lease, LockLog, Pending, ReadLog, Remove, Rename, RowChange, RowVersion,
-    SwapRows,
-};
+use crate::{Append, Error, Lease, LockLog, Pending, ReadLog, Remove, Rename};
 
 /// Erases a copy of one conversation that is kept outside the backend, given its key and the ids of
 /// its sessions. It is called while no turn of that conversation can run.
@@ -58,6 +55,15 @@ impl Maintenance<'_> {
         self.destroy(&SessionKey::for_agent(self.agent, "main"), Erasure::of_agent(), forget).await
     }
 
+    /// Returns those of `keys`, which are another agent's, that a subagent in this store came from.
+    ///
+    /// # Errors
+    ///
+    /// Whatever reading the store fails with.
+    pub async fn parents_among(&self, keys: &[SessionKey]) -> Result<Vec<SessionKey>, Error> {
+        Ok(Survey::take(self.backend, self.agent).await?.inventory().parents_among(keys))
+    }
+
     async fn destroy(
         &self,
         first: &SessionKey,
@@ -70,6 +76,7 @@ impl Maintenance<'_> {
             forget,
             leases: Leases::new(),
             forgotten: HashSet::new(),
+            backups: HashSet::new(),
             applied: None,
         };
         if self.is_dry_run {
@@ -93,6 +100,8 @@ struct Eraser<'a, 'f> {
     forget: &'a Forget<'f>,
     leases: Leases,
     forgotten: HashSet<SessionKey>,
+    /// The backups of the store that have been read.
+    backups: HashSet<String>,
     /// The first plan that was applied, which is the one to report.
     applied: Option<MaintenancePlan>,
 }
@@ -163,8 +172,10 @@ impl Eraser<'_, '_> {
         for name in self.erasure.store_backups(&inventory) {
             note_failure(self.redact(gate, &name).await, &name, &mut left)?;
         }
-        self.wait_for_store_writers().await?;
         let mut names = self.erasure.store_drafts();
+        if !names.is_empty() {
+            self.maintenance.wait_for_store_writers().await?;
+        }
         names.extend(plan.files().iter().map(|file| file.name().to_owned()));
         left.extend(self.remove_all(gate, &names).await?);
         finish(left)?;
@@ -179,6 +190,13 @@ impl Eraser<'_, '_> {
         let Maintenance { backend, agent, .. } = *self.maintenance;
         let survey = Survey::take_deep(backend, agent).await?;
         let inventory = survey.inventory();
+        for name in self.erasure.store_backups(&inventory) {
+            if self.backups.insert(name.clone())
+                && let Some(backup) = read_whole(backend, agent, &name).await?
+            {
+                self.erasure.note_backup(backup.bytes());
+            }
+        }
         for name in self.erasure.unknown_origins(&inventory) {
             let origin = self.read_origin(&name).await?;
             self.erasure.note_origin(name, origin);
@@ -233,20 +251,6 @@ impl Eraser<'_, '_> {
         backend.append(Append::new(gate, &temporary, None, &redacted)).await?;
         let rename = Rename::new(agent, &temporary, name).replacing(backup.end());
         backend.rename(rename.with_lease(gate)).await.map(drop)
-    }
-
-    /// Swaps take turns, so once one has been refused, the drafts of the store that were listed before
-    /// it are either in place or left by a writer that died.
-    async fn wait_for_store_writers(&self) -> Result<(), Error> {
-        let Maintenance { backend, agent, .. } = *self.maintenance;
-        if self.erasure.store_drafts().is_empty() {
-            return Ok(());
-        }
-        let no_such_row = [RowChange::remove(SessionKey::new(super::GATE), RowVersion::new(0))];
-        match backend.swap_rows(SwapRows::new(agent, &no_such_row)).await {
-            Ok(_) | Err(Error::Conflict { .. }) => Ok(()),
-            Err(error) => Err(error),
-        }
     }
 
     /// Returns the logs that could not be removed, each with the reason.

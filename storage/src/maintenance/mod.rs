@@ -18,7 +18,10 @@ pub use self::erase::Forget;
 pub use self::report::MaintenanceReport;
 use self::survey::{Survey, plan_among_neighbors};
 use crate::records::write_records;
-use crate::{Backend, Error, Lease, LeaseRequest, LockSettings, Remove, Rename, SwapRows};
+use crate::{
+    Backend, Error, Lease, LeaseRequest, LockSettings, Remove, Rename, RowChange, RowVersion,
+    SwapRows,
+};
 
 /// How often to plan afresh when sessions keep changing under the plan.
 const MAX_PLANS: usize = 8;
@@ -202,6 +205,9 @@ impl<'a> Maintenance<'a> {
             return Ok(self.report(plan));
         }
 
+        if plan.files().iter().any(|file| file.name().ends_with(".tmp")) {
+            self.wait_for_store_writers().await?;
+        }
         let adopted = survey.adopted_since(self.backend, self.agent).await?;
         let (mut spared_files, mut setbacks) = (Vec::new(), Vec::new());
         for file in plan.files() {
@@ -297,6 +303,16 @@ impl<'a> Maintenance<'a> {
         match self.backend.swap_rows(SwapRows::new(self.agent, &changes).with_lease(gate)).await {
             Err(Error::Conflict { .. }) => Ok(false),
             outcome => outcome.map(|_| true),
+        }
+    }
+
+    /// Swaps take turns, so once one has been refused, the drafts of the store that were listed before
+    /// it are either in place or left by a writer that died. No clock could show that as surely.
+    async fn wait_for_store_writers(&self) -> Result<(), Error> {
+        let no_such_row = [RowChange::remove(SessionKey::new(GATE), RowVersion::new(0))];
+        match self.backend.swap_rows(SwapRows::new(self.agent, &no_such_row)).await {
+            Ok(_) | Err(Error::Conflict { .. }) => Ok(()),
+            Err(error) => Err(error),
         }
     }
 

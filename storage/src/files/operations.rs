@@ -127,6 +127,8 @@ impl Backend for Files {
         Box::pin(self.write(request.agent(), request.lease(), move |folder, writing| {
             let path = folder.resolve(&name)?;
             if !path.try_exists().at(&path)? {
+                // Whoever removed it may have failed or died before its sync.
+                tenure.iter().for_each(|tenure| tenure.note_unsynced(path.clone()));
                 return Ok(false);
             }
             writing.lock(&path)?;

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use turnkeep_session_store::{
-    Erasure, Inventory, MaintenancePlan, RowRemoval, SessionKey, TranscriptOrigin,
+    Erasure, Inventory, MaintenancePlan, RECORD_FOLDER, RowRemoval, SessionKey, TranscriptOrigin,
 };
 use turnkeep_transcript::{Step, find_header};
 
@@ -151,7 +151,12 @@ impl Eraser<'_, '_> {
         if plan.is_empty()
             && let Some(applied) = self.applied.take()
         {
-            let mut left = self.remove_all(gate, plan.spent_records()).await?;
+            // An earlier attempt may have removed everything and failed to sync. Removing a name that
+            // is not there has its folder synced.
+            let unused = backend.temp_name(agent);
+            let mut names = vec![format!("{RECORD_FOLDER}{unused}"), unused];
+            names.extend_from_slice(plan.spent_records());
+            let mut left = self.remove_all(gate, &names).await?;
             let shared = self.erasure.shared_files().iter();
             left.extend(
                 shared.map(|name| format!("{name} is another conversation's transcript too")),

@@ -170,6 +170,16 @@ impl Claim {
     pub(super) fn is_held(&self) -> bool {
         self.identity.is_at(&self.path)
     }
+
+    /// Drops the claim, and fails if its file still names the key.
+    pub(super) fn end(self) -> Result<(), Error> {
+        let (path, holder) = (self.path.clone(), self.holder.clone());
+        drop(self);
+        if holder.stuck.lock().iter().all(|(stuck, _)| *stuck != path) {
+            return Ok(());
+        }
+        Err(io::Error::other("the lease's file can be neither removed nor emptied")).at(&path)
+    }
 }
 
 impl Drop for Claim {

@@ -130,9 +130,9 @@ impl Tenure {
         let (locks, claim) = (self.locks.clone(), self.claim.take()?);
         Some(pool::start(move || {
             locks.release_all();
-            drop(claim);
+            let ended = claim.end();
             drop(ticket);
-            Ok(())
+            ended
         }))
     }
 }

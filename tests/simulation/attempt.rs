@@ -110,7 +110,9 @@ impl World {
             Error::Storage(storage::Error::Unavailable { .. }) => {
                 met(&[StorageFailed, WriteLandedButFailed])
             }
-            Error::Engine(_) => met(&[EngineFailed, EnginePanicked]),
+            Error::Storage(storage::Error::NotErased { .. }) | Error::Engine(_) => {
+                met(&[EngineFailed, EnginePanicked])
+            }
             Error::Compaction(Compaction::Summarizer(_)) => met(&[SummarizerFailed]),
             Error::Compaction(Compaction::BadSummary(flaw)) => {
                 met(&[SummarizerMisbehaved]) || matches!(flaw, compaction::Flaw::Audit { .. })
@@ -132,6 +134,7 @@ impl World {
 fn name_of(error: &Error) -> String {
     match error {
         Error::NoCheckpoint { .. } => "no such checkpoint".to_owned(),
+        Error::Storage(storage::Error::NotErased { .. }) => "not erased".to_owned(),
         error => error.to_string(),
     }
 }

@@ -9,10 +9,11 @@ use turnkeep::storage::{Backend, ReadLog};
 use turnkeep::transcript::{Branch, Item};
 use turnkeep::{Clock, Reader, Row, SessionKey};
 
+use crate::contents::Contents;
 use crate::event::Event;
 use crate::model::{Address, Compaction, Session};
 use crate::promises;
-use crate::setup::Retention;
+use crate::setup::{DAY, Retention};
 use crate::words::Marker;
 use crate::world::World;
 
@@ -80,12 +81,15 @@ impl World {
             }
             let mut conversation = self.conversation(who);
             (conversation.may_end, conversation.may_go_back) = (false, false);
-            conversation.was_called = false;
+            (conversation.was_called, conversation.may_expire) = (false, false);
+        }
+        if self.setup.is_default() {
+            self.audit_archives();
         }
         promises::no_two_conversations_share_a_key_or_a_file(&self.conversations.borrow());
         assert!(
-            !self.backend.was_released_unsynced(),
-            "a turn ended before its writes were synced"
+            !self.backend.was_sync_missed(),
+            "a turn ended, or a pass removed rows, before its writes were synced"
         );
         for agent in block_on(self.auditor.agents()).unwrap() {
             assert_eq!(
@@ -93,6 +97,19 @@ impl World {
                 [],
                 "a lease was kept"
             );
+        }
+    }
+
+    /// What people said in sessions that have ended is still stored, however long ago that was.
+    fn audit_archives(&self) {
+        let conversations = self.conversations.borrow();
+        let ended = conversations.iter().flat_map(|each| &each.ended);
+        for session in ended.filter(|session| !session.key.is_subagent()) {
+            let files: BTreeSet<_> = session.said.values().map(|said| &said.file).collect();
+            let is_its = |name: &str| files.iter().any(|file| name.starts_with(*file));
+            promises::an_archive_is_kept(session, &Contents::of_logs(&self.backend.memory, is_its));
+            let is_old = !files.is_empty() && self.clock.now() > session.used + 60 * DAY;
+            self.hazards.note_if(is_old, Event::ArchiveKeptForMonths);
         }
     }
 
@@ -164,21 +181,25 @@ impl World {
         }) {
             return;
         }
-        let may_retire = self.setup.may_retire(session.used, self.clock.now());
+        let may_retire = self.setup.may_retire(session, self.clock.now());
         assert!(!is_held && (conversation.may_end || may_retire), "c{who} lost its session");
         self.hazards.note_if(stored.is_none() && !conversation.may_end, Event::RowRetired);
-        if may_retire || stored.is_none() {
-            conversation.files.clear();
-        }
-        conversation.session = None;
+        let ended = conversation.session.take();
+        conversation.ended.extend(ended);
         self.log(format!("  c{who} has ended"));
     }
 
-    /// A new session is empty, or is a fork of its parent.
+    /// A new session is empty, has the pins of one that expired, or is a fork of its parent.
     fn begin_session(&self, who: usize, stored: &Stored) {
         let (id, file) = (stored.row.session_id().unwrap(), stored.reader.transcript());
         let mut session = Session::new(id, stored.key.clone(), file, self.clock.now());
-        let parent = self.conversation(who).parent.filter(|_| !stored.context.items().is_empty());
+        let outliving = self.conversation(who).pins_after_expiry();
+        let has_old_pins = !outliving.is_empty() && pins(&stored.context) == outliving;
+        if has_old_pins {
+            session.known.extend(outliving.iter().flat_map(|pin| Marker::all_in(pin)));
+        }
+        let is_fork = !has_old_pins && !stored.context.items().is_empty();
+        let parent = self.conversation(who).parent.filter(|_| is_fork);
         if let Some(parent) = parent {
             let parent = self.conversation(parent);
             session.known = parent.ever_told.clone();
@@ -191,6 +212,7 @@ impl World {
         self.hazards
             .note_if(is_chat && stored.key.as_str().contains(":apart:"), Event::KeysCollided);
         conversation.ever_told.extend(&session.known);
+        conversation.keys.insert(stored.key.clone());
         conversation.session = Some(session);
         drop(conversation);
         self.adopt(who, stored);

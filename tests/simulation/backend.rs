@@ -4,16 +4,19 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use futures_lite::future::yield_now;
+use futures_lite::future::{block_on, yield_now};
 use parking_lot::Mutex;
 use turnkeep::storage::{
-    Append, Backend, Chunk, Error, Lease, LeaseRequest, LogInfo, Pending, Position, ReadLog,
-    ReadRows, Remove, Rename, RowVersion, StoredRow, SwapRows,
+    Append, Backend, Chunk, Error, Lease, LeaseRequest, LockSettings, LogInfo, Pending, Position,
+    ReadLog, ReadRows, Remove, Rename, RowChange, RowVersion, StoredRow, SwapRows,
 };
 use turnkeep::{AgentId, Clock, ManualClock, Memory, SessionKey};
 
 use crate::event::Event;
 use crate::hazards::Hazards;
+
+/// The key whose lease a pass or an erase holds.
+const MAINTENANCE: &str = "turnkeep:maintenance";
 
 /// Every call can be dropped or fail, both before and after it takes effect.
 #[derive(Clone, Debug)]
@@ -31,7 +34,7 @@ struct Disk {
     modified: HashMap<String, SystemTime>,
     writes: u64,
     unsynced: HashMap<String, SessionKey>,
-    was_released_unsynced: bool,
+    was_sync_missed: bool,
 }
 
 impl Unreliable {
@@ -39,9 +42,30 @@ impl Unreliable {
         Self { memory: Memory::new(), hazards, clock, disk: Arc::default() }
     }
 
-    /// Whether a lease was ever given back in good order with writes that a power cut would undo.
-    pub(crate) fn was_released_unsynced(&self) -> bool {
-        self.disk.lock().was_released_unsynced
+    /// Another backend that holds what this one does, down to the times of its logs.
+    pub(crate) fn duplicate(&self) -> Self {
+        let copy = Self::new(Hazards::default(), self.clock.clone());
+        let (from, to, agent) = (&self.memory, &copy.memory, &AgentId::default());
+        let work = async {
+            let key = SessionKey::new("copy");
+            let lease = to.lease(LeaseRequest::new(agent, &key, LockSettings::default())).await?;
+            for log in from.list(agent).await? {
+                let whole = from.read(ReadLog::last(agent, log.name(), u64::MAX)).await?.unwrap();
+                to.append(Append::new(&lease, log.name(), None, whole.bytes())).await?;
+            }
+            let rows = from.read_rows(ReadRows::all(agent)).await?.into_iter();
+            let put = |row: StoredRow| RowChange::put(row.key().clone(), None, row.into_row());
+            to.swap_rows(SwapRows::new(agent, &Vec::from_iter(rows.map(put)))).await
+        };
+        block_on(work).unwrap();
+        let Disk { modified, writes, .. } = &*self.disk.lock();
+        *copy.disk.lock() = Disk { modified: modified.clone(), writes: *writes, ..Disk::default() };
+        copy
+    }
+
+    /// Whether a turn ever ended, or a pass removed rows, with writes that a power cut would undo.
+    pub(crate) fn was_sync_missed(&self) -> bool {
+        self.disk.lock().was_sync_missed
     }
 
     fn call<'a, T: Send>(
@@ -67,6 +91,11 @@ impl Unreliable {
         Err(Error::Unavailable { reason: "the connection was lost".into() })
     }
 
+    fn expect_synced(&self, lease: &Lease) {
+        let mut disk = self.disk.lock();
+        disk.was_sync_missed |= disk.unsynced.values().any(|key| key == lease.key());
+    }
+
     fn forget_unsynced(&self, key: &SessionKey) {
         self.disk.lock().unsynced.retain(|_, writer| writer != key);
     }
@@ -81,8 +110,10 @@ impl Backend for Unreliable {
 
     fn release(&self, lease: Lease) -> Pending<'_, ()> {
         self.call("release", async move {
-            let mut disk = self.disk.lock();
-            disk.was_released_unsynced |= disk.unsynced.values().any(|key| key == lease.key());
+            // A pass gives its lease back after a failure too, and then it has removed no row.
+            if lease.key().as_str() != MAINTENANCE {
+                self.expect_synced(&lease);
+            }
             drop(lease);
             Ok(())
         })
@@ -97,7 +128,12 @@ impl Backend for Unreliable {
     }
 
     fn swap_rows<'a>(&'a self, request: SwapRows<'a>) -> Pending<'a, Vec<Option<RowVersion>>> {
-        self.call("swap_rows", self.memory.swap_rows(request))
+        self.call("swap_rows", async move {
+            // The records that take the place of rows must be safe before the rows go.
+            let of_pass = request.lease().filter(|lease| lease.key().as_str() == MAINTENANCE);
+            of_pass.into_iter().for_each(|lease| self.expect_synced(lease));
+            self.memory.swap_rows(request).await
+        })
     }
 
     fn read<'a>(&'a self, request: ReadLog<'a>) -> Pending<'a, Option<Chunk>> {

@@ -1,8 +1,11 @@
 //! A context engine that has every member, and may fail or panic in any of them.
 
+use std::collections::BTreeSet;
 use std::panic::resume_unwind;
+use std::sync::Arc;
 
 use futures_lite::future::yield_now;
+use parking_lot::Mutex;
 use serde_json::json;
 use turnkeep::Tool;
 use turnkeep::compaction::Order;
@@ -11,10 +14,14 @@ use turnkeep::context::*;
 use crate::event::Event;
 use crate::hazards::Hazards;
 
+/// The keys whose copies the engine has been told to erase, on any host.
+pub(crate) type ErasedKeys = Arc<Mutex<BTreeSet<String>>>;
+
 #[derive(Clone)]
 pub(crate) struct Unruly {
     pub(crate) hazards: Hazards,
     pub(crate) owns_compaction: bool,
+    pub(crate) erased: ErasedKeys,
 }
 
 impl Unruly {
@@ -119,6 +126,13 @@ impl ContextEngine for Unruly {
 
     fn on_subagent_ended<'a>(&'a self, _: EndedSubagent<'a>) -> Option<EngineFuture<'a, ()>> {
         Some(self.member("on_subagent_ended", async { Ok(()) }))
+    }
+
+    fn erase<'a>(&'a self, call: EraseCall<'a>) -> Option<EngineFuture<'a, ()>> {
+        Some(self.member("erase", async move {
+            self.erased.lock().insert(call.key().to_owned());
+            Ok(())
+        }))
     }
 
     fn dispose(&self) -> Option<EngineFuture<'_, ()>> {

@@ -16,7 +16,9 @@ events! {
     // Conversations
     SharedSession KeysCollided Expired ResetByTrigger ResetByHost Heartbeat
     ThreadForked SubagentForked SubagentIsolated CheckpointRestored CheckpointBranched
-    RowAnnotated RowRetired FileCleanedUp Erased
+    RowAnnotated RowRetired FileCleanedUp Erased ForkErased PinOutlivedReset
+    // The default settings
+    HookRun CronRun AutomatedRowsCapped AutomatedRowsExpired ChatKeptForMonths ArchiveKeptForMonths
     // Turns
     ToolLoop HugeResult ImageSent Steered CallLeftOpen TurnAborted TurnFinished
     Pinned Unpinned Excluded Rewritten AppendRepeated FlushRun FlushDeclined Recalled
@@ -30,7 +32,7 @@ events! {
     // Faults
     StorageFailed WriteLandedButFailed FutureDropped TurnDropped WentOnAfterDrop
     SummarizerFailed SummarizerMisbehaved EngineFailed EnginePanicked EngineQuarantined
-    ProviderRefused Recovered ClockForward ClockBack Restart Race RaceOnOneKey
+    ProviderRefused Recovered ClockForward ClockBack Restart Race RaceOnOneKey RaceOfPasses
 }
 
 /// How often each event has happened.

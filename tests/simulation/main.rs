@@ -2,6 +2,7 @@
 //!
 //! A seed chooses the settings, the people and every step. After each step the promises in
 //! [`promises`] are checked. Nothing depends on session ids or on real time, so a seed replays.
+//! Every third seed runs on `Config::default()`, for months. [`overlap`] has histories of its own.
 //!
 //! ```text
 //! TURNKEEP_SEEDS=10000 cargo test --release --test simulation
@@ -11,16 +12,20 @@
 
 mod attempt;
 mod audit;
+mod automation;
 mod backend;
 #[path = "../support/checker.rs"]
 mod checker;
+mod contents;
 mod engine;
+mod erasure;
 mod event;
 mod exchange;
 mod hazards;
 mod inspection;
 mod interlude;
 mod model;
+mod overlap;
 mod people;
 mod promises;
 mod provider;
@@ -60,7 +65,7 @@ fn the_promises_hold_through_random_histories() {
 
 #[test]
 fn a_seed_takes_the_same_steps_every_time() {
-    for seed in number_in("TURNKEEP_SEED").map_or(1..2, |seed| seed..seed + 1) {
+    for seed in number_in("TURNKEEP_SEED").map_or(1..3, |seed| seed..seed + 1) {
         let (first, second) = (Run::of(seed).steps, Run::of(seed).steps);
         let difference = first.iter().zip(&second).find(|(first, second)| first != second);
         assert_eq!((difference, first.len()), (None, second.len()), "seed {seed}");

@@ -25,10 +25,17 @@ pub(crate) struct Conversation {
     pub(crate) request: Request,
     /// All that it has ever been told, which is all that a fork can take from it.
     pub(crate) ever_told: BTreeSet<Marker>,
-    /// The transcripts that its present row has led to.
+    /// What was said in it first, and not inherited from its parent.
+    pub(crate) own_words: BTreeSet<Marker>,
+    /// The keys and the transcripts that it has had since it was last erased.
+    pub(crate) keys: BTreeSet<SessionKey>,
     pub(crate) files: BTreeSet<String>,
+    /// The sessions that have ended since then.
+    pub(crate) ended: Vec<Session>,
     /// This step has asked for a reset or an erase, or sent a message after the expiry.
     pub(crate) may_end: bool,
+    /// This step has sent a message after the expiry, so the next session may have this one's pins.
+    pub(crate) may_expire: bool,
     /// This step has asked to go back to a checkpoint.
     pub(crate) may_go_back: bool,
     /// This step has called the library for it.
@@ -102,6 +109,12 @@ impl Conversation {
         self.session.as_mut()?.last_prompt.as_mut()
     }
 
+    /// The pins that a new session may begin with.
+    pub(crate) fn pins_after_expiry(&self) -> Vec<String> {
+        let expired = self.ended.last().filter(|_| self.may_expire);
+        expired.map(|session| session.pins.clone()).unwrap_or_default()
+    }
+
     pub(crate) fn note_mishap(&mut self) {
         if let Some(prompt) = self.last_prompt() {
             prompt.was_followed_by_mishap = true;
@@ -114,8 +127,12 @@ impl Conversation {
             parent,
             request,
             ever_told: BTreeSet::new(),
+            own_words: BTreeSet::new(),
+            keys: BTreeSet::new(),
             files: BTreeSet::new(),
+            ended: Vec::new(),
             may_end: false,
+            may_expire: false,
             may_go_back: false,
             was_called: false,
             session: None,

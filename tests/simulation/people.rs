@@ -53,6 +53,11 @@ impl Person {
         self.thread.into_iter().fold(inbound, Inbound::with_thread)
     }
 
+    /// The id that the channel knows the sender or the group by.
+    pub(crate) fn id(&self) -> &'static str {
+        self.id
+    }
+
     /// The chat around this sender's thread.
     pub(crate) fn parent(&self) -> Option<Self> {
         self.thread.map(|_| Self { thread: None, ..self.clone() })
@@ -62,8 +67,8 @@ impl Person {
     pub(crate) fn identity(&self, scope: &str) -> String {
         let Self { agent, channel, account, is_group, id, thread } = *self;
         let chat = match scope {
-            _ if is_group => vec!["group", channel, id],
-            "main" => vec![],
+            _ if is_group => vec!["group", channel, account, id],
+            "main" if thread.is_none() => vec![],
             "per-peer" => vec![id],
             "per-channel-peer" => vec![channel, id],
             _ => vec![channel, account, id],

@@ -10,6 +10,7 @@ use turnkeep::{CompactionReport, Prompt, Reader, Request, Role, SummaryRequest};
 
 use crate::audit::Stored;
 use crate::checker;
+use crate::contents::Contents;
 use crate::model::{Conversation, Said, SentPrompt, Session};
 use crate::provider::tokens_of;
 use crate::setup::Setup;
@@ -178,6 +179,12 @@ pub(crate) fn nothing_is_forgotten(reader: &Reader, marker: Marker, said: &Said,
         let is_found = hits.iter().any(|hit| hit.role_name() == said.message.role_name());
         assert!(is_found, "a message cannot be found again\n{marker:?}");
     }
+}
+
+pub(crate) fn an_archive_is_kept(ended: &Session, stored: &Contents) {
+    let kept = stored.markers();
+    let lost = ended.said.keys().find(|marker| !kept.contains(marker));
+    assert_eq!(lost, None, "a message of an ended session is in no archive");
 }
 
 /// Nothing turns up that was said to someone else, or before a reset.

@@ -3,14 +3,17 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
+use turnkeep::compaction::CompactionMode;
 use turnkeep::pruning::{Estimator, Tokenizer};
-use turnkeep::{Model, Request};
+use turnkeep::{Config, Model, Request};
 
 use crate::engine::Unruly;
 use crate::hazards::Hazards;
+use crate::model::Session;
 use crate::people::SCOPES;
 
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
+pub(crate) const DAY: Duration = Duration::from_hours(24);
 /// More than the clock ticks within a step.
 const SLACK: Duration = Duration::from_secs(600);
 
@@ -24,6 +27,8 @@ pub(crate) enum Engine {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Retention {
+    /// Nothing at all is set, so only automated sessions are ever removed.
+    Defaults,
     Forever,
     TwoDays,
     FourRows,
@@ -47,6 +52,9 @@ impl Setup {
     pub(crate) fn new(seed: u64, hazards: &Hazards) -> Self {
         use {Engine::*, Retention::*};
         let seed = seed as usize;
+        if seed % 3 == 2 {
+            return Self::defaults(hazards);
+        }
         Self {
             scope: SCOPES[seed % 4],
             engine: [Legacy, Recall, Unruly, Legacy, UnrulyOwner][seed % 5],
@@ -60,14 +68,33 @@ impl Setup {
         }
     }
 
-    pub(crate) fn config(&self, hazards: &Hazards) -> Value {
+    fn defaults(hazards: &Hazards) -> Self {
+        Self {
+            scope: "per-account-channel-peer",
+            engine: Engine::Legacy,
+            retention: Retention::Defaults,
+            is_safeguard: Config::default().compaction().mode() == CompactionMode::Safeguard,
+            summarizer_window: hazards.pick(&[None, None, Some(2048), Some(16_000)]),
+            is_clock_frozen: hazards.chance(20),
+            resets_daily: false,
+            has_successors: false,
+        }
+    }
+
+    pub(crate) fn is_default(&self) -> bool {
+        self.retention == Retention::Defaults
+    }
+
+    /// The settings as a file would have them, or `None` for `Config::default()`.
+    pub(crate) fn config(&self, hazards: &Hazards) -> Option<Value> {
         let reset = match self.resets_daily {
             true => json!({"mode": "daily", "atHour": 0}),
             false => json!({"mode": "idle", "idleMinutes": 600}),
         };
         let mut maintenance =
-            json!({"mode": "enforce", "pruneAfter": "9999d", "resetArchiveRetention": "5m"});
+            json!({"mode": "enforce", "pruneAfter": "9999d", "resetArchiveRetention": "1h"});
         match self.retention {
+            Retention::Defaults => return None,
             Retention::Forever => {}
             Retention::TwoDays => maintenance["pruneAfter"] = json!("2d"),
             Retention::FourRows => maintenance["maxEntries"] = json!(4),
@@ -87,11 +114,11 @@ impl Setup {
             Engine::Recall => "recall",
             Engine::Unruly | Engine::UnrulyOwner => Unruly::ID,
         };
-        json!({
+        Some(json!({
             "session": {"dmScope": self.scope, "reset": reset, "maintenance": maintenance},
             "agents": {"defaults": {"compaction": self.compaction(hazards), "contextPruning": pruning}},
             "plugins": {"slots": {"contextEngine": engine}},
-        })
+        }))
     }
 
     fn compaction(&self, hazards: &Hazards) -> Value {
@@ -135,16 +162,19 @@ impl Setup {
     pub(crate) fn may_expire(&self, began: SystemTime, used: SystemTime, now: SystemTime) -> bool {
         let day = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap().as_secs() / 86_400;
         match self.resets_daily {
+            _ if self.is_default() => false,
             true => day(now + SLACK) > day(began - SLACK),
             false => now + SLACK >= used + 10 * HOUR,
         }
     }
 
     /// Whether maintenance may remove an idle row.
-    pub(crate) fn may_retire(&self, used: SystemTime, now: SystemTime) -> bool {
+    pub(crate) fn may_retire(&self, session: &Session, now: SystemTime) -> bool {
         match self.retention {
+            // The cap may take a subagent of any age, once there are enough hooks.
+            Retention::Defaults => session.key.is_subagent(),
             Retention::Forever => false,
-            Retention::TwoDays => now + SLACK >= used + 48 * HOUR,
+            Retention::TwoDays => now + SLACK >= session.used + 48 * HOUR,
             Retention::FourRows | Retention::DiskBudget => true,
         }
     }

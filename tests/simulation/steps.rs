@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use futures_lite::future::block_on;
 use turnkeep::session_store::{Pass, ResetReason};
-use turnkeep::storage::Backend;
 use turnkeep::{AgentId, Clock, Error, Inbound, Role, SessionKey, Start};
 
 use crate::attempt::Outcome;
@@ -13,24 +11,27 @@ use crate::exchange::Exchange;
 use crate::model::Address;
 use crate::promises;
 use crate::setup::HOUR;
-use crate::world::{Task, World};
+use crate::world::{Host, Task, World};
 
 impl World {
     /// The tasks of a step, which run side by side.
     pub(crate) fn any_step(&self) -> Vec<Task<'_>> {
         let live = self.with_sessions();
         let kind = self.hazards.within(0..100);
-        self.is_racing.set(kind < 12);
+        self.is_racing.set(matches!(kind, 0..12 | 45..47));
         vec![match (kind, self.hazards.pick_any(&live)) {
             (0..12, _) => return self.race(),
             (12..20, _) => Box::pin(async { self.move_clock() }),
             (20..25, _) => Box::pin(self.restart()),
-            (25..29, _) => Box::pin(self.clean_up()),
+            (25..29, _) => Box::pin(self.clean_up(self.any_host())),
             (29..34, Some(who)) => Box::pin(self.compact(who)),
             (34..39, Some(who)) => Box::pin(self.use_checkpoint(who)),
             (39, Some(who)) => Box::pin(self.reset(who)),
             (40, Some(who)) => Box::pin(self.erase(who)),
             (41..45, Some(who)) => Box::pin(self.work_in_background(who)),
+            (45..47, _) => return self.race_passes(),
+            (47..59, _) if self.setup.is_default() => Box::pin(self.run_automation_for_weeks()),
+            (59..63, Some(who)) if self.setup.is_default() => Box::pin(self.reset(who)),
             _ => Box::pin(self.chat(self.any_person())),
         }]
     }
@@ -61,7 +62,7 @@ impl World {
         }
     }
 
-    fn with_sessions(&self) -> Vec<usize> {
+    pub(crate) fn with_sessions(&self) -> Vec<usize> {
         let all = self.conversations.borrow();
         (0..all.len()).filter(|who| all[*who].session.is_some()).collect()
     }
@@ -76,10 +77,20 @@ impl World {
         self.hazards.note(Event::Race);
         self.hazards.note_if(self.people[first].1 == self.people[second].1, Event::RaceOnOneKey);
         let third: Task<'_> = match self.hazards.chance(50) {
-            true => Box::pin(self.clean_up()),
+            true => Box::pin(self.clean_up(self.any_host())),
             false => Box::pin(self.annotate(self.people[first].1)),
         };
         vec![Box::pin(self.chat(first)), Box::pin(self.chat(second)), third]
+    }
+
+    /// Both hosts clean up at once, while somebody talks.
+    fn race_passes(&self) -> Vec<Task<'_>> {
+        self.hazards.note(Event::RaceOfPasses);
+        let mut tasks: Vec<Task<'_>> = vec![Box::pin(self.chat(self.any_person()))];
+        for host in self.hosts.borrow().clone() {
+            tasks.push(Box::pin(self.clean_up(host)));
+        }
+        tasks
     }
 
     async fn chat(&self, person: usize) {
@@ -106,6 +117,11 @@ impl World {
             _ => self.hazards.note_if(is_heartbeat, Event::Heartbeat),
         }
         let exchange = Exchange::new(self, host, *who, turn);
+        if matches!(start, Start::RolledOver(reason) if reason.is_timed()) {
+            let pins = self.conversation(*who).pins_after_expiry();
+            assert_eq!(self.session(*who).pins, pins, "the pins did not outlive a timed reset");
+            self.hazards.note_if(!pins.is_empty(), Event::PinOutlivedReset);
+        }
         if !inbound.is_system_event() {
             self.session(*who).used = self.clock.now();
         }
@@ -117,7 +133,8 @@ impl World {
         let may_expire = (conversation.session.as_ref()).is_some_and(|session| {
             self.setup.may_expire(session.began, session.used, self.clock.now())
         });
-        conversation.may_end |= is_trigger || (may_expire && !inbound.is_system_event());
+        conversation.may_expire |= may_expire && !is_trigger && !inbound.is_system_event();
+        conversation.may_end |= is_trigger || conversation.may_expire;
     }
 
     async fn work_in_background(&self, who: usize) {
@@ -131,7 +148,7 @@ impl World {
     /// Changes a row with no lease, behind the back of a turn.
     async fn annotate(&self, who: usize) {
         if self.conversation(who).session.is_none()
-            || self.setup.may_retire(self.session(who).used, self.clock.now())
+            || self.setup.may_retire(&self.session(who), self.clock.now())
         {
             return;
         }
@@ -173,9 +190,8 @@ impl World {
         self.attempt(0, &format!("shut host {} down", old.number), shutdown).await;
     }
 
-    async fn clean_up(&self) {
-        let (host, agent, pass) =
-            (self.any_host(), AgentId::default(), Pass::cleanup().enforcing());
+    async fn clean_up(&self, host: Host) {
+        let (agent, pass) = (AgentId::default(), Pass::cleanup().enforcing());
         if let Some(report) =
             self.attempt(0, "clean up", host.sessions.clean_up(&agent, &pass)).await.done()
         {
@@ -242,20 +258,6 @@ impl World {
         if self.attempt(who, "reset", host.sessions.reset(&key)).await.done().is_some() {
             self.hazards.note(Event::ResetByHost);
             assert_eq!(self.stored(who).unwrap().history(), [], "a reset left a history");
-        }
-    }
-
-    /// Asks again until the call returns. No file of the conversation may be left by then.
-    async fn erase(&self, who: usize) {
-        let (host, key) = (self.any_host(), self.key_of(who));
-        self.conversation(who).may_end = true;
-        while self.attempt(who, "erase", host.sessions.erase(&key)).await.done().is_none() {}
-        self.hazards.note(Event::Erased);
-        assert!(block_on(self.auditor.row(&key)).unwrap().is_none(), "an erase left the row");
-        for log in block_on(self.backend.memory.list(&key.agent().unwrap())).unwrap() {
-            let is_left =
-                self.conversation(who).files.iter().any(|file| log.name().starts_with(file));
-            assert!(!is_left, "an erase left a file\n{}", log.name());
         }
     }
 }

@@ -9,7 +9,7 @@ use turnkeep::session_store::FixedOffset;
 use turnkeep::{Config, ManualClock, Request, Sessions};
 
 use crate::backend::Unreliable;
-use crate::engine::Unruly;
+use crate::engine::{ErasedKeys, Unruly};
 use crate::hazards::{Hazards, Weather};
 use crate::model::{Address, Conversation, Session};
 use crate::people::Person;
@@ -39,6 +39,7 @@ pub(crate) struct World {
     pub(crate) step: Cell<usize>,
     pub(crate) is_racing: Cell<bool>,
     pub(crate) trace: RefCell<Vec<String>>,
+    pub(crate) erased_in_engine: ErasedKeys,
     issued: Cell<usize>,
 }
 
@@ -54,13 +55,15 @@ impl World {
         let hazards = Hazards::default();
         hazards.reseed(seed);
         let setup = Setup::new(seed, &hazards);
-        let written = setup.config(&hazards).to_string();
-        let config = Config::parse(&written).unwrap();
+        let written = setup.config(&hazards).map(|config| config.to_string());
+        let config =
+            written.as_ref().map_or_else(Config::default, |text| Config::parse(text).unwrap());
         let clock = ManualClock::new(UNIX_EPOCH + Duration::from_secs(1_790_000_000));
         let backend = Unreliable::new(hazards.clone(), clock.clone());
         let auditor = Sessions::builder(backend.memory.clone()).config(config.clone());
         let (people, conversations) = seat(Person::crowd(&hazards), &setup, &hazards);
-        let mut trace = vec![format!("{setup:?}"), written];
+        let mut trace = vec![format!("{setup:?}")];
+        trace.extend(written);
         trace.extend(people.iter().map(|(person, who)| format!("c{who}: {person:?}")));
         Self {
             auditor: auditor.zone(FixedOffset::UTC).build().unwrap(),
@@ -69,6 +72,7 @@ impl World {
             hosts: RefCell::default(),
             step: Cell::new(0),
             is_racing: Cell::new(false),
+            erased_in_engine: ErasedKeys::default(),
             issued: Cell::new(0),
             seed,
             hazards,
@@ -92,9 +96,17 @@ impl World {
         }
         self.hazards.set_weather(Weather::default());
         self.log("calm".into());
+        if self.setup.is_default() {
+            self.interleave(vec![Box::pin(self.let_months_pass())]);
+            self.audit_after_step();
+        }
         self.interleave(vec![Box::pin(self.go_on_with_everyone())]);
         self.audit_after_step();
         self.audit_all_that_was_said();
+        self.hazards.set_weather(self.any_weather());
+        self.log("erase".into());
+        self.interleave(vec![Box::pin(self.erase_anyone())]);
+        self.audit_after_step();
     }
 
     fn any_weather(&self) -> Weather {
@@ -138,7 +150,8 @@ impl World {
         let builder =
             self.setup.fixed_estimator().into_iter().fold(builder, |all, one| all.estimator(one));
         let sessions = builder.build().unwrap();
-        let engine = Unruly { hazards, owns_compaction: self.setup.engine == Engine::UnrulyOwner };
+        let owns_compaction = self.setup.engine == Engine::UnrulyOwner;
+        let engine = Unruly { hazards, owns_compaction, erased: self.erased_in_engine.clone() };
         sessions
             .engines()
             .register(Unruly::ID, "test", move |_| Ok(Box::new(engine.clone())))
@@ -176,6 +189,7 @@ impl World {
     pub(crate) fn marker_for(&self, who: usize) -> Marker {
         let marker = Marker(self.issue());
         self.conversation(who).ever_told.insert(marker);
+        self.conversation(who).own_words.insert(marker);
         self.session(who).known.insert(marker);
         marker
     }

@@ -9,6 +9,7 @@ use turnkeep::context::Ledger;
 use turnkeep::transcript::Item;
 use turnkeep::{AgentId, Durability, Message, Reader, Role, Row, SessionKey, Sessions, Step};
 
+use crate::erasure::{self, Progress};
 use crate::host::{self, MAIN, age_unfinished_locks, first_word, sessions_folder};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,6 +37,8 @@ struct Conversation {
     inherited: Vec<String>,
     /// A message that no model may be shown.
     excluded: Option<String>,
+    /// How far its erase has got, and a word that is in all its text and addresses, and its forks'.
+    erase: Option<(Progress, String)>,
 }
 
 impl Claims {
@@ -73,6 +76,13 @@ impl Claims {
             }
             "forking" => conversation.inherited = parent_words.unwrap(),
             "excluded" => conversation.excluded = Some(detail.to_owned()),
+            "orphaned" => conversation.archived.push(detail.to_owned()),
+            "erasing" | "erased" => {
+                let progress = if kind == "erased" { Progress::Returned } else { Progress::Asked };
+                let erase = Some((progress, detail.to_owned()));
+                *conversation = Conversation { erase, ..Conversation::default() };
+            }
+            "forgone" => drop(self.0.remove(key)),
             "cleaned" => {}
             _ => panic!("unknown note {line:?}"),
         }
@@ -83,6 +93,12 @@ impl Claims {
         age_unfinished_locks(place);
         let open = || host::open(place, Durability::Process, host::clock());
         let sessions = open();
+        // An erase removes files before rows, so one that was cut short is completed first.
+        for (key, conversation) in &self.0 {
+            if let Some((progress, word)) = &conversation.erase {
+                erasure::check(place, &sessions, key, *progress, word)?;
+            }
+        }
         let rows = block_on(sessions.rows(&AgentId::default())).map_err(describe)?;
         rows.iter().try_for_each(|(_, row)| check_references(place, row))?;
 
@@ -94,8 +110,9 @@ impl Claims {
         if expected.is_empty() {
             expected.push((MAIN, history(place, &sessions, MAIN)?));
         }
-        // A turn's maintenance may remove other keys, so each turn is checked before the next.
-        for (key, mut words) in expected.into_iter().filter(|(key, _)| key.starts_with(MAIN)) {
+        // A turn's maintenance may remove the sessions that are expiring, so those get no turn.
+        expected.retain(|(key, _)| self.0.get(*key).is_none_or(|each| !each.is_expiring));
+        for (key, mut words) in expected {
             block_on(next_turn(&sessions, key)).map_err(|error| format!("next turn: {error}"))?;
             words.push("afterwards".to_owned());
             let found = history(place, &open(), key)?;

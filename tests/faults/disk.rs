@@ -38,6 +38,16 @@ impl Image {
         }
     }
 
+    /// The first file that has `text` in its name or in its bytes.
+    pub(crate) fn file_with(&self, text: &str) -> Option<&Path> {
+        let has_text = |bytes: &[u8]| memchr::memmem::find(bytes, text.as_bytes()).is_some();
+        let mut files = self.0.iter().filter_map(|(path, content)| Some((path, content.as_ref()?)));
+        let found = files.find(|(path, bytes)| {
+            has_text(path.file_name().unwrap().as_encoded_bytes()) || has_text(bytes)
+        });
+        found.map(|(path, _)| path.as_path())
+    }
+
     pub(crate) fn listing(&self) -> String {
         let line = |(path, content): (&PathBuf, &Option<Vec<u8>>)| {
             Some(format!("  {} ({} bytes)\n", path.file_name()?.display(), content.as_ref()?.len()))

@@ -9,11 +9,12 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use futures_lite::future::block_on;
 use turnkeep::session_store::FixedOffset;
 use turnkeep::{
-    AgentId, Api, Config, Durability, EntryId, Error, Extractive, Files, ManualClock, Message,
-    Model, Request, SessionKey, Sessions, Step, Turn,
+    AgentId, Api, Config, Durability, EntryId, Error, Extractive, Files, Inbound, ManualClock,
+    Message, Model, Request, SessionKey, Sessions, Step, Turn,
 };
 
-const CONFIG: &str = r#"{
+/// Settings under which a short conversation is compacted, into a successor.
+pub(crate) const WITH_SUCCESSORS: &str = r#"{
     session: { reset: { mode: "idle", idleMinutes: 525600 }, writeLock: { acquireTimeoutMs: 10000 } },
     agents: { defaults: { compaction: { truncateAfterCompaction: true, keepRecentTokens: 100 } } },
 }"#;
@@ -36,13 +37,24 @@ pub(crate) fn trace_file(place: &Path) -> PathBuf {
     place.join("trace")
 }
 
+/// Gives these settings to every host that opens the place from now on, in any process.
+pub(crate) fn configure(place: &Path, settings: &str) {
+    fs::write(place.join("config"), settings).unwrap();
+}
+
+/// `Config::default()`, unless the place has been configured.
+fn config(place: &Path) -> Config {
+    let written = fs::read_to_string(place.join("config")).ok();
+    written.map_or_else(Config::default, |text| Config::parse(&text).unwrap())
+}
+
 pub(crate) fn request() -> Request {
     Request::new(Model::new(Api::OpenAiChat, "gpt-4o", 128_000))
 }
 
 pub(crate) fn open(place: &Path, durability: Durability, clock: ManualClock) -> Sessions {
     let builder = Sessions::builder(Files::open(state_folder(place)).unwrap());
-    let builder = builder.config(Config::parse(CONFIG).unwrap()).summarizer(Extractive);
+    let builder = builder.config(config(place)).summarizer(Extractive);
     builder.durability(durability).clock(clock).zone(FixedOffset::UTC).build().unwrap()
 }
 
@@ -133,6 +145,15 @@ impl Host {
         let mut turn = self.begin(key);
         self.exchange(&mut turn, topic);
         self.finish(turn)
+    }
+
+    /// A turn that a message opens, which gives the row an address. Returns its key.
+    pub(crate) fn chat(&self, inbound: &Inbound, topic: &str) -> SessionKey {
+        let mut turn = block_on(self.sessions.begin(inbound)).unwrap();
+        let key = turn.key().clone();
+        self.exchange(&mut turn, topic);
+        assert!(self.finish(turn));
+        key
     }
 
     pub(crate) fn row_count(&self) -> usize {

@@ -15,7 +15,8 @@ use crate::audit::{Claims, Loss, history};
 use crate::child::{self, assert_passed};
 use crate::disk::Image;
 use crate::host::{
-    Host, MAIN, age_unfinished_locks, request, sessions_folder, state_folder, trace_file,
+    Host, MAIN, WITH_SUCCESSORS, age_unfinished_locks, configure, request, sessions_folder,
+    state_folder, trace_file,
 };
 use crate::scenarios::write_old_format;
 
@@ -55,6 +56,7 @@ fn two_hundred_kills_at_random_moments_lose_nothing() {
     for _ in 0..40 {
         let place = child::new_place();
         let place = place.path();
+        configure(place, WITH_SUCCESSORS);
         let noted = || fs::metadata(trace_file(place)).map_or(0, |metadata| metadata.len());
         // Each process but the first starts on what a killed one left.
         for _ in 0..5 {

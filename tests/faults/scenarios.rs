@@ -1,4 +1,4 @@
-//! The pieces of work that the sweep strikes.
+//! The pieces of work that the sweep strikes. All but the compaction run on `Config::default()`.
 
 use std::fs;
 use std::time::Duration;
@@ -9,7 +9,9 @@ use turnkeep::context::Replacements;
 use turnkeep::session_store::Pass;
 use turnkeep::{AgentId, Clock, EntryId, Inbound, Message, SessionKey, Turn};
 
-use crate::host::{Host, MAIN, first_word, padded, request, sessions_folder};
+use crate::host::{
+    Host, MAIN, WITH_SUCCESSORS, configure, first_word, padded, request, sessions_folder,
+};
 use crate::sweep::sweep;
 
 const STALE_KEYS: [&str; 2] = ["agent:main:hook:one", "agent:main:hook:two"];
@@ -69,7 +71,11 @@ fn a_reset() {
 
 #[test]
 fn a_compaction_with_a_successor() {
-    sweep(two_turns, |host| {
+    let prepare = |host: &Host| {
+        configure(&host.place, WITH_SUCCESSORS);
+        two_turns(&Host::at(&host.place));
+    };
+    sweep(prepare, |host| {
         let mut turn = host.begin(MAIN);
         let first_session = turn.session_id().clone();
         host.exchange(&mut turn, "third");
@@ -115,10 +121,17 @@ fn a_rewrite() {
 
 #[test]
 fn a_fork() {
-    sweep(two_turns, |host| {
-        let inbound =
-            Inbound::direct("slack", "u1").with_thread("7").with_parent(SessionKey::new(MAIN));
-        host.note("forking", block_on(host.sessions.route(&inbound)).unwrap().as_str(), MAIN);
+    let prepare = |host: &Host| {
+        for topic in ["first", "second"] {
+            host.chat(&Inbound::direct("slack", "u1"), topic);
+        }
+    };
+    sweep(prepare, |host| {
+        let chat = Inbound::direct("slack", "u1");
+        let inbound = chat.clone().with_thread("7");
+        let [key, parent] =
+            [&inbound, &chat].map(|each| block_on(host.sessions.route(each)).unwrap());
+        host.note("forking", key.as_str(), parent.as_str());
         let mut turn = host.insist(async || host.sessions.begin(&inbound).await);
         host.exchange(&mut turn, "aside");
         host.finish(turn);
@@ -130,8 +143,11 @@ fn a_cleanup() {
     let prepare = |host: &Host| {
         two_turns(host);
         host.clock.set(host.clock.now() - Duration::from_hours(24 * 40));
+        // As old as the hooks, but a person's, so its row and its messages must stay.
+        host.chat(&Inbound::direct("slack", "u1"), "idle");
         assert!(STALE_KEYS.iter().all(|key| host.turn(key, &key[16..])));
-        fs::write(sessions_folder(&host.place).join("orphan.jsonl"), "{}\n").unwrap();
+        fs::write(sessions_folder(&host.place).join("orphan.jsonl"), "{\"stray\":1}\n").unwrap();
+        host.note("orphaned", MAIN, "stray");
         STALE_KEYS.iter().for_each(|key| host.note("expiring", key, ""));
     };
     sweep(prepare, |host| {
@@ -141,7 +157,7 @@ fn a_cleanup() {
             unfinished => Err(unfinished),
         });
         host.note("cleaned", MAIN, "");
-        assert_eq!(host.row_count(), 1);
+        assert_eq!(host.row_count(), 2);
         let is_there = |name| sessions_folder(&host.place).join(name).exists();
         assert!(!is_there("orphan.jsonl") || is_there("orphan.jsonl.lock"));
     });

@@ -60,7 +60,7 @@ pub(crate) fn sweep(prepare: fn(&Host), act: fn(&Host)) {
             sweep.cut_power(&trace, fault, |line| {
                 has_struck |= line.starts_with("fault\t");
                 has_struck
-                    && ["finished\t", "ended\t", "cleaned\t"]
+                    && ["finished\t", "ended\t", "cleaned\t", "erased\t"]
                         .iter()
                         .any(|note| line.starts_with(note))
             });

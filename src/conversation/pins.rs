@@ -57,9 +57,6 @@ pub(crate) async fn carry_over_reset(
     old: &Row,
     new: &mut Row,
 ) -> Result<(), Error> {
-    if !old.contains(CARRIES_FIELD) {
-        return Ok(());
-    }
     let locate = |row| shared.storage.locate(lease.agent(), lease.key(), row);
     let (Some(ended), Some(begun), Some(session)) =
         (locate(old).await?, locate(new).await?, new.session_id())
@@ -67,7 +64,8 @@ pub(crate) async fn carry_over_reset(
         return Ok(());
     };
     let branch = ended.run(Branch::resume()).await?;
-    let in_force = match CarriedSearch::if_needed(&branch) {
+    // A fork or a restored checkpoint can have pins in view that its row has no hint of.
+    let in_force = match CarriedSearch::if_needed(&branch).filter(|_| old.contains(CARRIES_FIELD)) {
         Some(search) => search_whole(&ended, lease, search).await?,
         None => carried(&branch),
     };

@@ -8,6 +8,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use futures_lite::future::block_on;
 use turnkeep::session_store::{MaintenanceMode, MaintenanceSettings, Pass};
+use turnkeep::storage::Backend;
 use turnkeep::{AgentId, Config, Inbound, ManualClock, Message, SessionKey, Sessions, Turn};
 
 use crate::automation::FLOOD;
@@ -23,7 +24,7 @@ const MAX_POLLS: usize = 20_000;
 
 #[test]
 fn passes_that_overlap_under_the_default_settings_remove_what_one_would() {
-    Store::new(Config::default(), FLOOD).race_passes(2);
+    Store::new(Config::default(), FLOOD).race_passes(4);
 }
 
 #[test]
@@ -92,14 +93,17 @@ impl Store {
             let hazards = Hazards::default();
             hazards.reseed(seed);
             let together = self.after(|copy| {
-                let mut passes: Vec<_> = (0..2 + seed % 2).map(|_| copy.pass()).collect();
-                // A head start lets the others meet the first pass at any stage of its work.
-                let mut turn = (0, hazards.within(0..60));
+                let mut passes: Vec<_> = (0..2 + seed / 2 % 2).map(|_| copy.pass()).collect();
+                // The stage at which a pass holds its rows is short, so half the seeds begin there.
+                while seed % 2 == 0 && copy.lease_count() < 3 {
+                    assert!(!advance(&mut passes[0], 1), "the pass leased no rows");
+                }
+                let mut turn = (0, hazards.within(0..30));
                 while !passes.is_empty() {
                     if advance(&mut passes[turn.0], turn.1) {
                         drop(passes.remove(turn.0));
                     }
-                    turn = (hazards.within(0..passes.len().max(1)), hazards.pick(&[1, 2, 30]));
+                    turn = (hazards.within(0..passes.len().max(1)), hazards.pick(&[1, 2, 30, 300]));
                 }
             });
             let lost: Vec<_> = alone.difference(&together).collect();
@@ -143,6 +147,10 @@ impl Store {
         Box::pin(async {
             say(self.replica().begin(&person(PEOPLE - 1)).await.unwrap(), "Hello".into()).await;
         })
+    }
+
+    fn lease_count(&self) -> usize {
+        block_on(self.backend.memory.leased(&AgentId::default())).unwrap().len()
     }
 
     fn replica(&self) -> Sessions {

@@ -142,7 +142,7 @@ impl<'a> Maintenance<'a> {
         let path = self.backend.store_path(self.agent);
         let store = path.display().to_string();
         // A backend without files gives a relative path, and cannot lose its store.
-        let is_missing = blocking::unblock(move || path.is_absolute() && !path.exists()).await;
+        let is_missing = path.is_absolute() && blocking::unblock(move || !path.exists()).await;
         // Files in a folder that agents share do not show that this agent ever had a store.
         if is_missing && survey::has_stores_beside(self.backend, self.agent) {
             return Ok(false);

@@ -24,6 +24,7 @@ mod exchange;
 mod hazards;
 mod inspection;
 mod interlude;
+mod interruption;
 mod model;
 mod overlap;
 mod people;

@@ -98,7 +98,9 @@ impl Store {
                 while seed % 2 == 0 && copy.lease_count() < 3 {
                     assert!(!advance(&mut passes[0], 1), "the pass leased no rows");
                 }
-                let mut turn = (0, hazards.within(0..30));
+                // In some, the second pass then goes as far as it can before the first moves again.
+                let mut turn =
+                    if seed % 4 == 0 { (1, MAX_POLLS) } else { (0, hazards.within(0..30)) };
                 while !passes.is_empty() {
                     if advance(&mut passes[turn.0], turn.1) {
                         drop(passes.remove(turn.0));
@@ -177,7 +179,7 @@ impl Store {
 }
 
 fn person(number: usize) -> Inbound {
-    Inbound::direct("irc", &format!("user{number}"))
+    Inbound::direct("irc", format!("user{number}"))
 }
 
 async fn say(mut turn: Turn, text: String) {

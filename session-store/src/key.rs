@@ -6,6 +6,7 @@ use std::ops::Range;
 use smol_str::SmolStr;
 
 use crate::id::{AgentId, Lost, SessionId, is_uuid, text_newtype};
+use crate::routing::Address;
 use crate::row::{Row, sha256_hex};
 
 const THREAD: &str = ":thread:";
@@ -211,7 +212,10 @@ impl SessionKey {
     /// around a thread, or a run's cron job.
     pub fn parent(&self, row: &Row) -> Option<Self> {
         let job = || self.to_cron_job().filter(|_| self.is_cron_run(row));
-        let parent = row.named_parent().or_else(job).or_else(|| self.around());
+        // A sender's id may end as a thread's key does, so the row's address has the last word.
+        let may_be_thread = Address::noted_in(row).is_none_or(|address| address.around().is_some());
+        let chat = || self.around().filter(|_| may_be_thread);
+        let parent = row.named_parent().or_else(job).or_else(chat);
         parent.map(|parent| parent.as_stored()).filter(|parent| parent != self)
     }
 

@@ -52,10 +52,6 @@ mod stored;
 mod turn;
 mod upkeep;
 
-#[cfg(test)]
-#[path = "../tests/support/vectors.rs"]
-mod vector_files;
-
 pub use turnkeep_compaction as compaction;
 pub use turnkeep_context as context;
 pub use turnkeep_providers as providers;

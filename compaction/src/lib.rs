@@ -53,9 +53,6 @@ mod tests;
 mod text;
 mod trigger;
 #[cfg(test)]
-#[path = "../../tests/support/vectors.rs"]
-mod vector_files;
-#[cfg(test)]
 mod vectors;
 
 pub use carry::carried::{Carried, PinChange};

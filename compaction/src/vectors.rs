@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 use turnkeep_pruning::{ContextSize, Estimator};
+use turnkeep_testkit::vectors::check;
 use turnkeep_transcript::{MessageView, Part, Role, StopReason, Usage};
 
 use crate::plan::cut::Live;
 use crate::plan::sections;
 use crate::summarize::chunk;
 use crate::trigger::load::Route;
-use crate::vector_files::check;
 use crate::{
     Budget, CompactionSettings, Decision, FlushSettings, FlushState, Governor, Load, Order, Slot,
 };

@@ -25,9 +25,6 @@ mod prompt;
 mod recall;
 mod recovery;
 mod silent;
-#[cfg(test)]
-#[path = "../../tests/support/vectors.rs"]
-mod vector_files;
 
 pub use engine::{
     AfterTurnCall, AssembleCall, Assembly, BackgroundMaintenance, Bootstrapped, Capability,

@@ -44,9 +44,6 @@ mod tests;
 mod tokens;
 mod truncation;
 #[cfg(test)]
-#[path = "../../tests/support/vectors.rs"]
-mod vector_files;
-#[cfg(test)]
 mod vectors;
 
 pub use clock::CacheClock;

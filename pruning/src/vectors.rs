@@ -2,9 +2,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use turnkeep_testkit::vectors::check;
 use turnkeep_transcript::{Message, Role};
 
-use crate::vector_files::check;
 use crate::*;
 
 fn messages(input: &Value) -> Vec<Message> {

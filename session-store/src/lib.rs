@@ -83,6 +83,3 @@ pub use settings::{DmScope, SessionSettings};
 
 #[cfg(test)]
 mod tests;
-#[cfg(test)]
-#[path = "../../tests/support/vectors.rs"]
-mod vector_files;

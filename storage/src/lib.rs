@@ -49,10 +49,6 @@ mod records;
 mod request;
 mod row;
 
-#[cfg(test)]
-#[path = "../../tests/support/vectors.rs"]
-mod vector_files;
-
 pub use backend::{Backend, Pending};
 #[cfg(any(feature = "conformance", test))]
 pub use conformance::{ConformanceReport, check_conformance};

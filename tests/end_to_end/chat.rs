@@ -5,8 +5,8 @@ use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
+use turnkeep_testkit::model_server::{Received, serve};
 
-use crate::model_server::{Received, serve};
 use crate::programs::{assert_one_line_error, example, stdout_of, with_input};
 
 pub(crate) fn chat(endpoint: &str, state: &Path, input: &str) -> Command {

@@ -6,12 +6,8 @@
 #![cfg(feature = "wire")]
 
 mod chat;
-#[path = "../support/checker.rs"]
-mod checker;
 mod corpus;
 mod custom_engine;
-#[path = "../support/model_server.rs"]
-mod model_server;
 mod peer;
 mod programs;
 mod replay;

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use tempfile::TempDir;
 use turnkeep::{Api, Files, SessionKey, Sessions, SessionsBuilder};
+use turnkeep_testkit::checker;
 
-use crate::checker;
 use crate::programs::{example, stdout_of};
 
 #[derive(Deserialize)]

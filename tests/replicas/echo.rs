@@ -5,8 +5,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 
 use serde_json::{Value, json};
-
-use crate::model_server::{answer, listen, receive};
+use turnkeep_testkit::model_server::{answer, listen, receive};
 
 /// A request that awaits its answer. The turn that made it has stored its message, and no reply.
 pub(crate) struct Call {

@@ -1,9 +1,9 @@
 //! The gateway on files.
 
 use serde_json::json;
+use turnkeep_testkit::model_server::serve;
 use ureq::Error::StatusCode;
 
-use crate::model_server::serve;
 use crate::process::start_gateway;
 
 #[test]

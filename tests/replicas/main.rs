@@ -9,8 +9,6 @@ mod calls;
 #[cfg(all(unix, feature = "postgres"))]
 mod echo;
 mod files;
-#[path = "../support/model_server.rs"]
-mod model_server;
 #[cfg(all(unix, feature = "postgres"))]
 mod postgres;
 mod process;

@@ -14,8 +14,6 @@ mod attempt;
 mod audit;
 mod automation;
 mod backend;
-#[path = "../support/checker.rs"]
-mod checker;
 mod contents;
 mod engine;
 mod erasure;

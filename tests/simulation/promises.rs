@@ -7,9 +7,9 @@ use turnkeep::context::{PrefixChange, pins};
 use turnkeep::pruning::Estimator;
 use turnkeep::transcript::{Branch, Entry, EntryKind, Item};
 use turnkeep::{CompactionReport, Prompt, Reader, Request, Role, SummaryRequest};
+use turnkeep_testkit::checker;
 
 use crate::audit::Stored;
-use crate::checker;
 use crate::contents::Contents;
 use crate::model::{Conversation, Said, SentPrompt, Session};
 use crate::provider::tokens_of;

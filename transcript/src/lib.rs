@@ -41,9 +41,6 @@ mod search;
 #[cfg(test)]
 mod tests;
 mod tree;
-#[cfg(test)]
-#[path = "../../tests/support/vectors.rs"]
-mod vector_files;
 
 pub use branch::{Batch, Branch, Draft, ModelRef, Progress, Rewrite};
 pub use copy::{

@@ -161,7 +161,7 @@ mod vectors {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::vector_files::check;
+    use turnkeep_testkit::vectors::check;
 
     #[derive(Deserialize)]
     struct Input {

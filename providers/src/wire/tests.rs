@@ -1,5 +1,3 @@
-#[path = "../../../tests/support/checker.rs"]
-mod checker;
 mod formats;
 mod mangled;
 mod refusals;
@@ -7,6 +5,7 @@ mod replies;
 mod validity;
 
 use serde_json::{Value, json};
+use turnkeep_testkit::checker;
 use turnkeep_transcript::{Block, Item, Message};
 
 use super::request::BodyInput;

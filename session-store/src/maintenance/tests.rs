@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::epoch::DAY;
-use crate::{Arrival, Document, FixedOffset, Row, StoreFolder, vector_files};
+use crate::{Arrival, Document, FixedOffset, Row, StoreFolder};
 
 const NOW: i64 = 1_781_352_000_000;
 const LONG_AGO: i64 = NOW - 90 * DAY;
@@ -241,7 +241,7 @@ fn a_run_log_keeps_its_newest_records() {
 }
 
 mod vectors {
-    use vector_files::check;
+    use turnkeep_testkit::vectors::check;
 
     use super::*;
 

@@ -1,10 +1,10 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
+use turnkeep_testkit::vectors::check;
 
 use super::*;
 use crate::file_name::FileClass;
 use crate::routing::delivery::DELIVERY_FIELDS;
-use crate::vector_files::check;
 
 const STORE: &str = "/state/agents/main/sessions/sessions.json";
 

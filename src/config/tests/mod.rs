@@ -10,7 +10,6 @@ use turnkeep_pruning::PruningMode;
 use turnkeep_session_store::{DmScope, Inbound, ResetRule, ResetType, parse_duration};
 
 use super::*;
-use crate::vector_files;
 
 const SAMPLE: &str = include_str!("../../../tests/samples/openclaw.json");
 
@@ -241,6 +240,8 @@ fn no_cut_or_garbled_config_panics() {
 }
 
 mod vectors {
+    use turnkeep_testkit::vectors::check;
+
     use super::*;
 
     #[derive(Deserialize)]
@@ -258,7 +259,7 @@ mod vectors {
 
     #[test]
     fn lock_config() {
-        vector_files::check("lock_config", &[], |case: Case| {
+        check("lock_config", &[], |case: Case| {
             let written =
                 json!({ "session": { "writeLock": case.write_lock.unwrap_or(json!({})) } });
             let lock = config_of(&written).with_env_from(|name| case.env.get(name).cloned()).lock();
@@ -272,7 +273,7 @@ mod vectors {
 
     #[test]
     fn byte_guard() {
-        vector_files::check(
+        check(
             "byte_guard",
             &[],
             |written: Value| json!({ "limit": with_defaults(json!({ "compaction": written })).compaction().byte_guard() }),
@@ -286,7 +287,7 @@ mod vectors {
             ("settings_9", "a negative ttl is an error, not the default"),
             ("settings_11", "a ratio or count out of range is an error, not brought into range"),
         ];
-        vector_files::check("prune_settings", &refused, |case: Case| {
+        check("prune_settings", &refused, |case: Case| {
             let config = with_defaults(json!({ "contextPruning": case.config }));
             let pruning = config.pruning();
             if pruning.mode() == PruningMode::Off {
@@ -310,7 +311,7 @@ mod vectors {
 
     #[test]
     fn prune_defaults() {
-        vector_files::check("prune_defaults", &[], |case: Case| {
+        check("prune_defaults", &[], |case: Case| {
             let written = case.config.unwrap();
             let config = config_of(&written).with_env_from(|name| case.env.get(name).cloned());
             // The cases give durations as text, so each is spelled by a text that parses to it.

@@ -122,7 +122,7 @@ mod vectors {
 
     #[test]
     fn lock_decision() {
-        crate::vector_files::check("lock_decision", &[], |input: Input| {
+        turnkeep_testkit::vectors::check("lock_decision", &[], |input: Input| {
             let at = |millis| SystemTime::UNIX_EPOCH + Duration::from_millis(millis);
             let settings = LockSettings::default()
                 .with_stale_after(Duration::from_millis(input.stale_ms))

@@ -98,7 +98,7 @@ mod vectors {
         struct Input {
             messages: Vec<Message>,
         }
-        crate::vector_files::check(
+        turnkeep_testkit::vectors::check(
             "model_messages",
             &[],
             |input: Input| json!({"messages": input.messages.iter().filter_map(Message::for_model).collect::<Vec<_>>()}),

@@ -1,9 +1,9 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
+use turnkeep_testkit::vectors::check;
 
 use super::{copied, header, lines_of, messages, now, resume};
-use crate::vector_files::check;
 use crate::{Branch, Entry, EntryId, Item, Message, TailLimits};
 
 #[derive(Deserialize)]

@@ -250,7 +250,7 @@ mod vectors {
 
     #[test]
     fn engine_turn() {
-        crate::vector_files::check("engine_turn", &[], |input: Input| {
+        turnkeep_testkit::vectors::check("engine_turn", &[], |input: Input| {
             let probe = Probe::with_members(&input.members);
             input.fails.iter().for_each(|member| probe.fail(member, Fault::Error));
             let (engines, mut host) = (probe.engines(), host_with_history());

@@ -1,5 +1,4 @@
-//! Runs the recorded cases of one operation. Each crate includes this file in its unit tests.
-#![allow(clippy::disallowed_methods, reason = "tests of the sans-IO crates read their cases here")]
+//! Runs the recorded cases of one operation, from `tests/vectors` or from `TURNKEEP_VECTORS`.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
@@ -19,10 +18,10 @@ struct Case {
 /// Compares what `run` returns with the whole of each case's `expect`, and names every failing case.
 ///
 /// The input is decoded straight from its text, so `Input` may keep key order or raw JSON.
-/// `skipped` lists the cases that contradict one of our rules, each as `(name, reason)`.
-pub(crate) fn check<Input: DeserializeOwned>(
+/// `excluded` lists the cases in which we differ on purpose, each as `(name, reason)`.
+pub fn check<Input: DeserializeOwned>(
     operation: &str,
-    skipped: &[(&str, &str)],
+    excluded: &[(&str, &str)],
     run: impl Fn(Input) -> Value,
 ) {
     let path = folder().join(format!("{operation}.jsonl"));
@@ -33,8 +32,8 @@ pub(crate) fn check<Input: DeserializeOwned>(
     let mut failures = Vec::new();
     for line in text.lines() {
         let Case { name, input, expect } = serde_json::from_str(line).unwrap();
-        if let Some((_, reason)) = skipped.iter().find(|(skipped, _)| *skipped == name) {
-            println!("skipped {name}: {reason}");
+        if let Some((_, reason)) = excluded.iter().find(|(excluded, _)| *excluded == name) {
+            println!("excluded {name}: {reason}");
             continue;
         }
         match catch_unwind(AssertUnwindSafe(|| run(serde_json::from_str(input.get()).unwrap()))) {
@@ -49,13 +48,8 @@ pub(crate) fn check<Input: DeserializeOwned>(
 }
 
 fn folder() -> PathBuf {
-    std::env::var_os("TURNKEEP_VECTORS").map(PathBuf::from).unwrap_or_else(|| {
-        Path::new(env!("CARGO_MANIFEST_DIR"))
-            .ancestors()
-            .map(|folder| folder.join("tests/vectors"))
-            .find(|folder| folder.is_dir())
-            .expect("tests/vectors is in the workspace")
-    })
+    let in_repository = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/vectors");
+    std::env::var_os("TURNKEEP_VECTORS").map_or_else(in_repository, PathBuf::from)
 }
 
 /// Equality as JavaScript sees it: `1` is `1.0`.

@@ -6,17 +6,17 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc::{self, Receiver};
 use std::{iter, thread};
 
-#[derive(Default)]
-pub(crate) struct Received {
-    /// In lower case.
-    pub(crate) head: String,
-    pub(crate) body: String,
+/// An HTTP request as the server read it.
+#[derive(Debug, Default)]
+pub struct Received {
+    /// The request line and the headers, in lower case.
+    pub head: String,
+    /// The body, as text.
+    pub body: String,
 }
 
-/// Answers one request with each status and body in turn.
-pub(crate) fn serve(
-    script: Vec<(u16, impl Display + Send + 'static)>,
-) -> (String, Receiver<Received>) {
+/// Answers one request with each status and body in turn. Returns the URL and the requests.
+pub fn serve(script: Vec<(u16, impl Display + Send + 'static)>) -> (String, Receiver<Received>) {
     let (endpoint, streams) = listen();
     let (sender, receiver) = mpsc::channel();
     thread::spawn(move || {
@@ -28,14 +28,15 @@ pub(crate) fn serve(
     (endpoint, receiver)
 }
 
-pub(crate) fn listen() -> (String, impl Iterator<Item = TcpStream>) {
+/// Binds a free port, and returns its URL and the connections that it accepts.
+pub fn listen() -> (String, impl Iterator<Item = TcpStream>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let endpoint = format!("http://{}", listener.local_addr().unwrap());
     (endpoint, iter::repeat_with(move || listener.accept().unwrap().0))
 }
 
-/// `None` if the client went away before it had sent all of its request.
-pub(crate) fn receive(stream: &TcpStream) -> Option<Received> {
+/// Reads one request, or returns `None` if the client went away before it had sent all of it.
+pub fn receive(stream: &TcpStream) -> Option<Received> {
     let (mut reader, mut received) = (BufReader::new(stream), Received::default());
     let lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     received.head = lines.collect::<Vec<_>>().join("\n").to_lowercase();
@@ -45,6 +46,7 @@ pub(crate) fn receive(stream: &TcpStream) -> Option<Received> {
     (read as u64 == length).then_some(received)
 }
 
-pub(crate) fn answer(mut stream: TcpStream, status: u16, body: impl Display) -> io::Result<()> {
+/// Writes a response and closes the connection.
+pub fn answer(mut stream: TcpStream, status: u16, body: impl Display) -> io::Result<()> {
     stream.write_all(format!("HTTP/1.1 {status} -\r\nConnection: close\r\n\r\n{body}").as_bytes())
 }

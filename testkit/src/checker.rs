@@ -18,7 +18,7 @@ macro_rules! require {
 }
 
 /// Checks one request body for `model` at `provider`; `api` is the transcript's name for the API.
-pub(crate) fn check(api: &str, provider: &str, model: &str, body: &Value) -> Verdict {
+pub fn check(api: &str, provider: &str, model: &str, body: &Value) -> Result<(), String> {
     match api {
         "anthropic-messages" => anthropic(body),
         "openai-completions" => chat(provider, &model.to_lowercase(), body),

@@ -1,0 +1,9 @@
+//! Test support that several crates of the workspace share. It is not published.
+//!
+//! Without features it depends on no other turnkeep crate, so the unit tests of each can use it.
+
+#[cfg(feature = "checker")]
+pub mod checker;
+#[cfg(feature = "model-server")]
+pub mod model_server;
+pub mod vectors;

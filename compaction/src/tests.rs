@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use serde_json::{Value, json};
+use turnkeep_testkit::skip;
 use turnkeep_transcript::{Message, Role, StopReason};
 
 use crate::test_chat::{Answer, Chat, call, extract, filler, safeguard, saying};
@@ -155,9 +156,7 @@ fn a_session_moves_to_a_much_smaller_model() {
 #[test]
 #[expect(clippy::disallowed_methods, reason = "the corpus is a file outside the project")]
 fn a_real_session_replays_to_its_end_with_no_help_from_pruning() {
-    let Some(folder) = std::env::var_os("TURNKEEP_CORPUS") else {
-        return println!("skipped: TURNKEEP_CORPUS is not set");
-    };
+    let Some(folder) = skip::unless_set("TURNKEEP_CORPUS") else { return };
     let text =
         std::fs::read_to_string(std::path::Path::new(&folder).join("before-compaction.jsonl"))
             .unwrap();

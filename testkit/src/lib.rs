@@ -6,4 +6,5 @@
 pub mod checker;
 #[cfg(feature = "model-server")]
 pub mod model_server;
+pub mod skip;
 pub mod vectors;

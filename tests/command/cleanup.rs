@@ -142,7 +142,7 @@ fn a_store_is_not_cleaned_of_transcripts_that_one_beside_it_uses() {
 fn another_users_store_is_read_but_not_changed() {
     let desk = aged(&[("old", 40)]);
     if std::os::unix::fs::chown(desk.path(STORE), Some(65_533), None).is_err() {
-        return eprintln!("skipped: only root can give a file away");
+        return turnkeep_testkit::skip::because("only root can give a file away");
     }
     desk.run("sessions cleanup --dry-run").shows("would remove 1 of 1");
     desk.run("sessions cleanup").fails_with("run this as its owner");

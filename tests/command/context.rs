@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use turnkeep::pruning::Estimator;
+use turnkeep_testkit::skip;
 
 use crate::desk::{Desk, Run, column, fields, message, said, samples, transcript};
 
@@ -32,9 +33,8 @@ fn the_samples_rebuild_as_recorded() {
 
 #[test]
 fn the_corpus_rebuilds_as_recorded() {
-    match std::env::var_os("TURNKEEP_CORPUS") {
-        Some(corpus) => check_recordings(&std::path::absolute(corpus).unwrap()),
-        None => eprintln!("skipped: TURNKEEP_CORPUS is not set"),
+    if let Some(corpus) = skip::unless_set("TURNKEEP_CORPUS") {
+        check_recordings(&std::path::absolute(corpus).unwrap());
     }
 }
 

@@ -8,8 +8,8 @@ use futures_lite::future::block_on;
 use serde_json::{Value, json};
 use turnkeep::transcript::{Entry, Item, MessageView, Part, walk};
 use turnkeep::{Api, Block, Message, Turn};
+use turnkeep_testkit::skip;
 
-use crate::programs::switch;
 use crate::replayed::Replayed;
 
 const QUERIES: usize = 200;
@@ -18,7 +18,7 @@ const QUERY_WORDS: usize = 3;
 const RARE: usize = 10;
 
 pub(crate) fn recording() -> Option<String> {
-    let path = Path::new(&switch("TURNKEEP_CORPUS")?).join("before-compaction.jsonl");
+    let path = Path::new(&skip::unless_set("TURNKEEP_CORPUS")?).join("before-compaction.jsonl");
     Some(fs::canonicalize(path).unwrap().to_str().unwrap().to_owned())
 }
 

@@ -9,16 +9,17 @@ use futures_lite::future::block_on;
 use serde_json::{Value, json};
 use turnkeep::transcript::Item;
 use turnkeep::{Api, Message, Reader, Turn};
+use turnkeep_testkit::skip;
 
 use crate::corpus;
-use crate::programs::{stdout_of, switch};
+use crate::programs::stdout_of;
 use crate::replayed::Replayed;
 
 struct Peer(PathBuf);
 
 impl Peer {
     fn find() -> Option<Self> {
-        Some(Self(Path::new(&switch("TURNKEEP_PEER")?).join("openclaw")))
+        Some(Self(Path::new(&skip::unless_set("TURNKEEP_PEER")?).join("openclaw")))
     }
 
     fn command(&self, arguments: &[&str]) -> Command {

@@ -50,14 +50,3 @@ pub(crate) fn assert_one_line_error(command: &mut Command, cause: &str) {
     assert_eq!(error.lines().count(), 1, "{error}");
     assert!(error.contains(cause), "{error}");
 }
-
-/// The variable that switches a test on.
-pub(crate) fn switch(name: &str) -> Option<String> {
-    let value = std::env::var(name).ok().filter(|value| !value.is_empty());
-    if value.is_none() {
-        // Written directly, since the test harness hides what `eprintln!` prints.
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        std::io::stderr().write_all(format!("skipped {test}: {name} is not set\n").as_bytes()).ok();
-    }
-    value
-}

@@ -9,15 +9,16 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 use turnkeep::{Api, Block, Files, Inbound, Memory, Message, Model, Request, Sessions, Step};
 use turnkeep::{SessionKey, Tool, Turn};
+use turnkeep_testkit::skip;
 
 use crate::chat::chat;
-use crate::programs::{stdout_of, switch};
+use crate::programs::stdout_of;
 use crate::replayed::{count_of, entries_of};
 
 /// The server caches one prompt, so its tests take turns.
 fn server() -> Option<(String, MutexGuard<'static, ()>)> {
     static IN_USE: Mutex<()> = Mutex::new(());
-    let url = switch("TURNKEEP_LLM_URL")?;
+    let url = skip::unless_set("TURNKEEP_LLM_URL")?;
     Some((url.trim_end_matches('/').trim_end_matches("/v1").to_owned(), IN_USE.lock()))
 }
 

@@ -15,9 +15,4 @@ mod processes;
 mod scenarios;
 mod sweep;
 
-/// Says that a test did not run, and why.
-#[expect(clippy::explicit_write, reason = "the harness captures `eprintln!`")]
-fn skip(reason: &str) {
-    use std::io::Write;
-    writeln!(std::io::stderr(), "skipped: {reason}").unwrap();
-}
+use turnkeep_testkit::skip::because as skip;

@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 
 use futures_lite::future::block_on;
 use turnkeep::Postgres;
+use turnkeep_testkit::skip;
 use uuid::Uuid;
 
 use crate::{RELEASES, checks, frozen, history};
@@ -17,9 +18,7 @@ fn psql(url: &str, arguments: [&str; 2]) {
 
 #[test]
 fn the_dump_of_every_release_opens_whole() {
-    let Ok(server) = env::var("TURNKEEP_POSTGRES_URL") else {
-        return eprintln!("skipped: run under tests/postgres.sh, which sets TURNKEEP_POSTGRES_URL");
-    };
+    let Some(server) = skip::unless_set("TURNKEEP_POSTGRES_URL") else { return };
     for release in RELEASES {
         let database = format!("release_{}", Uuid::new_v4().simple());
         psql(&server, ["--command", &format!("CREATE DATABASE {database}")]);

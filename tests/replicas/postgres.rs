@@ -13,6 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 use turnkeep::storage::Error::{LeaseLost, Unavailable};
 use turnkeep::storage::PostgresSettings;
 use turnkeep::{Error, Message, Postgres, SessionKey, Sessions, Start};
+use turnkeep_testkit::skip;
 use uuid::Uuid;
 
 use crate::echo::{Call, echo_but_hold};
@@ -30,10 +31,7 @@ struct Server {
 impl Server {
     fn take() -> Option<Self> {
         static TURN: Mutex<()> = Mutex::new(());
-        let Ok(url) = env::var("TURNKEEP_POSTGRES_URL") else {
-            eprintln!("skipped: run under tests/postgres.sh, which sets TURNKEEP_POSTGRES_URL");
-            return None;
-        };
+        let url = skip::unless_set("TURNKEEP_POSTGRES_URL")?;
         Some(Self { url, _turn: TURN.lock() })
     }
 

@@ -5,14 +5,13 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use turnkeep::Draft;
+use turnkeep_testkit::skip;
 
 use crate::harness::*;
 
 #[test]
 fn after_taking_turns_on_one_file_both_programs_rebuild_the_same_messages() {
-    let Some(folder) = std::env::var_os("TURNKEEP_PEER") else {
-        return println!("skipped: TURNKEEP_PEER is not set");
-    };
+    let Some(folder) = skip::unless_set("TURNKEEP_PEER") else { return };
     let host = Host::new("{}").window(4096);
     let path = host.say("Hello").1.transcript().to_owned();
     let openclaw = |action: &str, arguments: &[&str]| -> Value {

@@ -6,6 +6,7 @@ use std::time::UNIX_EPOCH;
 use futures_lite::future::block_on;
 use serde_json::{Value, json};
 use turnkeep_compaction::{Order, PinChange, SummaryError, SummaryReply, SummaryRequest};
+use turnkeep_testkit::skip;
 use turnkeep_transcript::{Block, Draft, Item, Message};
 
 use super::RecallEngine;
@@ -263,9 +264,7 @@ fn three_rare_words_find_a_compacted_message_of_a_real_conversation() {
     struct Line {
         message: Option<Message>,
     }
-    let Some(folder) = std::env::var_os("TURNKEEP_CORPUS") else {
-        return println!("skipped: TURNKEEP_CORPUS is not set");
-    };
+    let Some(folder) = skip::unless_set("TURNKEEP_CORPUS") else { return };
     let path = std::path::Path::new(&folder).join("before-compaction.jsonl");
     let corpus = std::fs::read_to_string(path).unwrap();
     let mut chat = Chat::new(16_000);

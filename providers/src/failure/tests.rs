@@ -161,6 +161,7 @@ mod vectors {
     use serde_json::{Value, json};
 
     use super::*;
+    use turnkeep_testkit::skip;
     use turnkeep_testkit::vectors::check;
 
     #[derive(Deserialize)]
@@ -182,11 +183,10 @@ mod vectors {
     }
 
     #[test]
-    #[allow(clippy::disallowed_methods, reason = "these cases are kept outside the repository")]
     fn provider_errors() {
-        if std::env::var_os("TURNKEEP_VECTORS").is_none() {
-            return println!("skipped: TURNKEEP_VECTORS is not set");
+        // These cases are kept outside the repository.
+        if skip::unless_set("TURNKEEP_VECTORS").is_some() {
+            check("provider_errors", &[], |input| verdict(input, Overflow::prompt_tokens));
         }
-        check("provider_errors", &[], |input| verdict(input, Overflow::prompt_tokens));
     }
 }

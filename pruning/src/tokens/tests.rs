@@ -3,6 +3,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::{Value, json};
+use turnkeep_testkit::skip;
 use turnkeep_transcript::{Block, Message, StopReason, Usage};
 
 use super::*;
@@ -10,10 +11,7 @@ use super::*;
 #[test]
 #[allow(clippy::disallowed_methods, reason = "the corpus is a file outside the project")]
 fn estimates_stay_close_to_the_true_counts_of_the_corpus() {
-    let Some(folder) = std::env::var_os("TURNKEEP_CORPUS") else {
-        println!("skipped: TURNKEEP_CORPUS is not set");
-        return;
-    };
+    let Some(folder) = skip::unless_set("TURNKEEP_CORPUS") else { return };
     let lines =
         std::fs::read_to_string(std::path::Path::new(&folder).join("tokens.jsonl")).unwrap();
     let samples: Vec<Value> =

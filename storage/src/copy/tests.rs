@@ -1,11 +1,12 @@
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::{env, fs};
 
 use futures_lite::future::{block_on, poll_once};
 use tempfile::{TempDir, tempdir};
 use turnkeep_session_store::{AgentId, Row, SessionKey};
+use turnkeep_testkit::skip;
 
 use super::{BYTES_PER_STEP, CopyReport, copy};
 use crate::{Backend, Error, Files, Locate, Memory, ReadLog, ReadRows, RowChange, SwapRows};
@@ -96,15 +97,12 @@ fn transcript_of(backend: &dyn Backend, key: &str) -> Vec<u8> {
 /// Copies the samples, and the corpus if there is one, into `through` and out to a new folder.
 pub(crate) fn assert_round_trip_is_exact(through: &dyn Backend) {
     let (source, target) = (state_folder(), tempdir().unwrap());
-    match env::var_os("TURNKEEP_CORPUS") {
-        Some(corpus) => {
-            let corpus = tree(Path::new(&corpus));
-            assert!(!corpus.is_empty());
-            corpus.iter().for_each(|(name, bytes)| {
-                write(&source.path().join("agents/corpus/sessions"), name, bytes)
-            });
-        }
-        None => eprintln!("the corpus is left out: TURNKEEP_CORPUS is not set"),
+    if let Some(corpus) = skip::unless_set("TURNKEEP_CORPUS") {
+        let corpus = tree(Path::new(&corpus));
+        assert!(!corpus.is_empty());
+        corpus.iter().for_each(|(name, bytes)| {
+            write(&source.path().join("agents/corpus/sessions"), name, bytes)
+        });
     }
     let before = tree(source.path());
     let there = run(&files(&source), through).unwrap();

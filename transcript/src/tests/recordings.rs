@@ -4,6 +4,7 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
+use turnkeep_testkit::skip;
 
 use super::{copied, resume};
 use crate::Index;
@@ -39,8 +40,7 @@ fn the_sample_rebuilds_as_recorded() {
 
 #[test]
 fn the_corpus_rebuilds_as_recorded() {
-    match std::env::var_os("TURNKEEP_CORPUS") {
-        Some(folder) => check_folder(Path::new(&folder)),
-        None => println!("skipped: TURNKEEP_CORPUS is not set"),
+    if let Some(folder) = skip::unless_set("TURNKEEP_CORPUS") {
+        check_folder(Path::new(&folder));
     }
 }

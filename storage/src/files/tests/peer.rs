@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
+use turnkeep_testkit::skip;
 
 use super::*;
 
@@ -13,11 +14,7 @@ struct OpenClaw(PathBuf);
 
 impl OpenClaw {
     fn find() -> Option<Self> {
-        let folder = std::env::var_os("TURNKEEP_PEER");
-        if folder.is_none() {
-            println!("skipped: TURNKEEP_PEER is not set");
-        }
-        folder.map(|folder| Self(Path::new(&folder).join("openclaw")))
+        skip::unless_set("TURNKEEP_PEER").map(|folder| Self(Path::new(&folder).join("openclaw")))
     }
 
     fn command(&self, action: &str, file: &Path, arguments: &[&str]) -> Command {

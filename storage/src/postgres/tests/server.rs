@@ -7,6 +7,7 @@ use std::process::Command;
 use futures_lite::future::block_on;
 use parking_lot::RwLock;
 use tokio_postgres::{NoTls, SimpleQueryMessage};
+use turnkeep_testkit::skip;
 use uuid::Uuid;
 
 use crate::{Postgres, PostgresSettings};
@@ -29,10 +30,7 @@ impl Server {
     }
 
     fn new(turn: Box<dyn Any>) -> Option<Self> {
-        let Ok(url) = env::var("TURNKEEP_POSTGRES_URL") else {
-            eprintln!("skipped: run under tests/postgres.sh, which sets TURNKEEP_POSTGRES_URL");
-            return None;
-        };
+        let url = skip::unless_set("TURNKEEP_POSTGRES_URL")?;
         let schema = format!("test_{}", Uuid::new_v4().simple());
         let server = Self { url: format!("{url}?options=-csearch_path%3D{schema}"), _turn: turn };
         server.sql(&format!("CREATE SCHEMA {schema}"));

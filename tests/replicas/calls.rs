@@ -7,14 +7,11 @@ use futures_lite::future::block_on;
 use parking_lot::Mutex;
 use turnkeep::compaction::{CompactionSettings, FlushSettings};
 use turnkeep::session_store::{DmScope, MaintenanceSettings, SessionSettings};
-use turnkeep::storage::{
-    Append, Backend, Chunk, Lease, LeaseRequest, LogInfo, Pending, Position, ReadLog, ReadRows,
-    Remove, Rename, RowVersion, StoredRow, SwapRows,
-};
 use turnkeep::{
-    AgentId, Api, Config, Draft, Extractive, Inbound, ManualClock, Memory, Message, Model, Request,
-    SessionKey, Sessions, Step,
+    Api, Config, Draft, Extractive, Inbound, ManualClock, Memory, Message, Model, Request,
+    Sessions, Step,
 };
+use turnkeep_testkit::backend::{Call, Intercepted};
 
 /// The two rows are those under the sender's usual key and under the one that sets it apart.
 const TURN: [&str; 10] =
@@ -90,7 +87,7 @@ impl Replica {
             .with_compaction(CompactionSettings::default().with_memory_flush(no_flush))
             .with_session(SessionSettings::default().with_dm_scope(DmScope::PerPeer))
             .with_maintenance(MaintenanceSettings::default().with_max_entries(50_000));
-        let sessions = Sessions::builder(Noting { memory: memory.clone(), calls: calls.clone() })
+        let sessions = Sessions::builder(recording(memory.clone(), calls.clone()))
             .config(config)
             .summarizer(Extractive)
             .clock(ManualClock::new(SystemTime::UNIX_EPOCH));
@@ -145,65 +142,25 @@ impl Replica {
 
 type Calls = Arc<Mutex<Vec<&'static str>>>;
 
-#[derive(Debug)]
-struct Noting {
-    memory: Memory,
-    calls: Calls,
-}
-
-impl Noting {
-    fn note(&self, call: &'static str) -> &Memory {
-        self.calls.lock().push(call);
-        &self.memory
-    }
-}
-
-impl Backend for Noting {
-    fn lease<'a>(&'a self, request: LeaseRequest<'a>) -> Pending<'a, Lease> {
-        self.note("lease").lease(request)
-    }
-
-    fn release(&self, lease: Lease) -> Pending<'_, ()> {
-        self.note("release").release(lease)
-    }
-
-    fn leased<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Vec<SessionKey>> {
-        self.note("leased").leased(agent)
-    }
-
-    fn read_rows<'a>(&'a self, request: ReadRows<'a>) -> Pending<'a, Vec<StoredRow>> {
-        self.note(if request.key().is_some() { "row" } else { "all rows" }).read_rows(request)
-    }
-
-    fn swap_rows<'a>(&'a self, request: SwapRows<'a>) -> Pending<'a, Vec<Option<RowVersion>>> {
-        self.note("swap").swap_rows(request)
-    }
-
-    fn read<'a>(&'a self, request: ReadLog<'a>) -> Pending<'a, Option<Chunk>> {
-        self.note("read").read(request)
-    }
-
-    fn append<'a>(&'a self, request: Append<'a>) -> Pending<'a, Position> {
-        self.note("append").append(request)
-    }
-
-    fn sync<'a>(&'a self, lease: &'a Lease) -> Pending<'a, ()> {
-        self.note("sync").sync(lease)
-    }
-
-    fn rename<'a>(&'a self, request: Rename<'a>) -> Pending<'a, Position> {
-        self.note("rename").rename(request)
-    }
-
-    fn remove<'a>(&'a self, request: Remove<'a>) -> Pending<'a, bool> {
-        self.note("remove").remove(request)
-    }
-
-    fn list<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Vec<LogInfo>> {
-        self.note("list").list(agent)
-    }
-
-    fn agents(&self) -> Pending<'_, Vec<AgentId>> {
-        self.note("agents").agents()
-    }
+fn recording(memory: Memory, calls: Calls) -> Intercepted {
+    Intercepted::new(memory, move |call| {
+        calls.lock().push(match call {
+            Call::Lease => "lease",
+            Call::Release => "release",
+            Call::Leased => "leased",
+            Call::ReadRows { key: Some(_) } => "row",
+            Call::ReadRows { key: None } => "all rows",
+            Call::SwapRows => "swap",
+            Call::Read { .. } => "read",
+            Call::Append => "append",
+            Call::Sync => "sync",
+            Call::Rename => "rename",
+            Call::Remove => "remove",
+            Call::List => "list",
+            Call::Agents => "agents",
+            // Postgres answers these without asking the server.
+            Call::LockLog | Call::ListFolder | Call::Locate => return Ok(()),
+        });
+        Ok(())
+    })
 }

@@ -2,11 +2,8 @@
 
 use serde_json::{Value, json};
 use turnkeep::session_store::CheckpointReason;
-use turnkeep::storage::{
-    self, Append, Backend, Chunk, Lease, LeaseRequest, LogInfo, Pending, Position, ReadLog,
-    ReadRows, Remove, Rename, RowVersion, StoredRow, SwapRows,
-};
-use turnkeep::{AgentId, Error, Memory, Message, SessionKey, Sessions, SummaryReply};
+use turnkeep::{Error, Memory, Message, SessionKey, Sessions, SummaryReply, storage};
+use turnkeep_testkit::backend::{Call, Intercepted};
 
 use crate::harness::*;
 use crate::scribe::*;
@@ -127,64 +124,15 @@ fn every_prompt_fits_though_a_successor_brings_the_last_tool_results_back() {
     }
 }
 
-/// A disk with room for a few more lines, but for no copy of a transcript.
-#[derive(Debug)]
-struct NoNewFiles(Memory);
-
-impl Backend for NoNewFiles {
-    fn rename<'a>(&'a self, _: Rename<'a>) -> Pending<'a, Position> {
-        Box::pin(async { Err(storage::Error::io("copy", std::io::ErrorKind::StorageFull.into())) })
-    }
-
-    fn lease<'a>(&'a self, request: LeaseRequest<'a>) -> Pending<'a, Lease> {
-        self.0.lease(request)
-    }
-
-    fn release(&self, lease: Lease) -> Pending<'_, ()> {
-        self.0.release(lease)
-    }
-
-    fn leased<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Vec<SessionKey>> {
-        self.0.leased(agent)
-    }
-
-    fn read_rows<'a>(&'a self, request: ReadRows<'a>) -> Pending<'a, Vec<StoredRow>> {
-        self.0.read_rows(request)
-    }
-
-    fn swap_rows<'a>(&'a self, request: SwapRows<'a>) -> Pending<'a, Vec<Option<RowVersion>>> {
-        self.0.swap_rows(request)
-    }
-
-    fn read<'a>(&'a self, request: ReadLog<'a>) -> Pending<'a, Option<Chunk>> {
-        self.0.read(request)
-    }
-
-    fn append<'a>(&'a self, request: Append<'a>) -> Pending<'a, Position> {
-        self.0.append(request)
-    }
-
-    fn sync<'a>(&'a self, lease: &'a Lease) -> Pending<'a, ()> {
-        self.0.sync(lease)
-    }
-
-    fn remove<'a>(&'a self, request: Remove<'a>) -> Pending<'a, bool> {
-        self.0.remove(request)
-    }
-
-    fn list<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Vec<LogInfo>> {
-        self.0.list(agent)
-    }
-
-    fn agents(&self) -> Pending<'_, Vec<AgentId>> {
-        self.0.agents()
-    }
-}
-
 #[test]
 fn a_compaction_whose_successor_cannot_be_written_still_counts() {
     let (mut host, scribe) = scripted(json!({"truncateAfterCompaction": true}));
-    let builder = Sessions::builder(NoNewFiles(Memory::new())).clock(host.clock.clone());
+    // The disk has room for a few more lines, but for no copy of a transcript.
+    let nearly_full = Intercepted::new(Memory::new(), |call| match call {
+        Call::Rename => Err(storage::Error::io("copy", std::io::ErrorKind::StorageFull.into())),
+        _ => Ok(()),
+    });
+    let builder = Sessions::builder(nearly_full).clock(host.clock.clone());
     host.sessions =
         builder.config(host.sessions.config().clone()).summarizer(scribe).build().unwrap();
     host.fill(0..20);

@@ -22,3 +22,6 @@ struct Postgres;
 #[cfg(feature = "wire")]
 #[doc = include_str!("../docs/providers.md")]
 struct Providers;
+
+#[doc = include_str!("../docs/pruning.md")]
+struct Pruning;

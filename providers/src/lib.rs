@@ -33,9 +33,6 @@ mod failure;
 mod hygiene;
 mod model;
 mod tool;
-#[cfg(test)]
-#[path = "../../tests/support/vectors.rs"]
-mod vector_files;
 #[cfg(feature = "wire")]
 mod wire;
 

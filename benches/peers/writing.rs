@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use futures_lite::future::block_on;
 use turnkeep::storage::{Append, Backend, LeaseRequest, LockSettings, Position, ReadLog};
-use turnkeep::transcript::{Branch, Header, Progress};
+use turnkeep::transcript::{Branch, CommitStatus, Header};
 use turnkeep::{AgentId, Draft, Durability, Files, Message, SessionKey};
 
 use crate::Result;
@@ -173,7 +173,7 @@ impl LockingWriter {
         let lease = files.lease(LeaseRequest::new(agent, key, LockSettings::default())).await?;
         let batch = branch.stage([Draft::message(message)], SystemTime::now(), header)?;
         *end = files.append(Append::new(&lease, LOG, Some(*end), batch.bytes())).await?;
-        if branch.commit(batch) != Progress::Current {
+        if branch.commit(batch) != CommitStatus::Current {
             return Err("the branch could not follow its own append".into());
         }
         Ok(files.release(lease).await?)

@@ -10,7 +10,7 @@ use turnkeep_compaction::{
 use turnkeep_context::{CompactOptions, CompactOutcome, EngineHost};
 use turnkeep_session_store::{Checkpoint, CheckpointReason, CheckpointSide, Row, SessionId};
 use turnkeep_storage::LockLog;
-use turnkeep_transcript::{Branch, Draft, Progress, bare_successor, successor};
+use turnkeep_transcript::{Branch, CommitStatus, Draft, bare_successor, successor};
 
 use super::state::Successor;
 use super::{Call, Conversation};
@@ -73,7 +73,7 @@ impl Conversation {
         let (mut branch, now) = (self.branch().clone(), self.shared.now());
         let header = self.shared.header(self.key(), self.row(), &self.session_id, now);
         let staged = branch.stage([compaction.clone()], now, &header);
-        if !staged.is_ok_and(|batch| branch.commit(batch) == Progress::Current) {
+        if !staged.is_ok_and(|batch| branch.commit(batch) == CommitStatus::Current) {
             return true;
         }
         let before = self.branch().repaired().into_owned();

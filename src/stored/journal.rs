@@ -1,7 +1,7 @@
 use std::time::SystemTime;
 
 use turnkeep_storage::{Lease, Position};
-use turnkeep_transcript::{Branch, Draft, EntryId, Header, Progress, migrate};
+use turnkeep_transcript::{Branch, CommitStatus, Draft, EntryId, Header, migrate};
 
 use super::Log;
 use crate::Error;
@@ -67,7 +67,7 @@ impl Journal {
         let is_whole = known.len() + growth.bytes().len() as u64 == growth.end().len();
         let absorbed = is_whole
             && (growth.bytes().is_empty()
-                || self.branch.absorb(growth.bytes()) == Progress::Current);
+                || self.branch.absorb(growth.bytes()) == CommitStatus::Current);
         self.end = absorbed.then_some(growth.end());
         Ok(absorbed)
     }
@@ -103,7 +103,7 @@ impl Journal {
         let id = batch.ids()[0].clone();
         if !batch.bytes().is_empty() {
             let end = self.write(lease, batch.bytes()).await?;
-            if self.branch.commit(batch) == Progress::Current {
+            if self.branch.commit(batch) == CommitStatus::Current {
                 (self.end, self.in_doubt) = (Some(end), false);
             } else {
                 self.end = None;

@@ -5,7 +5,7 @@ use turnkeep_session_store::{AgentId, Row, SessionKey};
 use turnkeep_storage::{
     self as storage, Append, Backend, Durability, Lease, Locate, Position, ReadLog, Remove, Rename,
 };
-use turnkeep_transcript::{Index, Scan, Step};
+use turnkeep_transcript::{Index, Scan, ScanStep};
 
 use crate::Error;
 use crate::cache::Cache;
@@ -193,7 +193,7 @@ impl Log {
             reading.scan = Arc::unwrap_or_clone(index).extend();
             reading.end = Some(growth.end());
         }
-        let Step::Done(index) = reading.read_on().await? else {
+        let ScanStep::Done(index) = reading.read_on().await? else {
             unreachable!("building an index only reads")
         };
         let index = Arc::new(index);
@@ -279,8 +279,8 @@ impl<T, Batch> Reading<T, Batch> {
     pub(crate) async fn next(&mut self) -> Result<Next<T, Batch>, Error> {
         loop {
             match self.read_on().await? {
-                Step::Yield(batch) => return Ok(Next::Batch(batch)),
-                Step::Done(value) => return Ok(Next::Done(value)),
+                ScanStep::Yield(batch) => return Ok(Next::Batch(batch)),
+                ScanStep::Done(value) => return Ok(Next::Done(value)),
                 _ => {
                     let (indexed, index) = self.log.index().await?;
                     if let Some(end) = self.end
@@ -297,12 +297,12 @@ impl<T, Batch> Reading<T, Batch> {
     }
 
     /// Serves the scan's reads until it takes another kind of step.
-    async fn read_on(&mut self) -> Result<Step<T, Batch>, Error> {
+    async fn read_on(&mut self) -> Result<ScanStep<T, Batch>, Error> {
         let LogId { agent, name } = &self.log.id;
         loop {
             let request = match self.scan.step().map_err(|cause| self.log.unreadable(cause))? {
-                Step::Read(range) => ReadLog::range(agent, name, range),
-                Step::ReadLast(count) => ReadLog::last(agent, name, count),
+                ScanStep::Read(range) => ReadLog::range(agent, name, range),
+                ScanStep::ReadLast(count) => ReadLog::last(agent, name, count),
                 step => return Ok(step),
             };
             let request = self.end.map_or(request, |end| request.extending(end));

@@ -11,7 +11,7 @@
 //!
 //! ```
 //! use std::time::SystemTime;
-//! use turnkeep_transcript::{Branch, Draft, Header, Message, Progress};
+//! use turnkeep_transcript::{Branch, Draft, Header, Message, CommitStatus};
 //!
 //! let now = SystemTime::now();
 //! let header = Header::new("7f3a", "/srv/garden", now);
@@ -21,7 +21,7 @@
 //! let turn = [Message::user("What grows in March?"), Message::assistant("Peas.")];
 //! let batch = branch.stage(turn.map(Draft::message), now, &header)?;
 //! log.extend_from_slice(batch.bytes());
-//! assert_eq!(branch.commit(batch), Progress::Current);
+//! assert_eq!(branch.commit(batch), CommitStatus::Current);
 //!
 //! let resumed = Branch::resume().run(&log)?;
 //! assert_eq!(resumed.items(), branch.items());
@@ -42,7 +42,7 @@ mod search;
 mod tests;
 mod tree;
 
-pub use branch::{Batch, Branch, Draft, ModelRef, Progress, Rewrite};
+pub use branch::{Batch, Branch, CommitStatus, Draft, ModelRef, Rewrite};
 pub use copy::{
     Copied, Repaired, bare_successor, fork, fork_through, migrate, repair, restore_header,
     successor,
@@ -56,6 +56,6 @@ pub use history::{
 pub use message::{
     Block, EntryId, Item, Message, MessageView, Part, Role, StopReason, ToolCall, Usage,
 };
-pub use read::{Scan, Step};
+pub use read::{Scan, ScanStep};
 pub use search::{Repeats, Search, SearchHit};
 pub use tree::Index;

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use turnkeep_session_store::{
     Erasure, Inventory, MaintenancePlan, RECORD_FOLDER, RowRemoval, SessionKey, TranscriptOrigin,
 };
-use turnkeep_transcript::{Step, find_header};
+use turnkeep_transcript::{ScanStep, find_header};
 
 use super::survey::{self, Survey, plan_among_neighbors};
 use super::{Leases, MAX_PLANS, Maintenance, MaintenanceReport};
@@ -215,9 +215,9 @@ impl Eraser<'_, '_> {
         let mut scan = find_header();
         loop {
             let request = match scan.step() {
-                Ok(Step::Read(range)) => ReadLog::range(agent, log, range),
-                Ok(Step::ReadLast(count)) => ReadLog::last(agent, log, count),
-                Ok(Step::Done(Some(header))) => {
+                Ok(ScanStep::Read(range)) => ReadLog::range(agent, log, range),
+                Ok(ScanStep::ReadLast(count)) => ReadLog::last(agent, log, count),
+                Ok(ScanStep::Done(Some(header))) => {
                     return Ok(Some(TranscriptOrigin::new(
                         header.session_key(),
                         header.parent_key(),

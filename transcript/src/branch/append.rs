@@ -39,7 +39,7 @@ impl Batch {
 /// Whether a branch could follow what was appended to its log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use = "a branch that could not follow must be resumed again"]
-pub enum Progress {
+pub enum CommitStatus {
     /// It is as a fresh resume would find it.
     Current,
     /// The conversation moved to entries that it does not hold. It stages nothing more.
@@ -71,7 +71,7 @@ impl Branch {
     }
 
     /// Takes in a batch whose bytes have been written.
-    pub fn commit(&mut self, batch: Batch) -> Progress {
+    pub fn commit(&mut self, batch: Batch) -> CommitStatus {
         self.is_stale |= batch.offset != self.log_len;
         if let Some(header) = batch.header {
             self.ids = IdSource::new(Some(&header), 0);
@@ -81,7 +81,7 @@ impl Branch {
     }
 
     /// Takes in the bytes that another writer put after [`log_len`](Self::log_len).
-    pub fn absorb(&mut self, bytes: &[u8]) -> Progress {
+    pub fn absorb(&mut self, bytes: &[u8]) -> CommitStatus {
         let joins_torn_line = self.is_torn && !bytes.starts_with(b"\n");
         self.is_stale |=
             !bytes.is_empty() && (self.is_blank || self.needs_migration() || joins_torn_line);
@@ -113,12 +113,12 @@ impl Branch {
         Ok(())
     }
 
-    fn follow(&mut self, entries: Vec<Entry>, bytes: &[u8]) -> Progress {
+    fn follow(&mut self, entries: Vec<Entry>, bytes: &[u8]) -> CommitStatus {
         self.log_len += bytes.len() as u64;
         self.is_torn = bytes.last().map_or(self.is_torn, |&byte| byte != b'\n');
         self.ids.grow_to(self.log_len);
         self.is_stale = self.is_stale || !entries.into_iter().all(|entry| self.take(entry));
-        if self.is_stale { Progress::NeedsResume } else { Progress::Current }
+        if self.is_stale { CommitStatus::NeedsResume } else { CommitStatus::Current }
     }
 
     /// Returns false if the entry leads away from what is held.

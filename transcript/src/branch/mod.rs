@@ -11,7 +11,7 @@ mod settings;
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-pub use append::{Batch, Progress};
+pub use append::{Batch, CommitStatus};
 use context::Context;
 pub use draft::Draft;
 pub use rewrite::Rewrite;

@@ -7,8 +7,8 @@ use super::{Branch, MAX_OFF_BRANCH};
 use crate::error::Result;
 use crate::format::{DamageKind, DamageList, Entry, EntryKind, IdSource};
 use crate::message::{EntryId, Role};
-use crate::read::{Loader, Log, Opening, Scan, Window};
-use crate::tree::{Index, Live, Node, Tree};
+use crate::read::{FileStart, Loader, Log, Scan, Window};
+use crate::tree::{Index, LiveRange, Node, Tree};
 
 /// How much may be read that is of no use to the branch, before an index is the better way.
 const WASTE_PAGES: u64 = 2048;
@@ -38,10 +38,10 @@ impl Branch {
         })
     }
 
-    fn assemble(opening: &Opening, tree: &Tree, live: &Live, entries: Vec<Entry>) -> Self {
+    fn assemble(opening: &FileStart, tree: &Tree, live: &LiveRange, entries: Vec<Entry>) -> Self {
         let mut branch = Self::empty();
         branch.header = opening.header().cloned();
-        branch.is_blank = matches!(opening, Opening::Blank);
+        branch.is_blank = matches!(opening, FileStart::Blank);
         branch.cursor = tree.id(tree.cursor()).map(EntryId::new);
         if live.boundary.is_some() {
             branch.settings = Settings::default();
@@ -52,7 +52,7 @@ impl Branch {
     }
 
     /// The newest custom entries that are not live, from the start of the branch on.
-    fn off_branch_nodes(&self, tree: &Tree, live: &Live) -> Vec<Node> {
+    fn off_branch_nodes(&self, tree: &Tree, live: &LiveRange) -> Vec<Node> {
         let mut is_live = tree.table(false);
         live.nodes.iter().for_each(|node| is_live[node.index()] = true);
         let mut nodes = tree.in_file_order(|kind| kind == EntryKind::Custom);
@@ -84,7 +84,7 @@ impl Branch {
 }
 
 async fn resume(log: &mut Log) -> Result<Branch> {
-    let opening = Opening::read(log).await?;
+    let opening = FileStart::read(log).await?;
     if !opening.is_legacy()
         && let Some(branch) = from_tail(log, &opening).await?
     {
@@ -94,7 +94,7 @@ async fn resume(log: &mut Log) -> Result<Branch> {
 }
 
 /// `None` if the end of the log does not settle the branch at a fair price.
-async fn from_tail(log: &mut Log, opening: &Opening) -> Result<Option<Branch>> {
+async fn from_tail(log: &mut Log, opening: &FileStart) -> Result<Option<Branch>> {
     let mut window = Window::open(log, u64::MAX).await?;
     let mut awaited: HashSet<EntryId> = HashSet::new();
     let mut budget = log.pages(WASTE_PAGES);
@@ -134,7 +134,7 @@ async fn from_tail(log: &mut Log, opening: &Opening) -> Result<Option<Branch>> {
     }
 }
 
-fn useful_bytes(tree: &Tree, live: &Live, max_kept: u64) -> u64 {
+fn useful_bytes(tree: &Tree, live: &LiveRange, max_kept: u64) -> u64 {
     let kept = live.nodes.iter().position(|&node| Some(node) == live.boundary).unwrap_or(0);
     let bytes = |nodes: &[Node]| nodes.iter().map(|&node| tree.span(node).len).sum::<u64>();
     bytes(&live.nodes[..kept]).min(max_kept) + bytes(&live.nodes[kept..])
@@ -142,9 +142,9 @@ fn useful_bytes(tree: &Tree, live: &Live, max_kept: u64) -> u64 {
 
 fn from_window(
     window: &Window,
-    opening: &Opening,
+    opening: &FileStart,
     tree: &Tree,
-    live: &Live,
+    live: &LiveRange,
     mut damage: DamageList,
 ) -> Branch {
     let entry = |&node: &Node| window.entry(tree, node).cloned();
@@ -161,7 +161,7 @@ fn from_window(
     branch
 }
 
-async fn from_index(log: &mut Log, opening: &Opening) -> Result<Branch> {
+async fn from_index(log: &mut Log, opening: &FileStart) -> Result<Branch> {
     let index = log.index().await?;
     let tree = &index.tree;
     let live = tree.live(tree.leaf());

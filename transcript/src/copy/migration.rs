@@ -2,14 +2,14 @@
 
 use super::writer::Writer;
 use crate::format::{EntryKind, Header, Record, Span, Upgrader, decode};
-use crate::read::{Forward, Line, Opening, Scan};
+use crate::read::{FileStart, Forward, Line, Scan};
 
 /// Copies a version 1 or 2 transcript as version 3. Gives false, and no bytes, for any other.
 ///
 /// Entries get the ids that reading the old file gave them. Unreadable lines are kept.
 pub fn migrate() -> Scan<bool, Vec<u8>> {
     Scan::streaming(|mut log, output| async move {
-        let opening = Opening::read(&mut log).await?;
+        let opening = FileStart::read(&mut log).await?;
         let Some(mut upgrader) = Upgrader::for_header(opening.header()) else { return Ok(false) };
         let (mut lines, mut writer) = (Forward::default(), Writer::new(output));
         while lines
@@ -37,7 +37,7 @@ fn upgrade_line(line: &Line<'_>, upgrader: &mut Upgrader, writer: &mut Writer) {
 /// it has one further down, or else `header`. Gives false, and no bytes, if there is no need.
 pub fn restore_header(header: Header) -> Scan<bool, Vec<u8>> {
     Scan::streaming(|mut log, output| async move {
-        if !matches!(Opening::read(&mut log).await?, Opening::Headerless) {
+        if !matches!(FileStart::read(&mut log).await?, FileStart::Headerless) {
             return Ok(false);
         }
         let mut survey = Survey::default();

@@ -4,7 +4,7 @@ use super::page::{Found, Page, search_index, shown};
 use crate::error::Result;
 use crate::format::{Entry, EntryKind};
 use crate::message::{Item, Role};
-use crate::read::{Log, Opening, Scan, Window};
+use crate::read::{FileStart, Log, Scan, Window};
 use crate::tree::{End, Node, Tree};
 
 const DEFAULT_MAX_BYTES: u64 = 8 << 20;
@@ -67,7 +67,7 @@ type Select = fn(&Entry) -> Option<Item>;
 
 async fn search(log: &mut Log, limits: TailLimits, select: Select) -> Result<Found> {
     let count = limits.max_messages;
-    let opening = Opening::read(log).await?;
+    let opening = FileStart::read(log).await?;
     if opening.is_legacy() {
         let index = log.index().await?;
         return search_index(log, &index, None, count, select).await;

@@ -2,7 +2,7 @@ use std::mem;
 
 use crate::format::{Entry, Header};
 use crate::message::EntryId;
-use crate::read::{Loader, Opening, Scan};
+use crate::read::{FileStart, Loader, Scan};
 
 const BATCH_PAGES: u64 = 128;
 
@@ -31,7 +31,7 @@ pub fn walk() -> Scan<(), Vec<Entry>> {
 
 /// Reads the header alone. `None` for an empty log, and for one that has lost it.
 pub fn find_header() -> Scan<Option<Header>> {
-    Scan::new(|mut log| async move { Ok(Opening::read(&mut log).await?.header().cloned()) })
+    Scan::new(|mut log| async move { Ok(FileStart::read(&mut log).await?.header().cloned()) })
 }
 
 /// Reads one entry, whichever branch it is on.

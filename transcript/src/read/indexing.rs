@@ -12,7 +12,7 @@ use memchr::memchr;
 use memchr::memmem::Finder;
 
 use super::forward::Line;
-use super::{Forward, Loader, Log, Opening, Scan};
+use super::{FileStart, Forward, Loader, Log, Scan};
 use crate::error::{Error, Result};
 use crate::format::{DamageKind, DamageList, Record, Span, Upgrader, decode, trim};
 use crate::message::Role;
@@ -58,7 +58,7 @@ async fn extend(index: Index, log: &mut Log) -> Result<Index> {
 }
 
 async fn start(log: &mut Log) -> Result<Index> {
-    let opening = Opening::read(log).await?;
+    let opening = FileStart::read(log).await?;
     let mut damage = DamageList::default();
     opening.report(&mut damage);
     let header = opening.header().cloned();

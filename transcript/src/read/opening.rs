@@ -13,14 +13,14 @@ const MAX_FOREIGN_RECORDS: usize = 1000;
 const HOLE: [u8; 16] = [0; 16];
 
 #[derive(Debug)]
-pub(crate) enum Opening {
+pub(crate) enum FileStart {
     /// Nothing was written yet, or the first write was torn.
     Blank,
     Header(Header),
     Headerless,
 }
 
-impl Opening {
+impl FileStart {
     pub(crate) async fn read(log: &mut Log) -> Result<Self> {
         let mut search = Search::default();
         let mut lines = Forward::default();
@@ -52,7 +52,7 @@ impl Opening {
 
 #[derive(Default)]
 struct Search {
-    found: Option<Opening>,
+    found: Option<FileStart>,
     records: usize,
     has_objects: bool,
     /// Whether some line could not have been the start of a header.
@@ -75,11 +75,11 @@ impl Search {
             match record {
                 _ if self.found.is_some() => {}
                 Record::Header(header) if !self.has_objects => {
-                    self.found = Some(Opening::Header(header));
+                    self.found = Some(FileStart::Header(header));
                 }
-                Record::Header(_) => self.found = Some(Opening::Headerless),
+                Record::Header(_) => self.found = Some(FileStart::Headerless),
                 Record::Damaged(_) => {}
-                _ if is_known => self.found = Some(Opening::Headerless),
+                _ if is_known => self.found = Some(FileStart::Headerless),
                 _ => self.has_objects = true,
             }
         }

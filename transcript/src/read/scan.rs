@@ -23,7 +23,7 @@ const FIRST_READ_PAGES: u64 = 32;
 /// and a small log takes one.
 ///
 /// ```
-/// use turnkeep_transcript::{Branch, Index, Step};
+/// use turnkeep_transcript::{Branch, Index, ScanStep};
 ///
 /// let log: &[u8] = br#"{"type":"session","version":3,"id":"7f3a"}"#;
 /// let len = log.len() as u64;
@@ -31,10 +31,10 @@ const FIRST_READ_PAGES: u64 = 32;
 /// let mut scan = Branch::resume();
 /// let branch = loop {
 ///     match scan.step()? {
-///         Step::Read(range) => scan.feed(log[range.start as usize..range.end as usize].into(), len),
-///         Step::ReadLast(count) => scan.feed(log[len.saturating_sub(count) as usize..].into(), len),
-///         Step::Index => scan.feed_index(Index::build().run(log)?.into()),
-///         Step::Done(branch) => break branch,
+///         ScanStep::Read(range) => scan.feed(log[range.start as usize..range.end as usize].into(), len),
+///         ScanStep::ReadLast(count) => scan.feed(log[len.saturating_sub(count) as usize..].into(), len),
+///         ScanStep::Index => scan.feed_index(Index::build().run(log)?.into()),
+///         ScanStep::Done(branch) => break branch,
 ///     }
 /// };
 /// assert_eq!(branch.header().unwrap().id(), "7f3a");
@@ -51,7 +51,7 @@ type Reader<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
 
 /// What a [`Scan`] wants next.
 #[derive(Debug)]
-pub enum Step<T, Y = Infallible> {
+pub enum ScanStep<T, Y = Infallible> {
     /// [`feed`](Scan::feed) it these bytes of the log.
     Read(Range<u64>),
     /// [`feed`](Scan::feed) it this many bytes from the end of the log, or all if it has fewer.
@@ -68,19 +68,19 @@ pub enum Step<T, Y = Infallible> {
 
 impl<T, Y> Scan<T, Y> {
     /// Works on what it has been fed, until it needs something or is done.
-    pub fn step(&mut self) -> Result<Step<T, Y>> {
+    pub fn step(&mut self) -> Result<ScanStep<T, Y>> {
         let mut reader = self.reader.lock().take().ok_or(Error::OutOfTurn)?;
         if let Poll::Ready(result) = reader.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-            return result.map(Step::Done);
+            return result.map(ScanStep::Done);
         }
         *self.reader.lock() = Some(reader);
         if let Some(batch) = self.batch.lock().take() {
-            return Ok(Step::Yield(batch));
+            return Ok(ScanStep::Yield(batch));
         }
         Ok(match self.exchange.lock().request.take().ok_or(Error::OutOfTurn)? {
-            Request::Range(range) => Step::Read(range),
-            Request::Last(count) => Step::ReadLast(count),
-            Request::Index => Step::Index,
+            Request::Range(range) => ScanStep::Read(range),
+            Request::Last(count) => ScanStep::ReadLast(count),
+            Request::Index => ScanStep::Index,
         })
     }
 
@@ -89,7 +89,7 @@ impl<T, Y> Scan<T, Y> {
         self.exchange.lock().bytes = Some((bytes, log_len));
     }
 
-    /// Answers [`Step::Index`].
+    /// Answers [`ScanStep::Index`].
     pub fn feed_index(&mut self, index: Arc<Index>) {
         self.exchange.lock().index = Some(index);
     }

@@ -1,6 +1,6 @@
 //! Runs a scan over a log that is in memory.
 
-use super::{Scan, Step};
+use super::{Scan, ScanStep};
 use crate::error::Error;
 use crate::tree::Index;
 
@@ -19,11 +19,11 @@ impl<T, Y> Scan<T, Y> {
             |start: u64, end: u64| log[start.min(len) as usize..end.min(len) as usize].to_vec();
         loop {
             match self.step()? {
-                Step::Read(range) => self.feed(copy(range.start, range.end), len),
-                Step::ReadLast(count) => self.feed(copy(len.saturating_sub(count), len), len),
-                Step::Index => self.feed_index(Index::build().run(log)?.into()),
-                Step::Yield(batch) => take(batch),
-                Step::Done(value) => return Ok(value),
+                ScanStep::Read(range) => self.feed(copy(range.start, range.end), len),
+                ScanStep::ReadLast(count) => self.feed(copy(len.saturating_sub(count), len), len),
+                ScanStep::Index => self.feed_index(Index::build().run(log)?.into()),
+                ScanStep::Yield(batch) => take(batch),
+                ScanStep::Done(value) => return Ok(value),
             }
         }
     }

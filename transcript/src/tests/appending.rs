@@ -3,7 +3,7 @@ use std::collections::HashSet;
 use serde_json::json;
 
 use super::{Session, copied, header, metered, now, resume, texts};
-use crate::{Block, Branch, Draft, Error, Message, Progress};
+use crate::{Block, Branch, CommitStatus, Draft, Error, Message};
 
 #[test]
 fn resume_reads_no_more_for_a_long_history_than_for_a_short_one() {
@@ -69,7 +69,7 @@ fn a_batch_staged_before_the_log_moved_on_stops_the_branch() {
     let draft = Draft::message(Message::user("late"));
     let late = session.branch.stage([draft.clone()], now(), &header("s1")).unwrap();
     session.say("first");
-    assert_eq!(session.branch.commit(late), Progress::NeedsResume);
+    assert_eq!(session.branch.commit(late), CommitStatus::NeedsResume);
     assert_eq!(
         session.branch.stage([draft], now(), &header("s1")).unwrap_err(),
         Error::NeedsResume

@@ -3,7 +3,7 @@ use serde_json::json;
 use super::{HEADER, Session, copied, header, log_of, now, resume, texts, user};
 use crate::format::MAX_LINE_BYTES;
 use crate::message::decode::MAX_DEPTH;
-use crate::{Branch, DamageKind, Draft, Error, Index, Message, Step};
+use crate::{Branch, DamageKind, Draft, Error, Index, Message, ScanStep};
 
 fn faults(branch: &Branch) -> Vec<(DamageKind, Option<u64>)> {
     branch.damage().iter().map(|damage| (damage.kind(), damage.line())).collect()
@@ -106,8 +106,8 @@ fn a_line_over_the_limit_is_refused_by_number_without_reading_it_all() {
     let error = loop {
         let len = 100 * MAX_LINE_BYTES;
         let range = match scan.step() {
-            Ok(Step::Read(range)) => range,
-            Ok(Step::ReadLast(count)) => len - count..len,
+            Ok(ScanStep::Read(range)) => range,
+            Ok(ScanStep::ReadLast(count)) => len - count..len,
             Ok(_) => panic!("the line was accepted"),
             Err(error) => break error,
         };

@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
-use crate::{Branch, Draft, EntryId, Header, Index, Item, Message, Progress, Scan, Step};
+use crate::{Branch, CommitStatus, Draft, EntryId, Header, Index, Item, Message, Scan, ScanStep};
 
 const HEADER: &str = r#"{"type":"session","version":3,"id":"s1","cwd":"/garden"}"#;
 
@@ -80,14 +80,14 @@ fn metered<T>(mut scan: Scan<T>, log: &[u8]) -> (T, Cost) {
     let mut cost = Cost::default();
     loop {
         let bytes = match scan.step().unwrap() {
-            Step::Read(range) => &log[range.start as usize..range.end as usize],
-            Step::ReadLast(count) => &log[log.len().saturating_sub(count as usize)..],
-            Step::Index => {
+            ScanStep::Read(range) => &log[range.start as usize..range.end as usize],
+            ScanStep::ReadLast(count) => &log[log.len().saturating_sub(count as usize)..],
+            ScanStep::Index => {
                 cost.used_index = true;
                 scan.feed_index(Index::build().run(log).unwrap().into());
                 continue;
             }
-            Step::Done(value) => return (value, cost),
+            ScanStep::Done(value) => return (value, cost),
         };
         cost.reads += 1;
         cost.bytes += bytes.len();
@@ -114,7 +114,7 @@ impl Session {
         let batch = self.branch.stage(drafts, now(), &header("s1")).unwrap();
         let ids = batch.ids().to_vec();
         self.log.extend(batch.bytes());
-        if self.branch.commit(batch) == Progress::NeedsResume {
+        if self.branch.commit(batch) == CommitStatus::NeedsResume {
             self.branch = resume(&self.log);
         }
         ids

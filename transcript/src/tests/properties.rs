@@ -3,7 +3,9 @@ use serde_json::{Value, json};
 
 use super::reference::Reference;
 use super::{Session, copied, header, now, random, resume, texts};
-use crate::{Branch, DamageKind, Entry, EntryId, Index, Message, ModelRef, Progress, TailLimits};
+use crate::{
+    Branch, CommitStatus, DamageKind, Entry, EntryId, Index, Message, ModelRef, TailLimits,
+};
 
 const SEEDS: u64 = 250;
 
@@ -183,7 +185,8 @@ fn committing_or_absorbing_a_batch_equals_resuming_after_it() {
             let drafts: Vec<_> =
                 (0..random.usize(1..4)).map(|_| random::draft(&mut random, &ids)).collect();
             ids.extend(session.append_all(drafts));
-            if follower.absorb(&session.log[follower.log_len() as usize..]) == Progress::NeedsResume
+            if follower.absorb(&session.log[follower.log_len() as usize..])
+                == CommitStatus::NeedsResume
             {
                 follower = resume(&session.log);
             }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Session, copied, header, lines_of, metered, now, resume, texts};
-use crate::{Block, Draft, EntryId, Message, Progress, Usage};
+use crate::{Block, CommitStatus, Draft, EntryId, Message, Usage};
 
 impl Session {
     /// Appends a reset as another writer would, and checks that absorbing it equals resuming.
@@ -15,7 +15,7 @@ impl Session {
         }
         let line = format!("{reset}\n");
         self.log.extend(line.bytes());
-        if self.branch.absorb(line.as_bytes()) == Progress::NeedsResume {
+        if self.branch.absorb(line.as_bytes()) == CommitStatus::NeedsResume {
             self.branch = resume(&self.log);
         }
         assert_eq!(self.branch.repaired(), resume(&self.log).repaired());

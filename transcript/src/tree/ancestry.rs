@@ -71,7 +71,7 @@ impl Iterator for Ancestry<'_> {
 
 /// The part of the active branch that is in context.
 #[derive(Debug)]
-pub(crate) struct Live {
+pub(crate) struct LiveRange {
     /// Oldest first, from the boundary's first kept entry on.
     pub(crate) nodes: Vec<Node>,
     /// The last compaction or reset.
@@ -80,7 +80,7 @@ pub(crate) struct Live {
     pub(crate) end: Option<End>,
 }
 
-impl Live {
+impl LiveRange {
     pub(crate) fn is_settled(&self) -> bool {
         self.end.is_none_or(End::is_settled)
     }
@@ -100,9 +100,9 @@ impl Tree {
 
     /// The live part of the branch that ends at `end`. If that is unsettled, the nodes are those
     /// that may yet prove live.
-    pub(crate) fn live(&self, end: Node) -> Live {
+    pub(crate) fn live(&self, end: Node) -> LiveRange {
         let mut walk = self.ancestry(end);
-        let mut live = Live { nodes: Vec::new(), boundary: None, end: None };
+        let mut live = LiveRange { nodes: Vec::new(), boundary: None, end: None };
         for node in &mut walk {
             live.nodes.push(node);
             if self.kind(node).is_some_and(EntryKind::is_boundary) {
@@ -120,7 +120,7 @@ impl Tree {
     }
 
     /// Goes on past a boundary, as far as the entry that it names.
-    fn add_kept(&self, named: Node, mut walk: Ancestry<'_>, live: &mut Live) {
+    fn add_kept(&self, named: Node, mut walk: Ancestry<'_>, live: &mut LiveRange) {
         let mut lookup = self.ancestry(named);
         let first_kept = lookup.next();
         if first_kept.is_some_and(|node| live.nodes.contains(&node)) {

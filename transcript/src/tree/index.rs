@@ -4,7 +4,7 @@ use crate::message::EntryId;
 
 /// Where each entry of a transcript is, and what it hangs from, in about 45 bytes an entry.
 ///
-/// Readers that need more than the end of a log ask for one with [`Step::Index`](crate::Step).
+/// Readers that need more than the end of a log ask for one with [`ScanStep::Index`](crate::ScanStep).
 /// Keep it for as long as the log only grows, and [`extend`](Self::extend) it when it has.
 #[derive(Clone, Debug)]
 pub struct Index {

@@ -10,10 +10,10 @@ mod nodes;
 use std::collections::HashMap;
 use std::iter;
 
-pub(crate) use ancestry::{End, Live};
+pub(crate) use ancestry::{End, LiveRange};
 pub use index::Index;
 pub(crate) use nodes::Node;
-use nodes::{Nodes, Slot};
+use nodes::{NodeRecord, Nodes};
 
 use crate::format::{Entry, EntryKind, Reference, Span};
 use crate::message::{Message, Role};
@@ -76,7 +76,7 @@ impl Tree {
         let moved_to = if kind == EntryKind::Leaf { self.move_leaf(entry) } else { None };
         let parent = moved_to.unwrap_or_else(|| self.hang(node, entry));
         let role = entry.message().map_or(Role::Other, Message::role);
-        self.nodes.define(node, Slot::new(entry.span(), parent, kind, role, true));
+        self.nodes.define(node, NodeRecord::new(entry.span(), parent, kind, role, true));
         self.last = node;
 
         if kind != EntryKind::Leaf {
@@ -104,7 +104,7 @@ impl Tree {
         if node.index() < known_ids || self.kind(self.cursor).is_none_or(EntryKind::is_link) {
             return false;
         }
-        self.nodes.define(node, Slot::new(span, self.leaf, EntryKind::Message, role, false));
+        self.nodes.define(node, NodeRecord::new(span, self.leaf, EntryKind::Message, role, false));
         (self.leaf, self.cursor, self.last) = (node, node, node);
         self.was_leaf_moved = false;
         true
@@ -230,7 +230,7 @@ impl Tree {
     }
 
     pub(crate) fn span(&self, node: Node) -> Span {
-        self.nodes.slot(node).map(Slot::span).unwrap_or_default()
+        self.nodes.slot(node).map(NodeRecord::span).unwrap_or_default()
     }
 
     pub(crate) fn is_skimmed(&self, node: Node) -> bool {

@@ -24,7 +24,7 @@ impl Node {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Slot {
+pub(super) struct NodeRecord {
     offset: u64,
     len: u32,
     /// Where its id ends in the text of all ids.
@@ -36,7 +36,7 @@ pub(super) struct Slot {
     pub(super) is_parsed: bool,
 }
 
-impl Slot {
+impl NodeRecord {
     const UNDEFINED: Self = Self {
         offset: 0,
         len: 0,
@@ -65,7 +65,7 @@ impl Slot {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Nodes {
-    slots: Vec<Slot>,
+    slots: Vec<NodeRecord>,
     ids: String,
     by_id: HashTable<Node>,
 }
@@ -80,15 +80,15 @@ impl Nodes {
                 let node = Node(slots.len() as u32);
                 place.insert(node);
                 ids.push_str(id);
-                slots.push(Slot { id_end: ids.len() as u32, ..Slot::UNDEFINED });
+                slots.push(NodeRecord { id_end: ids.len() as u32, ..NodeRecord::UNDEFINED });
                 node
             }
         }
     }
 
-    pub(super) fn define(&mut self, node: Node, definition: Slot) {
+    pub(super) fn define(&mut self, node: Node, definition: NodeRecord) {
         let slot = &mut self.slots[node.index()];
-        *slot = Slot { id_end: slot.id_end, ..definition };
+        *slot = NodeRecord { id_end: slot.id_end, ..definition };
     }
 
     pub(super) fn find(&self, id: &str) -> Option<Node> {
@@ -99,7 +99,7 @@ impl Nodes {
         id_in(&self.slots, &self.ids, node)
     }
 
-    pub(super) fn slot(&self, node: Node) -> Option<&Slot> {
+    pub(super) fn slot(&self, node: Node) -> Option<&NodeRecord> {
         self.slots.get(node.index())
     }
 
@@ -117,13 +117,13 @@ impl Nodes {
     }
 
     pub(super) fn bytes_held(&self) -> usize {
-        self.slots.capacity() * size_of::<Slot>()
+        self.slots.capacity() * size_of::<NodeRecord>()
             + self.ids.capacity()
             + self.by_id.allocation_size()
     }
 }
 
-fn id_in<'a>(slots: &[Slot], ids: &'a str, node: Node) -> Option<&'a str> {
+fn id_in<'a>(slots: &[NodeRecord], ids: &'a str, node: Node) -> Option<&'a str> {
     let end = slots.get(node.index())?.id_end;
     let start = node.index().checked_sub(1).map_or(0, |previous| slots[previous].id_end);
     ids.get(start as usize..end as usize)

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use turnkeep_session_store::{AgentId, Arrival, Inbound, Opening, Route, Row, SessionKey, Start};
+use turnkeep_session_store::{
+    AgentId, Inbound, OpenDecision, OpenInput, Route, Row, SessionKey, Start,
+};
 use turnkeep_storage::{self as storage, Lease, write_records};
 use turnkeep_transcript::find_header;
 
@@ -25,7 +27,7 @@ pub(crate) enum Cause<'a> {
 
 /// What was decided and stored, and the failures that did not stand in its way.
 pub(crate) struct Opened {
-    pub(crate) opening: Opening,
+    pub(crate) opening: OpenDecision,
     pub(crate) setbacks: Vec<Error>,
 }
 
@@ -117,8 +119,8 @@ async fn arrival<'a>(
     key: &'a SessionKey,
     row: Option<&'a Row>,
     now: SystemTime,
-) -> Result<Arrival<'a>, Error> {
-    let arrival = Arrival::new(key, row, new_session_id(), now);
+) -> Result<OpenInput<'a>, Error> {
+    let arrival = OpenInput::new(key, row, new_session_id(), now);
     let Some(row) = row.filter(|_| arrival.needs_header()) else { return Ok(arrival) };
     let Some(log) = shared.storage.locate(agent, key, row).await? else { return Ok(arrival) };
     let header = match log.run(find_header()).await {
@@ -148,7 +150,7 @@ pub(crate) async fn with_start(
 }
 
 /// The row that was decided on, with a new session's transcript named as the backend names it.
-pub(crate) fn new_row(shared: &Shared, lease: &Lease, opening: &Opening) -> Row {
+pub(crate) fn new_row(shared: &Shared, lease: &Lease, opening: &OpenDecision) -> Row {
     let mut row = opening.row().clone();
     if let Some(name) = opening.new_transcript() {
         row.set_session_file(&shared.backend().session_file(lease.agent(), name));
@@ -173,7 +175,7 @@ async fn begin_child(
     shared: &Shared,
     lease: &Lease,
     route: &Route<'_>,
-    opening: &Opening,
+    opening: &OpenDecision,
     row: &mut Row,
     now: SystemTime,
 ) -> Result<(), Error> {

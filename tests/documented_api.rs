@@ -359,5 +359,5 @@ mod conformance {
 /// The manual names these to explain how turnkeep works inside, and shows no use of them.
 mod explained {
     use turnkeep::context::{PromptMark, Retries, Shaper};
-    use turnkeep::session_store::{Arrival, MaintenanceSchedule, Route};
+    use turnkeep::session_store::{MaintenanceSchedule, OpenInput, Route};
 }

@@ -4,7 +4,7 @@
 use std::time::UNIX_EPOCH;
 
 use turnkeep_session_store::{
-    AgentId, Arrival, DmScope, FixedOffset, Inbound, SessionId, SessionKey, SessionSettings,
+    AgentId, OpenInput, DmScope, FixedOffset, Inbound, SessionId, SessionKey, SessionSettings,
     StoreFolder,
 };
 
@@ -23,7 +23,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         assert_eq!(key.agent().as_ref(), Some(&agent));
         assert_eq!(SessionKey::for_agent(&agent, key.as_str()), key);
 
-        let arrival = Arrival::new(&key, None, SessionId::parse("s").unwrap(), UNIX_EPOCH);
+        let arrival = OpenInput::new(&key, None, SessionId::parse("s").unwrap(), UNIX_EPOCH);
         let opening = arrival.with_inbound(&inbound).open(&settings, &FixedOffset::UTC);
         let name = opening.new_transcript().unwrap();
         assert!(!name.contains(['/', '\\', '\0']) && name.len() <= 255, "{name:?}");

@@ -7,7 +7,7 @@
 //! as a value that says what to do and why. The `turnkeep` crate does the rest.
 //!
 //! [`SessionSettings::route`] turns an [`Inbound`] message into a [`SessionKey`]. The [`Row`] under
-//! that key, from a [`Document`] or a database, goes into an [`Arrival`], which decides whether the
+//! that key, from a [`Document`] or a database, goes into an [`OpenInput`], which decides whether the
 //! session goes on. An [`Inventory`] of rows and files gives a [`MaintenancePlan`].
 //!
 //! ```
@@ -21,7 +21,7 @@
 //!     let has_separate_row = route.separate_key().is_some_and(|key| store.get(key).is_some());
 //!     let key = route.choose(store.get(route.key()), has_separate_row);
 //!     let now = UNIX_EPOCH + Duration::from_secs(hour * 3600);
-//!     let opening = Arrival::new(key, store.get(key), fresh_id, now)
+//!     let opening = OpenInput::new(key, store.get(key), fresh_id, now)
 //!         .with_inbound(inbound)
 //!         .open(&settings, &FixedOffset::UTC);
 //!     store.insert(key.clone(), opening.row().clone());
@@ -70,7 +70,7 @@ pub use maintenance::{
     MaintenanceDue, MaintenanceMode, MaintenancePlan, MaintenanceSchedule, MaintenanceSettings,
     Pass, RowReason, RowRemoval, TranscriptOrigin,
 };
-pub use opening::{Arrival, Opening, Start};
+pub use opening::{OpenDecision, OpenInput, Start};
 pub use quantity::{parse_bytes, parse_duration};
 pub use record::{RECORD_FOLDER, Record, RecordLine};
 pub use reset::{FixedOffset, NextReset, ResetReason, ResetRule, ResetType, Zone};

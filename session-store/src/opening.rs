@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use crate::id::SessionId;
 use crate::key::SessionKey;
 use crate::reset::{Activity, NextReset, Policy, ResetReason, ResetType, Zone};
-use crate::routing::{Inbound, Standing, delivery};
+use crate::routing::{Inbound, SenderStatus, delivery};
 use crate::row::Row;
 use crate::settings::SessionSettings;
 use crate::{epoch, rollover};
@@ -14,7 +14,7 @@ use crate::{epoch, rollover};
 ///
 /// Without an [`Inbound`] the turn is background work, which never ends a session.
 #[derive(Clone, Debug)]
-pub struct Arrival<'a> {
+pub struct OpenInput<'a> {
     key: &'a SessionKey,
     row: Option<&'a Row>,
     fresh_id: SessionId,
@@ -24,7 +24,7 @@ pub struct Arrival<'a> {
     is_manual_reset: bool,
 }
 
-impl<'a> Arrival<'a> {
+impl<'a> OpenInput<'a> {
     /// A turn on `key`, whose stored row is `row`. `fresh_id` is used only if a session begins.
     pub fn new(
         key: &'a SessionKey,
@@ -60,7 +60,7 @@ impl<'a> Arrival<'a> {
     }
 
     /// Decides which session the turn belongs to, and what its row now says.
-    pub fn open(self, settings: &SessionSettings, zone: &dyn Zone) -> Opening {
+    pub fn open(self, settings: &SessionSettings, zone: &dyn Zone) -> OpenDecision {
         let commander = self.message_from_a_person().filter(|inbound| inbound.is_authorized);
         let after_trigger =
             commander.and_then(|inbound| settings.resets.after_trigger(inbound.text()));
@@ -84,7 +84,7 @@ impl<'a> Arrival<'a> {
 
     /// Begins a cron job's run in a session of its own. Store the row under the job's key and under
     /// [`SessionKey::cron_run`]. The transcript of the run before stays with that run's row.
-    pub fn open_isolated_run(self) -> Opening {
+    pub fn open_isolated_run(self) -> OpenDecision {
         let job = self.row.cloned().unwrap_or_default();
         let row = rollover::for_isolated_run(&job, &self.fresh_id, self.now);
         let mut opening = self.begun(Start::New, row);
@@ -96,7 +96,7 @@ impl<'a> Arrival<'a> {
 
     /// Begins a subagent's session. [`ParentSize`](crate::ParentSize) says whether it may start from
     /// its parent's history.
-    pub fn open_subagent(self, parent: &SessionKey, parent_row: Option<&Row>) -> Opening {
+    pub fn open_subagent(self, parent: &SessionKey, parent_row: Option<&Row>) -> OpenDecision {
         let mut opening = self.first_session();
         let parent_depth = parent_row.and_then(|row| row.count("spawnDepth")).unwrap_or(0);
         opening.row.set_text("spawnedBy", parent.as_str());
@@ -127,7 +127,7 @@ impl<'a> Arrival<'a> {
     }
 
     /// A row with no usable session id keeps whatever else was put in it, and its transcript.
-    fn first_session(&self) -> Opening {
+    fn first_session(&self) -> OpenDecision {
         let mut row = self.row.cloned().unwrap_or_default();
         rollover::start_session(&mut row, &self.fresh_id, self.now);
         rollover::clear_counters(&mut row);
@@ -136,49 +136,54 @@ impl<'a> Arrival<'a> {
         if wants_fork {
             row.set_value("forkedFromParent", true);
         }
-        let mut opening = Opening { wants_fork, ..self.begun(Start::New, row) };
+        let mut opening = OpenDecision { wants_fork, ..self.begun(Start::New, row) };
         if let Some(old) = self.row {
             opening.row.displace(old);
         }
         opening
     }
 
-    fn roll_over(&self, old: &Row, reason: ResetReason) -> Opening {
+    fn roll_over(&self, old: &Row, reason: ResetReason) -> OpenDecision {
         let row = rollover::after_reset(old, self.key, &self.fresh_id, self.now);
         self.begun(Start::RolledOver(reason), row)
     }
 
-    fn carry_on(&self, old: &Row, id: SessionId) -> Opening {
+    fn carry_on(&self, old: &Row, id: SessionId) -> OpenDecision {
         let mut row = old.clone();
         if row.session_started_at().is_none() {
             let start = activity(old, self.header_time, epoch::millis(self.now)).start;
             row.set_value("sessionStartedAt", start);
         }
         row.set_time("updatedAt", self.now);
-        Opening::new(Start::Continued, id, row)
+        OpenDecision::new(Start::Continued, id, row)
     }
 
-    fn begun(&self, start: Start, mut row: Row) -> Opening {
+    fn begun(&self, start: Start, mut row: Row) -> OpenDecision {
         let thread = self.inbound.and_then(|inbound| inbound.address.thread_or_topic());
         let name = self.fresh_id.transcript_name(thread.as_deref());
         row.set_session_file(&name);
-        Opening { new_transcript: Some(name), ..Opening::new(start, self.fresh_id.clone(), row) }
+        OpenDecision {
+            new_transcript: Some(name),
+            ..OpenDecision::new(start, self.fresh_id.clone(), row)
+        }
     }
 
     /// Only the person or group that a session is with can change where its replies go.
-    fn settle_address(&self, opening: &mut Opening, settings: &SessionSettings) {
+    fn settle_address(&self, opening: &mut OpenDecision, settings: &SessionSettings) {
         let old = self.row.cloned().unwrap_or_default();
         if let Some(inbound) = self.inbound {
             let route = settings.route(inbound);
             let may_record = match (route.standing(&old), inbound.is_system_event()) {
-                (Standing::First | Standing::Owner, false) => true,
+                (SenderStatus::First | SenderStatus::Owner, false) => true,
                 // An event that opens one peer's session must leave a note of whose it is.
-                (Standing::First, true) => !route.is_shared_by_all() && old.delivery().is_none(),
-                (Standing::Second, false) => {
+                (SenderStatus::First, true) => {
+                    !route.is_shared_by_all() && old.delivery().is_none()
+                }
+                (SenderStatus::Second, false) => {
                     opening.is_second_sender = true;
                     false
                 }
-                (Standing::NoPeer, _) | (_, true) => false,
+                (SenderStatus::NoPeer, _) | (_, true) => false,
             };
             if may_record {
                 return delivery::record(&mut opening.row, inbound);
@@ -200,9 +205,9 @@ pub enum Start {
     RolledOver(ResetReason),
 }
 
-/// What was decided about an [`Arrival`].
+/// What was decided about an [`OpenInput`].
 #[derive(Clone)]
-pub struct Opening {
+pub struct OpenDecision {
     start: Start,
     session_id: SessionId,
     row: Row,
@@ -212,7 +217,7 @@ pub struct Opening {
     wants_fork: bool,
 }
 
-impl Opening {
+impl OpenDecision {
     fn new(start: Start, session_id: SessionId, row: Row) -> Self {
         Self {
             start,
@@ -272,7 +277,7 @@ impl Opening {
     }
 }
 
-impl std::fmt::Debug for Opening {
+impl std::fmt::Debug for OpenDecision {
     /// Leaves the message's text out, so that it cannot reach a log.
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter

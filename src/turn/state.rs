@@ -4,7 +4,7 @@ use turnkeep_compaction::Governor;
 use turnkeep_context::{
     Assembly, EngineTurn, HostOperation, Prompt, Retries, RuntimeSettings, TurnOutcome,
 };
-use turnkeep_session_store::{AgentId, Opening, Row, SessionId, SessionKey, Start};
+use turnkeep_session_store::{AgentId, OpenDecision, Row, SessionId, SessionKey, Start};
 use turnkeep_storage::Progress;
 use turnkeep_transcript::{Branch, Usage};
 
@@ -20,7 +20,7 @@ use crate::{CompactionReport, Error, Reader};
 /// appended stays; only the work of `finish` is left undone.
 pub struct Turn {
     pub(super) conversation: Conversation,
-    pub(super) opening: Opening,
+    pub(super) opening: OpenDecision,
     pub(super) engine: EngineTurn,
     pub(super) governor: Governor,
     pub(super) retries: Retries,
@@ -55,7 +55,7 @@ impl Occasion {
 impl Turn {
     pub(crate) async fn start(
         mut conversation: Conversation,
-        opening: Opening,
+        opening: OpenDecision,
         occasion: Occasion,
     ) -> Result<Self, Error> {
         let shared = conversation.shared().clone();

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use turnkeep_context::{ContextMode, EngineSession, SubagentSpawn};
-use turnkeep_session_store::{Arrival, SessionKey, TurnUsage};
+use turnkeep_session_store::{OpenInput, SessionKey, TurnUsage};
 
 use super::{Occasion, Turn};
 use crate::Error;
@@ -72,7 +72,7 @@ impl Turn {
         let prepared = shared.engines.prepare_spawn(&spawn).await?;
 
         let opening =
-            Arrival::new(&key, None, session_id, now).open_subagent(self.key(), Some(self.row()));
+            OpenInput::new(&key, None, session_id, now).open_subagent(self.key(), Some(self.row()));
         let child = async {
             let lease = shared.lease(&agent, &key).await?;
             let mut row = RowCell::read(&shared.storage, &agent, &key).await?;

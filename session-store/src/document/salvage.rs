@@ -14,7 +14,7 @@ use crate::key::SessionKey;
 use crate::row::Row;
 
 /// A `"name": {` in the text.
-struct Opening {
+struct RowStart {
     name: SmolStr,
     start: usize,
     brace: usize,
@@ -22,7 +22,7 @@ struct Opening {
     indent: Option<usize>,
 }
 
-impl Opening {
+impl RowStart {
     fn ending_at(text: &str, brace: usize) -> Option<Self> {
         let through_name = text[..brace].trim_end().strip_suffix(':')?.trim_end();
         let inside = through_name.strip_suffix('"').filter(|inside| !is_escaped(inside))?;
@@ -46,9 +46,9 @@ fn is_escaped(before: &str) -> bool {
 }
 
 /// Each place where a row starts, with the text from its brace to the next such place.
-fn row_texts(text: &str) -> Vec<(Opening, &str)> {
+fn row_texts(text: &str) -> Vec<(RowStart, &str)> {
     let mut openings: Vec<_> =
-        text.match_indices('{').filter_map(|(brace, _)| Opening::ending_at(text, brace)).collect();
+        text.match_indices('{').filter_map(|(brace, _)| RowStart::ending_at(text, brace)).collect();
     let sessions = openings.iter().filter(|opening| opening.names_a_session());
     let row_indent = sessions.filter_map(|opening| opening.indent).min().unwrap_or(2);
     openings.retain(|opening| match opening.indent {
@@ -59,7 +59,7 @@ fn row_texts(text: &str) -> Vec<(Opening, &str)> {
     });
 
     let ends = Vec::from_iter(openings.iter().skip(1).map(|next| next.start).chain([text.len()]));
-    let with_text = |(opening, end): (Opening, usize)| {
+    let with_text = |(opening, end): (RowStart, usize)| {
         let rest = text.get(opening.brace..end).unwrap_or_default();
         (opening, rest)
     };

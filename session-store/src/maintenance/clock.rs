@@ -2,7 +2,7 @@
 //!
 //! Removing a session by a wrong time cannot be undone, and keeping it a while longer costs little.
 
-use super::draft::Draft;
+use super::builder::PlanBuilder;
 use super::inventory::Inventory;
 use crate::epoch::DAY;
 use crate::file_name::FileClass;
@@ -27,14 +27,14 @@ pub(super) fn last_jump(inventory: &Inventory, now: i64) -> Option<i64> {
 
 /// Plans a record of use a few times a year. Rows in use keep moving their times on, so without those
 /// records steady use would look like a silence, and the end of a silence would never recede.
-pub(super) fn record_use(draft: &mut Draft<'_>) {
-    let recently = draft.now - MAX_SILENCE / 3..=draft.now;
+pub(super) fn record_use(builder: &mut PlanBuilder<'_>) {
+    let recently = builder.now - MAX_SILENCE / 3..=builder.now;
     let is_recent =
         |class: &FileClass| matches!(class, FileClass::InUse(at) if recently.contains(at));
     let is_old =
-        times_of_use(draft.inventory, draft.now).iter().any(|time| !recently.contains(time));
-    if is_old && !draft.inventory.files.iter().any(|(_, class)| is_recent(class)) {
-        draft.new_records.push(Record::of_use(draft.now));
+        times_of_use(builder.inventory, builder.now).iter().any(|time| !recently.contains(time));
+    if is_old && !builder.inventory.files.iter().any(|(_, class)| is_recent(class)) {
+        builder.new_records.push(Record::of_use(builder.now));
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::UNIX_EPOCH;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::draft::Draft;
+use super::builder::PlanBuilder;
 use super::inventory::{Hold, Holder, Inventory};
 use super::ownership::{self, Records};
 use super::plan::{FileReason, MaintenancePlan, RowReason};
@@ -132,11 +132,11 @@ impl Erasure {
     /// Only a file that another row refers to is spared, so lease the plan's keys before applying it.
     pub fn plan(&mut self, inventory: &Inventory) -> MaintenancePlan {
         self.trace(inventory);
-        let mut draft = Draft::new(inventory, UNIX_EPOCH);
-        let rows = draft.rows_where(|row| self.owns(Digest::of_key(&row.key)));
-        draft.remove_rows(rows.clone(), RowReason::Erased);
+        let mut builder = PlanBuilder::new(inventory, UNIX_EPOCH);
+        let rows = builder.rows_where(|row| self.owns(Digest::of_key(&row.key)));
+        builder.remove_rows(rows.clone(), RowReason::Erased);
 
-        let files = draft.files_where(|file, class| match class {
+        let files = builder.files_where(|file, class| match class {
             // Such as `<transcript>.bak`, which a person or another program made.
             FileClass::Other => {
                 file.name.find(".jsonl").is_some_and(|end| self.covers(&file.name[..end]))
@@ -149,10 +149,10 @@ impl Erasure {
         for index in files {
             let (file, class) = &inventory.files[index];
             let [base, session] = subjects_of(&file.name);
-            let is_held_as = |id: &str| draft.is_held(&Hold::Session(id.into()));
-            if !draft.is_referred_to(&file.name) && !is_held_as(base) && !is_held_as(session) {
-                draft.delete(index, FileReason::Erased);
-            } else if *class != FileClass::SkillsPrompt && self.is_named(&file.name, &draft) {
+            let is_held_as = |id: &str| builder.is_held(&Hold::Session(id.into()));
+            if !builder.is_referred_to(&file.name) && !is_held_as(base) && !is_held_as(session) {
+                builder.delete(index, FileReason::Erased);
+            } else if *class != FileClass::SkillsPrompt && self.is_named(&file.name, &builder) {
                 self.shared_files.push(file.name.clone());
             }
         }
@@ -162,7 +162,7 @@ impl Erasure {
             self.shared_files.iter().map(|name| Digest::of(base(name))).collect();
         if let Some((_, Holder { key, row, .. })) = rows.first() {
             let records = self.shared_files.iter().map(|name| Record::of_file(key, row, name));
-            draft.new_records.extend(records);
+            builder.new_records.extend(records);
         }
         let is_spent = |class: &FileClass| match class {
             FileClass::Record(record) => {
@@ -172,9 +172,9 @@ impl Erasure {
             _ => false,
         };
         let spent = inventory.files.iter().filter(|(_, class)| is_spent(class));
-        draft.spent_records.extend(spent.map(|(file, _)| file.name.clone()));
-        ownership::end_reservations(&mut draft);
-        draft.finish(true)
+        builder.spent_records.extend(spent.map(|(file, _)| file.name.clone()));
+        ownership::end_reservations(&mut builder);
+        builder.finish(true)
     }
 
     /// The conversations that have been found, parents first, each with the ids of its sessions.
@@ -224,9 +224,9 @@ impl Erasure {
     }
 
     /// Whether the file is ours, and does not only look so because another session's id extends one of ours.
-    fn is_named(&self, name: &str, draft: &Draft<'_>) -> bool {
+    fn is_named(&self, name: &str, builder: &PlanBuilder<'_>) -> bool {
         self.subjects.contains(&Digest::of(base(name)))
-            || (self.key.is_some() && !draft.is_held(&Hold::Session(base(name).into())))
+            || (self.key.is_some() && !builder.is_held(&Hold::Session(base(name).into())))
     }
 
     /// Follows parents to their children, and transcripts to their copies, until no more turn up.

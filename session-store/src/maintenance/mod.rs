@@ -1,8 +1,8 @@
 //! Keeping a store within its limits.
 
 mod budget;
+mod builder;
 mod clock;
-mod draft;
 mod erase;
 mod inventory;
 mod ownership;
@@ -16,7 +16,7 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
-use self::draft::Draft;
+use self::builder::PlanBuilder;
 pub use self::erase::{Erasure, TranscriptOrigin};
 use self::inventory::Holder;
 pub use self::inventory::{Inventory, ListedFile};
@@ -95,22 +95,22 @@ impl Inventory {
         pass: &Pass,
         now: SystemTime,
     ) -> MaintenancePlan {
-        let (mut draft, records) = (Draft::new(self, now), Records::new(self));
-        remove_unwanted_rows(&mut draft, pass);
-        remove_excess_rows(&mut draft, settings, pass);
-        delete_expired_archives(&mut draft, settings, &records);
-        draft.retire_files_of_removed_rows();
-        retire_files_left_earlier(&mut draft, &records);
+        let (mut builder, records) = (PlanBuilder::new(self, now), Records::new(self));
+        remove_unwanted_rows(&mut builder, pass);
+        remove_excess_rows(&mut builder, settings, pass);
+        delete_expired_archives(&mut builder, settings, &records);
+        builder.retire_files_of_removed_rows();
+        retire_files_left_earlier(&mut builder, &records);
         // The budget would begin with the transcripts whose rows the damage took.
         if self.recent_store_backup(now).is_none() {
-            budget::apply(&mut draft, settings);
+            budget::apply(&mut builder, settings);
         }
         if pass.is_cleanup {
-            retire_leftovers(&mut draft, settings);
+            retire_leftovers(&mut builder, settings);
         }
-        ownership::update(&mut draft);
-        clock::record_use(&mut draft);
-        draft.finish(pass.is_enforced(settings))
+        ownership::update(&mut builder);
+        clock::record_use(&mut builder);
+        builder.finish(pass.is_enforced(settings))
     }
 
     /// Plans to remove the rows of cron runs that are past their retention.
@@ -120,99 +120,102 @@ impl Inventory {
         mode: MaintenanceMode,
         now: SystemTime,
     ) -> MaintenancePlan {
-        let mut draft = Draft::new(self, now);
-        let cutoff = draft.cutoff(settings.session_retention());
-        let runs = draft.rows_where(|row| {
-            let is_spared = draft.is_in_use(row) || draft.has_implausible_time(row);
+        let mut builder = PlanBuilder::new(self, now);
+        let cutoff = builder.cutoff(settings.session_retention());
+        let runs = builder.rows_where(|row| {
+            let is_spared = builder.is_in_use(row) || builder.has_implausible_time(row);
             row.updated_before(cutoff) && row.key.is_cron_run(&row.row) && !is_spared
         });
         if !runs.is_empty() {
-            draft.remove_rows(runs, RowReason::CronRetention);
-            draft.retire_files_of_removed_rows();
-            ownership::update(&mut draft);
+            builder.remove_rows(runs, RowReason::CronRetention);
+            builder.retire_files_of_removed_rows();
+            ownership::update(&mut builder);
         }
-        draft.finish(mode == MaintenanceMode::Enforce)
+        builder.finish(mode == MaintenanceMode::Enforce)
     }
 }
 
-fn remove_unwanted_rows(draft: &mut Draft<'_>, pass: &Pass) {
+fn remove_unwanted_rows(builder: &mut PlanBuilder<'_>, pass: &Pass) {
     if let Some(without_messages) = &pass.without_messages {
-        let missing = draft.rows_where(|row| {
-            !draft.is_in_use(row)
-                && (without_messages.contains(&row.key) || has_no_transcript(draft, row))
+        let missing = builder.rows_where(|row| {
+            !builder.is_in_use(row)
+                && (without_messages.contains(&row.key) || has_no_transcript(builder, row))
         });
-        draft.remove_rows(missing, RowReason::Missing);
+        builder.remove_rows(missing, RowReason::Missing);
     }
     if pass.retires_per_peer_rows {
-        let per_peer = draft.rows_where(|row| row.key.is_per_peer() && !draft.is_in_use(row));
-        draft.remove_rows(per_peer, RowReason::DmScope);
+        let per_peer = builder.rows_where(|row| row.key.is_per_peer() && !builder.is_in_use(row));
+        builder.remove_rows(per_peer, RowReason::DmScope);
     }
 }
 
 /// The listing says nothing of other folders, or of a file named after an id that we would refuse.
-fn has_no_transcript(draft: &Draft<'_>, row: &Holder) -> bool {
+fn has_no_transcript(builder: &PlanBuilder<'_>, row: &Holder) -> bool {
     let has_unsafe_id = row.row.filled("sessionId").is_some() && row.row.session_id().is_none();
     !has_unsafe_id
         && row
             .transcripts
             .iter()
-            .all(|name| !name.contains('/') && draft.file_named(name).is_none())
+            .all(|name| !name.contains('/') && builder.file_named(name).is_none())
 }
 
-fn remove_excess_rows(draft: &mut Draft<'_>, settings: &MaintenanceSettings, pass: &Pass) {
+fn remove_excess_rows(builder: &mut PlanBuilder<'_>, settings: &MaintenanceSettings, pass: &Pass) {
     let cap = settings.max_entries();
     let full = if pass.is_cleanup { cap.saturating_add(1) } else { cap_trigger(cap) };
-    if capped_rows(draft, settings).len() >= full {
-        let cutoff = draft.cutoff(Some(Duration::from_hours(24)));
-        let probes = draft.rows_where(|row| {
-            row.key.is_probe() && row.updated_before(cutoff) && !draft.is_spared(row)
+    if capped_rows(builder, settings).len() >= full {
+        let cutoff = builder.cutoff(Some(Duration::from_hours(24)));
+        let probes = builder.rows_where(|row| {
+            row.key.is_probe() && row.updated_before(cutoff) && !builder.is_spared(row)
         });
-        draft.remove_rows(probes, RowReason::Probe);
+        builder.remove_rows(probes, RowReason::Probe);
     }
 
     let [automated, chats] =
-        [settings.prune_after(), settings.prune_chats_after()].map(|span| draft.cutoff(span));
-    let aged = draft.rows_where(|row| {
+        [settings.prune_after(), settings.prune_chats_after()].map(|span| builder.cutoff(span));
+    let aged = builder.rows_where(|row| {
         row.updated_before(if row.is_automated { automated } else { chats })
-            && !draft.is_spared(row)
+            && !builder.is_spared(row)
     });
-    draft.remove_rows(aged, RowReason::Age);
+    builder.remove_rows(aged, RowReason::Age);
 
-    let mut rows = capped_rows(draft, settings);
+    let mut rows = capped_rows(builder, settings);
     if rows.len() >= full {
         // The rows that stay come first.
         rows.sort_by_key(|(_, row)| {
             let is_expendable = row.is_automated && settings.evicts_automated_first();
-            (!draft.is_spared(row), is_expendable, Reverse(row.updated))
+            (!builder.is_spared(row), is_expendable, Reverse(row.updated))
         });
-        draft.remove_rows(rows.split_off(cap), RowReason::Cap);
+        builder.remove_rows(rows.split_off(cap), RowReason::Cap);
     }
-    draft.capped_rows = rows.len();
+    builder.capped_rows = rows.len();
 }
 
 /// The rows that count against the cap. One that the cap may not remove takes no place under it.
-fn capped_rows<'a>(draft: &Draft<'a>, settings: &MaintenanceSettings) -> Vec<(usize, &'a Holder)> {
-    draft.rows_where(|row| {
+fn capped_rows<'a>(
+    builder: &PlanBuilder<'a>,
+    settings: &MaintenanceSettings,
+) -> Vec<(usize, &'a Holder)> {
+    builder.rows_where(|row| {
         settings.caps(&row.key, &row.row)
-            && !draft.inventory.in_use.contains(&row.key)
-            && !draft.has_implausible_time(row)
+            && !builder.inventory.in_use.contains(&row.key)
+            && !builder.has_implausible_time(row)
     })
 }
 
 /// An archive that nothing shows to be an automated session's counts as a person's.
 fn delete_expired_archives(
-    draft: &mut Draft<'_>,
+    builder: &mut PlanBuilder<'_>,
     settings: &MaintenanceSettings,
     records: &Records,
 ) {
-    let Inventory { rows, folder, .. } = draft.inventory;
+    let Inventory { rows, folder, .. } = builder.inventory;
     let automated = rows.iter().filter(|row| row.is_automated);
     let automated: HashSet<_> = automated.flat_map(|row| row.subjects(folder)).collect();
     let is_automated = |name: &str| {
         subjects_of(name).iter().any(|subject| automated.contains(*subject))
             || records.of_file(name).is_some_and(|record| record.is_automated)
     };
-    let expired = draft.files_where(|file, class| {
+    let expired = builder.files_where(|file, class| {
         let FileClass::Archive(Some((reason, at))) = class else { return false };
         let retention = match (reason, is_automated(&file.name)) {
             (ArchiveReason::Deleted, true) => settings.prune_after(),
@@ -222,33 +225,35 @@ fn delete_expired_archives(
             (ArchiveReason::Backup, _) => None,
         };
         let at = epoch::millis(at);
-        at < draft.cutoff(retention) && clock::is_plausible(at, draft.now)
+        at < builder.cutoff(retention) && clock::is_plausible(at, builder.now)
     });
     for file in expired {
-        draft.delete(file, FileReason::ArchiveExpired);
+        builder.delete(file, FileReason::ArchiveExpired);
     }
 }
 
 /// Tries again with the files that a removed row left, because they were locked or the disk refused.
-fn retire_files_left_earlier(draft: &mut Draft<'_>, records: &Records) {
-    let left = draft.files_where(|file, class| {
+fn retire_files_left_earlier(builder: &mut PlanBuilder<'_>, records: &Records) {
+    let left = builder.files_where(|file, class| {
         class == FileClass::Transcript
-            && draft.is_orphan(file, class)
+            && builder.is_orphan(file, class)
             && records.of_file(&file.name).is_some()
     });
     for file in left {
-        draft.retire(file, FileReason::RowRemoved);
+        builder.retire(file, FileReason::RowRemoved);
     }
 }
 
-fn retire_leftovers(draft: &mut Draft<'_>, settings: &MaintenanceSettings) {
-    let cutoff = draft.cutoff(settings.prune_after());
+fn retire_leftovers(builder: &mut PlanBuilder<'_>, settings: &MaintenanceSettings) {
+    let cutoff = builder.cutoff(settings.prune_after());
     for file in
-        draft.files_where(|file, class| file.modified <= cutoff && draft.is_orphan(file, class))
+        builder.files_where(|file, class| file.modified <= cutoff && builder.is_orphan(file, class))
     {
-        draft.retire(file, FileReason::Orphan);
+        builder.retire(file, FileReason::Orphan);
     }
-    for file in draft.files_where(|file, class| class == FileClass::Temp && draft.is_stale(file)) {
-        draft.delete(file, FileReason::StaleTemp);
+    for file in
+        builder.files_where(|file, class| class == FileClass::Temp && builder.is_stale(file))
+    {
+        builder.delete(file, FileReason::StaleTemp);
     }
 }

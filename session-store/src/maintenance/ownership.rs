@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::draft::Draft;
+use super::builder::PlanBuilder;
 use super::inventory::Inventory;
 use crate::file_name::{FileClass, base, subjects_of};
 use crate::key::SessionKey;
@@ -48,14 +48,14 @@ impl Inventory {
 }
 
 /// Plans records for the files that removed rows leave, and the end of records that have no more use.
-pub(super) fn update(draft: &mut Draft<'_>) {
-    let inventory = draft.inventory;
-    let removed = draft.removed_rows();
+pub(super) fn update(builder: &mut PlanBuilder<'_>) {
+    let inventory = builder.inventory;
+    let removed = builder.removed_rows();
     if removed.is_empty() && inventory.records().next().is_none() {
         return;
     }
     let mut files: HashMap<&str, Vec<&str>> = HashMap::new();
-    for index in draft.files_where(|_, class| class.is_of_a_session()) {
+    for index in builder.files_where(|_, class| class.is_of_a_session()) {
         let name = &inventory.files[index].0.name;
         subjects_of(name)
             .into_iter()
@@ -72,12 +72,12 @@ pub(super) fn update(draft: &mut Draft<'_>) {
             bases.push(row.row.filled("sessionId").unwrap_or_default());
         }
         if !bases.is_empty() && !row.is_automated {
-            draft.new_records.push(Record::reservation(&row.key, &row.row));
+            builder.new_records.push(Record::reservation(&row.key, &row.row));
         }
         bases.sort_unstable();
         bases.dedup();
         let record = |base| Record::of_file(&row.key, &row.row, &format!("{base}.jsonl"));
-        draft.new_records.extend(bases.into_iter().map(record));
+        builder.new_records.extend(bases.into_iter().map(record));
     }
 
     let subjects: HashSet<_> = files.keys().map(|subject| Digest::of(subject)).collect();
@@ -93,25 +93,25 @@ pub(super) fn update(draft: &mut Draft<'_>) {
     };
     let spent =
         inventory.records().filter(|(_, record)| !record.is_reservation && !is_needed(*record));
-    draft.spent_records.extend(spent.map(|(name, _)| name.to_owned()));
-    end_reservations(draft);
+    builder.spent_records.extend(spent.map(|(name, _)| name.to_owned()));
+    end_reservations(builder);
 }
 
 /// Plans to delete the reservations of keys from which no row or other record hangs any more.
-pub(super) fn end_reservations(draft: &mut Draft<'_>) {
-    let spent: HashSet<_> = draft.spent_records.iter().map(String::as_str).collect();
-    let left = draft.inventory.records().filter(|(name, _)| !spent.contains(name));
+pub(super) fn end_reservations(builder: &mut PlanBuilder<'_>) {
+    let spent: HashSet<_> = builder.spent_records.iter().map(String::as_str).collect();
+    let left = builder.inventory.records().filter(|(name, _)| !spent.contains(name));
     let (reservations, others): (Vec<_>, Vec<_>) =
         left.partition(|(_, record)| record.is_reservation);
     if reservations.is_empty() {
         return;
     }
-    let new = draft.new_records.iter().filter_map(|record| RecordName::parse(record.name()));
+    let new = builder.new_records.iter().filter_map(|record| RecordName::parse(record.name()));
     let records = others.into_iter().map(|(_, record)| record).chain(new);
     let of_records = records.flat_map(|record| [Some(record.owner), record.parent]).flatten();
     let of_rows =
-        draft.rows_where(|_| true).into_iter().filter_map(|(_, row)| row.key.parent(&row.row));
+        builder.rows_where(|_| true).into_iter().filter_map(|(_, row)| row.key.parent(&row.row));
     let needed: HashSet<_> = of_rows.map(|key| Digest::of_key(&key)).chain(of_records).collect();
     let ended = reservations.into_iter().filter(|(_, record)| !needed.contains(&record.owner));
-    draft.spent_records.extend(ended.map(|(name, _)| name.to_owned()));
+    builder.spent_records.extend(ended.map(|(name, _)| name.to_owned()));
 }

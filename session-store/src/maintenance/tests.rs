@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::epoch::DAY;
-use crate::{Arrival, Document, FixedOffset, Row, StoreFolder};
+use crate::{Document, FixedOffset, OpenInput, Row, StoreFolder};
 
 const NOW: i64 = 1_781_352_000_000;
 const LONG_AGO: i64 = NOW - 90 * DAY;
@@ -165,7 +165,7 @@ fn an_erase_finds_the_files_from_before_a_reset_and_no_one_elses() {
         "custom.jsonl",
     );
     let after =
-        Arrival::new(&key("main"), Some(&before), "s3".parse().unwrap(), epoch::instant(NOW))
+        OpenInput::new(&key("main"), Some(&before), "s3".parse().unwrap(), epoch::instant(NOW))
             .with_manual_reset()
             .open(&SessionSettings::default(), &FixedOffset::UTC)
             .into_row();
@@ -314,9 +314,9 @@ mod vectors {
     fn disk_budget() {
         check("disk_budget", &[], |case: Case| {
             let inventory = case.inventory();
-            let mut draft = Draft::new(&inventory, epoch::instant(case.now));
-            budget::apply(&mut draft, &case.config);
-            let plan = draft.finish(case.config.mode() == MaintenanceMode::Enforce);
+            let mut builder = PlanBuilder::new(&inventory, epoch::instant(case.now));
+            budget::apply(&mut builder, &case.config);
+            let plan = builder.finish(case.config.mode() == MaintenanceMode::Enforce);
             let ([keys, _, deleted], disk) = (applied(&plan), plan.disk().unwrap());
             let after = if plan.is_enforced() { disk.after() } else { disk.before() };
             json!({ "bytesBefore": disk.before(), "bytesAfter": after, "removedKeys": keys, "deleted": deleted })

@@ -234,19 +234,19 @@ impl<'a> Route<'a> {
     }
 
     /// How the sender stands to the row of the session that the message joins.
-    pub(crate) fn standing(&self, row: &Row) -> Standing {
+    pub(crate) fn standing(&self, row: &Row) -> SenderStatus {
         let address = match &self.source {
             Source::Message(address) if address.id.is_some() => address,
-            _ => return Standing::NoPeer,
+            _ => return SenderStatus::NoPeer,
         };
-        let Some(owner) = self.owner(address, row) else { return Standing::First };
+        let Some(owner) = self.owner(address, row) else { return SenderStatus::First };
         let link = |address| self.settings.link_of(address).map(fold);
         let is_same_chat = owner.channel == address.channel
             && (&owner.id, &owner.untrimmed) == (&address.id, &address.untrimmed);
         if is_same_chat || (link(&owner).is_some() && link(&owner) == link(address)) {
-            Standing::Owner
+            SenderStatus::Owner
         } else {
-            Standing::Second
+            SenderStatus::Second
         }
     }
 
@@ -257,7 +257,7 @@ impl<'a> Route<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum SenderStatus {
     /// The row is no one's yet.
     First,
     Owner,

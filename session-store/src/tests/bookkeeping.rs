@@ -95,7 +95,7 @@ fn an_old_checkpoint_is_copied_from_before_its_compaction() {
 fn a_subagent_is_one_level_below_its_parent() {
     let child = SessionKey::subagent(&AgentId::default(), "1");
     let parent = row(r#"{"spawnDepth":1}"#);
-    let row = Arrival::new(&child, None, id("c"), UNIX_EPOCH)
+    let row = OpenInput::new(&child, None, id("c"), UNIX_EPOCH)
         .open_subagent(&key(), Some(&parent))
         .into_row();
     assert_eq!((child.kind(&row), row.get("spawnDepth")), (SessionKind::SpawnChild, Some(2)));

@@ -81,11 +81,11 @@ impl Gateway {
         self.store.get(&self.key_of(inbound)).unwrap()
     }
 
-    fn receive(&mut self, inbound: &Inbound) -> Opening {
+    fn receive(&mut self, inbound: &Inbound) -> OpenDecision {
         self.turns += 1;
         let key = self.key_of(inbound);
         let opening =
-            Arrival::new(&key, self.store.get(&key), id(&format!("s{}", self.turns)), self.now)
+            OpenInput::new(&key, self.store.get(&key), id(&format!("s{}", self.turns)), self.now)
                 .with_inbound(inbound)
                 .open(&self.settings, &self.zone);
         self.store.insert(key, opening.row().clone());

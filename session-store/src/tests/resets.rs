@@ -44,7 +44,7 @@ fn the_header_of_another_session_is_no_guide_to_the_start() {
     let (key, now) = (SessionKey::new("agent:main:main"), time("2026-06-13T12:00:00Z"));
     let old = row(&format!(r#"{{"sessionId":"s","updatedAt":{}}}"#, epoch::millis(now)));
     let start_given = |header_id| {
-        Arrival::new(&key, Some(&old), id("new"), now)
+        OpenInput::new(&key, Some(&old), id("new"), now)
             .with_inbound(&mira())
             .with_header(header_id, time("2026-06-01T00:00:00Z"))
             .open(&SessionSettings::openclaw(), &FixedOffset::UTC)

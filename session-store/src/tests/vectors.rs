@@ -136,7 +136,7 @@ fn reset_freshness() {
         }
         let key = SessionKey::new(text(&input, "key"));
         let mut arrival =
-            Arrival::new(&key, Some(&old), id("NEW"), now(&input)).with_inbound(&message);
+            OpenInput::new(&key, Some(&old), id("NEW"), now(&input)).with_inbound(&message);
         if arrival.needs_header()
             && let Some(stamp) = input["headerTimestamp"].as_str()
         {
@@ -170,7 +170,7 @@ fn reset_trigger() {
 fn reset_carry() {
     check("reset_carry", &[], |input: Value| {
         let (key, old) = (SessionKey::new(text(&input, "key")), entry(&input));
-        let arrival = Arrival::new(&key, Some(&old), id("NEW"), now(&input)).with_manual_reset();
+        let arrival = OpenInput::new(&key, Some(&old), id("NEW"), now(&input)).with_manual_reset();
         let mut new = arrival.open(&SessionSettings::default(), &FixedOffset::UTC).into_row();
         new.remove_all(&DELIVERY_FIELDS);
         new.remove("sessionFile");
@@ -183,7 +183,7 @@ fn cron_sanitize() {
     check("cron_sanitize", &[], |input: Value| {
         let (key, old) = (SessionKey::cron(&AgentId::default(), "job"), entry(&input));
         let mut new =
-            Arrival::new(&key, Some(&old), id("NEW"), now(&input)).open_isolated_run().into_row();
+            OpenInput::new(&key, Some(&old), id("NEW"), now(&input)).open_isolated_run().into_row();
         new.remove("sessionFile");
         json!(new)
     });

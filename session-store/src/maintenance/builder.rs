@@ -16,7 +16,7 @@ use crate::record::Record;
 /// A file written more recently than this may be about to get its row, or its final name.
 const STALE_AFTER: i64 = 5 * MINUTE;
 
-pub(super) struct Draft<'a> {
+pub(super) struct PlanBuilder<'a> {
     pub(super) inventory: &'a Inventory,
     pub(super) now: i64,
     pub(super) disk: Option<DiskUsage>,
@@ -32,7 +32,7 @@ pub(super) struct Draft<'a> {
     removed_files: BTreeMap<usize, FileRemoval>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> PlanBuilder<'a> {
     pub(super) fn new(inventory: &'a Inventory, now: SystemTime) -> Self {
         let mut holds = HashMap::new();
         let own = inventory.rows.iter().flat_map(Holder::holds);

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::blocks::{is_blank, is_reasoning, text_of, with_content};
 use super::call_id::{self, is_plain_character, join_call_id, split_call_id};
-use super::draft::{Draft, Link, hash_id};
+use super::cleaned::{CleanedMessage, Link, hash_id};
 use super::reasoning::{self, Origin, TextSignature};
 use super::repair::{Findings, RepairKind};
 use super::target::Target;
@@ -27,7 +27,7 @@ pub(super) struct Verdicts {
     pub(super) repeats_items: bool,
 }
 
-pub(super) fn clean(message: &Message, target: &Target, verdicts: &Verdicts) -> Draft {
+pub(super) fn clean(message: &Message, target: &Target, verdicts: &Verdicts) -> CleanedMessage {
     let origin = Origin {
         is_own: target.wrote(message),
         predates_compaction: target.predates_compaction(message),
@@ -38,14 +38,14 @@ pub(super) fn clean(message: &Message, target: &Target, verdicts: &Verdicts) -> 
     let mut blocks = cleaner.usable_blocks(message, verdicts);
     let links: Vec<_> = blocks.iter().filter_map(|block| link(block, has_failed)).collect();
     if has_failed && links.is_empty() {
-        return Draft::left_out(message, RepairKind::FailedTurnOmitted, target);
+        return CleanedMessage::left_out(message, RepairKind::FailedTurnOmitted, target);
     }
     let had_reasoning = message.blocks().iter().any(is_reasoning);
     if message.is_mirror()
         || ran_out_while_thinking(message)
         || (blocks.is_empty() && !had_reasoning)
     {
-        return Draft::left_out(message, RepairKind::MessageOmitted, target);
+        return CleanedMessage::left_out(message, RepairKind::MessageOmitted, target);
     }
     reasoning::check_order(&mut blocks, target, &mut cleaner.findings);
     if target.api() == Api::OpenAiResponses {
@@ -63,7 +63,7 @@ pub(super) fn clean(message: &Message, target: &Target, verdicts: &Verdicts) -> 
     if origin.predates_compaction {
         cleaned = cleaned.without_field("usage");
     }
-    let mut draft = Draft::new(cleaned, target);
+    let mut draft = CleanedMessage::new(cleaned, target);
     (draft.findings, draft.item_ids, draft.links) = (cleaner.findings, cleaner.item_ids, links);
     draft
 }

@@ -5,7 +5,7 @@ use turnkeep_transcript::{Block, Item, Message, Part, Role};
 
 use super::assistant::{self, Verdicts};
 use super::blocks::{text_of, with_content};
-use super::draft::{Draft, Line, Link, Pass, hash_id};
+use super::cleaned::{CleanedMessage, Line, Link, RepairRun, hash_id};
 use super::image::{self, ImageResizer};
 use super::repair::{Findings, RepairKind};
 use super::target::Target;
@@ -14,7 +14,7 @@ use super::turns::CONTINUE;
 const EMPTY_RESULT: &str = "[empty content omitted]";
 
 pub(super) fn clean<'a>(
-    pass: &mut Pass<'_>,
+    pass: &mut RepairRun<'_>,
     item: &'a Item,
     resizer: Option<&dyn ImageResizer>,
 ) -> Line<'a> {
@@ -24,10 +24,10 @@ pub(super) fn clean<'a>(
             assistant::clean(message, target, &Verdicts::default())
         }
         Some(message) if is_stand_in(message) => {
-            Draft::left_out(message, RepairKind::ResultOmitted, target)
+            CleanedMessage::left_out(message, RepairKind::ResultOmitted, target)
         }
         Some(message) => clean_input(message, target, resizer),
-        None => Draft::left_out(stored, RepairKind::MessageOmitted, target),
+        None => CleanedMessage::left_out(stored, RepairKind::MessageOmitted, target),
     })
 }
 
@@ -43,7 +43,11 @@ fn is_stand_in(message: &Message) -> bool {
 }
 
 /// Cleans a user message or a tool result.
-fn clean_input(message: &Message, target: &Target, resizer: Option<&dyn ImageResizer>) -> Draft {
+fn clean_input(
+    message: &Message,
+    target: &Target,
+    resizer: Option<&dyn ImageResizer>,
+) -> CleanedMessage {
     let is_result = message.role() == Role::ToolResult;
     let mut findings = Findings::default();
     let mut blocks = Vec::with_capacity(message.blocks().len());
@@ -67,7 +71,8 @@ fn clean_input(message: &Message, target: &Target, resizer: Option<&dyn ImageRes
         findings.note(RepairKind::EmptyContentFilled);
         blocks.push(Block::text(if is_result { EMPTY_RESULT } else { CONTINUE }));
     }
-    let mut draft = Draft::new(with_content(message, blocks).without_field("details"), target);
+    let mut draft =
+        CleanedMessage::new(with_content(message, blocks).without_field("details"), target);
     draft.findings = findings;
     if is_result {
         let stored_id_hash = hash_id(message.tool_call_id().unwrap_or_default());

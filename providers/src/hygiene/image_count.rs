@@ -5,7 +5,7 @@ use std::ops::Range;
 use turnkeep_transcript::{Block, Message, Role};
 
 use super::blocks::{is_blank, is_image};
-use super::draft::{Line, Pass};
+use super::cleaned::{Line, RepairRun};
 use super::repair::RepairKind;
 use super::target::Family;
 use crate::model::Api;
@@ -19,7 +19,7 @@ const CONVERSE_MESSAGE_IMAGES: usize = 20;
 const CLAUDE_LARGE_IMAGES: usize = 20;
 const CLAUDE_CROWDED_SIDE: usize = 2000;
 
-pub(super) fn limit(pass: &mut Pass<'_>, lines: &mut [Line<'_>]) {
+pub(super) fn limit(pass: &mut RepairRun<'_>, lines: &mut [Line<'_>]) {
     if pass.target.api() == Api::BedrockConverse {
         limit_each_message(pass, lines);
     }
@@ -36,7 +36,7 @@ pub(super) fn limit(pass: &mut Pass<'_>, lines: &mut [Line<'_>]) {
 }
 
 /// Everything between two assistant messages travels as one Converse message.
-fn limit_each_message(pass: &mut Pass<'_>, lines: &mut [Line<'_>]) {
+fn limit_each_message(pass: &mut RepairRun<'_>, lines: &mut [Line<'_>]) {
     for message in lines.split_mut(|line| line.role() == Role::Assistant) {
         let mut room = CONVERSE_MESSAGE_IMAGES;
         for line in message {
@@ -48,7 +48,7 @@ fn limit_each_message(pass: &mut Pass<'_>, lines: &mut [Line<'_>]) {
 }
 
 /// How many of the newest images the provider takes together.
-fn allowed_images(pass: &Pass<'_>, lines: &[Line<'_>], total: usize) -> usize {
+fn allowed_images(pass: &RepairRun<'_>, lines: &[Line<'_>], total: usize) -> usize {
     match (pass.target.api(), pass.target.family) {
         (Api::AnthropicMessages | Api::BedrockConverse, _) if total > CLAUDE_LARGE_IMAGES => {
             let newest_first = lines.iter().rev().map(|line| &line.draft);
@@ -62,7 +62,7 @@ fn allowed_images(pass: &Pass<'_>, lines: &[Line<'_>], total: usize) -> usize {
 }
 
 /// Replaces some of a line's images, counted among its images, with a note.
-fn omit(pass: &mut Pass<'_>, line: &mut Line<'_>, omitted: Range<usize>) {
+fn omit(pass: &mut RepairRun<'_>, line: &mut Line<'_>, omitted: Range<usize>) {
     if omitted.is_empty() {
         return;
     }
@@ -77,7 +77,10 @@ fn omit(pass: &mut Pass<'_>, line: &mut Line<'_>, omitted: Range<usize>) {
 }
 
 /// Where results hold only text, gathers the images of each run of them into a user message.
-pub(super) fn move_out_of_results<'a>(pass: &mut Pass<'_>, lines: Vec<Line<'a>>) -> Vec<Line<'a>> {
+pub(super) fn move_out_of_results<'a>(
+    pass: &mut RepairRun<'_>,
+    lines: Vec<Line<'a>>,
+) -> Vec<Line<'a>> {
     let target = pass.target;
     let must_move = |line: &Line<'_>| {
         line.role() == Role::ToolResult

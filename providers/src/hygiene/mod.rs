@@ -7,8 +7,8 @@
 mod assistant;
 mod blocks;
 mod call_id;
+mod cleaned;
 mod content;
-mod draft;
 mod image;
 mod image_count;
 mod pairing;
@@ -25,7 +25,7 @@ use std::sync::Arc;
 use turnkeep_transcript::{Item, Role};
 
 use crate::model::{Api, Model};
-use draft::{Line, Memo, Pass};
+use cleaned::{Line, Memo, RepairRun};
 pub use image::{ImageResizer, ResizeRequest};
 pub use repair::{Repair, RepairKind};
 use target::Target;
@@ -92,7 +92,7 @@ impl Hygiene {
         }
         let target = self.target.get_or_insert_with(|| Target::new(model, compacted_at));
 
-        let mut pass = Pass::new(target, &mut self.memo);
+        let mut pass = RepairRun::new(target, &mut self.memo);
         let lines =
             items.iter().map(|item| content::clean(&mut pass, item, self.resizer.as_deref()));
         let lines = lines.collect();

@@ -5,7 +5,7 @@ use turnkeep_transcript::{Block, Item, Message, Part, Role};
 
 use super::assistant::{self, Verdicts};
 use super::call_id::{self, join_call_id, split_call_id};
-use super::draft::{Label, Line, Pass, hash_id, key_of};
+use super::cleaned::{Label, Line, RepairRun, hash_id, key_of};
 use super::repair::RepairKind;
 use super::target::IdStyle;
 use crate::model::Api;
@@ -15,7 +15,7 @@ const MISSING_RESPONSES_RESULT: &str = "aborted";
 
 /// Puts `lines`, which are `items` cleaned, in paired order, and drops those that are left out.
 pub(super) fn pair<'a>(
-    pass: &mut Pass<'_>,
+    pass: &mut RepairRun<'_>,
     items: &'a [Item],
     lines: Vec<Line<'a>>,
 ) -> Vec<Line<'a>> {
@@ -73,14 +73,14 @@ struct Matches {
 
 /// The calls that were stored with one id, which providers reuse and sometimes leave empty.
 #[derive(Default)]
-struct Namesakes {
+struct CallsWithId {
     count: usize,
     /// The next to be answered: the first unanswered one of the newest message.
     waiting: Option<usize>,
 }
 
 fn match_results(lines: &[Line<'_>]) -> Matches {
-    let mut by_id = FxHashMap::<u64, Namesakes>::default();
+    let mut by_id = FxHashMap::<u64, CallsWithId>::default();
     by_id.reserve(lines.len() / 2);
     // For each call: its label, and the namesake that waits behind it.
     let mut calls: Vec<(&Label, Option<usize>)> = Vec::new();
@@ -91,15 +91,15 @@ fn match_results(lines: &[Line<'_>]) -> Matches {
             calls.extend(line.draft.labels.iter().map(|label| (label, None)));
             matches.answers.resize(calls.len(), None);
             for (call, link) in (first..calls.len()).zip(&line.draft.links).rev() {
-                let namesakes = by_id.entry(link.stored_id_hash).or_default();
-                namesakes.count += 1;
-                calls[call].1 = namesakes.waiting.replace(call);
+                let calls_with_id = by_id.entry(link.stored_id_hash).or_default();
+                calls_with_id.count += 1;
+                calls[call].1 = calls_with_id.waiting.replace(call);
             }
         } else if let Some(link) = line.draft.links.first() {
-            let namesakes = by_id.entry(link.stored_id_hash).or_default();
-            match namesakes.waiting {
+            let calls_with_id = by_id.entry(link.stored_id_hash).or_default();
+            match calls_with_id.waiting {
                 Some(call) => {
-                    namesakes.waiting = calls[call].1;
+                    calls_with_id.waiting = calls[call].1;
                     matches.answers[call] = Some(position);
                 }
                 None => matches.strays.push(position),
@@ -142,7 +142,7 @@ impl TakenIds {
 
 /// The assistant message as it is sent, if anything is left of it.
 fn settle<'a>(
-    pass: &mut Pass<'_>,
+    pass: &mut RepairRun<'_>,
     item: &Item,
     line: &Line<'a>,
     verdicts: &Verdicts,
@@ -181,7 +181,7 @@ fn with_ids(message: &Message, renamed: &[(usize, String)]) -> Message {
     message.with_blocks(blocks)
 }
 
-fn labelled<'a>(pass: &mut Pass<'_>, mut result: Line<'a>, label: &Label) -> Line<'a> {
+fn labelled<'a>(pass: &mut RepairRun<'_>, mut result: Line<'a>, label: &Label) -> Line<'a> {
     pass.report_findings(&result);
     if result.draft.labels[0].hash != label.hash {
         pass.revise(&mut result, ("label", label.hash), |message| {
@@ -191,7 +191,7 @@ fn labelled<'a>(pass: &mut Pass<'_>, mut result: Line<'a>, label: &Label) -> Lin
     result
 }
 
-fn missing_result(pass: &mut Pass<'_>, label: &Label) -> Line<'static> {
+fn missing_result(pass: &mut RepairRun<'_>, label: &Label) -> Line<'static> {
     let text = match pass.target.api() {
         Api::OpenAiResponses => MISSING_RESPONSES_RESULT,
         _ => MISSING_RESULT,
@@ -202,7 +202,7 @@ fn missing_result(pass: &mut Pass<'_>, label: &Label) -> Line<'static> {
 }
 
 /// Retells calls and results as text, for an API that refuses them in a request without tools.
-pub(super) fn rewrite_as_text(pass: &mut Pass<'_>, lines: &mut [Line<'_>]) {
+pub(super) fn rewrite_as_text(pass: &mut RepairRun<'_>, lines: &mut [Line<'_>]) {
     for line in lines.iter_mut().filter(|line| !line.draft.labels.is_empty()) {
         pass.report(RepairKind::ToolUseAsText, line.entry_id);
         pass.revise(line, "tools as text", as_text);

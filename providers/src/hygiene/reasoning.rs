@@ -8,7 +8,7 @@ use turnkeep_transcript::{Block, Message, Part, Role};
 
 use super::blocks::{is_blank, is_reasoning, redacted_data};
 use super::call_id::{is_plain, split_call_id};
-use super::draft::{Line, Pass};
+use super::cleaned::{Line, RepairRun};
 use super::repair::{Findings, RepairKind};
 use super::target::Target;
 use crate::model::Api;
@@ -137,7 +137,7 @@ pub(super) fn is_base64(signature: &str) -> bool {
 }
 
 /// For models that want only the open tool turn's reasoning, drops that of earlier turns.
-pub(super) fn drop_from_closed_turns(pass: &mut Pass<'_>, lines: &mut [Line<'_>]) {
+pub(super) fn drop_from_closed_turns(pass: &mut RepairRun<'_>, lines: &mut [Line<'_>]) {
     if !pass.target.keeps_only_open_reasoning() {
         return;
     }

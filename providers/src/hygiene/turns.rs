@@ -2,7 +2,7 @@
 
 use turnkeep_transcript::{Message, Role, StopReason};
 
-use super::draft::{Line, Pass};
+use super::cleaned::{Line, RepairRun};
 use super::repair::RepairKind;
 use super::target::Target;
 
@@ -10,7 +10,7 @@ pub(super) const CONTINUE: &str = "(continue)";
 const BOOTSTRAP: &str = "(session bootstrap)";
 const RESULTS_RECEIVED: &str = "(tool results received)";
 
-pub(super) fn arrange<'a>(pass: &mut Pass<'_>, lines: Vec<Line<'a>>) -> Vec<Line<'a>> {
+pub(super) fn arrange<'a>(pass: &mut RepairRun<'_>, lines: Vec<Line<'a>>) -> Vec<Line<'a>> {
     let mut arranged = Vec::with_capacity(lines.len() + 2);
     let mut order = Order::default();
     for next in lines.into_iter().map(Some).chain([None]) {
@@ -73,7 +73,7 @@ impl Order {
     }
 }
 
-fn merge<'a>(pass: &mut Pass<'_>, lines: Vec<Line<'a>>) -> Vec<Line<'a>> {
+fn merge<'a>(pass: &mut RepairRun<'_>, lines: Vec<Line<'a>>) -> Vec<Line<'a>> {
     let (users, assistants) = (pass.target.merges_users(), pass.target.merges_assistants());
     let belong_together = |left: &Line<'_>, right: &Line<'_>| match (left.role(), right.role()) {
         (Role::User, Role::User) => users,

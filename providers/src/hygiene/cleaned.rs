@@ -14,7 +14,7 @@ use super::repair::{Findings, Repair, RepairKind};
 use super::target::Target;
 
 /// A message with the facts that the passes ask for, so that a warm call reads no content.
-pub(super) struct Draft {
+pub(super) struct CleanedMessage {
     pub(super) message: Message,
     /// [`Role::Other`] for a message that is left out.
     pub(super) role: Role,
@@ -59,7 +59,7 @@ pub(super) fn hash_id(id: &str) -> u64 {
     xxh3_64(split_call_id(id).0.as_bytes())
 }
 
-impl Draft {
+impl CleanedMessage {
     pub(super) fn new(message: Message, target: &Target) -> Self {
         let labels = match message.role() {
             Role::ToolResult => vec![Label::new(
@@ -106,7 +106,7 @@ pub(super) struct Line<'a> {
     pub(super) entry_id: Option<&'a EntryId>,
     /// Stands for the stored message and every step that was applied to it.
     pub(super) key: u64,
-    pub(super) draft: Arc<Draft>,
+    pub(super) draft: Arc<CleanedMessage>,
 }
 
 impl Line<'_> {
@@ -128,18 +128,18 @@ impl Line<'_> {
 pub(super) struct Memo(FxHashMap<u64, Remembered>);
 
 struct Remembered {
-    draft: Arc<Draft>,
+    draft: Arc<CleanedMessage>,
     is_used: bool,
 }
 
 /// One run over one history.
-pub(super) struct Pass<'a> {
+pub(super) struct RepairRun<'a> {
     pub(super) target: &'a Target,
     memo: &'a mut Memo,
     repairs: Vec<Repair>,
 }
 
-impl<'a> Pass<'a> {
+impl<'a> RepairRun<'a> {
     pub(super) fn new(target: &'a Target, memo: &'a mut Memo) -> Self {
         Self { target, memo, repairs: Vec::new() }
     }
@@ -149,7 +149,7 @@ impl<'a> Pass<'a> {
         &mut self,
         entry_id: Option<&'item EntryId>,
         key: u64,
-        make: impl FnOnce(&Target) -> Draft,
+        make: impl FnOnce(&Target) -> CleanedMessage,
     ) -> Line<'item> {
         let remembered = self.memo.0.entry(key);
         let remembered = remembered
@@ -164,7 +164,7 @@ impl<'a> Pass<'a> {
         step: impl Hash,
         make: impl FnOnce() -> Message,
     ) -> Line<'static> {
-        self.line(None, key_of(step), |target| Draft::new(make(), target))
+        self.line(None, key_of(step), |target| CleanedMessage::new(make(), target))
     }
 
     /// Edits a line. `step` names the edit and covers all that it depends on but the message.
@@ -175,8 +175,9 @@ impl<'a> Pass<'a> {
         edit: impl FnOnce(&Message) -> Message,
     ) {
         let key = key_of((line.key, step));
-        *line =
-            self.line(line.entry_id, key, |target| Draft::new(edit(&line.draft.message), target));
+        *line = self.line(line.entry_id, key, |target| {
+            CleanedMessage::new(edit(&line.draft.message), target)
+        });
     }
 
     pub(super) fn report(&mut self, kind: RepairKind, entry_id: Option<&EntryId>) {

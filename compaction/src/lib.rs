@@ -55,8 +55,8 @@ mod trigger;
 #[cfg(test)]
 mod vectors;
 
-pub use carry::carried::{Carried, PinChange};
-pub use carry::pins::{CarriedSearch, carried, pins, reinstatement};
+pub use carry::pins::{PreservedTextSearch, pins, preserved, restore_pins_entry};
+pub use carry::preserved::{PinChange, PreservedText};
 pub use compactor::{
     AuthorFuture, Authored, CompactionHook, CompactionProvider, CompactionReport, CompactionTask,
     Compactor, Extractive, FinishedCompaction, HookFuture, HookVerdict, NewCompaction,
@@ -69,7 +69,7 @@ pub use plan::sections::reminder;
 pub use plan::{Brief, Plan, Summary};
 pub use settings::{CompactionMode, CompactionSettings, IdentifierPolicy};
 pub use summarize::exchange::{SummaryReply, SummaryRequest};
-pub use summarize::job::{SummaryCache, SummaryJob, Writer};
+pub use summarize::job::{JobBuilder, SummaryCache, SummaryJob};
 pub use summarize::narrative::Narrative;
 pub use trigger::budget::Budget;
 pub use trigger::flush::{FlushDirective, FlushState};

@@ -6,8 +6,8 @@ use turnkeep_transcript::{Block, Message, Role};
 
 use crate::trigger::order::WRAPPER_TOKENS;
 use crate::{
-    Brief, Budget, Carried, CompactionMode, CompactionSettings, Decision, Error, Governor, Load,
-    Order, PinChange, Plan, Slot, Summary, SummaryCache, SummaryError, SummaryReply,
+    Brief, Budget, CompactionMode, CompactionSettings, Decision, Error, Governor, Load, Order,
+    PinChange, Plan, PreservedText, Slot, Summary, SummaryCache, SummaryError, SummaryReply,
     SummaryRequest,
 };
 
@@ -121,11 +121,11 @@ impl Chat {
         self.summary.as_ref().map_or("", Summary::text)
     }
 
-    pub(crate) fn carried(&self) -> Carried {
+    pub(crate) fn preserved(&self) -> PreservedText {
         self.summary
             .as_ref()
             .map(Summary::details)
-            .and_then(Carried::from_details)
+            .and_then(PreservedText::from_details)
             .unwrap_or_default()
     }
 

@@ -98,7 +98,7 @@ fn pins_and_rules_survive_fifty_compactions_by_a_summariser_that_ignores_them() 
     }
     assert_eq!(chat.text().matches(PIN).count(), 1);
     assert!(chat.text().contains("- Ask before sending mail."));
-    assert_eq!(chat.carried().pins(), [PIN]);
+    assert_eq!(chat.preserved().pins(), [PIN]);
 }
 
 #[test]

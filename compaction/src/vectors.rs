@@ -7,7 +7,7 @@ use turnkeep_pruning::{ContextSize, Estimator};
 use turnkeep_testkit::vectors::check;
 use turnkeep_transcript::{MessageView, Part, Role, StopReason, Usage};
 
-use crate::plan::cut::Live;
+use crate::plan::cut::LiveMessages;
 use crate::plan::sections;
 use crate::summarize::chunk;
 use crate::trigger::load::Route;
@@ -122,7 +122,7 @@ fn cut_point() {
         let settings = CompactionSettings::default()
             .with_keep_recent_tokens(number(&input, "keepRecentTokens"));
         let order = Order::threshold(Budget::new(10_000_000, &settings).unwrap());
-        match Live::new(&slots).cut(&order, order.allowance(0, 0)) {
+        match LiveMessages::new(&slots).cut(&order, order.allowance(0, 0)) {
             Some(cut) => {
                 json!({"firstKept": cut.first_kept, "history": cut.prefix.start, "prefix": cut.prefix.len()})
             }

@@ -45,10 +45,10 @@ pub use recall::RecallEngine;
 pub use recovery::{Retries, StatedLimits};
 pub use silent::{NO_REPLY, SilentFilter, deliverable};
 pub use turnkeep_compaction::{
-    AuthorFuture, Authored, CarriedSearch, CompactionHook, CompactionProvider, CompactionReport,
-    CompactionTask, Compactor, Extractive, FinishedCompaction, HookFuture, HookVerdict,
-    NewCompaction, PendingCompaction, ProviderFuture, SessionTarget, Summarized, Summarizer,
-    SummaryAuthor, SummaryFuture, SummarySource, SummarySpan, carried, pins, reinstatement,
+    AuthorFuture, Authored, CompactionHook, CompactionProvider, CompactionReport, CompactionTask,
+    Compactor, Extractive, FinishedCompaction, HookFuture, HookVerdict, NewCompaction,
+    PendingCompaction, PreservedTextSearch, ProviderFuture, SessionTarget, Summarized, Summarizer,
+    SummaryAuthor, SummaryFuture, SummarySource, SummarySpan, pins, preserved, restore_pins_entry,
 };
 pub use turnkeep_providers::{
     Api, Classifier, Diagnosis, Failure, ImageResizer, Model, Overflow, Repair, RepairKind,

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use futures_timer::Delay;
 use turnkeep_compaction::{
     CompactionReason, CompactionReport, CompactionTask, NewCompaction, Notice, SessionTarget,
-    Summarized, carried,
+    Summarized, preserved,
 };
 use turnkeep_context::{CompactOptions, CompactOutcome, EngineHost};
 use turnkeep_session_store::{Checkpoint, CheckpointReason, CheckpointSide, Row, SessionId};
@@ -61,7 +61,7 @@ impl Conversation {
             return Ok(CompactOutcome::Skipped("a summary would be no smaller".into()));
         }
         let report = self.commit(draft, report).await?;
-        if !carried(self.branch()).standing_text().is_empty() {
+        if !preserved(self.branch()).standing_text().is_empty() {
             self.note_carrying().await?;
         }
         Ok(report.into())
@@ -92,10 +92,10 @@ impl Conversation {
         };
         let draft = compaction.into_draft(self.branch(), tokens_before)?;
         let reason = self.compacting_for.unwrap_or(CompactionReason::Threshold);
-        let carried = carried(self.branch());
+        let preserved = preserved(self.branch());
         let report =
             self.commit(draft, CompactionReport::new(tokens_before).with_reason(reason)).await?;
-        self.reinstate(carried).await.map(|()| report)
+        self.restore_pins(preserved).await.map(|()| report)
     }
 
     pub(super) fn as_target(&self) -> SessionTarget {
@@ -171,11 +171,11 @@ impl Conversation {
             }
             let log = self.shared.storage.locate(self.lease.agent(), self.key(), &row).await?;
             let log = log.ok_or_else(|| Error::NoSession { key: self.key().clone() })?;
-            let carried = carried(self.branch());
+            let preserved = preserved(self.branch());
             self.successor = Some(Successor { session_id, log });
             self.settle().await?;
-            if self::carried(self.branch()).standing_text() != carried.standing_text() {
-                self.reinstate(carried).await?;
+            if self::preserved(self.branch()).standing_text() != preserved.standing_text() {
+                self.restore_pins(preserved).await?;
             }
         }
         self.count_compaction(report, None).await

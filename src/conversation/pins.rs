@@ -1,7 +1,9 @@
 //! Keeps pins and standing rules in view when someone else writes the summary, and pins across a
 //! timed reset.
 
-use turnkeep_compaction::{Carried, CarriedSearch, PinChange, carried, reinstatement};
+use turnkeep_compaction::{
+    PinChange, PreservedText, PreservedTextSearch, preserved, restore_pins_entry,
+};
 use turnkeep_session_store::Row;
 use turnkeep_storage::Lease;
 use turnkeep_transcript::{Branch, walk};
@@ -24,17 +26,18 @@ impl Conversation {
     }
 
     /// Finds what another program's compaction left behind. The transcript is read once for each.
-    pub(crate) async fn recover_carried(&mut self) -> Result<(), Error> {
+    pub(crate) async fn recover_preserved(&mut self) -> Result<(), Error> {
         let is_carrying = self.row().contains(CARRIES_FIELD);
-        let Some(search) = is_carrying.then(|| CarriedSearch::if_needed(self.branch())).flatten()
+        let Some(search) =
+            is_carrying.then(|| PreservedTextSearch::if_needed(self.branch())).flatten()
         else {
             return Ok(());
         };
-        self.reinstate(search_whole(self.log(), &self.lease, search).await?).await
+        self.restore_pins(search_whole(self.log(), &self.lease, search).await?).await
     }
 
-    pub(super) async fn reinstate(&mut self, carried: Carried) -> Result<(), Error> {
-        if let Some(draft) = reinstatement(carried) {
+    pub(super) async fn restore_pins(&mut self, preserved: PreservedText) -> Result<(), Error> {
+        if let Some(draft) = restore_pins_entry(preserved) {
             self.note_carrying().await?;
             self.append(draft).await?;
         } else if self.row().contains(CARRIES_FIELD) {
@@ -65,13 +68,14 @@ pub(crate) async fn carry_over_reset(
     };
     let branch = ended.run(Branch::resume()).await?;
     // A fork or a restored checkpoint can have pins in view that its row has no hint of.
-    let in_force = match CarriedSearch::if_needed(&branch).filter(|_| old.contains(CARRIES_FIELD)) {
-        Some(search) => search_whole(&ended, lease, search).await?,
-        None => carried(&branch),
-    };
-    let mut pins = Carried::default();
+    let in_force =
+        match PreservedTextSearch::if_needed(&branch).filter(|_| old.contains(CARRIES_FIELD)) {
+            Some(search) => search_whole(&ended, lease, search).await?,
+            None => preserved(&branch),
+        };
+    let mut pins = PreservedText::default();
     in_force.pins().iter().for_each(|pin| pins.apply(&PinChange::Pin(pin.clone())));
-    let Some(draft) = reinstatement(pins) else { return Ok(()) };
+    let Some(draft) = restore_pins_entry(pins) else { return Ok(()) };
     let now = shared.now();
     Journal::new(begun)
         .append(lease, draft, &shared.header(lease.key(), new, &session, now), now)
@@ -83,8 +87,8 @@ pub(crate) async fn carry_over_reset(
 async fn search_whole(
     log: &Log,
     lease: &Lease,
-    mut search: CarriedSearch,
-) -> Result<Carried, Error> {
+    mut search: PreservedTextSearch,
+) -> Result<PreservedText, Error> {
     let mut reading = log.reading(walk());
     while let Next::Batch(entries) = reading.next().await? {
         lease.progress();

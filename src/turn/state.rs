@@ -61,7 +61,7 @@ impl Turn {
         let shared = conversation.shared().clone();
         let is_heartbeat = occasion == Occasion::Heartbeat;
         let session = conversation.as_engine_session().with_heartbeat(is_heartbeat);
-        conversation.recover_carried().await?;
+        conversation.recover_preserved().await?;
         let engine = shared.engines.start(occasion.operation(), session, &mut conversation).await?;
         let governor = Governor::new(shared.config.compaction())
             .with_heartbeat(is_heartbeat)

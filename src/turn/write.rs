@@ -1,7 +1,7 @@
 //! What a host writes during a turn.
 
 use serde_json::Value;
-use turnkeep_compaction::{PinChange, carried, pins};
+use turnkeep_compaction::{PinChange, pins, preserved};
 use turnkeep_context::{LedgerRecord, Maintained, Replacements, Request, Retries, TurnOutcome};
 use turnkeep_session_store::Row;
 use turnkeep_transcript::{Draft, EntryId, Message, Role, StopReason, ToolCall};
@@ -73,7 +73,7 @@ impl Turn {
     pub async fn pin(&mut self, text: &str, request: &Request) -> Result<(), Error> {
         self.conversation.settle().await?;
         let call = Call::new(self.conversation.shared(), request)?;
-        carried(self.branch()).check_pin(text, call.budget, &call.estimator)?;
+        preserved(self.branch()).check_pin(text, call.budget, &call.estimator)?;
         self.conversation.note_carrying().await?;
         self.change_pins(PinChange::Pin(text.to_owned())).await
     }
@@ -90,7 +90,7 @@ impl Turn {
 
     /// The rules that compactions have found in the user's own words, oldest first.
     pub fn standing_rules(&self) -> Vec<String> {
-        carried(self.branch()).rules().to_vec()
+        preserved(self.branch()).rules().to_vec()
     }
 
     /// Changes the session's row. `change` runs again if another writer changed the row first.

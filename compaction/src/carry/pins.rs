@@ -3,36 +3,36 @@
 use serde_json::{Value, json};
 use turnkeep_transcript::{Branch, Draft, Entry, EntryKind};
 
-use crate::{Carried, PinChange};
+use crate::{PinChange, PreservedText};
 
 /// The texts that are pinned on this branch, oldest first.
 pub fn pins(branch: &Branch) -> Vec<String> {
-    carried(branch).pins().to_vec()
+    preserved(branch).pins().to_vec()
 }
 
 /// The pins and standing rules that are in force on this branch.
 ///
-/// None from before a reset entry is among them, until a [`CarriedSearch`] has found the pins that
+/// None from before a reset entry is among them, until a [`PreservedTextSearch`] has found the pins that
 /// outlive a timed one and they have been reinstated.
-pub fn carried(branch: &Branch) -> Carried {
-    let mut carried = branch.compaction().and_then(carried_by).unwrap_or_default();
-    changes(branch).for_each(|change| carried.apply(&change));
-    carried
+pub fn preserved(branch: &Branch) -> PreservedText {
+    let mut preserved = branch.compaction().and_then(carried_by).unwrap_or_default();
+    changes(branch).for_each(|change| preserved.apply(&change));
+    preserved
 }
 
 /// The entry that brings pins and rules back into view after a summary that does not carry them.
 /// `None` if there are none.
-pub fn reinstatement(carried: Carried) -> Option<Draft> {
-    let text = Some(carried.standing_text()).filter(|text| !text.is_empty())?;
+pub fn restore_pins_entry(preserved: PreservedText) -> Option<Draft> {
+    let text = Some(preserved.standing_text()).filter(|text| !text.is_empty())?;
     let draft = Draft::custom_message(PinChange::CUSTOM_TYPE, Value::String(text), false);
-    Some(draft.with_details(json!(PinChange::Reinstate(carried))))
+    Some(draft.with_details(json!(PinChange::Reinstate(preserved))))
 }
 
 /// Finds what was in force before another program compacted a transcript, or reset it on a timer.
 #[derive(Debug)]
-pub struct CarriedSearch(Carried);
+pub struct PreservedTextSearch(PreservedText);
 
-impl CarriedSearch {
+impl PreservedTextSearch {
     /// `None` unless the context starts at another writer's summary or at a timed reset, with
     /// nothing reinstated since.
     pub fn if_needed(branch: &Branch) -> Option<Self> {
@@ -41,13 +41,13 @@ impl CarriedSearch {
         let since = branch.entries().iter().rev().take_while(|entry| entry.id() != boundary.id());
         let is_reinstated =
             || since.filter_map(change).any(|change| matches!(change, PinChange::Reinstate(_)));
-        (carried_by(boundary).is_none() && !is_reinstated()).then(|| Self(Carried::default()))
+        (carried_by(boundary).is_none() && !is_reinstated()).then(|| Self(PreservedText::default()))
     }
 
     /// Takes the next entry of the whole branch, root first.
     pub fn feed(&mut self, entry: &Entry) {
-        if let Some(carried) = carried_by(entry) {
-            self.0 = carried;
+        if let Some(preserved) = carried_by(entry) {
+            self.0 = preserved;
         } else if entry.kind() == EntryKind::Reset {
             // Pins are the host's. Rules and requests are words of the conversation that has ended.
             let before = std::mem::take(&mut self.0);
@@ -60,7 +60,7 @@ impl CarriedSearch {
     }
 
     /// What is in force at the leaf.
-    pub fn finish(self) -> Carried {
+    pub fn finish(self) -> PreservedText {
         self.0
     }
 }
@@ -77,6 +77,7 @@ fn change(entry: &Entry) -> Option<PinChange> {
     is_ours.then(|| entry.data().or_else(|| entry.details()))?
 }
 
-fn carried_by(entry: &Entry) -> Option<Carried> {
-    (entry.kind() == EntryKind::Compaction).then(|| Carried::from_details(&entry.details()?))?
+fn carried_by(entry: &Entry) -> Option<PreservedText> {
+    (entry.kind() == EntryKind::Compaction)
+        .then(|| PreservedText::from_details(&entry.details()?))?
 }

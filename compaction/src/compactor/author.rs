@@ -8,7 +8,7 @@ use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{Entry, Item};
 
 use super::driver::Driver;
-use crate::{CompactionSettings, Error, Narrative, Plan, SummaryCache, Writer};
+use crate::{CompactionSettings, Error, JobBuilder, Narrative, Plan, SummaryCache};
 
 /// An author's summary, once it is written.
 pub type AuthorFuture<'a> = Pin<Box<dyn Future<Output = Result<Authored, Error>> + Send + 'a>>;
@@ -84,9 +84,9 @@ impl<'a> SummarySpan<'a> {
 
     /// Summarises the span alone, without the previous summary.
     pub async fn summarize(&mut self, max_tokens: u64) -> Result<String, Error> {
-        let (writer, messages, carried) = (self.writer(), &self.messages, self.plan.carried());
+        let (writer, messages, preserved) = (self.writer(), &self.messages, self.plan.preserved());
         let make_job =
-            |window, limit| writer(window, limit).summarize(messages, max_tokens, carried);
+            |window, limit| writer(window, limit).summarize(messages, max_tokens, preserved);
         let narrative = self.driver.run(self.cache, make_job).await?;
         Ok(self.narrative.insert(narrative).text().to_owned())
     }
@@ -98,10 +98,10 @@ impl<'a> SummarySpan<'a> {
         Ok(self.driver.run(self.cache, make_job).await?.text().to_owned())
     }
 
-    fn writer(&self) -> impl Fn(u64, Option<u64>) -> Writer<'a> + use<'a> {
+    fn writer(&self) -> impl Fn(u64, Option<u64>) -> JobBuilder<'a> + use<'a> {
         let (settings, estimator, focus) = (self.settings, self.estimator, self.plan.focus());
         move |window, output_limit| {
-            Writer::new(settings, estimator, window)
+            JobBuilder::new(settings, estimator, window)
                 .with_output_limit(output_limit.unwrap_or(u64::MAX))
                 .with_focus(focus.unwrap_or_default())
         }

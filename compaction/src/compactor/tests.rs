@@ -11,7 +11,7 @@ use turnkeep_transcript::{Block, Branch, Draft, Header, Message};
 use super::*;
 use crate::{
     Budget, CompactionMode, CompactionSettings, Error, Flaw, Order, PinChange, SummaryCache,
-    SummaryError, SummaryReply, SummaryRequest, carried,
+    SummaryError, SummaryReply, SummaryRequest, preserved,
 };
 
 /// A transcript in memory, read afresh for every look.
@@ -203,7 +203,7 @@ fn pins_outlive_their_entries_until_they_are_unpinned() {
         log.store(&log.compact(&compactor, order));
     }
     assert!(log.branch().compaction().unwrap().summary().unwrap().contains("Be brief."));
-    assert_eq!(carried(&log.branch()).pins(), ["Be brief."]);
+    assert_eq!(preserved(&log.branch()).pins(), ["Be brief."]);
 
     log.append(pin(PinChange::Unpin("Be brief.".into())));
     assert_eq!(log.compact(&compactor, keeping_nothing()).summary.text(), "So far.");

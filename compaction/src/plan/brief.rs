@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use turnkeep_pruning::Estimator;
 
-use crate::carry::carried::{Carried, PinChange};
+use crate::carry::preserved::{PinChange, PreservedText};
 use crate::settings::CompactionSettings;
 use crate::trigger::order::Order;
 
@@ -72,10 +72,11 @@ impl<'a> Brief<'a> {
         Self { agents_md, ..self }
     }
 
-    pub(super) fn carried(&self) -> Carried {
-        let mut carried = self.previous_details.and_then(Carried::from_details).unwrap_or_default();
-        self.pin_changes.iter().for_each(|change| carried.apply(change));
-        carried
+    pub(super) fn preserved(&self) -> PreservedText {
+        let mut preserved =
+            self.previous_details.and_then(PreservedText::from_details).unwrap_or_default();
+        self.pin_changes.iter().for_each(|change| preserved.apply(change));
+        preserved
     }
 
     /// The previous summary without what code added, which code adds afresh. Left in, an unpinned

@@ -24,12 +24,12 @@ pub enum Slot<Message> {
 
 /// Whether a kept tail can begin at this slot without parting a tool call from its result.
 pub fn can_keep_from<Message: MessageView>(slots: &[Slot<Message>], first_kept: usize) -> bool {
-    Live::new(slots).cut_at(Some(first_kept)).is_some()
+    LiveMessages::new(slots).cut_at(Some(first_kept)).is_some()
 }
 
 /// The messages that are still in view: those that the last compaction kept, and all since.
 #[derive(Debug)]
-pub(crate) struct Live<'a, Message> {
+pub(crate) struct LiveMessages<'a, Message> {
     pub(crate) messages: Vec<&'a Message>,
     pub(crate) sizes: Vec<u64>,
     /// For each message, the slot that a tail beginning with it starts at. State entries directly
@@ -40,7 +40,7 @@ pub(crate) struct Live<'a, Message> {
     ends_in_compaction: bool,
 }
 
-/// Indices into [`Live::messages`]. Before `prefix` is the history, and after it the kept tail.
+/// Indices into [`LiveMessages::messages`]. Before `prefix` is the history, and after it the kept tail.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Cut {
     /// The summarised beginning of the turn that the cut splits. Empty if it splits none.
@@ -49,7 +49,7 @@ pub(crate) struct Cut {
     pub(crate) first_kept: Option<usize>,
 }
 
-impl<'a, Message: MessageView> Live<'a, Message> {
+impl<'a, Message: MessageView> LiveMessages<'a, Message> {
     pub(crate) fn new(slots: &'a [Slot<Message>]) -> Self {
         let start = slots.iter().enumerate().rev().find_map(|(index, slot)| match slot {
             Slot::Compaction { first_kept } => {

@@ -12,12 +12,12 @@ use turnkeep_transcript::MessageView;
 
 pub use self::brief::Brief;
 use self::brief::NARRATIVE_BYTES_KEY;
-use crate::carry::carried::Carried;
+use crate::carry::preserved::PreservedText;
 use crate::error::{Error, Flaw};
 use crate::plan::appendix::{Files, List, SAFEGUARD_FILE_LIST_CHARS};
-use crate::plan::cut::{Cut, Live, Slot};
+use crate::plan::cut::{Cut, LiveMessages, Slot};
 use crate::settings::CompactionMode;
-use crate::summarize::job::{Material, SummaryJob, Writer, effective_focus};
+use crate::summarize::job::{JobBuilder, SummaryInput, SummaryJob, effective_focus};
 use crate::summarize::narrative::Narrative;
 use crate::text::{char_count, fit_ends, fit_summary};
 use crate::trigger::budget::{share, total};
@@ -38,10 +38,10 @@ const LEAST_SUMMARY_TOKENS: u64 = 64;
 pub struct Plan<'a, Message> {
     brief: Brief<'a>,
     slots: &'a [Slot<Message>],
-    live: Live<'a, Message>,
+    live: LiveMessages<'a, Message>,
     cut: Cut,
     allowance: Allowance,
-    carried: Carried,
+    preserved: PreservedText,
 }
 
 impl<'a, Message: MessageView> Plan<'a, Message> {
@@ -50,7 +50,7 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
         let order = brief.order;
         Self::cutting(slots, brief, |live, allowance| live.cut(&order, allowance)).filter(|plan| {
             plan.covered_tokens()
-                > WRAPPER_TOKENS + plan.brief.estimator.text(&plan.carried.pins_text())
+                > WRAPPER_TOKENS + plan.brief.estimator.text(&plan.preserved.pins_text())
         })
     }
 
@@ -63,16 +63,16 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
     fn cutting(
         slots: &'a [Slot<Message>],
         brief: Brief<'a>,
-        choose: impl FnOnce(&Live<'a, Message>, Allowance) -> Option<Cut>,
+        choose: impl FnOnce(&LiveMessages<'a, Message>, Allowance) -> Option<Cut>,
     ) -> Option<Self> {
-        let live = Live::new(slots);
-        let mut carried = brief.carried();
-        let pinned_tokens = brief.estimator.text(&carried.pins_text());
+        let live = LiveMessages::new(slots);
+        let mut preserved = brief.preserved();
+        let pinned_tokens = brief.estimator.text(&preserved.pins_text());
         let allowance = brief.order.allowance(pinned_tokens, total(live.sizes.iter().copied()));
         let cut = choose(&live, allowance)?;
         let (covered, kept) = live.messages.split_at(cut.prefix.end);
-        carried.track_requests(covered, kept);
-        Some(Self { brief, slots, live, cut, allowance, carried })
+        preserved.track_requests(covered, kept);
+        Some(Self { brief, slots, live, cut, allowance, preserved })
     }
 
     /// The index of the first slot that stays. `None` for a hard checkpoint, which keeps nothing.
@@ -96,8 +96,8 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
     }
 
     /// The pins, the rules from before this compaction, and the open request.
-    pub fn carried(&self) -> &Carried {
-        &self.carried
+    pub fn preserved(&self) -> &PreservedText {
+        &self.preserved
     }
 
     /// What the summary should dwell on, in at most 800 characters.
@@ -112,9 +112,9 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
 
     /// The length that a summariser should aim for. It leaves room for what code adds.
     pub fn target_tokens(&self) -> u64 {
-        let (carried, _) =
-            self.carried.unpinned_text(self.carried_limit(), |text| self.weigh(text));
-        let carried_tokens = self.brief.estimator.text(&carried).min(self.summary_limit() / 2);
+        let (preserved, _) =
+            self.preserved.unpinned_text(self.carried_limit(), |text| self.weigh(text));
+        let carried_tokens = self.brief.estimator.text(&preserved).min(self.summary_limit() / 2);
         share(self.summary_limit() - carried_tokens, 3, 5)
             .min(MOST_TARGET_TOKENS)
             .min(self.covered_tokens() / 2)
@@ -127,15 +127,15 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
             return Err(Error::NoGain);
         }
         let sizes = &self.live.sizes[..self.cut.prefix.end];
-        Writer::new(self.brief.settings, self.brief.estimator, window)
+        JobBuilder::new(self.brief.settings, self.brief.estimator, window)
             .with_output_limit(output_limit.unwrap_or(u64::MAX))
             .with_focus(self.brief.focus.unwrap_or_default())
-            .compact(&Material {
+            .compact(&SummaryInput {
                 messages: self.covered(),
                 sizes,
                 prefix_start: self.cut.prefix.start,
                 previous: self.previous_summary(),
-                rules: self.carried.rules(),
+                rules: self.preserved.rules(),
                 staying_tokens: self.tokens_before().saturating_sub(total(sizes.iter().copied())),
                 target_tokens: self.target_tokens(),
                 summary_tokens: self.summary_limit(),
@@ -169,11 +169,11 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
         }
         let weigh = |text: &str| self.weigh(text);
         let tokens = |text: &str| self.brief.estimator.text(text).saturating_add(WRAPPER_TOKENS);
-        let mut carried = self.carried.clone();
-        carried.learn(narrative);
-        let (unpinned, rules_left_out) = carried.unpinned_text(self.carried_limit(), weigh);
+        let mut preserved = self.preserved.clone();
+        preserved.learn(narrative);
+        let (unpinned, rules_left_out) = preserved.unpinned_text(self.carried_limit(), weigh);
         let room = self.summary_limit() - weigh(&unpinned).min(self.summary_limit() / 2);
-        let ending = carried.pins_text() + &unpinned;
+        let ending = preserved.pins_text() + &unpinned;
 
         let files = Files::new(self.brief.previous_details, self.covered());
         let lists = if has_appendix { self.lists(&files) } else { Vec::new() };
@@ -196,7 +196,7 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
 
         let mut details = Map::new();
         files.write_to(&mut details);
-        carried.write_to(&mut details);
+        preserved.write_to(&mut details);
         details.insert(NARRATIVE_BYTES_KEY.to_owned(), json!([body.len(), text.len()]));
         Ok(Summary {
             tokens_after: tokens(&text).saturating_add(self.kept_tokens()),

@@ -15,7 +15,7 @@ pub struct SummaryRequest {
     pub(crate) target_tokens: u64,
     pub(crate) wants_headings: bool,
     /// The strand of the job that waits for the answer.
-    pub(crate) strand: usize,
+    pub(crate) chain: usize,
 }
 
 impl SummaryRequest {
@@ -28,7 +28,7 @@ impl SummaryRequest {
             model: None,
             target_tokens: max_output_tokens,
             wants_headings: false,
-            strand: usize::MAX,
+            chain: usize::MAX,
         }
     }
 

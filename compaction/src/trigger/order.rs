@@ -27,7 +27,7 @@ impl Order {
     /// A compaction that the user asked for. It summarises everything, unless the settings state
     /// how much to keep.
     pub fn manual(budget: Budget, settings: &CompactionSettings) -> Self {
-        let depth = if settings.manual_keeps_tail() { Depth::Normal } else { Depth::Checkpoint };
+        let depth = if settings.manual_keeps_tail() { Depth::Normal } else { Depth::Everything };
         Self {
             is_required: true,
             ..Self::new(CompactionReason::Manual, depth, &Load::empty(budget))
@@ -96,7 +96,7 @@ impl Order {
         let keep = match self.depth {
             Depth::Normal => Some(normal),
             Depth::Tight => Some(normal.min(message_tokens) / 4),
-            Depth::Checkpoint => None,
+            Depth::Everything => None,
         };
         Allowance { summary, keep, tail_limit }
     }
@@ -141,15 +141,15 @@ pub(crate) enum Depth {
     /// A quarter of the usual tail.
     Tight,
     /// No tail at all.
-    Checkpoint,
+    Everything,
 }
 
 impl Depth {
     pub(crate) fn deeper(self) -> Option<Self> {
         match self {
             Self::Normal => Some(Self::Tight),
-            Self::Tight => Some(Self::Checkpoint),
-            Self::Checkpoint => None,
+            Self::Tight => Some(Self::Everything),
+            Self::Everything => None,
         }
     }
 }

@@ -9,12 +9,12 @@ const MOST_BYTES: usize = 512 * 1024;
 
 /// How far a strand of requests has come.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Progress {
+pub(super) struct ChainProgress {
     pub(super) summary: String,
     pub(super) rule_changes: Vec<RuleChange>,
 }
 
-impl Progress {
+impl ChainProgress {
     fn bytes(&self) -> usize {
         self.summary.len() + self.rule_changes.iter().map(RuleChange::bytes).sum::<usize>()
     }
@@ -33,8 +33,8 @@ pub struct SummaryCache {
 #[derive(Clone, Debug)]
 struct Entry {
     key: u128,
-    strand: usize,
-    progress: Progress,
+    chain: usize,
+    progress: ChainProgress,
 }
 
 impl SummaryCache {
@@ -48,19 +48,19 @@ impl SummaryCache {
         self.entries.clear();
     }
 
-    pub(super) fn get(&self, key: u128) -> Option<&Progress> {
+    pub(super) fn get(&self, key: u128) -> Option<&ChainProgress> {
         self.entries.iter().find(|entry| entry.key == key).map(|entry| &entry.progress)
     }
 
-    pub(super) fn put(&mut self, key: u128, strand: usize, progress: Progress) {
-        self.entries.push_back(Entry { key, strand, progress });
+    pub(super) fn put(&mut self, key: u128, chain: usize, progress: ChainProgress) {
+        self.entries.push_back(Entry { key, chain, progress });
         while self.entries.len() > MOST_ENTRIES || self.bytes_held() > MOST_BYTES as u64 {
             // A long strand gives up its own early answers before another strand's last.
             let is_superseded = |index: &usize| {
                 self.entries
                     .iter()
                     .skip(index + 1)
-                    .any(|later| later.strand == self.entries[*index].strand)
+                    .any(|later| later.chain == self.entries[*index].chain)
             };
             let victim = (0..self.entries.len()).find(is_superseded).unwrap_or(0);
             self.entries.remove(victim);

@@ -1,19 +1,19 @@
 //! The staged summariser: a state machine that hands out requests and takes answers.
 
+mod budget;
+mod builder;
 mod cache;
-mod frame;
-mod strand;
+mod chain;
 #[cfg(test)]
 mod tests;
-mod writer;
 
+pub(crate) use budget::effective_focus;
+pub use builder::JobBuilder;
+pub(crate) use builder::SummaryInput;
 pub use cache::SummaryCache;
-pub(crate) use frame::effective_focus;
-pub(crate) use writer::Material;
-pub use writer::Writer;
 
-use self::frame::Frame;
-use self::strand::{Lead, State, Strand};
+use self::budget::RequestBudget;
+use self::chain::{ChainInput, State, SummaryChain};
 use crate::error::{Error, SummaryError};
 use crate::summarize::exchange::{SummaryReply, SummaryRequest};
 use crate::summarize::narrative::Narrative;
@@ -27,11 +27,11 @@ use crate::text::fit_summary;
 /// is handed out again, three times in all.
 #[derive(Debug)]
 pub struct SummaryJob {
-    frame: Frame,
+    frame: RequestBudget,
     /// A strand's leads come before it.
-    strands: Vec<Strand>,
-    history: Lead,
-    turn_prefix: Option<Lead>,
+    chains: Vec<SummaryChain>,
+    history: ChainInput,
+    turn_prefix: Option<ChainInput>,
     rules: Vec<String>,
     max_tokens: u64,
     failure: Option<Error>,
@@ -44,13 +44,13 @@ impl SummaryJob {
         if self.failure.is_some() {
             return requests;
         }
-        for index in 0..self.strands.len() {
+        for index in 0..self.chains.len() {
             if let Some(leads) = self.leads_to_start(index) {
-                self.strands[index].start(&leads, &self.frame, cache);
+                self.chains[index].start(&leads, &self.frame, cache);
             }
-            let strand = &mut self.strands[index];
-            if strand.state == State::Ready {
-                requests.push(strand.request(index, &self.frame, &self.rules));
+            let chain = &mut self.chains[index];
+            if chain.state == State::Ready {
+                requests.push(chain.request(index, &self.frame, &self.rules));
             }
         }
         requests
@@ -64,10 +64,10 @@ impl SummaryJob {
         cache: &mut SummaryCache,
     ) -> Result<(), Error> {
         if self.failure.is_none()
-            && let Some(strand) = self.strands.get_mut(request.strand)
-            && strand.state == State::Asked
+            && let Some(chain) = self.chains.get_mut(request.chain)
+            && chain.state == State::Asked
         {
-            self.failure = strand.answer(request.strand, answer, &self.frame, cache).err();
+            self.failure = chain.answer(request.chain, answer, &self.frame, cache).err();
         }
         self.failure.clone().map_or(Ok(()), Err)
     }
@@ -79,9 +79,9 @@ impl SummaryJob {
             None => None,
         };
         let mut narrative = Narrative::new(self.text_of(&self.history)?, turn_prefix);
-        for strand in &self.strands {
-            narrative.rule_changes.extend_from_slice(&strand.progress.rule_changes);
-            narrative.omitted_messages += strand.omitted;
+        for chain in &self.chains {
+            narrative.rule_changes.extend_from_slice(&chain.progress.rule_changes);
+            narrative.omitted_messages += chain.omitted;
         }
         if narrative.omitted_messages > 0 {
             let count = narrative.omitted_messages;
@@ -100,8 +100,8 @@ impl SummaryJob {
         mut summarize: impl FnMut(&SummaryRequest) -> Result<SummaryReply, SummaryError>,
     ) -> Result<Narrative, Error> {
         // Requests that were handed out and never answered are asked again.
-        for strand in self.strands.iter_mut().filter(|strand| strand.state == State::Asked) {
-            strand.state = State::Ready;
+        for chain in self.chains.iter_mut().filter(|chain| chain.state == State::Asked) {
+            chain.state = State::Ready;
         }
         loop {
             self.failure.clone().map_or(Ok(()), Err)?;
@@ -115,16 +115,16 @@ impl SummaryJob {
     }
 
     fn leads_to_start(&self, index: usize) -> Option<Vec<String>> {
-        let strand = Some(&self.strands[index]).filter(|strand| strand.state == State::Waiting)?;
-        strand.leads.iter().map(|lead| self.text_of(lead).map(str::to_owned)).collect()
+        let chain = Some(&self.chains[index]).filter(|chain| chain.state == State::Waiting)?;
+        chain.leads.iter().map(|lead| self.text_of(lead).map(str::to_owned)).collect()
     }
 
-    fn text_of<'a>(&'a self, lead: &'a Lead) -> Option<&'a str> {
+    fn text_of<'a>(&'a self, lead: &'a ChainInput) -> Option<&'a str> {
         match lead {
-            Lead::Text(text) => Some(text),
-            Lead::Strand(index) => {
-                let strand = &self.strands[*index];
-                (strand.state == State::Done).then_some(&strand.progress.summary)
+            ChainInput::Text(text) => Some(text),
+            ChainInput::SummaryChain(index) => {
+                let chain = &self.chains[*index];
+                (chain.state == State::Done).then_some(&chain.progress.summary)
             }
         }
     }

@@ -5,7 +5,7 @@ use turnkeep_transcript::{Block, Message, StopReason};
 use super::*;
 use crate::summarize::audit::{Audit, empty_headings, identifiers};
 use crate::test_chat::{Answer, Chat, call, extract, filler, quotes, safeguard, saying};
-use crate::{Carried, CompactionSettings, Flaw, IdentifierPolicy, Order};
+use crate::{CompactionSettings, Flaw, IdentifierPolicy, Order, PreservedText};
 
 fn short_chat(settings: CompactionSettings) -> Chat {
     let mut chat = Chat::new(200_000, settings);
@@ -79,7 +79,7 @@ fn the_halves_of_a_long_history_go_out_together_and_are_then_merged() {
     let messages: Vec<Message> =
         (0..40).map(|index| Message::user(format!("{index} {}", filler(300)))).collect();
     let sizes: Vec<u64> = messages.iter().map(|message| estimator.message(message)).collect();
-    let material = Material {
+    let material = SummaryInput {
         messages: &messages,
         sizes: &sizes,
         prefix_start: messages.len(),
@@ -89,7 +89,7 @@ fn the_halves_of_a_long_history_go_out_together_and_are_then_merged() {
         target_tokens: 500,
         summary_tokens: 1_000,
     };
-    let mut job = Writer::new(&settings, &estimator, 32_000).compact(&material).unwrap();
+    let mut job = JobBuilder::new(&settings, &estimator, 32_000).compact(&material).unwrap();
     let mut cache = SummaryCache::default();
     let [older, newer] = &job.requests(&cache)[..] else { panic!() };
     assert!(older.user().contains("Long ago.") && !newer.user().contains("Long ago."));
@@ -225,10 +225,10 @@ fn requests_carry_the_configured_model_and_the_output_caps() {
 #[test]
 fn spans_and_merges_stay_within_the_size_asked_for() {
     let (settings, estimator) = (CompactionSettings::default(), Estimator::default());
-    let writer = Writer::new(&settings, &estimator, 2_048);
+    let writer = JobBuilder::new(&settings, &estimator, 2_048);
     let long = filler(2_000);
     let jobs = [
-        writer.summarize(&[Message::user(&long)], 60, &Carried::default()),
+        writer.summarize(&[Message::user(&long)], 60, &PreservedText::default()),
         writer.merge(&[&long, &long], 60),
     ];
     for job in jobs {

@@ -63,7 +63,7 @@ struct Attempts {
     size_when_truncated: Option<u64>,
     truncated_for_provider: bool,
     timeouts: u8,
-    unanswered: Option<Complaint>,
+    unanswered: Option<ProviderRejection>,
 }
 
 impl Attempts {
@@ -82,7 +82,7 @@ impl Attempts {
 
 /// What the provider said of the last prompt.
 #[derive(Clone, Copy, Debug)]
-enum Complaint {
+enum ProviderRejection {
     Overflow { observed: Option<u64> },
     Timeout,
 }
@@ -147,8 +147,8 @@ impl Governor {
     pub fn decide(&mut self, load: &Load) -> Result<Decision, Error> {
         self.last_load = Some(*load);
         match self.attempts.unanswered {
-            Some(Complaint::Overflow { observed }) => return self.recover(load, observed),
-            Some(Complaint::Timeout) => return Ok(self.compact_after_timeout(load)),
+            Some(ProviderRejection::Overflow { observed }) => return self.recover(load, observed),
+            Some(ProviderRejection::Timeout) => return Ok(self.compact_after_timeout(load)),
             None => {}
         }
         let is_checked = load.engine != EngineRole::Owner;
@@ -169,7 +169,7 @@ impl Governor {
             let order = Order::new(CompactionReason::Threshold, Depth::Normal, load);
             return Ok(Decision::Compact(Order { is_required: true, ..order }));
         }
-        self.relieve(load, excess)
+        self.reduce(load, excess)
     }
 
     /// As [`Self::decide`], for a prompt with more bytes than its provider takes. That needs what
@@ -216,7 +216,7 @@ impl Governor {
     /// Reports that the provider refused the prompt as too large, with its count if it gave one.
     /// The next decision is a remedy, or the end.
     pub fn overflowed(&mut self, observed: Option<u64>) {
-        self.attempts.unanswered = Some(Complaint::Overflow { observed });
+        self.attempts.unanswered = Some(ProviderRejection::Overflow { observed });
     }
 
     /// Reports that the call timed out. Returns whether a smaller prompt may help, in which case
@@ -229,7 +229,7 @@ impl Governor {
         let retries = was_large && self.attempts.timeouts < MAX_TIMEOUT_RETRIES;
         if retries {
             self.attempts.timeouts += 1;
-            self.attempts.unanswered = Some(Complaint::Timeout);
+            self.attempts.unanswered = Some(ProviderRejection::Timeout);
         }
         retries
     }
@@ -298,7 +298,7 @@ impl Governor {
     }
 
     /// Picks the next remedy for a prompt that is too large by the estimate.
-    fn relieve(&mut self, load: &Load, excess_tokens: u64) -> Result<Decision, Error> {
+    fn reduce(&mut self, load: &Load, excess_tokens: u64) -> Result<Decision, Error> {
         let route = Route::choose(excess_tokens, load.freeable_chars);
         let attempts = &mut self.attempts;
         let truncation_helps = attempts.truncations < MAX_TRUNCATIONS

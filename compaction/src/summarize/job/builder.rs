@@ -6,9 +6,9 @@ use turnkeep_pruning::Estimator;
 use turnkeep_transcript::MessageView;
 
 use super::SummaryJob;
-use super::frame::Frame;
-use super::strand::{Lead, Lighter, Strand};
-use crate::carry::carried::Carried;
+use super::budget::RequestBudget;
+use super::chain::{ChainInput, SummaryChain, WithoutLargeMessages};
+use crate::carry::preserved::PreservedText;
 use crate::content::is_silent_traffic;
 use crate::error::Error;
 use crate::settings::{CompactionMode, CompactionSettings};
@@ -29,14 +29,14 @@ const CHECKLIST_LINE_TOKENS: u64 = 20;
 /// Makes summary jobs for one summarising model.
 ///
 /// ```
-/// use turnkeep_compaction::{Carried, CompactionSettings, SummaryCache, SummaryReply, Writer};
+/// use turnkeep_compaction::{PreservedText, CompactionSettings, SummaryCache, SummaryReply, JobBuilder};
 /// use turnkeep_pruning::Estimator;
 /// use turnkeep_transcript::Message;
 ///
 /// let (settings, estimator) = (CompactionSettings::default(), Estimator::default());
 /// let messages = [Message::user("Book the 9:40 train."), Message::assistant("Booked.")];
 ///
-/// let job = Writer::new(&settings, &estimator, 8_192).summarize(&messages, 200, &Carried::default())?;
+/// let job = JobBuilder::new(&settings, &estimator, 8_192).summarize(&messages, 200, &PreservedText::default())?;
 /// let narrative = job.run(&mut SummaryCache::default(), |request| {
 ///     assert!(request.user().contains("9:40"));
 ///     Ok(SummaryReply::new("The 9:40 train is booked."))
@@ -45,7 +45,7 @@ const CHECKLIST_LINE_TOKENS: u64 = 20;
 /// # Ok::<(), turnkeep_compaction::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
-pub struct Writer<'a> {
+pub struct JobBuilder<'a> {
     settings: &'a CompactionSettings,
     estimator: &'a Estimator,
     window: u64,
@@ -54,7 +54,7 @@ pub struct Writer<'a> {
 }
 
 /// What a compaction has to summarise.
-pub(crate) struct Material<'a, Message> {
+pub(crate) struct SummaryInput<'a, Message> {
     /// The history, then the prefix of the split turn.
     pub(crate) messages: &'a [Message],
     pub(crate) sizes: &'a [u64],
@@ -69,7 +69,7 @@ pub(crate) struct Material<'a, Message> {
     pub(crate) summary_tokens: u64,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> JobBuilder<'a> {
     /// `window` is the summarising model's.
     pub fn new(settings: &'a CompactionSettings, estimator: &'a Estimator, window: u64) -> Self {
         Self { settings, estimator, window, output_limit: u64::MAX, focus: None }
@@ -93,16 +93,16 @@ impl<'a> Writer<'a> {
         &self,
         messages: &[impl MessageView],
         max_tokens: u64,
-        carried: &Carried,
+        preserved: &PreservedText,
     ) -> Result<SummaryJob, Error> {
         let sizes: Vec<u64> =
             messages.iter().map(|message| self.estimator.message(message)).collect();
-        let material = Material {
+        let material = SummaryInput {
             messages,
             sizes: &sizes,
             prefix_start: messages.len(),
             previous: None,
-            rules: carried.rules(),
+            rules: preserved.rules(),
             staying_tokens: 0,
             target_tokens: share(max_tokens, 3, 4),
             summary_tokens: max_tokens,
@@ -115,11 +115,17 @@ impl<'a> Writer<'a> {
 
     /// A job that merges `summaries`, oldest first, into one of at most `max_tokens`.
     pub fn merge(&self, summaries: &[&str], max_tokens: u64) -> Result<SummaryJob, Error> {
-        let leads = summaries.iter().map(|summary| Lead::Text((*summary).to_owned())).collect();
+        let leads =
+            summaries.iter().map(|summary| ChainInput::Text((*summary).to_owned())).collect();
         Ok(SummaryJob {
             frame: self.frame()?,
-            strands: vec![Strand::new(Purpose::Merge, leads, Vec::new(), share(max_tokens, 3, 4))],
-            history: Lead::Strand(0),
+            chains: vec![SummaryChain::new(
+                Purpose::Merge,
+                leads,
+                Vec::new(),
+                share(max_tokens, 3, 4),
+            )],
+            history: ChainInput::SummaryChain(0),
             turn_prefix: None,
             rules: Vec::new(),
             max_tokens,
@@ -129,24 +135,24 @@ impl<'a> Writer<'a> {
 
     pub(crate) fn compact(
         &self,
-        material: &Material<'_, impl MessageView>,
+        material: &SummaryInput<'_, impl MessageView>,
     ) -> Result<SummaryJob, Error> {
         let mut layout = Layout::new(self, material)?;
         let is_safeguard = self.settings.mode() == CompactionMode::Safeguard;
-        let Material { messages, prefix_start, previous, target_tokens, .. } = *material;
+        let SummaryInput { messages, prefix_start, previous, target_tokens, .. } = *material;
         let previous_tokens = self.estimator.text(previous.unwrap_or_default());
-        let previous_text = || Lead::Text(previous.unwrap_or_default().to_owned());
+        let previous_text = || ChainInput::Text(previous.unwrap_or_default().to_owned());
 
         if is_safeguard && !messages.is_empty() && is_silent_traffic(messages) {
             let text = previous.map_or_else(empty_headings, str::to_owned);
-            return Ok(layout.into_job(Lead::Text(text), None));
+            return Ok(layout.into_job(ChainInput::Text(text), None));
         }
         let has_history = layout.has_text(0..prefix_start);
         let has_prefix = layout.has_text(prefix_start..messages.len());
         if !has_history && !has_prefix && previous.is_none() {
             let text =
                 if is_safeguard { empty_headings() } else { NOTHING_TO_SUMMARISE.to_owned() };
-            return Ok(layout.into_job(Lead::Text(text), None));
+            return Ok(layout.into_job(ChainInput::Text(text), None));
         }
         let prefix_target = match (has_prefix, has_history || previous.is_some()) {
             (false, _) => 0,
@@ -161,7 +167,7 @@ impl<'a> Writer<'a> {
         } else {
             layout.part(Purpose::History, vec![previous_text()], 0..prefix_start, history_target)
         };
-        let history_strands = layout.strands.len();
+        let history_strands = layout.chains.len();
         let prefix = has_prefix.then(|| {
             layout.staged(
                 Purpose::TurnPrefix,
@@ -172,41 +178,50 @@ impl<'a> Writer<'a> {
         });
         if is_safeguard {
             // With no history to summarise, the split turn's summary is the one with the headings.
-            let audited = if history_strands > 0 { history_strands } else { layout.strands.len() };
+            let audited = if history_strands > 0 { history_strands } else { layout.chains.len() };
             layout.demand_headings(audited);
         }
         Ok(layout.into_job(history, prefix))
     }
 
-    fn frame(&self) -> Result<Frame, Error> {
-        Frame::new(self.settings, self.estimator, self.window, self.output_limit, self.focus)
+    fn frame(&self) -> Result<RequestBudget, Error> {
+        RequestBudget::new(
+            self.settings,
+            self.estimator,
+            self.window,
+            self.output_limit,
+            self.focus,
+        )
     }
 }
 
 struct Layout<'a, Message> {
     settings: &'a CompactionSettings,
-    material: &'a Material<'a, Message>,
-    frame: Frame,
+    material: &'a SummaryInput<'a, Message>,
+    frame: RequestBudget,
     /// For each message.
     passages: Vec<Vec<Passage>>,
-    strands: Vec<Strand>,
+    chains: Vec<SummaryChain>,
 }
 
 impl<'a, Message: MessageView> Layout<'a, Message> {
-    fn new(writer: &Writer<'a>, material: &'a Material<'a, Message>) -> Result<Self, Error> {
+    fn new(
+        writer: &JobBuilder<'a>,
+        material: &'a SummaryInput<'a, Message>,
+    ) -> Result<Self, Error> {
         Ok(Self {
             settings: writer.settings,
             material,
             frame: writer.frame()?,
             passages: quote_messages(material.messages, writer.estimator),
-            strands: Vec::new(),
+            chains: Vec::new(),
         })
     }
 
-    fn into_job(self, history: Lead, turn_prefix: Option<Lead>) -> SummaryJob {
+    fn into_job(self, history: ChainInput, turn_prefix: Option<ChainInput>) -> SummaryJob {
         SummaryJob {
             frame: self.frame,
-            strands: self.strands,
+            chains: self.chains,
             history,
             turn_prefix,
             rules: self.material.rules.to_vec(),
@@ -229,13 +244,13 @@ impl<'a, Message: MessageView> Layout<'a, Message> {
 
     /// Where the newer half begins, if the range can be split at all.
     fn midpoint(&self, range: Range<usize>) -> Option<usize> {
-        let Material { messages, sizes, .. } = self.material;
+        let SummaryInput { messages, sizes, .. } = self.material;
         let halves = chunk::by_share(&messages[range.clone()], &sizes[range.clone()], 2);
         halves.get(1).map(|newer| range.start + newer.start)
     }
 
     /// When much stays in view, the older history is summarised first, and leads into the rest.
-    fn staged_history(&mut self, previous: Lead, target_tokens: u64) -> Lead {
+    fn staged_history(&mut self, previous: ChainInput, target_tokens: u64) -> ChainInput {
         let mut recent = 0..self.material.prefix_start;
         let limit = (self.frame.window as f64 * self.settings.max_history_share()) as u64;
         if self.material.staying_tokens > with_margin(limit) {
@@ -256,10 +271,10 @@ impl<'a, Message: MessageView> Layout<'a, Message> {
     fn staged(
         &mut self,
         purpose: Purpose,
-        leads: Vec<Lead>,
+        leads: Vec<ChainInput>,
         range: Range<usize>,
         target_tokens: u64,
-    ) -> Lead {
+    ) -> ChainInput {
         let is_long = range.len() >= LEAST_MESSAGES_TO_SPLIT
             && self.tokens(range.clone()) > self.stage_tokens();
         let middle =
@@ -269,7 +284,7 @@ impl<'a, Message: MessageView> Layout<'a, Message> {
         };
         let older = self.part(purpose, leads, range.start..middle, target_tokens);
         let newer = self.part(purpose, Vec::new(), middle..range.end, target_tokens);
-        self.push(Strand::new(Purpose::Merge, vec![older, newer], Vec::new(), target_tokens))
+        self.push(SummaryChain::new(Purpose::Merge, vec![older, newer], Vec::new(), target_tokens))
     }
 
     /// The size of one stage: 0.4 of the window, and down to 0.15 where single messages are large.
@@ -285,24 +300,24 @@ impl<'a, Message: MessageView> Layout<'a, Message> {
     fn part(
         &mut self,
         purpose: Purpose,
-        leads: Vec<Lead>,
+        leads: Vec<ChainInput>,
         range: Range<usize>,
         target_tokens: u64,
-    ) -> Lead {
+    ) -> ChainInput {
         let chunks = self.chunks(range.clone(), &self.passages[range.clone()]);
-        let mut strand = Strand::new(purpose, leads, chunks, target_tokens);
-        strand.lighter = self.is_safeguard().then(|| self.lighter(range)).flatten();
-        self.push(strand)
+        let mut chain = SummaryChain::new(purpose, leads, chunks, target_tokens);
+        chain.lighter = self.is_safeguard().then(|| self.lighter(range)).flatten();
+        self.push(chain)
     }
 
-    fn push(&mut self, strand: Strand) -> Lead {
-        self.strands.push(strand);
-        Lead::Strand(self.strands.len() - 1)
+    fn push(&mut self, chain: SummaryChain) -> ChainInput {
+        self.chains.push(chain);
+        ChainInput::SummaryChain(self.chains.len() - 1)
     }
 
     /// Chunks by the size of what is quoted, which for a long tool result is far less than its own.
     fn chunks(&self, range: Range<usize>, passages: &[Vec<Passage>]) -> Vec<Chunk> {
-        let Frame { chunk_tokens, ref estimator, .. } = self.frame;
+        let RequestBudget { chunk_tokens, ref estimator, .. } = self.frame;
         let stage = if self.is_safeguard() { self.stage_tokens() } else { u64::MAX };
         let sizes: Vec<u64> =
             passages.iter().map(|own| total(own.iter().map(|passage| passage.tokens))).collect();
@@ -316,7 +331,7 @@ impl<'a, Message: MessageView> Layout<'a, Message> {
         .collect()
     }
 
-    fn lighter(&self, range: Range<usize>) -> Option<Lighter> {
+    fn lighter(&self, range: Range<usize>) -> Option<WithoutLargeMessages> {
         let is_huge = |index: &usize| {
             with_margin(self.material.sizes[*index]) > self.frame.window / 2
                 && !self.passages[*index].is_empty()
@@ -331,14 +346,14 @@ impl<'a, Message: MessageView> Layout<'a, Message> {
             vec![Passage::new(vec![Quote::new(Speaker::Host, note)], &self.frame.estimator)]
         };
         let passages: Vec<Vec<Passage>> = range.clone().map(passages_of).collect();
-        Some(Lighter { chunks: self.chunks(range, &passages), omitted })
+        Some(WithoutLargeMessages { chunks: self.chunks(range, &passages), omitted })
     }
 
     /// Asks the first `count` strands for the required headings, and audits the last of them.
     fn demand_headings(&mut self, count: usize) {
-        let strands = &mut self.strands[..count];
-        strands.iter_mut().for_each(|strand| strand.wants_headings = true);
-        if let Some(last) = strands.last_mut().filter(|_| self.settings.quality_guard()) {
+        let chains = &mut self.chains[..count];
+        chains.iter_mut().for_each(|chain| chain.wants_headings = true);
+        if let Some(last) = chains.last_mut().filter(|_| self.settings.quality_guard()) {
             let written = last.target_tokens.min(self.frame.output_tokens(last.purpose));
             let shown = (self.frame.aside_tokens / 2).saturating_sub(CHECKLIST_LINE_TOKENS);
             let is_strict = self.settings.identifier_policy().is_strict();

@@ -3,9 +3,9 @@
 use turnkeep_transcript::StopReason;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::cache::{Progress, SummaryCache};
-use super::frame::Frame;
-use crate::carry::carried::RESERVED_HEADINGS;
+use super::budget::RequestBudget;
+use super::cache::{ChainProgress, SummaryCache};
+use crate::carry::preserved::RESERVED_HEADINGS;
 use crate::carry::rules::take_changes;
 use crate::content::is_silent_token;
 use crate::error::{Error, Flaw, SummaryError};
@@ -23,10 +23,10 @@ const MOST_RULE_CHANGES: usize = 256;
 
 /// A summary that a strand starts from.
 #[derive(Clone, Debug)]
-pub(super) enum Lead {
+pub(super) enum ChainInput {
     Text(String),
     /// What an earlier strand of the job comes to.
-    Strand(usize),
+    SummaryChain(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,22 +40,22 @@ pub(super) enum State {
 
 /// The same history without its very large messages, for a second attempt.
 #[derive(Debug)]
-pub(super) struct Lighter {
+pub(super) struct WithoutLargeMessages {
     pub(super) chunks: Vec<Chunk>,
     pub(super) omitted: usize,
 }
 
 #[derive(Debug)]
-pub(super) struct Strand {
+pub(super) struct SummaryChain {
     pub(super) purpose: Purpose,
     pub(super) wants_headings: bool,
-    pub(super) leads: Vec<Lead>,
+    pub(super) leads: Vec<ChainInput>,
     pub(super) target_tokens: u64,
-    pub(super) lighter: Option<Lighter>,
+    pub(super) lighter: Option<WithoutLargeMessages>,
     /// What its last answer must hold, and how many more tries that may take.
     pub(super) audit: Option<(Audit, u64)>,
     pub(super) state: State,
-    pub(super) progress: Progress,
+    pub(super) progress: ChainProgress,
     pub(super) omitted: usize,
     history: Vec<Chunk>,
     /// The leads that did not fit beside a chunk, then the history, each with its cache key.
@@ -65,10 +65,10 @@ pub(super) struct Strand {
     correction: Option<Correction>,
 }
 
-impl Strand {
+impl SummaryChain {
     pub(super) fn new(
         purpose: Purpose,
-        leads: Vec<Lead>,
+        leads: Vec<ChainInput>,
         history: Vec<Chunk>,
         target_tokens: u64,
     ) -> Self {
@@ -80,7 +80,7 @@ impl Strand {
             lighter: None,
             audit: None,
             state: State::Waiting,
-            progress: Progress::default(),
+            progress: ChainProgress::default(),
             omitted: 0,
             history,
             steps: Vec::new(),
@@ -91,7 +91,7 @@ impl Strand {
     }
 
     /// Lays out the steps, and skips those that the cache has an answer for.
-    pub(super) fn start(&mut self, leads: &[String], frame: &Frame, cache: &SummaryCache) {
+    pub(super) fn start(&mut self, leads: &[String], frame: &RequestBudget, cache: &SummaryCache) {
         let mut leads = leads.iter().filter(|lead| !lead.is_empty()).peekable();
         let has_more = !self.history.is_empty() || leads.clone().count() > 1;
         let fits = |lead: &&String| as_lead(lead).tokens(&frame.estimator) <= frame.lead_tokens;
@@ -111,12 +111,12 @@ impl Strand {
             .rev()
             .find_map(|(index, (_, key))| Some((index + 1, cache.get(*key)?.clone())));
         (self.position, self.progress) =
-            cached.unwrap_or((0, Progress { summary, ..Progress::default() }));
+            cached.unwrap_or((0, ChainProgress { summary, ..ChainProgress::default() }));
         self.move_on();
     }
 
     /// Each key covers all that the strand has read up to there.
-    fn keyed(&self, chunks: Vec<Chunk>, lead: &str, frame: &Frame) -> Vec<(Chunk, u128)> {
+    fn keyed(&self, chunks: Vec<Chunk>, lead: &str, frame: &RequestBudget) -> Vec<(Chunk, u128)> {
         let mut hasher = Xxh3::new();
         let setting = (self.purpose, self.wants_headings, &frame.guidance, &frame.model, lead);
         hasher.update(format!("{setting:?}").as_bytes());
@@ -147,7 +147,7 @@ impl Strand {
     pub(super) fn request(
         &mut self,
         index: usize,
-        frame: &Frame,
+        frame: &RequestBudget,
         rules: &[String],
     ) -> SummaryRequest {
         self.state = State::Asked;
@@ -172,11 +172,11 @@ impl Strand {
             model: frame.model.clone(),
             target_tokens,
             wants_headings: self.wants_headings,
-            strand: index,
+            chain: index,
         }
     }
 
-    fn record(&self, frame: &Frame, rules: &[String]) -> String {
+    fn record(&self, frame: &RequestBudget, rules: &[String]) -> String {
         let estimator = &frame.estimator;
         let audit = self.audit.iter().filter(|_| self.is_last_step());
         let checklist: String =
@@ -207,7 +207,7 @@ impl Strand {
         &mut self,
         index: usize,
         answer: Result<SummaryReply, SummaryError>,
-        frame: &Frame,
+        frame: &RequestBudget,
         cache: &mut SummaryCache,
     ) -> Result<(), Error> {
         self.state = State::Ready;
@@ -239,7 +239,7 @@ impl Strand {
         Ok(())
     }
 
-    fn usable_text(&self, reply: &SummaryReply, frame: &Frame) -> Result<String, Error> {
+    fn usable_text(&self, reply: &SummaryReply, frame: &RequestBudget) -> Result<String, Error> {
         // The model counted its limit in its own tokens, so the estimate is given a wide berth.
         let most_tokens = frame.output_tokens(self.purpose).saturating_mul(2);
         let text = reply.text();
@@ -270,7 +270,7 @@ impl Strand {
             self.correction = Correction::of(flaw).or(self.correction);
         }
         if self.failures >= TRIES_PER_REQUEST {
-            let Lighter { chunks, omitted } = self.lighter.take().ok_or(error)?;
+            let WithoutLargeMessages { chunks, omitted } = self.lighter.take().ok_or(error)?;
             (self.history, self.omitted, self.state) = (chunks, omitted, State::Waiting);
         }
         Ok(())

@@ -32,7 +32,7 @@ pub enum PinChange {
     /// Later summaries no longer hold this pin, or this standing rule.
     Unpin(String),
     /// These pins and rules still hold, though another writer's summary left them out.
-    Reinstate(Carried),
+    Reinstate(PreservedText),
 }
 
 impl PinChange {
@@ -44,15 +44,15 @@ impl PinChange {
 /// compactions word for word, whatever the summariser writes.
 ///
 /// ```
-/// use turnkeep_compaction::{Carried, PinChange};
+/// use turnkeep_compaction::{PreservedText, PinChange};
 ///
-/// let mut carried = Carried::default();
-/// carried.apply(&PinChange::Pin("Ask before sending mail.".into()));
-/// assert!(carried.standing_text().contains("Ask before sending mail."));
+/// let mut preserved = PreservedText::default();
+/// preserved.apply(&PinChange::Pin("Ask before sending mail.".into()));
+/// assert!(preserved.standing_text().contains("Ask before sending mail."));
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Carried {
+pub struct PreservedText {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pins: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -61,7 +61,7 @@ pub struct Carried {
     pub(crate) open_requests: Vec<String>,
 }
 
-impl Carried {
+impl PreservedText {
     /// What the compaction with these `details` carried. `None` if another writer made it.
     pub fn from_details(details: &Value) -> Option<Self> {
         Self::deserialize(details.get(DETAILS_KEY)?).ok()
@@ -124,8 +124,8 @@ impl Carried {
         covered: &[impl MessageView],
         kept: &[impl MessageView],
     ) {
-        let carried = std::mem::take(&mut self.open_requests);
-        let mut open = OpenRequests { covered: carried, ..OpenRequests::default() };
+        let preserved = std::mem::take(&mut self.open_requests);
+        let mut open = OpenRequests { covered: preserved, ..OpenRequests::default() };
         covered.iter().for_each(|message| open.read(message, true));
         kept.iter().for_each(|message| open.read(message, false));
         let newest = &open.covered[open.covered.len().saturating_sub(MOST_REQUESTS)..];

@@ -21,7 +21,7 @@ const LEAST_CHUNK_TOKENS: u64 = 64;
 
 /// What all the requests of one job have in common.
 #[derive(Clone, Debug)]
-pub(super) struct Frame {
+pub(super) struct RequestBudget {
     pub(super) estimator: Estimator,
     pub(super) model: Option<String>,
     pub(super) guidance: String,
@@ -36,7 +36,7 @@ pub(super) struct Frame {
     pub(super) chunk_tokens: u64,
 }
 
-impl Frame {
+impl RequestBudget {
     pub(super) fn new(
         settings: &CompactionSettings,
         estimator: &Estimator,

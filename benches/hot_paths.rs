@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use divan::Bencher;
 use divan::counter::BytesCount;
 use serde_json::json;
-use turnkeep::context::{Ledger, ShapeInput, Shaper};
+use turnkeep::context::{CutLog, PromptBuilder, PromptInput};
 use turnkeep::pruning::{Estimator, Pass, PruningMode, PruningSettings};
 use turnkeep::session_store::Document;
 use turnkeep::transcript::{Branch, Header, Index, Item, TailLimits, tail};
@@ -46,12 +46,12 @@ fn items() -> Vec<Item> {
     Branch::resume().run(&encode(messages())).unwrap().items().to_vec()
 }
 
-fn shape(shaper: &mut Shaper, items: &[Item]) -> turnkeep::Prompt {
+fn shape(builder: &mut PromptBuilder, items: &[Item]) -> turnkeep::Prompt {
     let request = Request::new(Model::new(Api::AnthropicMessages, "claude-opus-4-5", WINDOW));
-    let (ledger, settings) = (Ledger::default(), PruningSettings::default());
+    let (cut_log, settings) = (CutLog::default(), PruningSettings::default());
     let estimator = Estimator::default();
-    let input = ShapeInput::new(items, &ledger, &request, &settings, &estimator, UNIX_EPOCH);
-    shaper.shape(&input).into_prompt()
+    let input = PromptInput::new(items, &cut_log, &request, &settings, &estimator, UNIX_EPOCH);
+    builder.shape(&input).into_prompt()
 }
 
 #[divan::bench]
@@ -94,19 +94,19 @@ fn plan_pruning(bencher: Bencher) {
 
 #[divan::bench]
 fn shape_first_prompt(bencher: Bencher) {
-    bencher.with_inputs(items).bench_refs(|items| shape(&mut Shaper::default(), items));
+    bencher.with_inputs(items).bench_refs(|items| shape(&mut PromptBuilder::default(), items));
 }
 
 #[divan::bench]
 fn shape_next_prompt(bencher: Bencher) {
-    let (items, mut shaper) = (items(), Shaper::default());
-    shape(&mut shaper, &items);
-    bencher.bench_local(|| shape(&mut shaper, &items));
+    let (items, mut builder) = (items(), PromptBuilder::default());
+    shape(&mut builder, &items);
+    bencher.bench_local(|| shape(&mut builder, &items));
 }
 
 #[divan::bench]
 fn serialize_body(bencher: Bencher) {
-    let prompt = shape(&mut Shaper::default(), &items());
+    let prompt = shape(&mut PromptBuilder::default(), &items());
     bencher.bench(|| serde_json::to_vec(&prompt.body()).unwrap());
 }
 

@@ -1,5 +1,5 @@
 use turnkeep_compaction::SummaryCache;
-use turnkeep_context::{Ledger, PromptMark, Shaper};
+use turnkeep_context::{CutLog, PromptBuilder, PromptFingerprint};
 
 use crate::stored::{Journal, Log};
 
@@ -8,19 +8,19 @@ use crate::stored::{Journal, Log};
 pub(crate) struct Live {
     pub(crate) journal: Journal,
     /// `None` when the branch has changed in a way that the ledger did not follow.
-    pub(crate) ledger: Option<Ledger>,
-    pub(crate) shaper: Shaper,
+    pub(crate) cut_log: Option<CutLog>,
+    pub(crate) builder: PromptBuilder,
     /// The last prompt that was handed out.
-    pub(crate) mark: Option<PromptMark>,
+    pub(crate) mark: Option<PromptFingerprint>,
     pub(crate) summaries: SummaryCache,
 }
 
 impl Live {
-    pub(crate) fn new(log: Log, shaper: Shaper) -> Self {
+    pub(crate) fn new(log: Log, builder: PromptBuilder) -> Self {
         Self {
             journal: Journal::new(log),
-            ledger: None,
-            shaper,
+            cut_log: None,
+            builder,
             mark: None,
             summaries: SummaryCache::default(),
         }

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use parking_lot::{Mutex, RwLock};
 use turnkeep_compaction::{CompactionHook, CompactionProvider, Compactor, Notice, Summarizer};
-use turnkeep_context::{Engines, Shaper, StatedLimits};
+use turnkeep_context::{Engines, PromptBuilder, StatedLimits};
 use turnkeep_providers::{Classifier, ImageResizer, Model};
 use turnkeep_pruning::Estimator;
 use turnkeep_session_store::{
@@ -55,8 +55,12 @@ impl Shared {
         &*self.storage.backend
     }
 
-    pub(crate) fn shaper(&self) -> Shaper {
-        self.plugins.image_resizer.iter().cloned().fold(Shaper::default(), Shaper::with_resizer)
+    pub(crate) fn prompt_builder(&self) -> PromptBuilder {
+        self.plugins
+            .image_resizer
+            .iter()
+            .cloned()
+            .fold(PromptBuilder::default(), PromptBuilder::with_resizer)
     }
 
     pub(crate) fn now(&self) -> SystemTime {

@@ -358,6 +358,6 @@ mod conformance {
 
 /// The manual names these to explain how turnkeep works inside, and shows no use of them.
 mod explained {
-    use turnkeep::context::{PromptMark, Retries, Shaper};
+    use turnkeep::context::{PromptBuilder, PromptFingerprint, Retries};
     use turnkeep::session_store::{MaintenanceSchedule, OpenInput, Route};
 }

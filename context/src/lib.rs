@@ -5,7 +5,7 @@
 //! It never touches a file, a socket, a clock or a thread, and never changes a stored message.
 //! Its futures wait only for the host's own, so they run under any executor.
 //!
-//! A [`Request`] describes a model call, and a [`Shaper`] makes its [`Prompt`]. To decide for
+//! A [`Request`] describes a model call, and a [`PromptBuilder`] makes its [`Prompt`]. To decide for
 //! yourself what a model sees, implement [`ContextEngine`].
 //!
 //! ```
@@ -38,8 +38,8 @@ pub use engine::{
     ToolReply, TurnOutcome,
 };
 pub use prompt::{
-    Cut, CutReason, Ledger, LedgerRecord, PrefixChange, Prompt, PromptMark, PromptReport,
-    PromptSize, Relief, Request, ShapeInput, Shaped, Shaper, Tool,
+    BuiltPrompt, Cut, CutLog, CutReason, CutRecord, PrefixChange, Prompt, PromptBuilder,
+    PromptFingerprint, PromptInput, PromptReport, PromptSize, Reduction, Request, Tool,
 };
 pub use recall::RecallEngine;
 pub use recovery::{Retries, StatedLimits};

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use turnkeep_context::{
-    Assembly, Ledger, PromptMark, PromptSize, Relief, ShapeInput, Shaped, Shaper,
+    Assembly, BuiltPrompt, CutLog, PromptBuilder, PromptFingerprint, PromptInput, PromptSize,
+    Reduction,
 };
 use turnkeep_transcript::{Entry, Item};
 
@@ -12,14 +13,14 @@ use super::{Call, Conversation, MARK_FIELD};
 use crate::Error;
 
 impl Conversation {
-    pub(crate) fn shape(&mut self, call: &Call, assembly: Assembly) -> Shaped {
+    pub(crate) fn shape(&mut self, call: &Call, assembly: Assembly) -> BuiltPrompt {
         let addition = assembly.system_prompt_addition().unwrap_or_default();
-        let shaped = self.with_shaper(call, assembly.items(), |shaper, input| {
-            shaper.shape(&input.with_system_addition(addition))
+        let built = self.with_shaper(call, assembly.items(), |builder, input| {
+            builder.shape(&input.with_system_addition(addition))
         });
         let through = self.branch().entries().last().map(Entry::id).cloned();
         self.assembled = Some(Assembled { assembly, through });
-        shaped
+        built
     }
 
     pub(crate) fn assembly(&self) -> Option<&Assembly> {
@@ -45,14 +46,14 @@ impl Conversation {
         };
         let addition = self.assembly().and_then(Assembly::system_prompt_addition);
         let addition = addition.unwrap_or_default().to_owned();
-        self.with_shaper(call, &items, |shaper, input| {
-            shaper.measure(&input.with_system_addition(&addition))
+        self.with_shaper(call, &items, |builder, input| {
+            builder.measure(&input.with_system_addition(&addition))
         })
     }
 
     /// The estimate for a history as it would be sent.
     pub(super) fn message_tokens(&mut self, call: &Call, items: &[Item]) -> u64 {
-        self.with_shaper(call, items, |shaper, input| shaper.measure(&input)).message_tokens()
+        self.with_shaper(call, items, |builder, input| builder.measure(&input)).message_tokens()
     }
 
     /// The last assembly and the entries after it, unless the branch has done more than grow.
@@ -68,22 +69,22 @@ impl Conversation {
     /// The history at the size at which the model sees it.
     pub(crate) fn shown(&mut self, call: &Call) -> Vec<Item> {
         let items = self.branch().repaired().into_owned();
-        self.with_shaper(call, &items, |shaper, input| shaper.view(&input))
+        self.with_shaper(call, &items, |builder, input| builder.view(&input))
     }
 
     /// Stores what handing out this prompt commits the session to.
-    pub(crate) async fn note_sent(&mut self, shaped: &Shaped) -> Result<(), Error> {
-        if let Some(record) = shaped.record() {
+    pub(crate) async fn note_sent(&mut self, built: &BuiltPrompt) -> Result<(), Error> {
+        if let Some(record) = built.record() {
             self.append_record(record).await?;
         }
-        self.live.state.mark = Some(shaped.mark().clone());
+        self.live.state.mark = Some(built.fingerprint().clone());
         self.has_unrecorded_requests = false;
         Ok(())
     }
 
     /// Cuts the prompt that was last shaped, for good. Says whether there was anything to cut.
-    pub(crate) async fn relieve(&mut self, relief: Relief) -> Result<bool, Error> {
-        let Some(record) = self.live.state.shaper.relieve(relief) else { return Ok(false) };
+    pub(crate) async fn reduce(&mut self, reduction: Reduction) -> Result<bool, Error> {
+        let Some(record) = self.live.state.builder.reduce(reduction) else { return Ok(false) };
         self.append_record(&record).await.map(|()| true)
     }
 
@@ -95,7 +96,7 @@ impl Conversation {
         }
     }
 
-    pub(crate) fn mark(&self) -> Option<&PromptMark> {
+    pub(crate) fn mark(&self) -> Option<&PromptFingerprint> {
         self.live.state.mark.as_ref()
     }
 
@@ -103,13 +104,13 @@ impl Conversation {
         &mut self,
         call: &Call,
         items: &[Item],
-        work: impl FnOnce(&mut Shaper, ShapeInput<'_>) -> T,
+        work: impl FnOnce(&mut PromptBuilder, PromptInput<'_>) -> T,
     ) -> T {
         let live = &mut self.live.state;
-        let ledger = live.ledger.get_or_insert_with(|| Ledger::of(live.journal.branch()));
+        let cut_log = live.cut_log.get_or_insert_with(|| CutLog::of(live.journal.branch()));
         let (settings, now) = (self.shared.config.pruning(), self.shared.now());
-        let input = ShapeInput::new(items, ledger, &call.request, settings, &call.estimator, now);
+        let input = PromptInput::new(items, cut_log, &call.request, settings, &call.estimator, now);
         let input = input.with_unrecorded_requests(self.has_unrecorded_requests);
-        work(&mut live.shaper, input.with_mark(live.mark.as_ref()))
+        work(&mut live.builder, input.with_fingerprint(live.mark.as_ref()))
     }
 }

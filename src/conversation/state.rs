@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use turnkeep_compaction::{CompactionReason, CompactionReport};
 use turnkeep_context::{
-    Assembly, EngineSession, Ledger, LedgerRecord, Maintained, Replacements, Shaper,
+    Assembly, CutLog, CutRecord, EngineSession, Maintained, PromptBuilder, Replacements,
 };
 use turnkeep_session_store::{Row, SessionId, SessionKey};
 use turnkeep_storage::{Durability, Lease, LockLog};
@@ -76,7 +76,7 @@ impl Drop for Borrowed {
     fn drop(&mut self) {
         let log = self.state.journal.log().clone();
         let id = log.id().clone();
-        let state = mem::replace(&mut self.state, Live::new(log, Shaper::default()));
+        let state = mem::replace(&mut self.state, Live::new(log, PromptBuilder::default()));
         let bytes = state.bytes_held();
         self.shared.sessions.put(id, state, bytes);
     }
@@ -97,10 +97,10 @@ impl Conversation {
         shared.backend().lock_log(LockLog::new(&lease, log.name())).await?;
 
         let cached = shared.sessions.take(log.id());
-        let mut state = cached.unwrap_or_else(|| Live::new(log, shared.shaper()));
+        let mut state = cached.unwrap_or_else(|| Live::new(log, shared.prompt_builder()));
         state.journal.doubt();
         if state.journal.catch_up().await? {
-            state.ledger = None;
+            state.cut_log = None;
             state.mark = row.get(MARK_FIELD);
         }
         Ok(Self {
@@ -175,7 +175,7 @@ impl Conversation {
         self.lease.progress();
         self.move_to_successor().await?;
         if self.live.state.journal.catch_up().await? {
-            self.live.state.ledger = None;
+            self.live.state.cut_log = None;
         }
         Ok(())
     }
@@ -211,14 +211,14 @@ impl Conversation {
 
     /// Appends an entry that may change what the branch's ledger says.
     pub(crate) async fn append_entry(&mut self, draft: Draft) -> Result<(EntryId, bool), Error> {
-        self.live.state.ledger = None;
+        self.live.state.cut_log = None;
         self.append(draft).await
     }
 
-    pub(crate) async fn append_record(&mut self, record: &LedgerRecord) -> Result<(), Error> {
+    pub(crate) async fn append_record(&mut self, record: &CutRecord) -> Result<(), Error> {
         self.append(Draft::custom(record.custom_type(), record.data().clone())).await?;
-        if let Some(ledger) = &mut self.live.state.ledger {
-            ledger.add(record);
+        if let Some(cut_log) = &mut self.live.state.cut_log {
+            cut_log.add(record);
         }
         Ok(())
     }
@@ -235,7 +235,7 @@ impl Conversation {
             return Ok(Maintained::unchanged("no message could be replaced"));
         };
         let new_ids: HashMap<_, _> = rewrite.new_ids().iter().cloned().collect();
-        let carried = Ledger::of(self.branch()).carry(|old| new_ids.get(old).cloned());
+        let carried = CutLog::of(self.branch()).carry(|old| new_ids.get(old).cloned());
         self.live.state.journal.append_lines(&self.lease, rewrite.copies()).await?;
         if let Some(record) = carried {
             let cuts = Draft::custom(record.custom_type(), record.data().clone());

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use turnkeep_context::{BackgroundMaintenance, LedgerRecord, TurnOutcome};
+use turnkeep_context::{BackgroundMaintenance, CutRecord, TurnOutcome};
 use turnkeep_session_store::{AgentId, SessionKey, TurnUsage};
 
 use super::{Background, Turn, TurnReport};
@@ -105,7 +105,7 @@ impl Turn {
         let call =
             self.conversation.call.as_ref().filter(|_| self.conversation.compactions.is_empty());
         let touch = call.and_then(|call| {
-            LedgerRecord::cache_touch(&call.request, shared.config.pruning(), shared.now())
+            CutRecord::cache_touch(&call.request, shared.config.pruning(), shared.now())
         });
         match touch {
             Some(record) => self.conversation.append_record(&record).await,

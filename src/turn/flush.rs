@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use turnkeep_compaction::FlushDirective;
-use turnkeep_context::{Assembly, Ledger, Prompt, PromptMark, Request, ShapeInput};
+use turnkeep_context::{Assembly, CutLog, Prompt, PromptFingerprint, PromptInput, Request};
 use turnkeep_session_store::FlushOutcome;
 use turnkeep_transcript::{Draft, Item, Message, Role};
 
@@ -23,8 +23,8 @@ pub struct Flush {
     directive: FlushDirective,
     history: Vec<Item>,
     system_addition: String,
-    ledger: Ledger,
-    mark: Option<PromptMark>,
+    cut_log: CutLog,
+    mark: Option<PromptFingerprint>,
     exchange: Vec<Message>,
 }
 
@@ -43,7 +43,7 @@ impl Flush {
             exchange: vec![Message::user(directive.prompt())],
             history: items[..answered].to_vec(),
             system_addition: additions.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
-            ledger: Ledger::of(conversation.branch()),
+            cut_log: CutLog::of(conversation.branch()),
             mark: conversation.mark().cloned(),
             directive,
             shared,
@@ -62,16 +62,17 @@ impl Flush {
     pub fn prompt(&self, request: &Request) -> Result<Prompt, Error> {
         let Call { request, estimator, .. } = Call::new(&self.shared, request)?;
         let (settings, now) = (self.shared.config.pruning(), self.shared.now());
-        let (mut shaper, mut history) = (self.shared.shaper(), &self.history[..]);
+        let (mut builder, mut history) = (self.shared.prompt_builder(), &self.history[..]);
         loop {
             let exchange = self.exchange.iter().cloned().map(Item::from);
             let items: Vec<Item> = history.iter().cloned().chain(exchange).collect();
-            let input = ShapeInput::new(&items, &self.ledger, &request, settings, &estimator, now)
-                .with_system_addition(&self.system_addition)
-                .with_mark(self.mark.as_ref());
-            let shaped = shaper.shape(&input);
+            let input =
+                PromptInput::new(&items, &self.cut_log, &request, settings, &estimator, now)
+                    .with_system_addition(&self.system_addition)
+                    .with_fingerprint(self.mark.as_ref());
+            let built = builder.shape(&input);
 
-            let size = shaped.size();
+            let size = built.size();
             let tokens = size.context().total().saturating_add(request.max_output_tokens());
             let bytes = size.bytes();
             let (window, limit) = (request.model().window(), request.model().max_request_bytes());
@@ -81,7 +82,7 @@ impl Flush {
                 let share = size.message_tokens().saturating_mul(bytes - limit).div_ceil(bytes);
                 (share.max(1), Error::FlushTooManyBytes { bytes, limit })
             } else {
-                return Ok(shaped.into_prompt());
+                return Ok(built.into_prompt());
             };
             while excess > 0
                 && let Some((newest, older)) = history.split_last()

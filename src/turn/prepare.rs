@@ -1,6 +1,6 @@
 use serde_json::Value;
 use turnkeep_compaction::{Decision, FlushState, Load, reminder};
-use turnkeep_context::{Prompt, PromptSize, Relief, Request, Shaped, TurnOutcome};
+use turnkeep_context::{BuiltPrompt, Prompt, PromptSize, Reduction, Request, TurnOutcome};
 use turnkeep_session_store::FlushOutcome;
 use turnkeep_transcript::Draft;
 
@@ -42,25 +42,25 @@ impl Turn {
         self.remind().await?;
         loop {
             let assembly = self.engine.assemble(&call.request, &mut self.conversation).await?;
-            let shaped = self.conversation.shape(&call, assembly);
-            match self.decide(&call, shaped.size())? {
+            let built = self.conversation.shape(&call, assembly);
+            match self.decide(&call, built.size())? {
                 Decision::Compact(order) if request.is_stand_in() => {
-                    if self.conversation.relieve(Relief::History(order.target_tokens())).await? {
+                    if self.conversation.reduce(Reduction::History(order.target_tokens())).await? {
                         self.governor.compacted();
                     }
                 }
                 Decision::Flush if request.is_stand_in() => {}
                 Decision::Compact(order) => {
-                    self.obey(order, shaped.size().context().total()).await?
+                    self.obey(order, built.size().context().total()).await?
                 }
                 Decision::Truncate { excess_tokens, .. } => {
-                    self.conversation.relieve(Relief::Tokens(excess_tokens)).await?;
+                    self.conversation.reduce(Reduction::Tokens(excess_tokens)).await?;
                 }
                 Decision::Flush => {
                     self.is_flush_out = true;
                     return Ok(Step::Flush(Flush::new(&self.conversation)));
                 }
-                _ => return self.hand_out(shaped).await.map(Step::Send),
+                _ => return self.hand_out(built).await.map(Step::Send),
             }
         }
     }
@@ -94,9 +94,9 @@ impl Turn {
             .with_engine(self.engine.role())
     }
 
-    async fn hand_out(&mut self, shaped: Shaped) -> Result<Prompt, Error> {
-        self.conversation.note_sent(&shaped).await?;
-        let prompt = shaped.into_prompt();
+    async fn hand_out(&mut self, built: BuiltPrompt) -> Result<Prompt, Error> {
+        self.conversation.note_sent(&built).await?;
+        let prompt = built.into_prompt();
         self.sent = Some(prompt.clone());
         Ok(prompt)
     }

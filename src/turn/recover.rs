@@ -1,4 +1,4 @@
-use turnkeep_context::{Prompt, Relief, TurnOutcome};
+use turnkeep_context::{Prompt, Reduction, TurnOutcome};
 use turnkeep_providers::{Diagnosis, Failure};
 
 use super::Turn;
@@ -34,18 +34,18 @@ impl Turn {
         match diagnosis {
             Diagnosis::Overflow(overflow) => self.governor.overflowed(overflow.observed_tokens()),
             Diagnosis::TooManyBytes { limit } => {
-                let relief = Relief::for_refused_bytes(sent.report().size().bytes(), *limit);
-                if !(sent.has_images() && self.conversation.relieve(relief).await?) {
+                let reduction = Reduction::for_refused_bytes(sent.report().size().bytes(), *limit);
+                if !(sent.has_images() && self.conversation.reduce(reduction).await?) {
                     self.governor.overflowed(None);
                 }
             }
             Diagnosis::RefusedImage => {
                 return Ok(
-                    sent.has_images() && self.conversation.relieve(Relief::RefusedImage).await?
+                    sent.has_images() && self.conversation.reduce(Reduction::RefusedImage).await?
                 );
             }
             Diagnosis::RefusedHistory => {
-                return self.conversation.relieve(Relief::RefusedHistory).await;
+                return self.conversation.reduce(Reduction::RefusedHistory).await;
             }
             Diagnosis::Timeout => {
                 return Ok(self.governor.timed_out() || self.retries.allow(&Diagnosis::Transient));

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use turnkeep_compaction::{PinChange, pins, preserved};
-use turnkeep_context::{LedgerRecord, Maintained, Replacements, Request, Retries, TurnOutcome};
+use turnkeep_context::{CutRecord, Maintained, Replacements, Request, Retries, TurnOutcome};
 use turnkeep_session_store::Row;
 use turnkeep_transcript::{Draft, EntryId, Message, Role, StopReason, ToolCall};
 
@@ -64,7 +64,7 @@ impl Turn {
         if !self.branch().items().iter().any(|item| item.entry_id() == Some(id)) {
             return Err(Error::NoEntry { id: id.clone() });
         }
-        self.conversation.append_record(&LedgerRecord::exclude(id.clone())).await
+        self.conversation.append_record(&CutRecord::exclude(id.clone())).await
     }
 
     /// Has every later compaction carry `text` word for word, whatever the summariser writes.

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use futures_lite::future::block_on;
-use turnkeep::context::Ledger;
+use turnkeep::context::CutLog;
 use turnkeep::transcript::Item;
 use turnkeep::{AgentId, Durability, Message, Reader, Role, Row, SessionKey, Sessions, Step};
 
@@ -173,10 +173,10 @@ impl Conversation {
         };
         ensure(is_right, || format!("the context is {shown:?} and the history {history:?}"))?;
 
-        let ledger = Ledger::of(&branch);
+        let cut_log = CutLog::of(&branch);
         let is_let_in = |item: &Item| {
             Some(first_word(item.message())) == self.excluded
-                && !item.entry_id().is_some_and(|id| ledger.is_excluded(id))
+                && !item.entry_id().is_some_and(|id| cut_log.is_excluded(id))
         };
         ensure(!branch.items().iter().any(is_let_in), || "an excluded message is back".into())
     }

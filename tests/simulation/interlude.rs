@@ -1,6 +1,6 @@
 //! What a host may do in the middle of a turn, beside talking.
 
-use turnkeep::context::{Ledger, Replacements, SubagentEnd, pins};
+use turnkeep::context::{CutLog, Replacements, SubagentEnd, pins};
 use turnkeep::transcript::Item;
 use turnkeep::{Block, Role, Subagent};
 
@@ -59,7 +59,7 @@ impl Exchange<'_> {
         let entry_id = item.entry_id().unwrap();
         let outcome =
             world.attempt(who, &format!("exclude {marker:?}"), self.turn.exclude(entry_id)).await;
-        let is_stored = || Ledger::of(&world.stored(who).unwrap().context).is_excluded(entry_id);
+        let is_stored = || CutLog::of(&world.stored(who).unwrap().context).is_excluded(entry_id);
         if matches!(outcome, Outcome::Done(())) || is_stored() {
             world.hazards.note(Event::Excluded);
             world.session(who).excluded.insert(marker, world.step.get());

@@ -9,7 +9,7 @@ use super::error::EngineError;
 use super::host::EngineHost;
 use super::host::Maintained;
 use super::instance::{Instance, SessionState};
-use super::registry::{Registry, forgiving};
+use super::registry::{Registry, ignore_quarantined};
 use super::session::EngineSession;
 
 /// Maintenance that an engine wants done after the reply has gone out.
@@ -43,7 +43,7 @@ impl BackgroundMaintenance {
         }
         let call = SessionCall { session, host };
         let work = registry.call(instance, "maintain", |engine| engine.maintain(call));
-        Abortable::new(work, cancellation).await.map_or(Ok(None), forgiving)
+        Abortable::new(work, cancellation).await.map_or(Ok(None), ignore_quarantined)
     }
 }
 

@@ -287,7 +287,7 @@ async fn call_member<'a, T>(
 }
 
 /// Forgives the engine's own failure, which has been answered with a quarantine.
-pub(super) fn forgiving<T>(
+pub(super) fn ignore_quarantined<T>(
     result: Result<Option<T>, EngineError>,
 ) -> Result<Option<T>, EngineError> {
     match result {

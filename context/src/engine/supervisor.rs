@@ -9,7 +9,7 @@ use super::health::EngineHealth;
 use super::host::EngineHost;
 use super::info::HostOperation;
 use super::instance::Instance;
-use super::registry::{Registry, forgiving};
+use super::registry::{Registry, ignore_quarantined};
 use super::session::EngineSession;
 use super::settings::{EngineSettings, FactoryContext};
 use super::subagent::{EndedSubagent, PreparedSpawn, SubagentEnd, SubagentSpawn};
@@ -119,7 +119,7 @@ impl Engines {
         let told = self
             .registry
             .call(&instance, "onSubagentEnded", |engine| engine.on_subagent_ended(ended));
-        forgiving(told.await).map(drop)
+        ignore_quarantined(told.await).map(drop)
     }
 
     /// Has every registered engine erase its copy of a conversation. Returns the id and the error of

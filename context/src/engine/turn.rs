@@ -20,7 +20,7 @@ use super::host::EngineHost;
 use super::info::EngineMaintenance;
 use super::instance::{Instance, SessionState};
 use super::maintenance::BackgroundMaintenance;
-use super::registry::{Registry, forgiving};
+use super::registry::{Registry, ignore_quarantined};
 use super::runtime::RuntimeSettings;
 use super::session::EngineSession;
 use crate::prompt::Request;
@@ -87,13 +87,13 @@ impl EngineTurn {
     pub(super) async fn open(&mut self, host: &mut dyn EngineHost) -> Result<(), EngineError> {
         self.catch_up(host);
         let caught_up = self.deferred_maintenance().run(host).await;
-        self.went_well(caught_up)?;
+        self.tolerate_summarizer_error(caught_up)?;
         if self.state.is_bootstrapped.load(Ordering::SeqCst) {
             return Ok(());
         }
         let call = SessionCall { session: &self.session, host };
         let bootstrapped = self.call("bootstrap", |engine| engine.bootstrap(call)).await;
-        if self.went_well(bootstrapped)? {
+        if self.tolerate_summarizer_error(bootstrapped)? {
             self.state.is_bootstrapped.store(true, Ordering::SeqCst);
             self.maintain(host).await?;
         }
@@ -145,7 +145,9 @@ impl EngineTurn {
         };
         let assembly = match self.call("assemble", |engine| Some(engine.assemble(call))).await {
             Ok(Some(assembly)) => assembly,
-            failed => self.went_well(failed).map(|_| Assembly::new(host.items()))?,
+            failed => {
+                self.tolerate_summarizer_error(failed).map(|_| Assembly::new(host.items()))?
+            }
         };
         self.unassembled_tokens = (assembly.authority() == PromptAuthority::PreassemblyMayOverflow)
             .then(|| host.estimator().messages(&host.items()));
@@ -204,7 +206,7 @@ impl EngineTurn {
         let reply = match self.call("callTool", |engine| engine.call_tool(call)).await {
             Ok(Some(reply)) => reply,
             failed => self
-                .went_well(failed)
+                .tolerate_summarizer_error(failed)
                 .map(|_| ToolReply::error("This tool is not available. Go on without it."))?,
         };
         Ok(Some(reply))
@@ -259,7 +261,7 @@ impl EngineTurn {
         self.catch_up(host);
         let call = AfterTurnCall { session: &self.session, host, items: &items, pre_prompt_count };
         let told = self.call("afterTurn", |engine| engine.after_turn(call)).await;
-        Ok(self.went_well(told)? && is_ingested)
+        Ok(self.tolerate_summarizer_error(told)? && is_ingested)
     }
 
     async fn ingest(
@@ -273,13 +275,13 @@ impl EngineTurn {
         let call = IngestBatchCall { session: &self.session, host, items };
         let batch = self.call("ingestBatch", |engine| engine.ingest_batch(call)).await;
         if !matches!(batch, Ok(None)) {
-            return self.went_well(batch);
+            return self.tolerate_summarizer_error(batch);
         }
         let mut is_complete = true;
         for item in items {
             let call = IngestCall { session: &self.session, host, item };
             let ingested = self.call("ingest", |engine| Some(engine.ingest(call))).await;
-            is_complete &= self.went_well(ingested)?;
+            is_complete &= self.tolerate_summarizer_error(ingested)?;
         }
         Ok(is_complete)
     }
@@ -288,7 +290,7 @@ impl EngineTurn {
         self.catch_up(host);
         let call = SessionCall { session: &self.session, host };
         let maintained = self.call("maintain", |engine| engine.maintain(call)).await;
-        self.went_well(maintained).map(drop)
+        self.tolerate_summarizer_error(maintained).map(drop)
     }
 
     fn takes(&self, order: Order) -> bool {
@@ -315,11 +317,14 @@ impl EngineTurn {
         operation: &'static str,
         member: impl FnOnce(&'a dyn ContextEngine) -> Option<EngineFuture<'a, T>>,
     ) -> Result<Option<T>, EngineError> {
-        forgiving(self.registry.call(self.engine(), operation, member).await)
+        ignore_quarantined(self.registry.call(self.engine(), operation, member).await)
     }
 
     /// A summariser that is down must not cost the user a reply. The host's own errors go back to it.
-    fn went_well<T>(&mut self, result: Result<T, EngineError>) -> Result<bool, EngineError> {
+    fn tolerate_summarizer_error<T>(
+        &mut self,
+        result: Result<T, EngineError>,
+    ) -> Result<bool, EngineError> {
         match result {
             Ok(_) => Ok(true),
             Err(error) if error.kind() == EngineErrorKind::Summarizer => {

@@ -2,24 +2,24 @@
 
 #[cfg(feature = "wire")]
 mod body;
-mod ledger;
-mod mark;
+mod builder;
+mod cut_log;
+mod fingerprint;
 mod outgoing;
-mod relief;
+mod reduction;
 mod report;
 mod request;
-mod shaper;
 mod size;
-mod slot;
+mod state;
 mod summary;
 #[cfg(test)]
 mod tests;
 
-pub use ledger::{Ledger, LedgerRecord};
-pub use mark::PromptMark;
+pub use builder::{BuiltPrompt, PromptBuilder, PromptInput};
+pub use cut_log::{CutLog, CutRecord};
+pub use fingerprint::PromptFingerprint;
 pub use outgoing::Prompt;
-pub use relief::Relief;
+pub use reduction::Reduction;
 pub use report::{Cut, CutReason, PrefixChange, PromptReport};
 pub use request::{Request, Tool};
-pub use shaper::{ShapeInput, Shaped, Shaper};
 pub use size::PromptSize;

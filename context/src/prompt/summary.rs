@@ -7,7 +7,7 @@ use turnkeep_providers::Model;
 use turnkeep_pruning::{Estimator, PruningSettings};
 use turnkeep_transcript::{Item, Message};
 
-use super::{Ledger, Prompt, Request, ShapeInput, Shaper};
+use super::{CutLog, Prompt, PromptBuilder, PromptInput, Request};
 
 impl Prompt {
     /// A summariser's request as a prompt for `model`, to be sent as any other is.
@@ -26,9 +26,9 @@ impl Prompt {
             .with_system(summary.system())
             .with_max_output_tokens(summary.max_output_tokens());
         let items = [Item::from(Message::user(summary.user()))];
-        let (ledger, settings) = (Ledger::default(), PruningSettings::default());
+        let (cut_log, settings) = (CutLog::default(), PruningSettings::default());
         let estimator = Estimator::for_model(model.id());
-        let input = ShapeInput::new(&items, &ledger, &request, &settings, &estimator, UNIX_EPOCH);
-        Shaper::default().shape(&input).into_prompt()
+        let input = PromptInput::new(&items, &cut_log, &request, &settings, &estimator, UNIX_EPOCH);
+        PromptBuilder::default().shape(&input).into_prompt()
     }
 }

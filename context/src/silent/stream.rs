@@ -28,7 +28,7 @@ pub struct SilentFilter {
     /// The reply so far, less leading whitespace.
     text: String,
     shown: usize,
-    opening: Opening,
+    opening: ReplyStart,
     envelope: Envelope,
     ending: Ending,
 }
@@ -58,7 +58,7 @@ impl SilentFilter {
 
     /// Whether the reply may yet turn out silent. Show no draft and no typing indicator meanwhile.
     pub fn is_holding(&self) -> bool {
-        !matches!((&self.opening, &self.envelope), (Opening::Visible, Envelope::RuledOut))
+        !matches!((&self.opening, &self.envelope), (ReplyStart::Visible, Envelope::RuledOut))
     }
 
     /// Ends the reply and returns what was held back but belongs to it.
@@ -88,7 +88,7 @@ impl Run {
 
 /// How far the start of the reply has gone towards making it silent.
 #[derive(Clone, Debug)]
-enum Opening {
+enum ReplyStart {
     /// The text from `start` is a run, or a prefix of a thought's tag.
     Undecided {
         start: usize,
@@ -99,13 +99,13 @@ enum Opening {
     Visible,
 }
 
-impl Default for Opening {
+impl Default for ReplyStart {
     fn default() -> Self {
         Self::at(0)
     }
 }
 
-impl Opening {
+impl ReplyStart {
     fn at(start: usize) -> Self {
         Self::Undecided { start, run: Some(Run::default()) }
     }

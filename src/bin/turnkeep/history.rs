@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use serde_json::json;
 use turnkeep::compaction::{Budget, Decision, Governor, Load, SummaryError};
-use turnkeep::context::{Ledger, PromptSize, Relief, ShapeInput, Shaper};
+use turnkeep::context::{CutLog, PromptBuilder, PromptInput, PromptSize, Reduction};
 use turnkeep::pruning::Estimator;
 use turnkeep::transcript::{Branch, Item};
 use turnkeep::{Api, Config, Message, Model, Prompt, Request, Tool};
@@ -31,12 +31,12 @@ pub(crate) fn prompt(branch: &Branch, model: Model, config: &Config) -> Result<P
     let estimator = Estimator::for_model(model.id());
     let request = Request::new(model).with_tools(called_tools(branch));
     let (items, now) = (branch.repaired(), SystemTime::now());
-    let (mut ledger, mut shaper) = (Ledger::of(branch), Shaper::default());
+    let (mut cut_log, mut builder) = (CutLog::of(branch), PromptBuilder::default());
     let mut governor = Governor::new(config.compaction());
     loop {
-        let input = ShapeInput::new(&items, &ledger, &request, config.pruning(), &estimator, now);
-        let shaped = shaper.shape(&input);
-        let size = shaped.size();
+        let input = PromptInput::new(&items, &cut_log, &request, config.pruning(), &estimator, now);
+        let built = builder.shape(&input);
+        let size = built.size();
         let load = Load::new(budget, size.context())
             .with_overhead(size.tool_tokens())
             .with_output_limit(request.max_output_tokens())
@@ -47,8 +47,8 @@ pub(crate) fn prompt(branch: &Branch, model: Model, config: &Config) -> Result<P
                 _ = governor.can_go_on_after(order, &SummaryError::failed("there is none").into());
             }
             Decision::Truncate { excess_tokens, .. } => {
-                if let Some(record) = shaper.relieve(Relief::Tokens(excess_tokens)) {
-                    ledger.add(&record);
+                if let Some(record) = builder.reduce(Reduction::Tokens(excess_tokens)) {
+                    cut_log.add(&record);
                 }
             }
             _ if size.bytes() > request.model().max_request_bytes() => {
@@ -56,7 +56,7 @@ pub(crate) fn prompt(branch: &Branch, model: Model, config: &Config) -> Result<P
                     (bytes(size.bytes()), bytes(request.model().max_request_bytes()));
                 return Err(format!("the request has {size}, and this API takes {limit}").into());
             }
-            _ => return Ok(shaped.into_prompt()),
+            _ => return Ok(built.into_prompt()),
         }
     }
 }

@@ -41,7 +41,7 @@ fn a_prompt_that_is_not_sent_leaves_no_trace() {
 fn the_host_can_overrule_which_models_are_eligible() {
     let mut session = Session::new(Model::new(Api::OpenAiChat, "gpt-4o", 100_000), pruning());
     let touch = |session: &Session| {
-        LedgerRecord::cache_touch(&session.request, &session.settings, session.now)
+        CutRecord::cache_touch(&session.request, &session.settings, session.now)
     };
     assert_eq!(touch(&session), None);
 
@@ -107,16 +107,16 @@ fn truncation_after_an_overflow_lasts_and_ends_when_nothing_is_left() {
     let mut session = busy_session(PruningSettings::default());
     session.append(Message::user("More."));
     let before = session.send().report().size().context().total();
-    assert!(session.relieve(Relief::Tokens(10_000)));
+    assert!(session.reduce(Reduction::Tokens(10_000)));
 
     session.restart();
     let prompt = session.send();
     assert!(prompt.report().size().context().total() <= before - 10_000);
     assert_eq!(prefix_change(&prompt), Some(PrefixChange::Cut(CutReason::Overflow)));
 
-    assert!(session.relieve(Relief::Tokens(u64::MAX)));
+    assert!(session.reduce(Reduction::Tokens(u64::MAX)));
     session.send();
-    assert!(!session.relieve(Relief::Tokens(u64::MAX)));
+    assert!(!session.reduce(Reduction::Tokens(u64::MAX)));
 }
 
 #[test]
@@ -157,15 +157,15 @@ fn a_refused_image_is_sought_first_among_the_unanswered() {
     let suspect = session.append(photo(200));
     session.send();
 
-    assert!(session.relieve(Relief::RefusedImage));
+    assert!(session.reduce(Reduction::RefusedImage));
     session.restart();
     let prompt = session.send();
     let [cut] = prompt.report().cuts() else { panic!("{:?}", prompt.report()) };
     assert_eq!((cut.entry_id(), cut.reason()), (Some(&suspect), CutReason::RefusedImage));
 
-    assert!(session.relieve(Relief::RefusedImage));
+    assert!(session.reduce(Reduction::RefusedImage));
     assert!(!session.send().has_images());
-    assert!(!session.relieve(Relief::RefusedImage));
+    assert!(!session.reduce(Reduction::RefusedImage));
 }
 
 #[test]
@@ -179,10 +179,10 @@ fn reasoning_is_left_out_after_a_refused_history() {
     session.append(Message::user("Well?"));
     assert_eq!(session.send().items()[1].message().blocks().len(), 2);
 
-    assert!(session.relieve(Relief::RefusedHistory));
+    assert!(session.reduce(Reduction::RefusedHistory));
     session.restart();
     assert_eq!(session.send().items()[1].message().blocks(), [Block::text("So.")]);
-    assert!(!session.relieve(Relief::RefusedHistory));
+    assert!(!session.reduce(Reduction::RefusedHistory));
 }
 
 #[test]
@@ -191,36 +191,35 @@ fn an_excluded_entry_stays_out_when_a_rewrite_gives_it_a_new_id() {
     session.turn(Message::user("Hello."), &[]);
     let poison = session.append(Message::user("Poison."));
     session.send();
-    session.store(Some(LedgerRecord::exclude(poison.clone())));
+    session.store(Some(CutRecord::exclude(poison.clone())));
 
     let moved = session.items.pop().unwrap();
     session.items.push(Item::new("moved".into(), moved.message().clone()));
-    session.store(session.ledger.carry(|old| (*old == poison).then(|| "moved".into())));
+    session.store(session.cut_log.carry(|old| (*old == poison).then(|| "moved".into())));
     session.append(Message::user("Something else."));
     session.restart();
 
     let prompt = session.send();
     assert!(prompt.messages().all(|message| !message.text().contains("Poison")));
     assert_eq!(prefix_change(&prompt), Some(PrefixChange::Cut(CutReason::Excluded)));
-    assert_eq!(session.with_input(Shaper::view).len(), 3);
+    assert_eq!(session.with_input(PromptBuilder::view).len(), 3);
 }
 
 #[test]
 fn a_rule_from_a_later_version_does_not_hide_the_others() {
-    let mut ledger = Ledger::default();
-    ledger.read("turnkeep.cuts", &json!("damaged"));
+    let mut cut_log = CutLog::default();
+    cut_log.read("turnkeep.cuts", &json!("damaged"));
     let cuts =
         json!([{"rule": {"fold": 3}, "entries": ["a"]}, {"rule": "exclude", "entries": ["b"]}]);
-    ledger.read("turnkeep.cuts", &json!({"cuts": cuts}));
-    assert!(!ledger.is_excluded(&"a".into()) && ledger.is_excluded(&"b".into()));
+    cut_log.read("turnkeep.cuts", &json!({"cuts": cuts}));
+    assert!(!cut_log.is_excluded(&"a".into()) && cut_log.is_excluded(&"b".into()));
 }
 
 #[test]
 fn a_transcript_gives_the_cuts_of_its_branch_and_the_clock_of_any() {
     let session = Session::new(claude(100_000), pruning());
-    let touch =
-        |time| LedgerRecord::cache_touch(&session.request, &session.settings, time).unwrap();
-    let entry = |id, parent: Option<&str>, second: u8, record: LedgerRecord| {
+    let touch = |time| CutRecord::cache_touch(&session.request, &session.settings, time).unwrap();
+    let entry = |id, parent: Option<&str>, second: u8, record: CutRecord| {
         json!({
             "type": "custom", "id": id, "parentId": parent, "data": record.data(),
             "timestamp": format!("2027-01-15T08:00:0{second}.000Z"), "customType": record.custom_type(),
@@ -230,13 +229,13 @@ fn a_transcript_gives_the_cuts_of_its_branch_and_the_clock_of_any() {
     let lines = [
         json!({"type": "session", "version": 3, "id": "s1", "cwd": "/"}),
         entry("root", None, 1, touch(session.now)),
-        entry("left", Some("root"), 2, LedgerRecord::exclude("a".into())),
+        entry("left", Some("root"), 2, CutRecord::exclude("a".into())),
         entry("left2", Some("left"), 3, touch(later)),
-        entry("right", Some("root"), 4, LedgerRecord::exclude("b".into())),
+        entry("right", Some("root"), 4, CutRecord::exclude("b".into())),
     ];
     let file = lines.map(|line| format!("{line}\n")).concat();
-    let ledger = Ledger::of(&Branch::resume().run(file.as_bytes()).unwrap());
+    let cut_log = CutLog::of(&Branch::resume().run(file.as_bytes()).unwrap());
 
-    assert!(!ledger.is_excluded(&"a".into()) && ledger.is_excluded(&"b".into()));
-    assert_eq!(ledger.refreshed_at(session.request.model()), Some(later));
+    assert!(!cut_log.is_excluded(&"a".into()) && cut_log.is_excluded(&"b".into()));
+    assert_eq!(cut_log.refreshed_at(session.request.model()), Some(later));
 }

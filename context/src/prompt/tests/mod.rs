@@ -20,10 +20,10 @@ struct Session {
     now: SystemTime,
     items: Vec<Item>,
     appended: u32,
-    records: Vec<LedgerRecord>,
-    mark: Option<PromptMark>,
-    ledger: Ledger,
-    shaper: Shaper,
+    records: Vec<CutRecord>,
+    fingerprint: Option<PromptFingerprint>,
+    cut_log: CutLog,
+    builder: PromptBuilder,
 }
 
 fn claude(window: u64) -> Model {
@@ -50,9 +50,9 @@ impl Session {
             items: Vec::new(),
             appended: 0,
             records: Vec::new(),
-            mark: None,
-            ledger: Ledger::default(),
-            shaper: Shaper::default(),
+            fingerprint: None,
+            cut_log: CutLog::default(),
+            builder: PromptBuilder::default(),
         }
     }
 
@@ -90,37 +90,39 @@ impl Session {
     }
 
     fn finish(&mut self) {
-        self.store(LedgerRecord::cache_touch(&self.request, &self.settings, self.now));
+        self.store(CutRecord::cache_touch(&self.request, &self.settings, self.now));
     }
 
-    fn store(&mut self, record: Option<LedgerRecord>) {
-        self.records.extend(record.inspect(|record| self.ledger.add(record)));
+    fn store(&mut self, record: Option<CutRecord>) {
+        self.records.extend(record.inspect(|record| self.cut_log.add(record)));
     }
 
-    fn relieve(&mut self, relief: Relief) -> bool {
-        let record = self.shaper.relieve(relief);
+    fn reduce(&mut self, reduction: Reduction) -> bool {
+        let record = self.builder.reduce(reduction);
         self.store(record.clone());
         record.is_some()
     }
 
     fn with_input<Output>(
         &mut self,
-        run: impl FnOnce(&mut Shaper, &ShapeInput) -> Output,
+        run: impl FnOnce(&mut PromptBuilder, &PromptInput) -> Output,
     ) -> Output {
-        let Self { items, ledger, request, settings, estimator, now, mark, shaper, .. } = self;
-        let input = ShapeInput::new(items, ledger, request, settings, estimator, *now);
-        run(shaper, &input.with_mark(mark.as_ref()))
+        let Self {
+            items, cut_log, request, settings, estimator, now, fingerprint, builder, ..
+        } = self;
+        let input = PromptInput::new(items, cut_log, request, settings, estimator, *now);
+        run(builder, &input.with_fingerprint(fingerprint.as_ref()))
     }
 
-    fn shape(&mut self) -> Shaped {
-        self.with_input(Shaper::shape)
+    fn shape(&mut self) -> BuiltPrompt {
+        self.with_input(PromptBuilder::shape)
     }
 
     fn send(&mut self) -> Prompt {
-        let shaped = self.shape();
-        self.store(shaped.record().cloned());
-        self.mark = Some(shaped.mark().clone());
-        shaped.into_prompt()
+        let built = self.shape();
+        self.store(built.record().cloned());
+        self.fingerprint = Some(built.fingerprint().clone());
+        built.into_prompt()
     }
 
     fn wait_minutes(&mut self, minutes: u64) {
@@ -138,10 +140,10 @@ impl Session {
         }
         self.items =
             self.items.iter().map(|item| item.with_message(stored(item.message()))).collect();
-        self.mark = stored(&self.mark);
-        (self.shaper, self.ledger) = Default::default();
+        self.fingerprint = stored(&self.fingerprint);
+        (self.builder, self.cut_log) = Default::default();
         for record in &self.records {
-            self.ledger.read(record.custom_type(), &stored(record.data()));
+            self.cut_log.read(record.custom_type(), &stored(record.data()));
         }
     }
 }

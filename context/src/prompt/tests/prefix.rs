@@ -15,9 +15,9 @@ fn happen(session: &mut Session, random: &mut fastrand::Rng) {
     match random.u8(..40) {
         0 => compact(session),
         1 => session.items.truncate(session.items.len().saturating_sub(3)),
-        2 => session.store(Some(LedgerRecord::exclude(format!("e{}", random.u8(..40)).into()))),
-        3 => drop(session.relieve(Relief::Tokens(random.u64(..3000)))),
-        4 => drop(session.relieve(Relief::RefusedImage)),
+        2 => session.store(Some(CutRecord::exclude(format!("e{}", random.u8(..40)).into()))),
+        3 => drop(session.reduce(Reduction::Tokens(random.u64(..3000)))),
+        4 => drop(session.reduce(Reduction::RefusedImage)),
         5 => drop(session.append(Message::user("Are you there?"))),
         6 => {
             let reminder = [Message::user("A reminder.")];
@@ -106,10 +106,10 @@ fn a_change_of_model_or_tools_is_named() {
 fn requests_that_a_crash_kept_off_the_record_are_owned_up_to() {
     let mut session = Session::new(claude(100_000), pruning());
     session.turn(Message::user("One."), &[]);
-    let saved = session.mark.clone();
+    let saved = session.fingerprint.clone();
     session.turn(Message::user("Two."), &[100]);
 
-    session.mark = saved;
+    session.fingerprint = saved;
     session.restart();
     session.append(Message::user("Three."));
     assert_eq!(prefix_change(&session.send()), Some(PrefixChange::Unrecorded));
@@ -123,7 +123,7 @@ fn a_cut_that_replaces_an_older_one_is_the_one_named() {
     session.append(Message::user("More."));
     session.send();
 
-    session.relieve(Relief::Tokens(1));
+    session.reduce(Reduction::Tokens(1));
     assert_eq!(prefix_change(&session.send()), Some(PrefixChange::Cut(CutReason::Overflow)));
 
     session.settings = PruningSettings::default().with_tool_result_max_chars(3000);

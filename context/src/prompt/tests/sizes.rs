@@ -27,7 +27,7 @@ fn the_size_is_the_last_count_and_an_estimate_of_what_followed() {
 fn a_count_is_void_from_the_cut_until_the_next_reply() {
     let mut session = counted_session();
     session.send();
-    session.relieve(Relief::Tokens(1000));
+    session.reduce(Reduction::Tokens(1000));
     for _retry in 0..2 {
         let size = *session.send().report().size();
         assert_eq!(size.context().reported(), 0);
@@ -38,7 +38,7 @@ fn a_count_is_void_from_the_cut_until_the_next_reply() {
         session.restart();
     }
     session.reply(Message::assistant("Welcome.").with_usage(Usage::new(7000, 0)));
-    assert_eq!(session.with_input(Shaper::measure).context().total(), 7000);
+    assert_eq!(session.with_input(PromptBuilder::measure).context().total(), 7000);
 }
 
 #[test]
@@ -46,13 +46,13 @@ fn a_count_is_corrected_for_a_changed_system_prompt() {
     let mut session = counted_session();
     let before = *session.shape().size();
     let addition = "Remember the garden. ".repeat(200);
-    let shaped =
-        session.with_input(|shaper, input| shaper.shape(&input.with_system_addition(&addition)));
-    let grown = shaped.size().system_tokens() - before.system_tokens();
+    let built =
+        session.with_input(|builder, input| builder.shape(&input.with_system_addition(&addition)));
+    let grown = built.size().system_tokens() - before.system_tokens();
 
-    assert!(grown > 800 && shaped.prompt().system().ends_with("garden.\n\nBe brief."));
-    assert_eq!(shaped.size().context().total(), before.context().total() + grown);
-    assert_eq!(prefix_change(shaped.prompt()), Some(PrefixChange::SystemPrompt));
+    assert!(grown > 800 && built.prompt().system().ends_with("garden.\n\nBe brief."));
+    assert_eq!(built.size().context().total(), before.context().total() + grown);
+    assert_eq!(prefix_change(built.prompt()), Some(PrefixChange::SystemPrompt));
 
     session.request = session.request.clone().with_tools([]);
     assert_eq!(session.shape().size().context().reported(), 50_000 - before.tool_tokens());
@@ -61,7 +61,7 @@ fn a_count_is_corrected_for_a_changed_system_prompt() {
 #[test]
 fn another_programs_count_is_trusted_and_another_models_is_not() {
     let mut session = counted_session();
-    session.mark = None;
+    session.fingerprint = None;
     assert_eq!(session.send().report().size().context().reported(), 50_000);
 
     session.switch_to(Model::new(Api::OpenAiChat, "gpt-4o", 100_000));

@@ -29,25 +29,25 @@ fn stored_rules() -> Vec<(Value, CutReason)> {
 fn every_stored_rule_is_understood_and_written_back_as_it_was() {
     for (rule, reason) in stored_rules() {
         let data = json!({"cuts": [{"rule": rule, "entries": ["3f9a01c2"]}]});
-        let mut ledger = Ledger::default();
-        ledger.read("turnkeep.cuts", &data);
+        let mut cut_log = CutLog::default();
+        cut_log.read("turnkeep.cuts", &data);
 
-        let rules = ledger.rules_for(&EntryId::new("3f9a01c2"));
-        assert_eq!(rules.iter().map(ledger::Rule::reason).collect::<Vec<_>>(), [reason], "{rule}");
-        assert_eq!(ledger.carry(|id| Some(id.clone())).unwrap().data(), &data);
+        let rules = cut_log.rules_for(&EntryId::new("3f9a01c2"));
+        assert_eq!(rules.iter().map(cut_log::Rule::reason).collect::<Vec<_>>(), [reason], "{rule}");
+        assert_eq!(cut_log.carry(|id| Some(id.clone())).unwrap().data(), &data);
     }
 }
 
 #[test]
 fn a_stored_cut_restarts_the_cache_clock() {
     let clock = json!({"timestamp": 5000, "provider": "anthropic", "modelId": "claude-sonnet-4-5"});
-    let mut ledger = Ledger::default();
-    ledger.read("turnkeep.cuts", &json!({"cuts": [], "clock": clock}));
-    assert_eq!(ledger.refreshed_at(&claude(8000)), Some(UNIX_EPOCH + Duration::from_secs(5)));
+    let mut cut_log = CutLog::default();
+    cut_log.read("turnkeep.cuts", &json!({"cuts": [], "clock": clock}));
+    assert_eq!(cut_log.refreshed_at(&claude(8000)), Some(UNIX_EPOCH + Duration::from_secs(5)));
 }
 
 #[test]
 fn a_message_without_an_entry_is_filed_under_the_xxh3_of_its_json() {
     let made_by_an_engine = Item::from(Message::user("Hello"));
-    assert_eq!(ledger::ledger_key(&made_by_an_engine).as_str(), "#6144e0e03ceca5ca");
+    assert_eq!(cut_log::cut_log_key(&made_by_an_engine).as_str(), "#6144e0e03ceca5ca");
 }

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::report::{CutReason, PrefixChange};
 use super::request::Request;
-use super::slot::Slot;
+use super::state::MessageState;
 use crate::epoch::millis;
 
 /// What must be remembered of a prompt to tell whether, and why, the next one does not extend it.
@@ -16,7 +16,7 @@ use crate::epoch::millis;
 /// It is a few hashes and counts with none of the text, and means the same in another process.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct PromptMark {
+pub struct PromptFingerprint {
     /// Milliseconds since the epoch.
     sent_at: u64,
     model: u64,
@@ -62,7 +62,7 @@ struct Anchor {
     overhead: u64,
 }
 
-impl PromptMark {
+impl PromptFingerprint {
     pub(super) fn age(&self, now: SystemTime) -> Duration {
         Duration::from_millis(millis(now).saturating_sub(self.sent_at))
     }
@@ -73,17 +73,17 @@ pub(super) struct Stages<'a> {
     pub(super) request: &'a Request,
     pub(super) history: &'a [Item],
     /// One for each message of the history.
-    pub(super) slots: &'a [Slot],
+    pub(super) states: &'a [MessageState],
     pub(super) sent: &'a [Item],
     pub(super) overhead: u64,
     /// The oldest message that this very call has cut.
     pub(super) first_new_cut: Option<usize>,
-    pub(super) last: Option<&'a PromptMark>,
+    pub(super) last: Option<&'a PromptFingerprint>,
 }
 
 /// What comparing a prompt with the last one gives.
 pub(super) struct Comparison {
-    pub(super) mark: PromptMark,
+    pub(super) fingerprint: PromptFingerprint,
     pub(super) prefix_change: Option<PrefixChange>,
     /// `None` if no reported usage holds.
     pub(super) anchored_size: Option<ContextSize>,
@@ -91,9 +91,9 @@ pub(super) struct Comparison {
 
 impl Stages<'_> {
     pub(super) fn compare(&self, estimator: &Estimator, now: SystemTime) -> Comparison {
-        let mut mark = self.mark(now);
+        let mut fingerprint = self.fingerprint(now);
         let anchored = newest_usage(self.history).and_then(|(position, usage)| {
-            let anchor = self.anchor_at(position, &mark)?;
+            let anchor = self.anchor_at(position, &fingerprint)?;
             let grown = self.overhead.saturating_sub(anchor.overhead);
             let shrunk = anchor.overhead.saturating_sub(self.overhead);
             let estimated = self.tokens_after(position, estimator).saturating_add(grown);
@@ -101,14 +101,14 @@ impl Stages<'_> {
             self.is_credible(position, size, estimator, now).then_some((anchor, size))
         });
         let (anchor, anchored_size) = anchored.unzip();
-        mark.anchor = anchor;
-        Comparison { prefix_change: self.prefix_change(&mark), anchored_size, mark }
+        fingerprint.anchor = anchor;
+        Comparison { prefix_change: self.prefix_change(&fingerprint), anchored_size, fingerprint }
     }
 
     /// What follows a reply, as it is stored or as it is sent, whichever is more: a repair may have
     /// moved an older result behind it.
     fn tokens_after(&self, position: usize, estimator: &Estimator) -> u64 {
-        let shown = self.slots[position + 1..].iter().filter_map(|slot| slot.shown.as_ref());
+        let shown = self.states[position + 1..].iter().filter_map(|state| state.shown.as_ref());
         let reply = self.history[position].entry_id();
         let place = self.sent.iter().rposition(|item| reply.is_some() && item.entry_id() == reply);
         let behind = place.map(|place| &self.sent[place + 1..]).unwrap_or_default();
@@ -117,21 +117,21 @@ impl Stages<'_> {
         as_shown.max(sent.map(|each| estimator.message(each)).fold(0, u64::saturating_add))
     }
 
-    fn mark(&self, now: SystemTime) -> PromptMark {
+    fn fingerprint(&self, now: SystemTime) -> PromptFingerprint {
         let model = self.request.model();
         let names = [model.api().as_str(), model.provider(), model.id()];
         let abilities =
             [model.reasoning(), model.accepts_images(), self.request.is_stand_in()].map(u64::from);
         let summary =
             self.history.iter().find(|item| item.message().role() == Role::CompactionSummary);
-        PromptMark {
+        PromptFingerprint {
             sent_at: millis(now),
             model: names.iter().map(|name| xxh3_64(name.as_bytes())).chain(abilities).fold(0, mix),
             system: mix(0, self.request.system.measures.hash),
             tools: self.request.tools().iter().map(|tool| tool.measures().hash).fold(0, mix),
             summary: summary.map(|item| mix(0, item.message().fingerprint())),
             history: Span::of(self.history),
-            cuts: self.cuts_before(self.slots.len()),
+            cuts: self.cuts_before(self.states.len()),
             sent: Span::of(self.sent),
             had_one_off_messages: !self.request.one_off_messages().is_empty(),
             overhead: self.overhead,
@@ -140,22 +140,22 @@ impl Stages<'_> {
     }
 
     /// The first stage that differs names the reason.
-    fn prefix_change(&self, mark: &PromptMark) -> Option<PrefixChange> {
+    fn prefix_change(&self, fingerprint: &PromptFingerprint) -> Option<PrefixChange> {
         let Some(last) = self.last else {
             return (replies(self.history) > 0).then_some(PrefixChange::Unrecorded);
         };
         let has_history = last.history.begins(self.history);
-        Some(if last.model != mark.model {
+        Some(if last.model != fingerprint.model {
             PrefixChange::Model
-        } else if last.tools != mark.tools {
+        } else if last.tools != fingerprint.tools {
             PrefixChange::Tools
-        } else if last.system != mark.system {
+        } else if last.system != fingerprint.system {
             PrefixChange::SystemPrompt
         } else if has_history && self.has_unrecorded_requests(last) {
             PrefixChange::Unrecorded
         } else if last.sent.begins(self.sent) {
             return None;
-        } else if mark.summary.is_some() && last.summary != mark.summary {
+        } else if fingerprint.summary.is_some() && last.summary != fingerprint.summary {
             PrefixChange::Compaction
         } else if !has_history {
             PrefixChange::History
@@ -187,20 +187,20 @@ impl Stages<'_> {
     }
 
     /// Usage holds if everything up to its reply is shown as it was in the request that it counted.
-    fn anchor_at(&self, position: usize, mark: &PromptMark) -> Option<Anchor> {
-        let covered = &self.slots[..=position];
-        let shown = covered.iter().filter_map(|slot| slot.shown.as_ref());
+    fn anchor_at(&self, position: usize, fingerprint: &PromptFingerprint) -> Option<Anchor> {
+        let covered = &self.states[..=position];
+        let shown = covered.iter().filter_map(|state| state.shown.as_ref());
         let shown = shown.map(|message| message.fingerprint()).fold(0, mix);
         let overhead = match self.last {
             // Another program wrote it. That one also caps results and removes old media, but
             // knows nothing of the ledger.
             None => {
                 let mut reasons =
-                    covered.iter().flat_map(|slot| &slot.steps).map(|step| step.reason);
+                    covered.iter().flat_map(|state| &state.steps).map(|step| step.reason);
                 (reasons.all(|reason| matches!(reason, CutReason::ResultCap | CutReason::OldMedia)))
                     .then_some(self.overhead)?
             }
-            Some(last) if last.model != mark.model => return None,
+            Some(last) if last.model != fingerprint.model => return None,
             Some(last) if position < last.history.count => {
                 last.anchor.filter(|anchor| anchor.shown == shown)?.overhead
             }
@@ -208,7 +208,7 @@ impl Stages<'_> {
                 let holds = last.history.begins(self.history)
                     && self.changed_cut(last).is_none()
                     && self.first_new_cut.is_none_or(|cut| cut > position)
-                    && self.slots[position].shown.is_some();
+                    && self.states[position].shown.is_some();
                 holds.then_some(last.overhead)?
             }
         };
@@ -216,11 +216,11 @@ impl Stages<'_> {
     }
 
     /// The marked request had at most one reply. Only for a history that begins as the mark says.
-    fn has_unrecorded_requests(&self, last: &PromptMark) -> bool {
+    fn has_unrecorded_requests(&self, last: &PromptFingerprint) -> bool {
         replies(&self.history[last.history.count..]) > 1
     }
 
-    fn changed_cut(&self, last: &PromptMark) -> Option<CutReason> {
+    fn changed_cut(&self, last: &PromptFingerprint) -> Option<CutReason> {
         let cuts = self.cuts_before(last.history.count);
         let differs = |reason: &&CutReason| cuts.get(reason) != last.cuts.get(reason);
         cuts.keys().chain(last.cuts.keys()).filter(differs).min().copied()
@@ -230,17 +230,17 @@ impl Stages<'_> {
     /// trim, and it is the new one that moved the prefix.
     fn cuts_before(&self, end: usize) -> BTreeMap<CutReason, u64> {
         let mut hashes = BTreeMap::new();
-        for (position, slot) in self.slots.iter().enumerate().take(end) {
+        for (position, state) in self.states.iter().enumerate().take(end) {
             let mut note = |reason, value| {
                 let hash = hashes.entry(reason).or_default();
                 *hash = mix(mix(*hash, position as u64), value);
             };
-            slot.rules.iter().for_each(|rule| note(rule.reason(), 0));
-            if slot.steps.iter().any(|step| step.reason == CutReason::OldMedia) {
+            state.rules.iter().for_each(|rule| note(rule.reason(), 0));
+            if state.steps.iter().any(|step| step.reason == CutReason::OldMedia) {
                 note(CutReason::OldMedia, 0);
             }
             // The cap comes last, so it answers for any change that no earlier stage explains.
-            if let (false, Some(shown)) = (slot.steps.is_empty(), &slot.shown) {
+            if let (false, Some(shown)) = (state.steps.is_empty(), &state.shown) {
                 note(CutReason::ResultCap, shown.fingerprint());
             }
         }

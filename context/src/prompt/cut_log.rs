@@ -66,27 +66,27 @@ struct Ruling {
 /// It is read from the session's `custom` entries, so the same cuts are made after a restart and
 /// the stored messages never change.
 #[derive(Clone, Debug, Default)]
-pub struct Ledger {
+pub struct CutLog {
     rules: HashMap<EntryId, Vec<Rule>>,
     clock: CacheClock,
 }
 
-impl Ledger {
+impl CutLog {
     /// Reads a session's ledger. Other branches share the provider's cache, but not the cuts.
     pub fn of(branch: &Branch) -> Self {
-        let mut ledger = Self::default();
+        let mut cut_log = Self::default();
         let mut elsewhere =
             custom_entries(branch.off_branch(), &[CacheClock::CUSTOM_TYPE]).peekable();
         for (entry, data) in custom_entries(branch.entries(), &[CacheClock::CUSTOM_TYPE, CUTS_TYPE])
         {
             let is_earlier = |(other, _): &(&Entry, Value)| other.timestamp() <= entry.timestamp();
             while let Some((_, touch)) = elsewhere.next_if(is_earlier) {
-                ledger.clock.read(&touch);
+                cut_log.clock.read(&touch);
             }
-            ledger.read(entry.custom_type().unwrap_or_default(), &data);
+            cut_log.read(entry.custom_type().unwrap_or_default(), &data);
         }
-        elsewhere.for_each(|(_, touch)| ledger.clock.read(&touch));
-        ledger
+        elsewhere.for_each(|(_, touch)| cut_log.clock.read(&touch));
+        cut_log
     }
 
     /// Takes in the next `custom` entry of the live branch.
@@ -112,7 +112,7 @@ impl Ledger {
     }
 
     /// Takes in a record that has been appended.
-    pub fn add(&mut self, record: &LedgerRecord) {
+    pub fn add(&mut self, record: &CutRecord) {
         self.read(record.custom_type, &record.data);
     }
 
@@ -122,7 +122,7 @@ impl Ledger {
     }
 
     /// The record that repeats the cuts for entries to which a rewrite gave new ids.
-    pub fn carry(&self, new_id: impl Fn(&EntryId) -> Option<EntryId>) -> Option<LedgerRecord> {
+    pub fn carry(&self, new_id: impl Fn(&EntryId) -> Option<EntryId>) -> Option<CutRecord> {
         let mut moved: Vec<_> =
             self.rules.iter().filter_map(|(old, rules)| Some((new_id(old)?, rules))).collect();
         moved.sort_by(|left, right| left.0.cmp(&right.0));
@@ -155,19 +155,19 @@ fn custom_entries<'a>(
 }
 
 /// What the ledger files a message under. One that an engine made has no entry, only its content.
-pub(super) fn ledger_key(item: &Item) -> EntryId {
+pub(super) fn cut_log_key(item: &Item) -> EntryId {
     let by_content = || EntryId::new(format!("#{:016x}", item.message().fingerprint()));
     item.entry_id().cloned().unwrap_or_else(by_content)
 }
 
-/// A `custom` entry to append to the transcript, and then to [add](Ledger::add) to the ledger.
+/// A `custom` entry to append to the transcript, and then to [add](CutLog::add) to the ledger.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LedgerRecord {
+pub struct CutRecord {
     custom_type: &'static str,
     data: Value,
 }
 
-impl LedgerRecord {
+impl CutRecord {
     /// Keeps one entry out of every later prompt.
     pub fn exclude(entry_id: EntryId) -> Self {
         let ruling = Ruling { rule: Rule::Exclude, entries: vec![entry_id] };
@@ -219,7 +219,7 @@ impl Decisions {
         self.clock = Some(clock_data(model, now));
     }
 
-    pub(super) fn into_record(self) -> Option<LedgerRecord> {
+    pub(super) fn into_record(self) -> Option<CutRecord> {
         if self.rulings.is_empty() {
             return None;
         }
@@ -227,7 +227,7 @@ impl Decisions {
         if let Some(clock) = self.clock {
             data["clock"] = clock;
         }
-        Some(LedgerRecord { custom_type: CUTS_TYPE, data })
+        Some(CutRecord { custom_type: CUTS_TYPE, data })
     }
 }
 

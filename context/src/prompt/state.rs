@@ -3,7 +3,7 @@
 use turnkeep_pruning::{Change, Edit, PruningSettings, ResultLimits, char_size, text_length};
 use turnkeep_transcript::{Block, Item, Message, MessageView, Part, Role};
 
-use super::ledger::{Decisions, Ledger, Rule, ledger_key};
+use super::cut_log::{CutLog, Decisions, Rule, cut_log_key};
 use super::report::{Cut, CutReason};
 use super::request::Request;
 
@@ -13,14 +13,14 @@ const SIGNATURE_FIELDS: [&str; 2] = ["thoughtSignature", "textSignature"];
 
 /// What a message's cuts depend on besides its own rules.
 #[derive(Debug, PartialEq)]
-pub(super) struct Frame {
+pub(super) struct CutContext {
     model_id: String,
     pub(super) window: u64,
     is_stand_in: bool,
     pub(super) limits: ResultLimits,
 }
 
-impl Frame {
+impl CutContext {
     pub(super) fn new(request: &Request, settings: &PruningSettings) -> Self {
         let (model, is_stand_in) = (request.model(), request.is_stand_in());
         let limits = ResultLimits::new(model.window(), settings);
@@ -56,41 +56,41 @@ impl Frame {
 
 /// One cut that changed a message.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Step {
+pub(super) struct AppliedCut {
     pub(super) reason: CutReason,
     removed_chars: u64,
 }
 
 #[derive(Debug)]
-pub(super) struct Slot {
+pub(super) struct MessageState {
     item: Item,
     pub(super) rules: Vec<Rule>,
     is_old: bool,
-    pub(super) steps: Vec<Step>,
+    pub(super) steps: Vec<AppliedCut>,
     /// `None` if the message is excluded.
     pub(super) shown: Option<Message>,
     /// What pruning weighs: the same, but with its old media.
     weighed: Option<Message>,
 }
 
-impl Slot {
+impl MessageState {
     /// Always starts from the stored message, so the outcome does not depend on when each rule came.
-    fn derive(item: &Item, rules: &[Rule], is_old: bool, frame: &Frame) -> Self {
+    fn derive(item: &Item, rules: &[Rule], is_old: bool, cut_context: &CutContext) -> Self {
         let mut cutting = Cutting { message: spelled_out(item.message()), steps: Vec::new() };
         let (mut shown, mut weighed) = (None, None);
-        if let Some(rule) = rules.iter().find(|rule| frame.leaves_out(rule)) {
+        if let Some(rule) = rules.iter().find(|rule| cut_context.leaves_out(rule)) {
             let removed_chars = char_size(item);
-            cutting.steps.push(Step { reason: rule.reason(), removed_chars });
+            cutting.steps.push(AppliedCut { reason: rule.reason(), removed_chars });
         } else {
-            cutting.follow(rules, frame);
+            cutting.follow(rules, cut_context);
             let mut with_media = Cutting { message: cutting.message.clone(), steps: Vec::new() };
             if is_old || rules.contains(&Rule::RemoveOldMedia) {
                 cutting.step(CutReason::OldMedia, |message| Edit::RemoveOldMedia.apply(message));
             }
             let had_media = !with_media.message.is_same(&cutting.message);
-            cutting.limit(rules, frame);
+            cutting.limit(rules, cut_context);
             if had_media {
-                with_media.limit(rules, frame);
+                with_media.limit(rules, cut_context);
             }
             weighed = Some(if had_media { with_media.message } else { cutting.message.clone() });
             shown = Some(cutting.message);
@@ -120,7 +120,7 @@ impl Slot {
 /// A message on its way through the cuts.
 struct Cutting {
     message: Message,
-    steps: Vec<Step>,
+    steps: Vec<AppliedCut>,
 }
 
 impl Cutting {
@@ -128,14 +128,14 @@ impl Cutting {
         let after = cut(&self.message);
         if !after.is_same(&self.message) {
             let removed_chars = char_size(&self.message).saturating_sub(char_size(&after));
-            self.steps.push(Step { reason, removed_chars });
+            self.steps.push(AppliedCut { reason, removed_chars });
             self.message = after;
         }
     }
 
-    fn follow(&mut self, rules: &[Rule], frame: &Frame) {
+    fn follow(&mut self, rules: &[Rule], cut_context: &CutContext) {
         for rule in rules {
-            match *frame.unscope(rule) {
+            match *cut_context.unscope(rule) {
                 Rule::ShedImages(reason) => self.step(reason, |each| without_images(each, reason)),
                 Rule::DropReasoning => self.step(CutReason::RefusedHistory, without_reasoning),
                 _ => {}
@@ -150,23 +150,27 @@ impl Cutting {
         }
     }
 
-    fn limit(&mut self, rules: &[Rule], frame: &Frame) {
+    fn limit(&mut self, rules: &[Rule], cut_context: &CutContext) {
         if self.message.role() != Role::ToolResult {
             return;
         }
         let binding = rules.iter().filter_map(|rule| match rule {
-            Rule::Truncate { reason, max_chars, model, window } => (*model == frame.model_id
-                || frame.window <= *window)
+            Rule::Truncate { reason, max_chars, model, window } => (*model == cut_context.model_id
+                || cut_context.window <= *window)
                 .then_some((*max_chars, *reason)),
             _ => None,
         });
-        let cap = frame.limits.cap();
+        let cap = cut_context.limits.cap();
         match binding.min() {
             Some((max_chars, reason)) => {
                 self.step(reason, |each| truncated(each, max_chars.min(cap)))
             }
             None => self.step(CutReason::ResultCap, |result| {
-                frame.limits.cap_edits().iter().fold(result.clone(), |each, edit| edit.apply(&each))
+                cut_context
+                    .limits
+                    .cap_edits()
+                    .iter()
+                    .fold(result.clone(), |each, edit| edit.apply(&each))
             }),
         }
     }
@@ -242,28 +246,30 @@ fn without_reasoning(reply: &Message) -> Message {
 ///
 /// A position counts all slots; an index counts those that are not excluded.
 #[derive(Debug)]
-pub(super) struct Slots {
-    pub(super) frame: Frame,
-    all: Vec<Slot>,
+pub(super) struct MessageStates {
+    pub(super) cut_context: CutContext,
+    all: Vec<MessageState>,
     /// The position of each index.
     positions: Vec<usize>,
 }
 
-impl Slots {
-    pub(super) fn new(frame: Frame) -> Self {
-        Self { frame, all: Vec::new(), positions: Vec::new() }
+impl MessageStates {
+    pub(super) fn new(cut_context: CutContext) -> Self {
+        Self { cut_context, all: Vec::new(), positions: Vec::new() }
     }
 
     /// Brings the slots in line with a history whose first `old_end` messages lose their media.
-    pub(super) fn follow(&mut self, items: &[Item], ledger: &Ledger, old_end: usize) {
+    pub(super) fn follow(&mut self, items: &[Item], cut_log: &CutLog, old_end: usize) {
         self.all.truncate(items.len());
         self.positions.clear();
         for (position, item) in items.iter().enumerate() {
-            let (rules, is_old) = (ledger.rules_for(&ledger_key(item)), position < old_end);
+            let (rules, is_old) = (cut_log.rules_for(&cut_log_key(item)), position < old_end);
             match self.all.get_mut(position) {
-                Some(slot) if slot.is_derived_from(item, rules, is_old) => {}
-                Some(slot) => *slot = Slot::derive(item, rules, is_old, &self.frame),
-                None => self.all.push(Slot::derive(item, rules, is_old, &self.frame)),
+                Some(state) if state.is_derived_from(item, rules, is_old) => {}
+                Some(state) => {
+                    *state = MessageState::derive(item, rules, is_old, &self.cut_context)
+                }
+                None => self.all.push(MessageState::derive(item, rules, is_old, &self.cut_context)),
             }
             if self.all[position].shown.is_some() {
                 self.positions.push(position);
@@ -271,20 +277,20 @@ impl Slots {
         }
     }
 
-    pub(super) fn all(&self) -> &[Slot] {
+    pub(super) fn all(&self) -> &[MessageState] {
         &self.all
     }
 
     pub(super) fn shown(&self) -> Vec<&Message> {
-        self.all.iter().filter_map(|slot| slot.shown.as_ref()).collect()
+        self.all.iter().filter_map(|state| state.shown.as_ref()).collect()
     }
 
     pub(super) fn weighed(&self) -> Vec<&Message> {
-        self.all.iter().filter_map(|slot| slot.weighed.as_ref()).collect()
+        self.all.iter().filter_map(|state| state.weighed.as_ref()).collect()
     }
 
     pub(super) fn shown_items(&self) -> impl Iterator<Item = Item> {
-        self.all.iter().filter_map(|slot| Some(slot.item.with_message(slot.shown.clone()?)))
+        self.all.iter().filter_map(|state| Some(state.item.with_message(state.shown.clone()?)))
     }
 
     pub(super) fn pruning_at(&self, index: usize) -> Option<&Edit> {
@@ -292,9 +298,9 @@ impl Slots {
     }
 
     pub(super) fn cuts(&self) -> Vec<Cut> {
-        let cuts = self.all.iter().flat_map(|slot| {
-            slot.steps.iter().map(|&Step { reason, removed_chars }| Cut {
-                entry_id: slot.item.entry_id().cloned(),
+        let cuts = self.all.iter().flat_map(|state| {
+            state.steps.iter().map(|&AppliedCut { reason, removed_chars }| Cut {
+                entry_id: state.item.entry_id().cloned(),
                 reason,
                 removed_chars,
             })
@@ -304,15 +310,15 @@ impl Slots {
 
     /// Puts a message under a rule, if that changes it, and returns whether it did.
     pub(super) fn impose(&mut self, index: usize, rule: Rule, decisions: &mut Decisions) -> bool {
-        let (position, rule) = (self.positions[index], self.frame.scope(rule));
-        let slot = &mut self.all[position];
-        let rules = [slot.rules.as_slice(), std::slice::from_ref(&rule)].concat();
-        let ruled = Slot::derive(&slot.item, &rules, slot.is_old, &self.frame);
-        if ruled.outcome() == slot.outcome() {
+        let (position, rule) = (self.positions[index], self.cut_context.scope(rule));
+        let state = &mut self.all[position];
+        let rules = [state.rules.as_slice(), std::slice::from_ref(&rule)].concat();
+        let ruled = MessageState::derive(&state.item, &rules, state.is_old, &self.cut_context);
+        if ruled.outcome() == state.outcome() {
             return false;
         }
-        *slot = ruled;
-        decisions.push(ledger_key(&slot.item), rule);
+        *state = ruled;
+        decisions.push(cut_log_key(&state.item), rule);
         decisions.first_position = Some(decisions.first_position.unwrap_or(position).min(position));
         true
     }
@@ -325,7 +331,7 @@ impl Slots {
     ) {
         for change in plan {
             if let Edit::Truncate { max_chars, .. } = *change.edit() {
-                let (model, window) = (self.frame.model_id.clone(), self.frame.window);
+                let (model, window) = (self.cut_context.model_id.clone(), self.cut_context.window);
                 let rule = Rule::Truncate { reason, max_chars, model, window };
                 self.impose(change.index(), rule, decisions);
             }

@@ -1,14 +1,14 @@
 use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{Message, Role, StopReason};
 
-use super::ledger::{Decisions, Rule};
+use super::cut_log::{Decisions, Rule};
 use super::report::CutReason;
-use super::slot::{Slots, image_bytes};
+use super::state::{MessageStates, image_bytes};
 
 /// What a prompt must be relieved of before its provider will take it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Relief {
+pub enum Reduction {
     /// This many tokens too many. The longest tool results are truncated.
     Tokens(u64),
     /// This many bytes too many. The oldest images become notes.
@@ -23,7 +23,7 @@ pub enum Relief {
     History(u64),
 }
 
-impl Relief {
+impl Reduction {
     /// For a request of `bytes` that was refused as too large: down to the limit that the provider
     /// stated, or by half if that explains nothing.
     pub fn for_refused_bytes(bytes: u64, stated_limit: Option<u64>) -> Self {
@@ -31,22 +31,27 @@ impl Relief {
         Self::Bytes(limit.map_or(bytes / 2, |limit| bytes - limit))
     }
 
-    pub(super) fn apply(self, slots: &mut Slots, estimator: &Estimator, decisions: &mut Decisions) {
+    pub(super) fn apply(
+        self,
+        states: &mut MessageStates,
+        estimator: &Estimator,
+        decisions: &mut Decisions,
+    ) {
         match self {
             Self::Tokens(excess) => {
                 let tokens = |result: &&Message| estimator.message(result);
-                let plan = slots.frame.limits.plan_overflow(&slots.shown(), excess, tokens);
-                slots.truncate(&plan, CutReason::Overflow, decisions);
+                let plan = states.cut_context.limits.plan_overflow(&states.shown(), excess, tokens);
+                states.truncate(&plan, CutReason::Overflow, decisions);
             }
             Self::Bytes(excess) => {
-                shed_bytes(slots, excess.max(1), 0, decisions);
+                shed_bytes(states, excess.max(1), 0, decisions);
             }
-            Self::History(room) => set_aside(slots, room, estimator, decisions),
-            Self::RefusedImage => shed_suspects(slots, decisions),
+            Self::History(room) => set_aside(states, room, estimator, decisions),
+            Self::RefusedImage => shed_suspects(states, decisions),
             Self::RefusedHistory => {
-                let roles: Vec<Role> = slots.shown().into_iter().map(Message::role).collect();
+                let roles: Vec<Role> = states.shown().into_iter().map(Message::role).collect();
                 for index in (0..roles.len()).filter(|&index| roles[index] == Role::Assistant) {
-                    slots.impose(index, Rule::DropReasoning, decisions);
+                    states.impose(index, Rule::DropReasoning, decisions);
                 }
             }
         }
@@ -55,8 +60,13 @@ impl Relief {
 
 /// Keeps half of the room, so that the next few requests leave the prefix alone, and at most half
 /// of what is shown, so that asking again makes progress.
-fn set_aside(slots: &mut Slots, room: u64, estimator: &Estimator, decisions: &mut Decisions) {
-    let shown = slots.shown();
+fn set_aside(
+    states: &mut MessageStates,
+    room: u64,
+    estimator: &Estimator,
+    decisions: &mut Decisions,
+) {
+    let shown = states.shown();
     let (allowed, mut kept) = (estimator.messages(&shown).min(room) / 2, 0_u64);
     let newest_too_many = shown.iter().rposition(|message| {
         kept = kept.saturating_add(estimator.message(message));
@@ -69,10 +79,10 @@ fn set_aside(slots: &mut Slots, room: u64, estimator: &Estimator, decisions: &mu
         .find(starts_step)
         .or_else(|| (0..roles.len()).rfind(starts_step));
     let question = roles.iter().rposition(|&role| role == Role::User);
-    let rule = Rule::SetAside { window: slots.frame.window };
+    let rule = Rule::SetAside { window: states.cut_context.window };
     for (index, &role) in roles.iter().enumerate().take(first_kept.unwrap_or(0)) {
         if role != Role::CompactionSummary && Some(index) != question {
-            slots.impose(index, rule.clone(), decisions);
+            states.impose(index, rule.clone(), decisions);
         }
     }
 }
@@ -82,28 +92,28 @@ fn set_aside(slots: &mut Slots, room: u64, estimator: &Estimator, decisions: &mu
 /// Images that the model has already answered go for `headroom` bytes more, so that the next
 /// few requests leave the prefix alone.
 pub(super) fn shed_bytes(
-    slots: &mut Slots,
+    states: &mut MessageStates,
     excess: u64,
     headroom: u64,
     decisions: &mut Decisions,
 ) -> bool {
     let mut freed = 0;
-    for Images { index, bytes, is_answered } in images(slots) {
+    for Images { index, bytes, is_answered } in images(states) {
         if freed >= excess.saturating_add(if is_answered { headroom } else { 0 }) {
             break;
         }
-        if slots.impose(index, Rule::ShedImages(CutReason::ByteLimit), decisions) {
+        if states.impose(index, Rule::ShedImages(CutReason::ByteLimit), decisions) {
             freed += bytes;
         }
     }
     freed > 0
 }
 
-fn shed_suspects(slots: &mut Slots, decisions: &mut Decisions) {
-    let images = images(slots);
+fn shed_suspects(states: &mut MessageStates, decisions: &mut Decisions) {
+    let images = images(states);
     let all_answered = images.iter().all(|images| images.is_answered);
     for suspect in images.iter().filter(|images| all_answered || !images.is_answered) {
-        slots.impose(suspect.index, Rule::ShedImages(CutReason::RefusedImage), decisions);
+        states.impose(suspect.index, Rule::ShedImages(CutReason::RefusedImage), decisions);
     }
 }
 
@@ -114,8 +124,8 @@ struct Images {
     is_answered: bool,
 }
 
-fn images(slots: &Slots) -> Vec<Images> {
-    let shown = slots.shown();
+fn images(states: &MessageStates) -> Vec<Images> {
+    let shown = states.shown();
     let last_answer = shown.iter().rposition(|message| {
         message.role() == Role::Assistant
             && !message.is_mirror()

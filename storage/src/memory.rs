@@ -36,13 +36,13 @@ pub struct Memory {
 /// All that one agent has.
 #[derive(Default)]
 struct Shelf {
-    rows: HashMap<SessionKey, Slot>,
+    rows: HashMap<SessionKey, RowState>,
     logs: BTreeMap<String, Log>,
     /// The last version or generation given out. None is given twice.
     issued: u64,
 }
 
-struct Slot {
+struct RowState {
     row: Row,
     version: RowVersion,
     /// The row's first version, which is its place in store order.
@@ -215,7 +215,7 @@ impl Shelf {
         let row = change.row()?.clone();
         let version = RowVersion::new(self.issue());
         let place = old.map_or(version.get(), |slot| slot.place);
-        self.rows.insert(change.key().clone(), Slot { row, version, place });
+        self.rows.insert(change.key().clone(), RowState { row, version, place });
         Some(version)
     }
 

@@ -7,9 +7,9 @@ use std::time::Duration;
 use async_channel::Sender;
 use parking_lot::Mutex;
 
+use super::file_lease::FileLease;
 use super::folder::Folder;
 use super::store::Store;
-use super::tenure::Tenure;
 use crate::queue::Deadline;
 use crate::{Durability, Error, LockSettings, RowChange, RowVersion, SwapRows};
 
@@ -26,7 +26,7 @@ pub(super) struct CommitQueue(Mutex<Option<Vec<Swap>>>);
 struct Swap {
     changes: Vec<RowChange>,
     durability: Durability,
-    fence: Option<Arc<Tenure>>,
+    fence: Option<Arc<FileLease>>,
     deadline: Deadline,
     reply: Sender<Outcome>,
 }
@@ -36,7 +36,7 @@ impl CommitQueue {
         self: Arc<Self>,
         folder: Arc<Folder>,
         request: &SwapRows<'_>,
-        fence: Option<Arc<Tenure>>,
+        fence: Option<Arc<FileLease>>,
     ) -> Outcome {
         if request.changes().is_empty() {
             return Ok(Vec::new());
@@ -98,7 +98,7 @@ fn commit(store: &Store, batch: &[Swap]) -> Vec<Outcome> {
     let durability = batch.iter().map(|swap| swap.durability).max().unwrap_or(Durability::Power);
     let written = store.update(durability, |contents| {
         let outcomes = batch.iter().map(|swap| {
-            swap.fence.as_deref().map(Tenure::check).transpose()?;
+            swap.fence.as_deref().map(FileLease::check).transpose()?;
             contents.swap(&swap.changes)
         });
         outcomes.collect()

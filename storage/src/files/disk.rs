@@ -162,12 +162,12 @@ pub(super) fn real_path(path: &Path) -> Option<PathBuf> {
 }
 
 /// A file under a temporary name, removed on drop unless it has been put in place.
-pub(super) struct Draft {
+pub(super) struct TempFile {
     path: PathBuf,
     placed: bool,
 }
 
-impl Draft {
+impl TempFile {
     pub(super) fn create(path: PathBuf) -> Result<(Self, File), Error> {
         let file = create(private().create_new(true), &path).at(&path)?;
         Ok((Self { path, placed: false }, file))
@@ -180,7 +180,7 @@ impl Draft {
     }
 }
 
-impl Drop for Draft {
+impl Drop for TempFile {
     fn drop(&mut self) {
         if !self.placed {
             // One that stays behind is a stale temp, which a cleanup removes.
@@ -193,7 +193,7 @@ impl Drop for Draft {
 pub(super) fn write_whole(temp: PathBuf, target: &Path, bytes: &[u8]) -> Result<(), Error> {
     let folder = parent(target);
     create_folder(folder).at(folder)?;
-    let (draft, file) = Draft::create(temp)?;
+    let (draft, file) = TempFile::create(temp)?;
     write_at(&file, 0, bytes).and_then(|()| file.sync_data()).at(target)?;
     draft.place(target)?;
     sync_folder(folder).at(folder)

@@ -4,6 +4,7 @@ mod claim;
 mod commit;
 mod disk;
 mod doctor;
+mod file_lease;
 mod folder;
 mod layout;
 mod lock_owner;
@@ -13,7 +14,6 @@ mod log_lock;
 mod operations;
 mod pool;
 mod store;
-mod tenure;
 mod watchdog;
 
 #[cfg(test)]
@@ -30,9 +30,9 @@ use turnkeep_session_store::AgentId;
 use self::commit::CommitQueue;
 use self::disk::At;
 pub use self::doctor::Salvage;
+use self::file_lease::FileLease;
 use self::folder::Folder;
 use self::layout::Layout;
-use self::tenure::Tenure;
 use crate::queue::KeyQueue;
 use crate::{Error, Lease};
 
@@ -143,9 +143,10 @@ impl Files {
     }
 
     /// What `lease` holds, if this backend granted it for `agent`.
-    fn tenure(&self, lease: &Lease, agent: &AgentId) -> Result<Arc<Tenure>, Error> {
-        let tenure = lease.hold::<Arc<Tenure>>();
-        let own = tenure.filter(|tenure| tenure.is_from(&self.queue) && lease.agent() == agent);
+    fn file_lease(&self, lease: &Lease, agent: &AgentId) -> Result<Arc<FileLease>, Error> {
+        let file_lease = lease.hold::<Arc<FileLease>>();
+        let own = file_lease
+            .filter(|file_lease| file_lease.is_from(&self.queue) && lease.agent() == agent);
         own.cloned().ok_or_else(|| Error::LeaseLost { key: lease.key().clone() })
     }
 }

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use turnkeep_session_store::{AgentId, SessionKey};
 
 use super::disk::{self, At};
+use super::file_lease::FileLease;
 use super::folder::Folder;
 use super::lock_set::{LockSet, Writing};
 use super::log_file::{self, LogFile};
-use super::tenure::Tenure;
 use super::{Files, OpenStore, pool};
 use crate::queue::Deadline;
 use crate::{
@@ -24,17 +24,18 @@ impl Backend for Files {
         Box::pin(async move {
             let deadline = Deadline::after(request.timeout());
             let ticket = self.queue.acquire(&request).await?;
-            let tenure = Tenure::begin(self.folder(request.agent()), &request, ticket, deadline);
-            Ok(Lease::new(request.agent().clone(), request.key().clone(), tenure.await?))
+            let file_lease =
+                FileLease::begin(self.folder(request.agent()), &request, ticket, deadline);
+            Ok(Lease::new(request.agent().clone(), request.key().clone(), file_lease.await?))
         })
     }
 
     fn release(&self, lease: Lease) -> Pending<'_, ()> {
-        let tenure = lease.hold::<Arc<Tenure>>().cloned();
+        let file_lease = lease.hold::<Arc<FileLease>>().cloned();
         drop(lease);
         Box::pin(async move {
-            let Some(tenure) = tenure else { return Ok(()) };
-            tenure.end().await
+            let Some(file_lease) = file_lease else { return Ok(()) };
+            file_lease.end().await
         })
     }
 
@@ -64,7 +65,7 @@ impl Backend for Files {
 
     fn swap_rows<'a>(&'a self, request: SwapRows<'a>) -> Pending<'a, Vec<Option<RowVersion>>> {
         Box::pin(async move {
-            let fence = request.lease().map(|lease| self.tenure(lease, request.agent()));
+            let fence = request.lease().map(|lease| self.file_lease(lease, request.agent()));
             let OpenStore { folder, commits } = self.store(request.agent());
             commits.submit(folder, &request, fence.transpose()?).await
         })
@@ -82,17 +83,17 @@ impl Backend for Files {
 
     fn append<'a>(&'a self, request: Append<'a>) -> Pending<'a, Position> {
         Box::pin(async move {
-            let tenure = self.tenure(request.lease(), request.lease().agent())?;
+            let file_lease = self.file_lease(request.lease(), request.lease().agent())?;
             let (name, bytes) = (request.log().to_owned(), request.bytes().to_vec());
             let (expected, durability) = (request.expected(), request.durability());
-            let deadline = tenure.deadline();
+            let deadline = file_lease.deadline();
             let job = move || {
-                let writing = tenure.begin_write()?;
-                let path = tenure.folder.resolve(&name)?;
+                let writing = file_lease.begin_write()?;
+                let path = file_lease.folder.resolve(&name)?;
                 writing.lock(&path)?;
                 let end = log_file::append(&path, expected, &bytes, durability)?;
                 if durability < Durability::Power {
-                    tenure.note_unsynced(path);
+                    file_lease.note_unsynced(path);
                 }
                 Ok(end)
             };
@@ -101,8 +102,8 @@ impl Backend for Files {
     }
 
     fn sync<'a>(&'a self, lease: &'a Lease) -> Pending<'a, ()> {
-        let tenure = self.tenure(lease, lease.agent());
-        Box::pin(pool::run(move || tenure?.sync()))
+        let file_lease = self.file_lease(lease, lease.agent());
+        Box::pin(pool::run(move || file_lease?.sync()))
     }
 
     fn rename<'a>(&'a self, request: Rename<'a>) -> Pending<'a, Position> {
@@ -123,19 +124,20 @@ impl Backend for Files {
 
     fn remove<'a>(&'a self, request: Remove<'a>) -> Pending<'a, bool> {
         let name = request.log().to_owned();
-        let tenure = request.lease().and_then(|lease| self.tenure(lease, request.agent()).ok());
+        let file_lease =
+            request.lease().and_then(|lease| self.file_lease(lease, request.agent()).ok());
         Box::pin(self.write(request.agent(), request.lease(), move |folder, writing| {
             let path = folder.resolve(&name)?;
             if !path.try_exists().at(&path)? {
                 // Whoever removed it may have failed or died before its sync.
-                tenure.iter().for_each(|tenure| tenure.note_unsynced(path.clone()));
+                file_lease.iter().for_each(|file_lease| file_lease.note_unsynced(path.clone()));
                 return Ok(false);
             }
             writing.lock(&path)?;
             folder.store.settle()?;
             let removed = disk::if_present(fs::remove_file(&path)).at(&path)?;
             writing.unlock(&path);
-            tenure.iter().for_each(|tenure| tenure.note_unsynced(path.clone()));
+            file_lease.iter().for_each(|file_lease| file_lease.note_unsynced(path.clone()));
             Ok(removed.is_some())
         }))
     }
@@ -186,10 +188,12 @@ impl Files {
         job: impl Fn(&Folder, &Writing<'_>) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         if let Some(lease) = lease {
-            let tenure = self.tenure(lease, agent)?;
-            let deadline = tenure.deadline();
-            return pool::retry(deadline, move || job(&tenure.folder, &tenure.begin_write()?))
-                .await;
+            let file_lease = self.file_lease(lease, agent)?;
+            let deadline = file_lease.deadline();
+            return pool::retry(deadline, move || {
+                job(&file_lease.folder, &file_lease.begin_write()?)
+            })
+            .await;
         }
         let folder = self.folder(agent);
         pool::run(move || job(&folder, &LockSet::new(LockSettings::default()).begin_write())).await

@@ -12,7 +12,7 @@ use turnkeep_session_store::{Document, Row, SessionKey, SkillsPrompt, StoreFolde
 use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::disk::{self, At, Draft, Identity};
+use super::disk::{self, At, Identity, TempFile};
 use crate::{Durability, Error, RowChange, RowVersion, StoredRow};
 
 const WRITE_BUFFER: usize = 256 * 1024;
@@ -165,7 +165,7 @@ impl Store {
         for prompt in contents.prompts.drain(..) {
             self.write_prompt(&prompt)?;
         }
-        let (draft, file) = Draft::create(self.temp_path())?;
+        let (draft, file) = TempFile::create(self.temp_path())?;
         if contents.stamp.is_none() && durability >= Durability::Power {
             disk::sync_ancestors(folder).at(folder)?;
         }
@@ -183,7 +183,7 @@ impl Store {
     }
 
     /// Puts the new file in place and brings the cache up to date, as one step to readers.
-    fn publish(&self, contents: &mut Contents, draft: Draft, file: File) -> Result<bool, Error> {
+    fn publish(&self, contents: &mut Contents, draft: TempFile, file: File) -> Result<bool, Error> {
         let stamp = Some(Stamp::of(&file.metadata().at(&self.path)?));
         let pinned = Some(Arc::new(file));
         let mut cache = self.cache.lock();

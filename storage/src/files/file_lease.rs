@@ -21,7 +21,7 @@ use crate::{Error, Hold, LeaseRequest, LockSettings};
 /// Shared between a lease and its writes in flight. The key is freed only when all have let go, so
 /// a write whose future was dropped cannot land in the next holder's time.
 #[derive(Debug)]
-pub(super) struct Tenure {
+pub(super) struct FileLease {
     pub(super) folder: Arc<Folder>,
     key: SessionKey,
     timeout: Option<Duration>,
@@ -33,13 +33,13 @@ pub(super) struct Tenure {
     ticket: Option<Ticket>,
 }
 
-impl Hold for Arc<Tenure> {
+impl Hold for Arc<FileLease> {
     fn progress(&self) {
         self.locks.progress();
     }
 }
 
-impl Tenure {
+impl FileLease {
     /// Takes the key from other processes, given that `ticket` has it in this one.
     pub(super) async fn begin(
         folder: Arc<Folder>,
@@ -47,7 +47,7 @@ impl Tenure {
         ticket: Ticket,
         deadline: Deadline,
     ) -> Result<Arc<Self>, Error> {
-        let tenure = Arc::new(Self {
+        let file_lease = Arc::new(Self {
             folder,
             key: request.key().clone(),
             timeout: request.timeout(),
@@ -57,9 +57,9 @@ impl Tenure {
             claim: OnceLock::new(),
             ticket: Some(ticket),
         });
-        let claimant = tenure.clone();
+        let claimant = file_lease.clone();
         pool::retry(deadline, move || claimant.try_claim()).await?;
-        Ok(tenure)
+        Ok(file_lease)
     }
 
     fn try_claim(&self) -> Result<(), Error> {
@@ -118,7 +118,7 @@ impl Tenure {
 
     /// Frees the key and waits for that, unless a write in flight is left to do so.
     pub(super) async fn end(self: Arc<Self>) -> Result<(), Error> {
-        match Arc::into_inner(self).and_then(|mut tenure| tenure.start_ending()) {
+        match Arc::into_inner(self).and_then(|mut file_lease| file_lease.start_ending()) {
             Some(ending) => ending.outcome().await,
             None => Ok(()),
         }
@@ -137,7 +137,7 @@ impl Tenure {
     }
 }
 
-impl Drop for Tenure {
+impl Drop for FileLease {
     fn drop(&mut self) {
         self.start_ending();
     }

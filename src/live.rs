@@ -5,7 +5,7 @@ use crate::stored::{Journal, Log};
 
 /// What is kept in memory of a session between its turns. All of it can be rebuilt from storage.
 #[derive(Debug)]
-pub(crate) struct Live {
+pub(crate) struct CachedSession {
     pub(crate) journal: Journal,
     /// `None` when the branch has changed in a way that the ledger did not follow.
     pub(crate) cut_log: Option<CutLog>,
@@ -15,7 +15,7 @@ pub(crate) struct Live {
     pub(crate) summaries: SummaryCache,
 }
 
-impl Live {
+impl CachedSession {
     pub(crate) fn new(log: Log, builder: PromptBuilder) -> Self {
         Self {
             journal: Journal::new(log),

@@ -17,7 +17,7 @@ use uuid::Uuid;
 use crate::cache::Cache;
 use crate::clock::{Clock, local_date};
 use crate::config::Config;
-use crate::live::Live;
+use crate::live::CachedSession;
 use crate::stored::{LogId, Storage};
 
 pub(crate) type NoticeListener = dyn Fn(&SessionKey, Notice) + Send + Sync;
@@ -44,7 +44,7 @@ pub(crate) struct Shared {
     pub(crate) zone: Box<dyn Zone + Send + Sync>,
     /// The working directory that new transcripts name in their header.
     pub(crate) workspace: String,
-    pub(crate) sessions: Cache<LogId, Live>,
+    pub(crate) sessions: Cache<LogId, CachedSession>,
     pub(crate) stated_limits: RwLock<StatedLimits>,
     pub(crate) schedules: Mutex<HashMap<AgentId, MaintenanceSchedule>>,
     pub(crate) spared_keys: Mutex<HashSet<SessionKey>>,

@@ -29,7 +29,7 @@ pub(crate) async fn after_turn(
     let passes = async {
         let maintenance = || maintenance(shared, agent).after_turn_of(active.clone());
         let mut keep = async |report: MaintenanceReport| {
-            let_go(shared, agent, &report).await;
+            evict_removed(shared, agent, &report).await;
             if !report.plan().is_empty() {
                 reports.push(report);
             }
@@ -52,7 +52,7 @@ pub(crate) async fn after_turn(
 }
 
 /// Drops what was removed from memory too, and tells the engine which subagents have gone.
-pub(crate) async fn let_go(shared: &Shared, agent: &AgentId, report: &MaintenanceReport) {
+pub(crate) async fn evict_removed(shared: &Shared, agent: &AgentId, report: &MaintenanceReport) {
     if !report.is_applied() {
         return;
     }

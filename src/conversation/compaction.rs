@@ -13,7 +13,7 @@ use turnkeep_storage::LockLog;
 use turnkeep_transcript::{Branch, CommitStatus, Draft, bare_successor, successor};
 
 use super::state::Successor;
-use super::{Call, Conversation};
+use super::{Call, LeasedSession};
 use crate::Error;
 use crate::shared::{new_session_id, new_uuid};
 use crate::stored::Journal;
@@ -21,13 +21,13 @@ use crate::stored::Journal;
 /// The row's flag that the next turn is to be reminded of the workspace's rules.
 pub(crate) const REMINDER_FIELD: &str = "turnkeepReminderDue";
 
-impl Conversation {
+impl LeasedSession {
     pub(super) async fn summarize_and_commit(
         &mut self,
         call: &Call,
         options: &CompactOptions,
     ) -> Result<CompactOutcome, Error> {
-        self.settle().await?;
+        self.reconcile().await?;
         let (shown, size) = (self.shown(call), self.measure(call));
         let live = &mut self.live.state;
         let mut task = CompactionTask::new(live.journal.branch(), options.order())
@@ -53,8 +53,8 @@ impl Conversation {
             };
 
         // A program that knows nothing of leases may have taken the transcript's lock meanwhile.
-        self.live.state.journal.doubt();
-        self.settle().await?;
+        self.live.state.journal.mark_stale();
+        self.reconcile().await?;
         let (draft, report) =
             (done.draft(self.branch())?, done.report().with_reason(options.order().reason()));
         if !self.would_shrink(call, &draft) {
@@ -85,7 +85,7 @@ impl Conversation {
         &mut self,
         compaction: NewCompaction,
     ) -> Result<CompactionReport, Error> {
-        self.settle().await?;
+        self.reconcile().await?;
         let tokens_before = match self.call.clone() {
             Some(call) => self.measure(&call).context().total(),
             None => self.estimator().messages(self.branch().items()),
@@ -134,7 +134,7 @@ impl Conversation {
                 Ok(false) => {}
                 Err(error) => {
                     // A move that is half made leaves no branch to go on with.
-                    self.settle().await?;
+                    self.reconcile().await?;
                     self.note_setback(error);
                 }
             }
@@ -173,7 +173,7 @@ impl Conversation {
             let log = log.ok_or_else(|| Error::NoSession { key: self.key().clone() })?;
             let preserved = preserved(self.branch());
             self.successor = Some(Successor { session_id, log });
-            self.settle().await?;
+            self.reconcile().await?;
             if self::preserved(self.branch()).standing_text() != preserved.standing_text() {
                 self.restore_pins(preserved).await?;
             }
@@ -215,7 +215,7 @@ impl Conversation {
         let Some(copied) = copied else { return Ok(false) };
         let log = copy.keep_as(&self.lease, copied.file_name(), None).await?;
         self.successor = Some(Successor { session_id, log });
-        self.settle().await.map(|()| true)
+        self.reconcile().await.map(|()| true)
     }
 
     /// A successor brings the last summarised reply and its results back into view.

@@ -10,11 +10,11 @@ use turnkeep_context::{
 use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{Branch, EntryId};
 
-use super::Conversation;
+use super::LeasedSession;
 use crate::Error;
 use crate::stored::Past;
 
-impl EngineHost for Conversation {
+impl EngineHost for LeasedSession {
     fn branch(&self) -> &Branch {
         self.branch()
     }
@@ -63,7 +63,7 @@ impl EngineHost for Conversation {
 
     fn read_past(&mut self, cursor: PastCursor) -> EngineFuture<'_, PastBatch> {
         for_engine(async move {
-            self.settle().await?;
+            self.reconcile().await?;
             // The cursor counts batches. One that is not the next starts the walk again.
             let wanted = cursor.position();
             let under_way = self.past.take().filter(|(batches_read, _)| *batches_read == wanted);

@@ -10,4 +10,4 @@ mod state;
 pub(crate) use call::Call;
 pub(crate) use compaction::REMINDER_FIELD;
 pub(crate) use pins::carry_over_reset;
-pub(crate) use state::{Conversation, MARK_FIELD, UNFINISHED_FIELD};
+pub(crate) use state::{LeasedSession, MARK_FIELD, UNFINISHED_FIELD};

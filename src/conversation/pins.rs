@@ -8,7 +8,7 @@ use turnkeep_session_store::Row;
 use turnkeep_storage::Lease;
 use turnkeep_transcript::{Branch, walk};
 
-use super::Conversation;
+use super::LeasedSession;
 use crate::Error;
 use crate::shared::Shared;
 use crate::stored::{Journal, Log, Next};
@@ -16,7 +16,7 @@ use crate::stored::{Journal, Log, Next};
 /// The row's hint that the transcript holds pins or rules. It spares all other sessions a full read.
 const CARRIES_FIELD: &str = "turnkeepCarries";
 
-impl Conversation {
+impl LeasedSession {
     /// Called before anything that is to be carried is stored.
     pub(crate) async fn note_carrying(&mut self) -> Result<(), Error> {
         if self.row().contains(CARRIES_FIELD) {

@@ -9,10 +9,10 @@ use turnkeep_context::{
 use turnkeep_transcript::{Entry, Item};
 
 use super::state::Assembled;
-use super::{Call, Conversation, MARK_FIELD};
+use super::{Call, LeasedSession, MARK_FIELD};
 use crate::Error;
 
-impl Conversation {
+impl LeasedSession {
     pub(crate) fn shape(&mut self, call: &Call, assembly: Assembly) -> BuiltPrompt {
         let addition = assembly.system_prompt_addition().unwrap_or_default();
         let built = self.with_shaper(call, assembly.items(), |builder, input| {

@@ -13,7 +13,7 @@ use turnkeep_transcript::{Branch, Draft, EntryId};
 
 use super::Call;
 use crate::Error;
-use crate::live::Live;
+use crate::live::CachedSession;
 use crate::shared::Shared;
 use crate::stored::{Log, Past, RowCell};
 
@@ -24,9 +24,9 @@ pub(crate) const MARK_FIELD: &str = "turnkeepPrompt";
 /// The row's flag that a turn has begun since the mark was stored, and may have sent other prompts.
 pub(crate) const UNFINISHED_FIELD: &str = "turnkeepTurnUnfinished";
 
-pub(crate) struct Conversation {
+pub(crate) struct LeasedSession {
     // Declared first, so that it is back in the cache before the lease lets the next turn in.
-    pub(super) live: Borrowed,
+    pub(super) live: CacheGuard,
     pub(super) shared: Arc<Shared>,
     pub(super) lease: Lease,
     pub(super) session_id: SessionId,
@@ -67,22 +67,23 @@ pub(super) struct Successor {
 }
 
 /// A session's cached state, which goes back to the cache however its turn ends.
-pub(super) struct Borrowed {
-    pub(super) state: Live,
+pub(super) struct CacheGuard {
+    pub(super) state: CachedSession,
     shared: Arc<Shared>,
 }
 
-impl Drop for Borrowed {
+impl Drop for CacheGuard {
     fn drop(&mut self) {
         let log = self.state.journal.log().clone();
         let id = log.id().clone();
-        let state = mem::replace(&mut self.state, Live::new(log, PromptBuilder::default()));
+        let state =
+            mem::replace(&mut self.state, CachedSession::new(log, PromptBuilder::default()));
         let bytes = state.bytes_held();
         self.shared.sessions.put(id, state, bytes);
     }
 }
 
-impl Conversation {
+impl LeasedSession {
     /// Resumes the session that the stored row names.
     pub(crate) async fn resume(
         shared: &Arc<Shared>,
@@ -97,14 +98,14 @@ impl Conversation {
         shared.backend().lock_log(LockLog::new(&lease, log.name())).await?;
 
         let cached = shared.sessions.take(log.id());
-        let mut state = cached.unwrap_or_else(|| Live::new(log, shared.prompt_builder()));
-        state.journal.doubt();
+        let mut state = cached.unwrap_or_else(|| CachedSession::new(log, shared.prompt_builder()));
+        state.journal.mark_stale();
         if state.journal.catch_up().await? {
             state.cut_log = None;
             state.mark = row.get(MARK_FIELD);
         }
         Ok(Self {
-            live: Borrowed { state, shared: Arc::clone(shared) },
+            live: CacheGuard { state, shared: Arc::clone(shared) },
             shared: Arc::clone(shared),
             lease,
             session_id,
@@ -171,7 +172,7 @@ impl Conversation {
     }
 
     /// Completes, or finds out about, whatever a failed or dropped call left half done.
-    pub(crate) async fn settle(&mut self) -> Result<(), Error> {
+    pub(crate) async fn reconcile(&mut self) -> Result<(), Error> {
         self.lease.progress();
         self.move_to_successor().await?;
         if self.live.state.journal.catch_up().await? {
@@ -182,7 +183,7 @@ impl Conversation {
 
     /// Appends one entry, and says whether it is new. One whose id is stored already is not.
     pub(crate) async fn append(&mut self, draft: Draft) -> Result<(EntryId, bool), Error> {
-        self.settle().await?;
+        self.reconcile().await?;
         if let Some(id) = draft.id()
             && self.has_stored(id).await?
         {
@@ -227,7 +228,7 @@ impl Conversation {
         &mut self,
         replacements: Replacements,
     ) -> Result<Maintained, Error> {
-        self.settle().await?;
+        self.reconcile().await?;
         self.live.state.journal.make_writable(&self.lease).await?;
         let scan = replacements.rewrite(self.branch(), self.shared.now());
         let rewrite = self.log().run(scan).await?;

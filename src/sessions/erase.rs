@@ -6,7 +6,7 @@ use turnkeep_session_store::{AgentId, SessionKey};
 use turnkeep_storage::{self as storage, MaintenanceReport, Pending, read_reservation};
 
 use crate::stored::RowCell;
-use crate::upkeep::{let_go, maintenance};
+use crate::upkeep::{evict_removed, maintenance};
 use crate::{Error, Sessions};
 
 impl Sessions {
@@ -55,7 +55,7 @@ impl Sessions {
     pub async fn delete_agent(&self, agent: &AgentId) -> Result<MaintenanceReport, Error> {
         let forget = |key, sessions| self.erase_in_engines(agent, key, sessions);
         let report = maintenance(&self.shared, agent).delete_agent(&forget).await?;
-        let_go(&self.shared, agent, &report).await;
+        evict_removed(&self.shared, agent, &report).await;
 
         let Some(folded) = agent.former_store(&self.config().named_agents()).cloned() else {
             return Ok(report);
@@ -86,7 +86,7 @@ impl Sessions {
             self.erase_in_engines(agent, key, sessions)
         };
         let report = maintenance(&self.shared, agent).erase(key, &forget).await?;
-        let_go(&self.shared, agent, &report).await;
+        evict_removed(&self.shared, agent, &report).await;
         Ok(report)
     }
 

@@ -6,7 +6,7 @@ use turnkeep_context::{Engines, Request, SubagentEnd, Tool};
 use turnkeep_session_store::{AgentId, Inbound, Route, Row, SessionId, SessionKey, Start};
 use turnkeep_storage::{Lease, ReadLog, ReadRows};
 
-use crate::conversation::{Conversation, UNFINISHED_FIELD};
+use crate::conversation::{LeasedSession, UNFINISHED_FIELD};
 use crate::opening::{self, Cause, Opened};
 use crate::shared::Shared;
 use crate::stored::RowCell;
@@ -209,7 +209,7 @@ impl Sessions {
         let was_finished = row.get().is_none_or(|row| !row.contains(UNFINISHED_FIELD));
         let Opened { opening, setbacks } =
             opening::open(&self.shared, &lease, &mut row, route, cause).await?;
-        let mut conversation = Conversation::resume(&self.shared, lease, row).await?;
+        let mut conversation = LeasedSession::resume(&self.shared, lease, row).await?;
         setbacks.into_iter().for_each(|error| conversation.note_setback(error));
         if opening.started() == Start::Continued {
             conversation.follow_last_turn(was_finished);

@@ -6,7 +6,7 @@ use turnkeep_transcript::{repair, restore_header};
 
 use crate::shared::new_session_id;
 use crate::stored::RowCell;
-use crate::upkeep::{let_go, maintenance};
+use crate::upkeep::{evict_removed, maintenance};
 use crate::{Error, Sessions};
 
 impl Sessions {
@@ -18,7 +18,7 @@ impl Sessions {
     pub async fn clean_up(&self, agent: &AgentId, pass: &Pass) -> Result<MaintenanceReport, Error> {
         let settings = self.config().maintenance();
         let report = maintenance(&self.shared, agent).run(settings, pass).await?;
-        let_go(&self.shared, agent, &report).await;
+        evict_removed(&self.shared, agent, &report).await;
         Ok(report)
     }
 

@@ -39,7 +39,7 @@ impl Journal {
     }
 
     /// Notes that others may have written since the journal was last used.
-    pub(crate) fn doubt(&mut self) {
+    pub(crate) fn mark_stale(&mut self) {
         self.in_doubt = true;
     }
 

@@ -28,7 +28,7 @@ impl Turn {
     ) -> Result<Option<CompactionReport>, Error> {
         self.conversation.shared().engines.check(HostOperation::ManualCompact)?;
         let call = Call::new(self.conversation.shared(), request)?;
-        self.conversation.settle().await?;
+        self.conversation.reconcile().await?;
         let size = self.conversation.measure(&call);
         let order = Order::manual(call.budget, self.conversation.shared().config.compaction())
             .with_overhead(size.overhead_tokens());
@@ -75,7 +75,7 @@ impl Turn {
         self.conversation.compacting_for = Some(order.reason());
         let outcome = self.ask_engine(options).await;
         self.conversation.compacting_for = None;
-        self.conversation.settle().await?;
+        self.conversation.reconcile().await?;
 
         let is_committed = self.conversation.compactions.len() > committed_before;
         match outcome {

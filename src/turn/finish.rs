@@ -4,7 +4,7 @@ use turnkeep_context::{BackgroundMaintenance, CutRecord, TurnOutcome};
 use turnkeep_session_store::{AgentId, SessionKey, TurnUsage};
 
 use super::{Background, Turn, TurnReport};
-use crate::conversation::{Call, Conversation, MARK_FIELD, UNFINISHED_FIELD};
+use crate::conversation::{Call, LeasedSession, MARK_FIELD, UNFINISHED_FIELD};
 use crate::shared::Shared;
 use crate::stored::RowCell;
 use crate::{Error, cron, upkeep};
@@ -15,7 +15,7 @@ impl Turn {
     ///
     /// Call it after a failed model call too. Deliver the reply first, since it may take a while.
     pub async fn finish(mut self) -> Result<TurnReport, Error> {
-        self.conversation.settle().await?;
+        self.conversation.reconcile().await?;
         if self.sent.is_some() && self.outcome == TurnOutcome::Succeeded {
             // A prompt went out and no reply came back.
             self.outcome = TurnOutcome::Failed;
@@ -23,7 +23,7 @@ impl Turn {
         let compactions_before = self.conversation.compactions.len();
         if let Err(error) = self.engine.finish(self.outcome, &mut self.conversation).await {
             self.conversation.note_setback(error.into());
-            self.conversation.settle().await?;
+            self.conversation.reconcile().await?;
         }
         self.last_usage.take_if(|_| self.conversation.compactions.len() > compactions_before);
         let context_tokens = self.compact_if_due().await?;
@@ -93,7 +93,7 @@ impl Turn {
         {
             if let Err(error) = self.obey(order, size.context().total()).await {
                 self.conversation.note_setback(error);
-                self.conversation.settle().await?;
+                self.conversation.reconcile().await?;
             }
             size = self.conversation.measure(&call);
         }
@@ -155,7 +155,7 @@ async fn maintain_later(
     if current.is_none_or(|id| id.as_str() != job.session().id()) {
         return Ok(());
     }
-    let mut conversation = Conversation::resume(&shared, lease, row).await?;
+    let mut conversation = LeasedSession::resume(&shared, lease, row).await?;
     conversation.call = call;
     job.run(&mut conversation).await?;
     conversation.sync().await?;

@@ -9,7 +9,7 @@ use turnkeep_transcript::{Draft, Item, Message, Role};
 
 use super::Turn;
 use crate::Error;
-use crate::conversation::{Call, Conversation};
+use crate::conversation::{Call, LeasedSession};
 use crate::shared::Shared;
 
 /// A silent exchange in which the model saves lasting notes before a compaction.
@@ -29,7 +29,7 @@ pub struct Flush {
 }
 
 impl Flush {
-    pub(super) fn new(conversation: &Conversation) -> Self {
+    pub(super) fn new(conversation: &LeasedSession) -> Self {
         let shared = Arc::clone(conversation.shared());
         let directive = FlushDirective::new(shared.config.compaction(), &shared.today());
         let assembly = conversation.assembly();

@@ -35,7 +35,7 @@ impl Turn {
     async fn next_step(&mut self, request: &Request) -> Result<Step, Error> {
         let call = Call::new(self.conversation.shared(), request)?;
         self.conversation.call = Some(call.clone());
-        self.conversation.settle().await?;
+        self.conversation.reconcile().await?;
         if self.is_flush_out {
             self.record_flush(FlushOutcome::Declined).await?;
         }

@@ -8,7 +8,7 @@ use turnkeep_session_store::{AgentId, OpenDecision, Row, SessionId, SessionKey, 
 use turnkeep_storage::Progress;
 use turnkeep_transcript::{Branch, Usage};
 
-use crate::conversation::{Conversation, REMINDER_FIELD};
+use crate::conversation::{LeasedSession, REMINDER_FIELD};
 use crate::{CompactionReport, Error, Reader};
 
 /// One exchange with the model, and the sole right to write to its session meanwhile.
@@ -19,7 +19,7 @@ use crate::{CompactionReport, Error, Reader};
 /// Dropping a turn, or any of its futures, frees the session and leaves storage valid. What was
 /// appended stays; only the work of `finish` is left undone.
 pub struct Turn {
-    pub(super) conversation: Conversation,
+    pub(super) conversation: LeasedSession,
     pub(super) opening: OpenDecision,
     pub(super) engine: EngineTurn,
     pub(super) governor: Governor,
@@ -54,7 +54,7 @@ impl Occasion {
 
 impl Turn {
     pub(crate) async fn start(
-        mut conversation: Conversation,
+        mut conversation: LeasedSession,
         opening: OpenDecision,
         occasion: Occasion,
     ) -> Result<Self, Error> {

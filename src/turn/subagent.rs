@@ -5,7 +5,7 @@ use turnkeep_session_store::{OpenInput, SessionKey, TurnUsage};
 
 use super::{Occasion, Turn};
 use crate::Error;
-use crate::conversation::{Conversation, UNFINISHED_FIELD};
+use crate::conversation::{LeasedSession, UNFINISHED_FIELD};
 use crate::fork::Parent;
 use crate::opening::{new_row, store_row};
 use crate::shared::{new_session_id, new_uuid};
@@ -48,7 +48,7 @@ impl Turn {
     /// [`Sessions::begin_key`](crate::Sessions::begin_key), and
     /// [`Sessions::end_subagent`](crate::Sessions::end_subagent) tells the engine when it is over.
     pub async fn spawn(&mut self, subagent: Subagent) -> Result<Turn, Error> {
-        self.conversation.settle().await?;
+        self.conversation.reconcile().await?;
         let shared = self.conversation.shared().clone();
         let agent = self.conversation.lease().agent().clone();
         let (key, session_id) = (SessionKey::subagent(&agent, &new_uuid()), new_session_id());
@@ -82,7 +82,7 @@ impl Turn {
                 parent.fork_into(&shared, &lease, &mut first_row, now).await?;
             }
             store_row(&shared, &lease, &mut row, first_row).await?;
-            let conversation = Conversation::resume(&shared, lease, row).await?;
+            let conversation = LeasedSession::resume(&shared, lease, row).await?;
             Turn::start(conversation, opening, Occasion::Reply).await
         };
         let child = child.await;

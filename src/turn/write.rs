@@ -60,7 +60,7 @@ impl Turn {
     /// Leaves one entry out of all later prompts and summaries. It stays in the transcript, where
     /// history pages, search and recall still find it.
     pub async fn exclude(&mut self, id: &EntryId) -> Result<(), Error> {
-        self.conversation.settle().await?;
+        self.conversation.reconcile().await?;
         if !self.branch().items().iter().any(|item| item.entry_id() == Some(id)) {
             return Err(Error::NoEntry { id: id.clone() });
         }
@@ -71,7 +71,7 @@ impl Turn {
     ///
     /// Fails if the pins together would leave the model of `request` no room.
     pub async fn pin(&mut self, text: &str, request: &Request) -> Result<(), Error> {
-        self.conversation.settle().await?;
+        self.conversation.reconcile().await?;
         let call = Call::new(self.conversation.shared(), request)?;
         preserved(self.branch()).check_pin(text, call.budget, &call.estimator)?;
         self.conversation.note_carrying().await?;
@@ -98,7 +98,7 @@ impl Turn {
         &mut self,
         mut change: impl FnMut(&mut Row) -> Result<(), turnkeep_session_store::Error> + Send,
     ) -> Result<(), Error> {
-        self.conversation.settle().await?;
+        self.conversation.reconcile().await?;
         let now = self.conversation.shared().now();
         self.conversation.update_row(|row| Ok(change(row).map(|()| row.touch(now))?)).await
     }

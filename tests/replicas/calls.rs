@@ -17,13 +17,19 @@ use turnkeep_testkit::backend::{Call, Intercepted};
 const TURN: [&str; 10] =
     ["lease", "row", "row", "swap", "read", "append", "append", "sync", "swap", "release"];
 
+/// A sender without a row first looks for a reservation of each of those two keys.
+const FIRST_TURN: [&str; 12] = [
+    "lease", "row", "row", "read", "read", "swap", "read", "append", "append", "sync", "swap",
+    "release",
+];
+
 #[test]
 fn a_turn_makes_the_same_calls_whatever_the_number_of_sessions() {
     let replica = Replica::on(&Memory::new());
     replica.turn("ada", "Hello");
     assert_eq!(replica.turn("ada", "Alone"), TURN);
     for user in 0..600 {
-        assert_eq!(replica.turn(&user.to_string(), "Hello"), TURN, "new user {user}");
+        assert_eq!(replica.turn(&user.to_string(), "Hello"), FIRST_TURN, "new user {user}");
     }
     assert_eq!(replica.turn("ada", "In a crowd"), TURN);
 }

@@ -44,7 +44,10 @@ fn people_keep_their_chats_and_archives_while_automated_sessions_expire() {
     host.wait(31 * DAY);
     assert_eq!((stored_keys(&host).len(), count_files(&host, ".deleted.")), (7, 1));
     (0..3).for_each(|_| drop(host.wait(31 * DAY)));
-    assert_eq!((files_with(&host, "a push"), files_with(&host, "lineage/")), (vec![], vec![]));
+    let mut records = files_with(&host, "lineage/");
+    // That one only says when the store was last in use, which a wrong clock is checked against.
+    records.retain(|name| !name.contains("/in-use-"));
+    assert_eq!((files_with(&host, "a push"), records), (vec![], vec![]));
     assert_eq!((stored_keys(&host).len(), files_with(&host, "first secret").len()), (7, 1));
     assert!(remembers(&host, "second secret"));
 }

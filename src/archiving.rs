@@ -10,12 +10,6 @@ use crate::shared::Shared;
 use crate::stored::RowCell;
 use crate::{Error, cron};
 
-const UNARCHIVED_FIELD: &str = "turnkeepUnarchived";
-
-fn unarchived(row: &Row) -> Vec<String> {
-    row.get(UNARCHIVED_FIELD).unwrap_or_default()
-}
-
 /// Lists in `new` what is left to archive once it has replaced `old`. Waits for another program
 /// that is writing the ended transcript, while giving up still leaves the session as it was.
 pub(crate) async fn note(
@@ -25,7 +19,7 @@ pub(crate) async fn note(
     new: &mut Row,
     start: Start,
 ) -> Result<(), Error> {
-    let mut names = unarchived(old);
+    let mut names = old.unarchived();
     if let Start::RolledOver(_) = start
         && !cron::shares_session(shared, lease.agent(), lease.key(), old).await?
     {
@@ -43,7 +37,7 @@ pub(crate) async fn note(
     // No listing leads to an archive in a subfolder.
     names.iter().filter(|name| name.contains('/')).for_each(|name| new.note_earlier_file(name));
     if !names.is_empty() {
-        new.set(UNARCHIVED_FIELD, names)?;
+        new.set_unarchived(&names);
     }
     Ok(())
 }
@@ -54,13 +48,13 @@ pub(crate) async fn catch_up(
     lease: &Lease,
     cell: &mut RowCell,
 ) -> Result<(), Error> {
-    let Some(row) = cell.get().filter(|row| row.contains(UNARCHIVED_FIELD)) else { return Ok(()) };
+    let Some(row) = cell.get().filter(|row| !row.unarchived().is_empty()) else { return Ok(()) };
     // Someone may have pointed the row back at an old transcript by hand.
     let mut live = row.predecessors();
     let current = shared.storage.locate(lease.agent(), lease.key(), row).await?;
     live.extend(current.map(|log| log.name().to_owned()));
 
-    for name in unarchived(row).into_iter().filter(|name| !live.contains(name)) {
+    for name in row.unarchived().into_iter().filter(|name| !live.contains(name)) {
         let log = shared.storage.log(lease.agent(), &name);
         shared.sessions.take(log.id());
         let archive = archive_name(&name, ArchiveReason::Reset, shared.now());
@@ -70,7 +64,9 @@ pub(crate) async fn catch_up(
         }
     }
     cell.update(&shared.storage, Some(lease), |stored| {
-        Ok(stored.cloned().and_then(|mut row| row.remove(UNARCHIVED_FIELD).then_some(row)))
+        let mut row = stored.filter(|row| !row.unarchived().is_empty()).cloned();
+        row.iter_mut().for_each(|row| row.set_unarchived(&[]));
+        Ok(row)
     })
     .await
 }

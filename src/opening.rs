@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use turnkeep_session_store::{
-    AgentId, Inbound, OpenDecision, OpenInput, Route, Row, SessionKey, Start,
+    AgentId, Inbound, OpenDecision, OpenInput, Route, Row, RowFlag, SessionKey, Start,
 };
 use turnkeep_storage::{self as storage, Lease, write_records};
 use turnkeep_transcript::find_header;
 
-use crate::conversation::{UNFINISHED_FIELD, carry_over_reset};
+use crate::conversation::carry_over_reset;
 use crate::fork::Parent;
 use crate::shared::{Shared, new_session_id};
 use crate::stored::{MAX_SWAP_ATTEMPTS, RowCell};
@@ -100,7 +100,7 @@ async fn open_once(
         route.claim(&mut row);
     }
     if is_turn {
-        row.set(UNFINISHED_FIELD, true)?;
+        row.set_flag(RowFlag::TurnUnfinished, true);
     }
     records.extend(row.bound_lineage(key, &folder));
     write_records(shared.backend(), lease, &records).await?;

@@ -76,7 +76,7 @@ pub use record::{RECORD_FOLDER, Record, RecordLine};
 pub use reset::{FixedOffset, NextReset, ResetReason, ResetRule, ResetType, Zone};
 pub use routing::{FormerKey, Inbound, Route};
 pub use row::{
-    ChatType, CheckpointReason, Delivery, FlushOutcome, OverrideSource, Row, SendPolicy,
+    ChatType, CheckpointReason, Delivery, FlushOutcome, OverrideSource, Row, RowFlag, SendPolicy,
     SkillsPrompt, TurnUsage,
 };
 pub use settings::{DmScope, SessionSettings};

@@ -8,7 +8,9 @@ use turnkeep_compaction::{
     Summarized, preserved,
 };
 use turnkeep_context::{CompactOptions, CompactOutcome, EngineHost};
-use turnkeep_session_store::{Checkpoint, CheckpointReason, CheckpointSide, Row, SessionId};
+use turnkeep_session_store::{
+    Checkpoint, CheckpointReason, CheckpointSide, Row, RowFlag, SessionId,
+};
 use turnkeep_storage::LockLog;
 use turnkeep_transcript::{Branch, CommitStatus, Draft, bare_successor, successor};
 
@@ -17,9 +19,6 @@ use super::{Call, LeasedSession};
 use crate::Error;
 use crate::shared::{new_session_id, new_uuid};
 use crate::stored::Journal;
-
-/// The row's flag that the next turn is to be reminded of the workspace's rules.
-pub(crate) const REMINDER_FIELD: &str = "turnkeepReminderDue";
 
 impl LeasedSession {
     pub(super) async fn summarize_and_commit(
@@ -251,7 +250,7 @@ impl LeasedSession {
                 row.add_checkpoint(checkpoint);
             }
             if has_sections && is_automatic {
-                row.set(REMINDER_FIELD, true)?;
+                row.set_flag(RowFlag::ReminderDue, true);
             }
             Ok(())
         })

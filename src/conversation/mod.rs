@@ -8,6 +8,5 @@ mod shaping;
 mod state;
 
 pub(crate) use call::Call;
-pub(crate) use compaction::REMINDER_FIELD;
 pub(crate) use pins::carry_over_reset;
-pub(crate) use state::{LeasedSession, MARK_FIELD, UNFINISHED_FIELD};
+pub(crate) use state::LeasedSession;

@@ -4,7 +4,7 @@
 use turnkeep_compaction::{
     PinChange, PreservedText, PreservedTextSearch, preserved, restore_pins_entry,
 };
-use turnkeep_session_store::Row;
+use turnkeep_session_store::{Row, RowFlag};
 use turnkeep_storage::Lease;
 use turnkeep_transcript::{Branch, walk};
 
@@ -13,21 +13,22 @@ use crate::Error;
 use crate::shared::Shared;
 use crate::stored::{Journal, Log, Next};
 
-/// The row's hint that the transcript holds pins or rules. It spares all other sessions a full read.
-const CARRIES_FIELD: &str = "turnkeepCarries";
-
 impl LeasedSession {
     /// Called before anything that is to be carried is stored.
     pub(crate) async fn note_carrying(&mut self) -> Result<(), Error> {
-        if self.row().contains(CARRIES_FIELD) {
+        if self.row().has_flag(RowFlag::HasPreservedText) {
             return Ok(());
         }
-        self.update_row(|row| Ok(row.set(CARRIES_FIELD, true)?)).await
+        self.update_row(|row| {
+            row.set_flag(RowFlag::HasPreservedText, true);
+            Ok(())
+        })
+        .await
     }
 
     /// Finds what another program's compaction left behind. The transcript is read once for each.
     pub(crate) async fn recover_preserved(&mut self) -> Result<(), Error> {
-        let is_carrying = self.row().contains(CARRIES_FIELD);
+        let is_carrying = self.row().has_flag(RowFlag::HasPreservedText);
         let Some(search) =
             is_carrying.then(|| PreservedTextSearch::if_needed(self.branch())).flatten()
         else {
@@ -40,9 +41,9 @@ impl LeasedSession {
         if let Some(draft) = restore_pins_entry(preserved) {
             self.note_carrying().await?;
             self.append(draft).await?;
-        } else if self.row().contains(CARRIES_FIELD) {
+        } else if self.row().has_flag(RowFlag::HasPreservedText) {
             self.update_row(|row| {
-                row.remove(CARRIES_FIELD);
+                row.set_flag(RowFlag::HasPreservedText, false);
                 Ok(())
             })
             .await?;
@@ -68,11 +69,12 @@ pub(crate) async fn carry_over_reset(
     };
     let branch = ended.run(Branch::resume()).await?;
     // A fork or a restored checkpoint can have pins in view that its row has no hint of.
-    let in_force =
-        match PreservedTextSearch::if_needed(&branch).filter(|_| old.contains(CARRIES_FIELD)) {
-            Some(search) => search_whole(&ended, lease, search).await?,
-            None => preserved(&branch),
-        };
+    let in_force = match PreservedTextSearch::if_needed(&branch)
+        .filter(|_| old.has_flag(RowFlag::HasPreservedText))
+    {
+        Some(search) => search_whole(&ended, lease, search).await?,
+        None => preserved(&branch),
+    };
     let mut pins = PreservedText::default();
     in_force.pins().iter().for_each(|pin| pins.apply(&PinChange::Pin(pin.clone())));
     let Some(draft) = restore_pins_entry(pins) else { return Ok(()) };
@@ -81,7 +83,8 @@ pub(crate) async fn carry_over_reset(
         .append(lease, draft, &shared.header(lease.key(), new, &session, now), now)
         .await?;
     shared.backend().sync(lease).await?;
-    Ok(new.set(CARRIES_FIELD, true)?)
+    new.set_flag(RowFlag::HasPreservedText, true);
+    Ok(())
 }
 
 async fn search_whole(

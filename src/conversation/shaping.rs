@@ -9,7 +9,7 @@ use turnkeep_context::{
 use turnkeep_transcript::{Entry, Item};
 
 use super::state::Assembled;
-use super::{Call, LeasedSession, MARK_FIELD};
+use super::{Call, LeasedSession};
 use crate::Error;
 
 impl LeasedSession {
@@ -92,7 +92,7 @@ impl LeasedSession {
     pub(crate) fn follow_last_turn(&mut self, was_finished: bool) {
         self.has_unrecorded_requests = !was_finished;
         if was_finished {
-            self.live.state.mark = self.row().get(MARK_FIELD);
+            self.live.state.mark = self.row().prompt_fingerprint();
         }
     }
 

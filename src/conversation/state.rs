@@ -17,13 +17,6 @@ use crate::live::CachedSession;
 use crate::shared::Shared;
 use crate::stored::{Log, Past, RowCell};
 
-/// The row's field for the mark of the last prompt, which lets another process say whether the next
-/// one extends it.
-pub(crate) const MARK_FIELD: &str = "turnkeepPrompt";
-
-/// The row's flag that a turn has begun since the mark was stored, and may have sent other prompts.
-pub(crate) const UNFINISHED_FIELD: &str = "turnkeepTurnUnfinished";
-
 pub(crate) struct LeasedSession {
     // Declared first, so that it is back in the cache before the lease lets the next turn in.
     pub(super) live: CacheGuard,
@@ -102,7 +95,7 @@ impl LeasedSession {
         state.journal.mark_stale();
         if state.journal.catch_up().await? {
             state.cut_log = None;
-            state.mark = row.get(MARK_FIELD);
+            state.mark = row.prompt_fingerprint();
         }
         Ok(Self {
             live: CacheGuard { state, shared: Arc::clone(shared) },

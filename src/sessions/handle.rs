@@ -3,10 +3,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use turnkeep_context::{Engines, Request, SubagentEnd, Tool};
-use turnkeep_session_store::{AgentId, Inbound, Route, Row, SessionId, SessionKey, Start};
+use turnkeep_session_store::{AgentId, Inbound, Route, Row, RowFlag, SessionId, SessionKey, Start};
 use turnkeep_storage::{Lease, ReadLog, ReadRows};
 
-use crate::conversation::{LeasedSession, UNFINISHED_FIELD};
+use crate::conversation::LeasedSession;
 use crate::opening::{self, Cause, Opened};
 use crate::shared::Shared;
 use crate::stored::RowCell;
@@ -206,7 +206,7 @@ impl Sessions {
         }
         // A turn that the engine refuses must not have reset the session.
         self.shared.engines.check(occasion.operation())?;
-        let was_finished = row.get().is_none_or(|row| !row.contains(UNFINISHED_FIELD));
+        let was_finished = row.get().is_none_or(|row| !row.has_flag(RowFlag::TurnUnfinished));
         let Opened { opening, setbacks } =
             opening::open(&self.shared, &lease, &mut row, route, cause).await?;
         let mut conversation = LeasedSession::resume(&self.shared, lease, row).await?;

@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use turnkeep_context::{BackgroundMaintenance, CutRecord, TurnOutcome};
-use turnkeep_session_store::{AgentId, SessionKey, TurnUsage};
+use turnkeep_session_store::{AgentId, RowFlag, SessionKey, TurnUsage};
 
 use super::{Background, Turn, TurnReport};
-use crate::conversation::{Call, LeasedSession, MARK_FIELD, UNFINISHED_FIELD};
+use crate::conversation::{Call, LeasedSession};
 use crate::shared::Shared;
 use crate::stored::RowCell;
 use crate::{Error, cron, upkeep};
@@ -133,9 +133,9 @@ impl Turn {
             .update_row(|row| {
                 row.record_turn(&usage, now);
                 if is_on_record {
-                    row.remove(UNFINISHED_FIELD);
+                    row.set_flag(RowFlag::TurnUnfinished, false);
                 }
-                Ok(mark.as_ref().map_or(Ok(()), |mark| row.set(MARK_FIELD, mark))?)
+                Ok(mark.as_ref().map_or(Ok(()), |mark| row.set_prompt_fingerprint(mark))?)
             })
             .await
     }

@@ -1,12 +1,12 @@
 use serde_json::Value;
 use turnkeep_compaction::{Decision, FlushState, Load, reminder};
 use turnkeep_context::{BuiltPrompt, Prompt, PromptSize, Reduction, Request, TurnOutcome};
-use turnkeep_session_store::FlushOutcome;
+use turnkeep_session_store::{FlushOutcome, RowFlag};
 use turnkeep_transcript::Draft;
 
 use super::{Flush, Turn};
 use crate::Error;
-use crate::conversation::{Call, REMINDER_FIELD};
+use crate::conversation::Call;
 
 /// What the host is to do next. Any step but `Send` may be passed over by preparing again.
 #[derive(Debug)]
@@ -115,7 +115,7 @@ impl Turn {
         self.owes_reminder = false;
         self.conversation
             .update_row(|row| {
-                row.remove(REMINDER_FIELD);
+                row.set_flag(RowFlag::ReminderDue, false);
                 Ok(())
             })
             .await

@@ -4,11 +4,11 @@ use turnkeep_compaction::Governor;
 use turnkeep_context::{
     Assembly, EngineTurn, HostOperation, Prompt, Retries, RuntimeSettings, TurnOutcome,
 };
-use turnkeep_session_store::{AgentId, OpenDecision, Row, SessionId, SessionKey, Start};
+use turnkeep_session_store::{AgentId, OpenDecision, Row, RowFlag, SessionId, SessionKey, Start};
 use turnkeep_storage::Progress;
 use turnkeep_transcript::{Branch, Usage};
 
-use crate::conversation::{LeasedSession, REMINDER_FIELD};
+use crate::conversation::LeasedSession;
 use crate::{CompactionReport, Error, Reader};
 
 /// One exchange with the model, and the sole right to write to its session meanwhile.
@@ -68,7 +68,7 @@ impl Turn {
             .with_cli_backend(conversation.row().is_cli_session())
             .with_flushes(true);
         Ok(Self {
-            owes_reminder: conversation.row().contains(REMINDER_FIELD),
+            owes_reminder: conversation.row().has_flag(RowFlag::ReminderDue),
             conversation,
             opening,
             engine,

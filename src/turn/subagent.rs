@@ -1,11 +1,11 @@
 use std::time::Duration;
 
 use turnkeep_context::{ContextMode, EngineSession, SubagentSpawn};
-use turnkeep_session_store::{OpenInput, SessionKey, TurnUsage};
+use turnkeep_session_store::{OpenInput, RowFlag, SessionKey, TurnUsage};
 
 use super::{Occasion, Turn};
 use crate::Error;
-use crate::conversation::{LeasedSession, UNFINISHED_FIELD};
+use crate::conversation::LeasedSession;
 use crate::fork::Parent;
 use crate::opening::{new_row, store_row};
 use crate::shared::{new_session_id, new_uuid};
@@ -77,7 +77,7 @@ impl Turn {
             let lease = shared.lease(&agent, &key).await?;
             let mut row = RowCell::read(&shared.storage, &agent, &key).await?;
             let mut first_row = new_row(&shared, &lease, &opening);
-            first_row.set(UNFINISHED_FIELD, true)?;
+            first_row.set_flag(RowFlag::TurnUnfinished, true);
             if let Some(parent) = &parent {
                 parent.fork_into(&shared, &lease, &mut first_row, now).await?;
             }

@@ -1,5 +1,6 @@
 //! A row: what the store knows about one conversation.
 
+mod bookkeeping;
 mod counters;
 mod fields;
 mod lineage;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
+pub use self::bookkeeping::RowFlag;
 pub use self::counters::{CheckpointReason, FlushOutcome, TurnUsage};
 pub use self::fields::{ChatType, Delivery, OverrideSource, SendPolicy};
 pub use self::skills::SkillsPrompt;

@@ -1,0 +1,75 @@
+//! The fields in which one turn leaves notes for the next, whichever process runs it.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use super::Row;
+use crate::error::Error;
+
+const PROMPT_FINGERPRINT: &str = "turnkeepPrompt";
+const UNARCHIVED: &str = "turnkeepUnarchived";
+
+/// A flag that turnkeep keeps in a row. A flag that is off has no field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RowFlag {
+    /// A turn has begun since the prompt's fingerprint was stored, and may have sent other prompts.
+    TurnUnfinished,
+    /// The next turn is to be reminded of the workspace's rules, after a compaction.
+    ReminderDue,
+    /// The transcript holds pins or standing rules. Sessions without the flag are never searched
+    /// for them.
+    HasPreservedText,
+}
+
+impl RowFlag {
+    fn field(self) -> &'static str {
+        match self {
+            Self::TurnUnfinished => "turnkeepTurnUnfinished",
+            Self::ReminderDue => "turnkeepReminderDue",
+            Self::HasPreservedText => "turnkeepCarries",
+        }
+    }
+}
+
+#[doc(hidden)]
+impl Row {
+    /// Returns whether the flag is on.
+    pub fn has_flag(&self, flag: RowFlag) -> bool {
+        self.contains(flag.field())
+    }
+
+    /// Turns the flag on or off.
+    pub fn set_flag(&mut self, flag: RowFlag, is_on: bool) {
+        if is_on {
+            self.set_value(flag.field(), json!(true));
+        } else {
+            self.remove(flag.field());
+        }
+    }
+
+    /// Returns the fingerprint of the last finished turn's last prompt, from which another process
+    /// can tell whether its next prompt extends that one.
+    pub fn prompt_fingerprint<Fingerprint: DeserializeOwned>(&self) -> Option<Fingerprint> {
+        self.get(PROMPT_FINGERPRINT)
+    }
+
+    /// Stores the fingerprint of a turn's last prompt.
+    pub fn set_prompt_fingerprint(&mut self, fingerprint: impl Serialize) -> Result<(), Error> {
+        self.set(PROMPT_FINGERPRINT, fingerprint)
+    }
+
+    /// Returns the transcripts of ended sessions that have yet to be archived.
+    pub fn unarchived(&self) -> Vec<String> {
+        self.get(UNARCHIVED).unwrap_or_default()
+    }
+
+    /// Replaces the list of transcripts that have yet to be archived.
+    pub fn set_unarchived(&mut self, names: &[String]) {
+        if names.is_empty() {
+            self.remove(UNARCHIVED);
+        } else {
+            self.set_value(UNARCHIVED, json!(names));
+        }
+    }
+}

@@ -58,10 +58,10 @@ mod vectors;
 pub use carry::pins::{PreservedTextSearch, pins, preserved, restore_pins_entry};
 pub use carry::preserved::{PinChange, PreservedText};
 pub use compactor::{
-    AuthorFuture, Authored, CompactionHook, CompactionProvider, CompactionReport, CompactionTask,
-    Compactor, Extractive, FinishedCompaction, HookFuture, HookVerdict, NewCompaction,
-    PendingCompaction, ProviderFuture, SessionTarget, Summarized, Summarizer, SummaryAuthor,
-    SummaryFuture, SummarySource, SummarySpan,
+    AuthorFuture, Authored, CompactOptions, CompactTarget, CompactionHook, CompactionProvider,
+    CompactionReport, CompactionTask, Compactor, Extractive, FinishedCompaction, HookFuture,
+    HookVerdict, NewCompaction, PendingCompaction, ProviderFuture, SessionTarget, Summarized,
+    Summarizer, SummaryAuthor, SummaryFuture, SummarySource, SummarySpan,
 };
 pub use error::{Error, Flaw, Sizes, SummaryError};
 pub use plan::cut::{Slot, can_keep_from};

@@ -28,14 +28,13 @@ mod silent;
 
 pub use engine::{
     AfterTurnCall, AssembleCall, Assembly, BackgroundMaintenance, Bootstrapped, Capability,
-    CompactCall, CompactOptions, CompactOutcome, CompactTarget, ContextEngine, ContextMode,
-    ContextProjection, CustomEntry, EndedSubagent, EngineError, EngineErrorKind, EngineFuture,
-    EngineHealth, EngineHost, EngineInfo, EngineMaintenance, EngineSession, EngineSettings,
-    EngineTurn, Engines, EraseCall, FactoryContext, HostOperation, HostRequirement,
-    IngestBatchCall, IngestCall, LegacyEngine, Maintained, MemoryQuery, PastBatch, PastCursor,
-    PreparedSpawn, PromptAuthority, Quarantine, Replacements, RuntimeMode, RuntimeReason,
-    RuntimeSettings, SelectionSource, SessionCall, SubagentEnd, SubagentSpawn, ToolInvocation,
-    ToolReply, TurnOutcome,
+    CompactCall, CompactOutcome, ContextEngine, ContextMode, ContextProjection, CustomEntry,
+    EndedSubagent, EngineError, EngineErrorKind, EngineFuture, EngineHealth, EngineHost,
+    EngineInfo, EngineMaintenance, EngineSession, EngineSettings, EngineTurn, Engines, EraseCall,
+    FactoryContext, HostOperation, HostRequirement, IngestBatchCall, IngestCall, LegacyEngine,
+    Maintained, MemoryQuery, PastBatch, PastCursor, PreparedSpawn, PromptAuthority, Quarantine,
+    Replacements, RuntimeMode, RuntimeReason, RuntimeSettings, SelectionSource, SessionCall,
+    SubagentEnd, SubagentSpawn, ToolInvocation, ToolReply, TurnOutcome,
 };
 pub use prompt::{
     BuiltPrompt, Cut, CutLog, CutReason, CutRecord, PrefixChange, Prompt, PromptBuilder,
@@ -45,10 +44,11 @@ pub use recall::RecallEngine;
 pub use recovery::{Retries, StatedLimits};
 pub use silent::{NO_REPLY, SilentFilter, deliverable};
 pub use turnkeep_compaction::{
-    AuthorFuture, Authored, CompactionHook, CompactionProvider, CompactionReport, CompactionTask,
-    Compactor, Extractive, FinishedCompaction, HookFuture, HookVerdict, NewCompaction,
-    PendingCompaction, PreservedTextSearch, ProviderFuture, SessionTarget, Summarized, Summarizer,
-    SummaryAuthor, SummaryFuture, SummarySource, SummarySpan, pins, preserved, restore_pins_entry,
+    AuthorFuture, Authored, CompactOptions, CompactTarget, CompactionHook, CompactionProvider,
+    CompactionReport, CompactionTask, Compactor, Extractive, FinishedCompaction, HookFuture,
+    HookVerdict, NewCompaction, PendingCompaction, PreservedTextSearch, ProviderFuture,
+    SessionTarget, Summarized, Summarizer, SummaryAuthor, SummaryFuture, SummarySource,
+    SummarySpan, pins, preserved, restore_pins_entry,
 };
 pub use turnkeep_providers::{
     Api, Classifier, Diagnosis, Failure, ImageResizer, Model, Overflow, Repair, RepairKind,

@@ -4,10 +4,10 @@ use std::sync::atomic::Ordering;
 
 use futures_timer::Delay;
 use turnkeep_compaction::{
-    CompactionReason, CompactionReport, CompactionTask, NewCompaction, Notice, SessionTarget,
-    Summarized, preserved,
+    CompactOptions, CompactionReason, CompactionReport, CompactionTask, NewCompaction, Notice,
+    SessionTarget, Summarized, preserved,
 };
-use turnkeep_context::{CompactOptions, CompactOutcome, EngineHost};
+use turnkeep_context::{CompactOutcome, EngineHost};
 use turnkeep_session_store::{
     Checkpoint, CheckpointReason, CheckpointSide, Row, RowFlag, SessionId,
 };
@@ -29,33 +29,30 @@ impl LeasedSession {
         self.reconcile().await?;
         let (shown, size) = (self.shown(call), self.measure(call));
         let live = &mut self.live.state;
-        let mut task = CompactionTask::new(live.journal.branch(), options.order())
-            .with_shown(&shown)
-            .with_tokens_before(size.context().total());
-        if let Some(instructions) = &self.instructions {
-            task = task.with_workspace_instructions(instructions);
-        }
-        if let Some(limit) = call.request.model().max_output_tokens() {
-            task = task.with_model_output_limit(limit);
-        }
+        let task = CompactionTask {
+            branch: live.journal.branch().clone(),
+            shown,
+            options: options.clone(),
+            tokens_before: Some(size.context().total()),
+            workspace_instructions: self.instructions.clone().unwrap_or_default(),
+            model_output_limit: call.request.model().max_output_tokens(),
+        };
         let compactor = self.shared.compactor(&call.estimator);
         let deadline = Delay::new(self.shared.config.compaction().timeout());
-        let done =
-            match compactor.compact(options.shape(task), &mut live.summaries, deadline).await? {
-                Summarized::Done(done) => done,
-                Summarized::Vetoed => {
-                    return Ok(CompactOutcome::Skipped("the hook vetoed it".into()));
-                }
-                _ => {
-                    return Ok(CompactOutcome::Skipped("there is nothing to compact".into()));
-                }
-            };
+        let done = match compactor.run(task, &mut live.summaries, deadline).await? {
+            Summarized::Done(done) => done,
+            Summarized::Vetoed => {
+                return Ok(CompactOutcome::Skipped("the hook vetoed it".into()));
+            }
+            _ => {
+                return Ok(CompactOutcome::Skipped("there is nothing to compact".into()));
+            }
+        };
 
         // A program that knows nothing of leases may have taken the transcript's lock meanwhile.
         self.live.state.journal.mark_stale();
         self.reconcile().await?;
-        let (draft, report) =
-            (done.draft(self.branch())?, done.report().with_reason(options.order().reason()));
+        let (draft, report) = (done.draft(self.branch())?, done.report());
         if !self.would_shrink(call, &draft) {
             return Ok(CompactOutcome::Skipped("a summary would be no smaller".into()));
         }

@@ -2,10 +2,12 @@
 
 use std::sync::{Arc, LazyLock};
 
-use turnkeep_compaction::{Budget, CompactionReport, NewCompaction, SessionTarget, Summarizer};
+use turnkeep_compaction::{
+    Budget, CompactOptions, CompactionReport, NewCompaction, SessionTarget, Summarizer,
+};
 use turnkeep_context::{
-    CompactOptions, CompactOutcome, CustomEntry, EngineError, EngineFuture, EngineHost, Maintained,
-    PastBatch, PastCursor, Replacements,
+    CompactOutcome, CustomEntry, EngineError, EngineFuture, EngineHost, Maintained, PastBatch,
+    PastCursor, Replacements,
 };
 use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{Branch, EntryId};

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use futures_lite::future;
 use futures_timer::Delay;
-use turnkeep_compaction::{self as compaction, Notice, Order, SummaryError};
-use turnkeep_context::{CompactOptions, CompactOutcome, EngineErrorKind, HostOperation, Request};
+use turnkeep_compaction::{self as compaction, CompactOptions, Notice, Order, SummaryError};
+use turnkeep_context::{CompactOutcome, EngineErrorKind, HostOperation, Request};
 
 use super::Turn;
 use crate::conversation::Call;

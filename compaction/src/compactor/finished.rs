@@ -3,12 +3,11 @@
 use serde_json::Value;
 use turnkeep_transcript::{Branch, Draft, Entry, EntryId, Role};
 
-use crate::{Error, Summary};
+use crate::{CompactionReason, Error, Summary};
 
 /// What a [`Compactor`](crate::Compactor) came to, if not an error.
 #[derive(Clone, Debug)]
 #[expect(clippy::large_enum_variant, reason = "it is made once a compaction, and matched at once")]
-#[non_exhaustive]
 pub enum Summarized {
     /// There was nothing to summarise, or too little for a summary to be smaller.
     Nothing,
@@ -40,6 +39,7 @@ pub struct FinishedCompaction {
     pub(super) summary: Summary,
     pub(super) details: Value,
     pub(super) source: SummarySource,
+    pub(super) reason: CompactionReason,
     pub(super) tokens_before: u64,
     pub(super) coverage: Coverage,
 }

@@ -4,6 +4,7 @@ mod author;
 mod driver;
 mod extension;
 mod finished;
+mod options;
 mod report;
 mod run;
 mod summarizer;
@@ -17,6 +18,7 @@ pub use extension::{
     CompactionHook, CompactionProvider, HookFuture, HookVerdict, PendingCompaction, ProviderFuture,
 };
 pub use finished::{FinishedCompaction, Summarized, SummarySource};
+pub use options::{CompactOptions, CompactTarget};
 pub use report::{CompactionReport, SessionTarget};
 pub use run::Compactor;
 pub use summarizer::{Extractive, Summarizer, SummaryFuture};

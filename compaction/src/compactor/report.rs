@@ -132,7 +132,7 @@ impl FinishedCompaction {
             source: Some(self.source.clone()),
             rules_left_out: self.summary.rules_left_out(),
             omitted_messages: self.summary.omitted_messages(),
-            ..CompactionReport::new(self.tokens_before)
+            ..CompactionReport::new(self.tokens_before).with_reason(self.reason)
         }
     }
 }

@@ -17,9 +17,8 @@ use super::finished::{Coverage, FinishedCompaction, Summarized, SummarySource};
 use super::summarizer::{Extractive, Summarizer};
 use super::task::CompactionTask;
 use super::written::NewCompaction;
-use crate::carry::pins;
 use crate::{
-    Brief, CompactionReason, CompactionSettings, Error, Plan, Summary, SummaryCache, SummaryError,
+    CompactionReason, CompactionSettings, Error, Plan, Summary, SummaryCache, SummaryError,
 };
 
 /// The only details of ours that a summary's author may give instead. It knows its own tools.
@@ -70,24 +69,14 @@ impl Compactor {
     /// When `deadline` completes, whatever is under way is dropped and the compaction times out.
     /// `cache` keeps the finished requests of an attempt that fails, for the next one. Dropping the
     /// future cancels the compaction.
-    pub async fn compact(
+    pub async fn run(
         &self,
-        task: CompactionTask<'_>,
+        task: CompactionTask,
         cache: &mut SummaryCache,
         deadline: impl Future<Output = ()>,
     ) -> Result<Summarized, Error> {
-        let previous = task.branch.compaction();
-        let previous_details: Option<Value> = previous.and_then(Entry::details);
-        let mut brief = Brief::new(&self.settings, &self.estimator, task.order)
-            .with_pin_changes(pins::changes(task.branch))
-            .with_focus(task.focus)
-            .with_workspace_instructions(task.agents_md);
-        if let Some(summary) = previous.and_then(Entry::summary) {
-            brief = brief.with_previous(summary, previous_details.as_ref());
-        }
-        if let Some(tokens) = task.tokens_before {
-            brief = brief.with_tokens_before(tokens);
-        }
+        let previous_details = task.branch.compaction().and_then(Entry::details);
+        let brief = task.brief(&self.settings, &self.estimator, previous_details.as_ref());
         let slots = task.slots(&self.estimator);
         let Some(plan) = Plan::new(&slots, brief) else {
             return Ok(Summarized::Nothing);
@@ -120,7 +109,7 @@ impl fmt::Debug for Compactor {
 /// One compaction that has something to summarise.
 struct Run<'a> {
     compactor: &'a Compactor,
-    task: &'a CompactionTask<'a>,
+    task: &'a CompactionTask,
     plan: &'a Plan<'a, Item>,
 }
 
@@ -149,7 +138,7 @@ impl Run<'_> {
     }
 
     fn accept(&self, supplied: NewCompaction) -> Result<Summarized, Error> {
-        let plan = self.plan.keeping_from(supplied.first_kept_index(self.task.branch)?)?;
+        let plan = self.plan.keeping_from(supplied.first_kept_index(&self.task.branch)?)?;
         let summary = plan.finish_as_is(&supplied.summary)?;
         let details = supplied.details.as_ref().and_then(Value::as_object).cloned();
         Ok(Run { plan: &plan, ..*self }.done(
@@ -202,8 +191,12 @@ impl Run<'_> {
         cache: &mut SummaryCache,
     ) -> Result<(Summary, Map<String, Value>), Error> {
         let Self { compactor, task, plan } = *self;
-        let driver = Driver::new(summarizer, task.order.budget().window(), task.model_output_limit);
-        let Some(author) = &task.author else {
+        let driver = Driver::new(
+            summarizer,
+            task.options.order().budget().window(),
+            task.model_output_limit,
+        );
+        let Some(author) = &task.options.author else {
             let narrative = driver.run(cache, |window, limit| plan.job(window, limit)).await?;
             return Ok((plan.finish(&narrative)?, Map::new()));
         };
@@ -228,8 +221,8 @@ impl Run<'_> {
     fn pending(&self) -> PendingCompaction<'_> {
         PendingCompaction {
             plan: self.plan,
-            branch: self.task.branch,
-            reason: self.task.order.reason(),
+            branch: &self.task.branch,
+            reason: self.task.options.order().reason(),
             identifier_policy: self.compactor.settings.identifier_policy(),
         }
     }
@@ -249,14 +242,15 @@ impl Run<'_> {
             summary,
             details: details.into(),
             source,
+            reason: self.task.options.order().reason(),
             tokens_before: self.plan.tokens_before(),
-            coverage: Coverage::new(self.task.branch, self.plan.first_kept()),
+            coverage: Coverage::new(&self.task.branch, self.plan.first_kept()),
         })
     }
 
     fn log_start(&self) {
         let tokens_before = self.plan.tokens_before();
-        match self.task.order.reason() {
+        match self.task.options.order().reason() {
             CompactionReason::Manual => tracing::info!(tokens_before, "manual compaction start"),
             reason => tracing::info!(%reason, tokens_before, "embedded run auto-compaction start"),
         }
@@ -264,7 +258,7 @@ impl Run<'_> {
 
     /// A host's error text may quote the conversation, so it is not logged.
     fn log_end(&self, result: &Result<Summarized, Error>) {
-        match (result, self.task.order.reason()) {
+        match (result, self.task.options.order().reason()) {
             (Ok(Summarized::Done(done)), reason) => {
                 let tokens_after = done.summary.tokens_after();
                 let is_extractive = matches!(done.source, SummarySource::Extractive(_));

@@ -1,83 +1,69 @@
-//! One compaction's input.
+//! The snapshot of a session that one compaction works from.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
+use serde_json::Value;
 use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{Branch, Entry, EntryId, EntryKind, Item};
 
-use super::author::SummaryAuthor;
-use crate::{Order, Slot};
+use super::options::CompactOptions;
+use crate::carry::pins;
+use crate::{Brief, CompactionSettings, Slot};
 
-/// What a [`Compactor`](crate::Compactor) is to compact, and how.
+/// A snapshot of a session, with all that a [`Compactor`](super::Compactor) needs to summarise it.
+///
+/// It borrows nothing, so the summary can be written without the session's lease.
 #[derive(Clone, Debug)]
-pub struct CompactionTask<'a> {
-    pub(super) branch: &'a Branch,
-    pub(super) order: Order,
-    shown: Option<&'a [Item]>,
-    pub(super) tokens_before: Option<u64>,
-    pub(super) focus: &'a str,
-    pub(super) agents_md: &'a str,
-    pub(super) model_output_limit: Option<u64>,
-    pub(super) author: Option<Arc<dyn SummaryAuthor>>,
+pub struct CompactionTask {
+    /// The live part of the transcript.
+    pub branch: Branch,
+    /// The branch's items as the model sees them, after pruning. They give the sizes for the cut,
+    /// and a message that is not among them is kept from the summariser too.
+    pub shown: Vec<Item>,
+    /// The request for this compaction.
+    pub options: CompactOptions,
+    /// The size of the whole context, where more is known of it than its messages' sizes.
+    pub tokens_before: Option<u64>,
+    /// The text of the workspace's `AGENTS.md`.
+    pub workspace_instructions: String,
+    /// The chat model's output limit, for a summariser that states no limit of its own.
+    pub model_output_limit: Option<u64>,
 }
 
-impl<'a> CompactionTask<'a> {
-    /// Carries out `order` on the live part of `branch`.
-    pub fn new(branch: &'a Branch, order: Order) -> Self {
+impl CompactionTask {
+    /// Takes a snapshot of a branch of which nothing has been pruned.
+    pub fn new(branch: &Branch, options: CompactOptions) -> Self {
         Self {
-            branch,
-            order,
-            shown: None,
+            branch: branch.clone(),
+            shown: branch.items().to_vec(),
+            options,
             tokens_before: None,
-            focus: "",
-            agents_md: "",
+            workspace_instructions: String::new(),
             model_output_limit: None,
-            author: None,
         }
     }
 
-    /// The branch's items as the model sees them, after pruning. They give the sizes for the cut,
-    /// and a message that is not among them is kept from the summariser too.
-    #[must_use]
-    pub fn with_shown(self, shown: &'a [Item]) -> Self {
-        Self { shown: Some(shown), ..self }
-    }
-
-    /// The size of the whole context, where more is known of it than its messages' sizes.
-    #[must_use]
-    pub fn with_tokens_before(self, tokens_before: u64) -> Self {
-        Self { tokens_before: Some(tokens_before), ..self }
-    }
-
-    /// What the summary should dwell on, in place of the configured instructions.
-    #[must_use]
-    pub fn with_focus(self, focus: &'a str) -> Self {
-        Self { focus, ..self }
-    }
-
-    /// The text of the workspace's `AGENTS.md`.
-    #[must_use]
-    pub fn with_workspace_instructions(self, agents_md: &'a str) -> Self {
-        Self { agents_md, ..self }
-    }
-
-    /// The most that the chat model can write, for a summariser that states no limit of its own.
-    #[must_use]
-    pub fn with_model_output_limit(self, limit: u64) -> Self {
-        Self { model_output_limit: Some(limit), ..self }
-    }
-
-    /// Has `author` write the body of the summary.
-    #[must_use]
-    pub fn with_author(self, author: Arc<dyn SummaryAuthor>) -> Self {
-        Self { author: Some(author), ..self }
+    /// Returns the plan's input. `previous_details` are those of the branch's last compaction.
+    pub(super) fn brief<'a>(
+        &'a self,
+        settings: &'a CompactionSettings,
+        estimator: &'a Estimator,
+        previous_details: Option<&'a Value>,
+    ) -> Brief<'a> {
+        let mut brief = Brief::new(settings, estimator, self.options.order())
+            .with_pin_changes(pins::changes(&self.branch))
+            .with_focus(self.options.instructions().unwrap_or_default())
+            .with_workspace_instructions(&self.workspace_instructions);
+        if let Some(summary) = self.branch.compaction().and_then(Entry::summary) {
+            brief = brief.with_previous(summary, previous_details);
+        }
+        self.tokens_before.into_iter().fold(brief, Brief::with_tokens_before)
     }
 
     /// One slot for each live entry.
     pub(super) fn slots(&self, estimator: &Estimator) -> Vec<Slot<Item>> {
-        let shown = self.shown.unwrap_or(self.branch.items());
-        let sizes: HashMap<&EntryId, u64> = shown
+        let sizes: HashMap<&EntryId, u64> = self
+            .shown
             .iter()
             .filter_map(|item| Some((item.entry_id()?, estimator.message(item))))
             .collect();

@@ -68,7 +68,8 @@ impl Log {
             block_on(work)
         }
         let (branch, mut cache) = (self.branch(), SummaryCache::default());
-        on_any_thread(compactor.compact(CompactionTask::new(&branch, order), &mut cache, deadline))
+        let task = CompactionTask::new(&branch, CompactOptions::new(order));
+        on_any_thread(compactor.run(task, &mut cache, deadline))
     }
 
     fn compact(&self, compactor: &Compactor, order: Order) -> FinishedCompaction {
@@ -154,6 +155,20 @@ fn a_message_that_arrives_meanwhile_appears_once_after_the_tail() {
 }
 
 #[test]
+fn a_snapshot_is_summarised_on_another_thread_while_the_conversation_goes_on() {
+    let mut log = Log::of_turns(20);
+    let task = CompactionTask::new(&log.branch(), CompactOptions::new(keeping_nothing()));
+    let compactor = compactor(settings(), Extractive);
+    let run = async move { compactor.run(task, &mut SummaryCache::default(), pending()).await };
+    #[expect(clippy::disallowed_methods, reason = "the thread stands for the host's executor")]
+    let running = std::thread::spawn(|| block_on(run));
+
+    log.append([Draft::message(Message::user("Late."))]);
+    log.store(&done(running.join().unwrap()));
+    assert_eq!(log.texts(), ["Late."]);
+}
+
+#[test]
 fn a_summary_of_history_that_has_changed_is_not_stored() {
     let log = Log::of_turns(20);
     let done = log.compact(&compactor(settings(), Extractive), keeping_tail());
@@ -212,8 +227,9 @@ fn pins_outlive_their_entries_until_they_are_unpinned() {
 #[test]
 fn a_message_that_the_model_is_not_shown_is_kept_from_the_summariser() {
     let branch = Log::of_turns(5).branch();
-    let task = CompactionTask::new(&branch, keeping_nothing()).with_shown(&branch.items()[1..]);
-    let done = done(block_on(compactor(settings(), Extractive).compact(
+    let mut task = CompactionTask::new(&branch, CompactOptions::new(keeping_nothing()));
+    task.shown.remove(0);
+    let done = done(block_on(compactor(settings(), Extractive).run(
         task,
         &mut SummaryCache::default(),
         pending(),

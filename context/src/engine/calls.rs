@@ -3,11 +3,11 @@
 use std::fmt;
 
 use serde_json::Value;
-use turnkeep_compaction::Budget;
+use turnkeep_compaction::{Budget, CompactOptions};
 use turnkeep_providers::Model;
 use turnkeep_transcript::Item;
 
-use super::compaction::{CompactOptions, CompactOutcome};
+use super::compaction::CompactOutcome;
 use super::error::EngineFuture;
 use super::host::EngineHost;
 use super::session::EngineSession;

@@ -2,11 +2,13 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde_json::Value;
-use turnkeep_compaction::{Budget, CompactionReport, NewCompaction, SessionTarget, Summarizer};
+use turnkeep_compaction::{
+    Budget, CompactOptions, CompactionReport, NewCompaction, SessionTarget, Summarizer,
+};
 use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{Branch, Draft, EntryId, Item, Message, Rewrite, Scan};
 
-use super::compaction::{CompactOptions, CompactOutcome};
+use super::compaction::CompactOutcome;
 use super::error::EngineFuture;
 
 /// One session, as an engine reaches it. The host holds the session's lease meanwhile.

@@ -28,7 +28,7 @@ pub use calls::{
     AfterTurnCall, AssembleCall, CompactCall, EraseCall, IngestBatchCall, IngestCall, SessionCall,
     ToolInvocation, ToolReply,
 };
-pub use compaction::{CompactOptions, CompactOutcome, CompactTarget};
+pub use compaction::CompactOutcome;
 pub use contract::{Bootstrapped, ContextEngine};
 pub use error::{EngineError, EngineErrorKind, EngineFuture};
 pub use health::{EngineHealth, Quarantine};

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use turnkeep_compaction::{
-    Budget, CompactionReport, CompactionSettings, CompactionTask, Compactor, NewCompaction,
-    SessionTarget, Summarized, Summarizer, SummaryCache, SummaryReply, SummaryRequest,
+    Budget, CompactOptions, CompactionReport, CompactionSettings, CompactionTask, Compactor,
+    NewCompaction, SessionTarget, Summarized, Summarizer, SummaryCache, SummaryReply,
+    SummaryRequest,
 };
 use turnkeep_providers::{Api, Model};
 use turnkeep_pruning::Estimator;
@@ -118,9 +119,9 @@ impl EngineHost for TestHost {
         Box::pin(async move {
             let compactor = Compactor::new(CompactionSettings::default(), self.estimator.clone())
                 .with_summarizer(Arc::clone(&self.summarizer));
-            let task = options.shape(CompactionTask::new(&self.branch, options.order()));
+            let task = CompactionTask::new(&self.branch, options);
             let mut cache = SummaryCache::default();
-            let compacted = compactor.compact(task, &mut cache, std::future::pending()).await;
+            let compacted = compactor.run(task, &mut cache, std::future::pending()).await;
             let Summarized::Done(done) = compacted.map_err(EngineError::summarizer)? else {
                 return Ok(CompactOutcome::Skipped("nothing to compact".into()));
             };

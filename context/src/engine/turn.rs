@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use serde_json::Value;
-use turnkeep_compaction::{EngineRole, Order};
+use turnkeep_compaction::{CompactOptions, EngineRole, Order};
 use turnkeep_transcript::{EntryId, Item, MessageView, Role};
 
 use super::assembly::{Assembly, PromptAuthority};
@@ -12,7 +12,7 @@ use super::calls::{
     AfterTurnCall, AssembleCall, CompactCall, IngestBatchCall, IngestCall, SessionCall,
     ToolInvocation, ToolReply,
 };
-use super::compaction::{CompactOptions, CompactOutcome};
+use super::compaction::CompactOutcome;
 use super::contract::ContextEngine;
 use super::error::{EngineError, EngineErrorKind, EngineFuture};
 use super::health::Quarantine;

@@ -5,7 +5,9 @@ use std::time::UNIX_EPOCH;
 
 use futures_lite::future::block_on;
 use serde_json::{Value, json};
-use turnkeep_compaction::{Order, PinChange, SummaryError, SummaryReply, SummaryRequest};
+use turnkeep_compaction::{
+    CompactOptions, Order, PinChange, SummaryError, SummaryReply, SummaryRequest,
+};
 use turnkeep_testkit::skip;
 use turnkeep_transcript::{Block, Draft, Item, Message};
 

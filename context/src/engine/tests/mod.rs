@@ -9,7 +9,7 @@ use std::time::UNIX_EPOCH;
 use futures_lite::future::block_on;
 use parking_lot::Mutex;
 use serde_json::json;
-use turnkeep_compaction::{CompactionSettings, Order, SummaryError};
+use turnkeep_compaction::{CompactOptions, CompactionSettings, Order, SummaryError};
 use turnkeep_transcript::Message;
 
 use super::test_host::TestHost;

@@ -5,11 +5,11 @@ use std::time::{Duration, UNIX_EPOCH};
 use divan::Bencher;
 use divan::counter::BytesCount;
 use serde_json::json;
-use turnkeep::context::{CutLog, PromptBuilder, PromptInput};
 use turnkeep::pruning::{Estimator, Pass, PruningMode, PruningSettings};
-use turnkeep::session_store::Document;
 use turnkeep::transcript::{Branch, Header, Index, Item, TailLimits, tail};
 use turnkeep::{Api, Block, Draft, Message, Model, Request, Row, SessionKey};
+use turnkeep_context::{CutLog, PromptBuilder, PromptInput};
+use turnkeep_session_store::internal::Document;
 
 const WINDOW: u64 = 200_000;
 const CODE: &str = "\tlet sown = bed.sow(\"peas\", March)?; // two inches deep\n";

@@ -4,7 +4,8 @@
 //! archived until that is done, so the key's next turn completes what a failure or a crash cut short.
 
 use turnkeep_session_store::{ArchiveReason, Row, Start, archive_name};
-use turnkeep_storage::{self as storage, Lease, LockLog, with_all_predecessors};
+use turnkeep_storage::internal::with_all_predecessors;
+use turnkeep_storage::{self as storage, Lease, LockLog};
 
 use crate::shared::Shared;
 use crate::stored::RowCell;

@@ -2,7 +2,8 @@
 
 use std::time::SystemTime;
 
-use turnkeep_session_store::{ParentSize, Row};
+use turnkeep_session_store::Row;
+use turnkeep_session_store::internal::ParentSize;
 use turnkeep_storage::{Lease, Remove};
 use turnkeep_transcript::{fork, last_usage};
 

@@ -49,24 +49,16 @@ mod routing;
 mod sessions;
 mod shared;
 mod stored;
+mod surface;
 mod turn;
 mod upkeep;
 
-pub use turnkeep_compaction as compaction;
-pub use turnkeep_context as context;
-pub use turnkeep_providers as providers;
-pub use turnkeep_pruning as pruning;
-pub use turnkeep_session_store as session_store;
-pub use turnkeep_storage as storage;
-pub use turnkeep_transcript as transcript;
-
 pub use turnkeep_compaction::{
-    CompactionReason, Notice, SummaryError, SummaryReply, SummaryRequest,
+    CompactionReason, CompactionReport, Extractive, Notice, Summarizer, SummaryError, SummaryReply,
+    SummaryRequest,
 };
-pub use turnkeep_context::{
-    Api, CompactionReport, Diagnosis, Extractive, Failure, Model, Prompt, Request, SilentFilter,
-    Summarizer, Tool, deliverable,
-};
+pub use turnkeep_context::{Prompt, Request, SilentFilter, Tool, deliverable};
+pub use turnkeep_providers::{Api, Diagnosis, Failure, Model};
 pub use turnkeep_session_store::{
     AgentId, FlushOutcome, Inbound, ResetReason, Row, SessionId, SessionKey, Start,
 };
@@ -80,4 +72,5 @@ pub use config::{Config, ConfigError, LegacyKey};
 pub use error::Error;
 pub use reader::Reader;
 pub use sessions::{Sessions, SessionsBuilder, Status};
+pub use surface::{compaction, context, providers, pruning, session_store, storage, transcript};
 pub use turn::{Background, Flush, Step, Subagent, Turn, TurnReport};

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use turnkeep_session_store::internal::RowFlag;
 use turnkeep_session_store::{
-    AgentId, Inbound, OpenDecision, OpenInput, Route, Row, RowFlag, SessionKey, Start,
+    AgentId, Inbound, OpenDecision, OpenInput, Route, Row, SessionKey, Start,
 };
-use turnkeep_storage::{self as storage, Lease, write_records};
+use turnkeep_storage::internal::write_records;
+use turnkeep_storage::{self as storage, Lease};
 use turnkeep_transcript::find_header;
 
 use crate::conversation::carry_over_reset;

@@ -1,7 +1,8 @@
 //! Follows a route to the row that it leads to, given who is there already.
 
 use turnkeep_session_store::{Route, Row};
-use turnkeep_storage::{self as storage, Lease, read_reservation};
+use turnkeep_storage::internal::read_reservation;
+use turnkeep_storage::{self as storage, Lease};
 
 use crate::Error;
 use crate::shared::Shared;

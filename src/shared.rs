@@ -3,13 +3,13 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use parking_lot::{Mutex, RwLock};
-use turnkeep_compaction::{CompactionHook, CompactionProvider, Compactor, Notice, Summarizer};
+use turnkeep_compaction::internal::Compactor;
+use turnkeep_compaction::{CompactionHook, CompactionProvider, Notice, Summarizer};
 use turnkeep_context::{Engines, PromptBuilder, StatedLimits};
 use turnkeep_providers::{Classifier, ImageResizer, Model};
 use turnkeep_pruning::Estimator;
-use turnkeep_session_store::{
-    AgentId, MaintenanceSchedule, Row, SessionId, SessionKey, StoreFolder, Zone,
-};
+use turnkeep_session_store::internal::MaintenanceSchedule;
+use turnkeep_session_store::{AgentId, Row, SessionId, SessionKey, StoreFolder, Zone};
 use turnkeep_storage::{Backend, Lease, LeaseRequest};
 use turnkeep_transcript::Header;
 use uuid::Uuid;

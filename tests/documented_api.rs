@@ -355,9 +355,3 @@ mod conformance {
         methods!(ConformanceReport: is_ok);
     }
 }
-
-/// The manual names these to explain how turnkeep works inside, and shows no use of them.
-mod explained {
-    use turnkeep::context::{PromptBuilder, PromptFingerprint, Retries};
-    use turnkeep::session_store::{MaintenanceSchedule, OpenInput, Route};
-}

@@ -55,21 +55,19 @@ mod trigger;
 #[cfg(test)]
 mod vectors;
 
-pub use carry::pins::{PreservedTextSearch, pins, preserved, restore_pins_entry};
 pub use carry::preserved::{PinChange, PreservedText};
 pub use compactor::{
     AuthorFuture, Authored, CompactOptions, CompactTarget, CompactionHook, CompactionProvider,
-    CompactionReport, CompactionTask, Compactor, Extractive, FinishedCompaction, HookFuture,
-    HookVerdict, NewCompaction, PendingCompaction, ProviderFuture, SessionTarget, Summarized,
-    Summarizer, SummaryAuthor, SummaryFuture, SummarySource, SummarySpan,
+    CompactionReport, Extractive, HookFuture, HookVerdict, NewCompaction, PendingCompaction,
+    ProviderFuture, SessionTarget, Summarizer, SummaryAuthor, SummaryFuture, SummarySource,
+    SummarySpan,
 };
 pub use error::{Error, Flaw, Sizes, SummaryError};
-pub use plan::cut::{Slot, can_keep_from};
-pub use plan::sections::reminder;
+pub use plan::cut::Slot;
 pub use plan::{Brief, Plan, Summary};
 pub use settings::{CompactionMode, CompactionSettings, IdentifierPolicy};
 pub use summarize::exchange::{SummaryReply, SummaryRequest};
-pub use summarize::job::{JobBuilder, SummaryCache, SummaryJob};
+pub use summarize::job::{SummaryCache, SummaryJob};
 pub use summarize::narrative::Narrative;
 pub use trigger::budget::Budget;
 pub use trigger::flush::{FlushDirective, FlushState};
@@ -79,3 +77,13 @@ pub use trigger::load::{EngineRole, Load};
 pub use trigger::notice::Notice;
 pub use trigger::order::{CompactionReason, Order};
 pub use turnkeep_transcript::{MessageView, Part, Role, StopReason, Usage};
+
+/// Items that only turnkeep's own crates use. They may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::carry::pins::{PreservedTextSearch, pins, preserved, restore_pins_entry};
+    pub use crate::compactor::{CompactionTask, Compactor, FinishedCompaction, Summarized};
+    pub use crate::plan::cut::can_keep_from;
+    pub use crate::plan::sections::reminder;
+    pub use crate::summarize::job::JobBuilder;
+}

@@ -43,17 +43,3 @@ pub use prompt::{
 pub use recall::RecallEngine;
 pub use recovery::{Retries, StatedLimits};
 pub use silent::{NO_REPLY, SilentFilter, deliverable};
-pub use turnkeep_compaction::{
-    AuthorFuture, Authored, CompactOptions, CompactTarget, CompactionHook, CompactionProvider,
-    CompactionReport, CompactionTask, Compactor, Extractive, FinishedCompaction, HookFuture,
-    HookVerdict, NewCompaction, PendingCompaction, PreservedTextSearch, ProviderFuture,
-    SessionTarget, Summarized, Summarizer, SummaryAuthor, SummaryFuture, SummarySource,
-    SummarySpan, pins, preserved, restore_pins_entry,
-};
-pub use turnkeep_providers::{
-    Api, Classifier, Diagnosis, Failure, ImageResizer, Model, Overflow, Repair, RepairKind,
-    ResizeRequest, UnknownApi,
-};
-#[cfg(feature = "wire")]
-pub use turnkeep_providers::{Body, CacheMarks, ReplyError};
-pub use turnkeep_transcript::{Search, SearchHit};

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use turnkeep_session_store::{parse_bytes, parse_duration};
+use turnkeep_session_store::internal::{parse_bytes, parse_duration};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (minute, retyped) = (Duration::from_secs(60), format!(" {}\t", text.to_ascii_uppercase()));

@@ -46,14 +46,20 @@ mod truncation;
 #[cfg(test)]
 mod vectors;
 
-pub use clock::CacheClock;
-pub use defaults::{AnthropicAuth, AuthProfile, SmartDefaults};
 pub use edit::{Change, Edit, Replacement};
-pub use eligibility::is_eligible;
 pub use limits::ResultLimits;
-pub use measure::{char_size, text_length};
 pub use old_media::old_media_end;
 pub use pass::Pass;
 pub use settings::{PruningMode, PruningSettings};
-pub use tokens::{ContextSize, Estimator, Tokenizer, newest_usage};
+pub use tokens::{ContextSize, Estimator, Tokenizer};
 pub use turnkeep_transcript::{MessageView, Part, Role, StopReason, Usage};
+
+/// Items that only turnkeep's own crates use. They may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::clock::CacheClock;
+    pub use crate::defaults::{AnthropicAuth, AuthProfile, SmartDefaults};
+    pub use crate::eligibility::is_eligible;
+    pub use crate::measure::{char_size, text_length};
+    pub use crate::tokens::newest_usage;
+}

@@ -2,6 +2,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use turnkeep_transcript::{Message, Role};
 
+use crate::internal::*;
 use crate::*;
 
 /// A user's request, then a reply and a tool result for each length.

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use turnkeep_testkit::vectors::check;
 use turnkeep_transcript::{Message, Role};
 
+use crate::internal::*;
 use crate::*;
 
 fn messages(input: &Value) -> Vec<Message> {

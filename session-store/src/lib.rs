@@ -57,29 +57,35 @@ mod row;
 mod settings;
 
 pub use checkpoint::{Checkpoint, CheckpointSide};
-pub use document::Document;
 pub use error::Error;
 pub use file_name::{ArchiveReason, archive_name};
 pub use folder::StoreFolder;
-pub use fork::ParentSize;
 pub use id::{AgentId, SessionId};
 pub use key::{SessionKey, SessionKind};
 pub use lock::LockSettings;
 pub use maintenance::{
-    CronSettings, DiskUsage, Erasure, FileReason, FileRemoval, Inventory, ListedFile,
-    MaintenanceDue, MaintenanceMode, MaintenancePlan, MaintenanceSchedule, MaintenanceSettings,
-    Pass, RowReason, RowRemoval, TranscriptOrigin,
+    CronSettings, DiskUsage, FileReason, FileRemoval, Inventory, ListedFile, MaintenanceMode,
+    MaintenancePlan, MaintenanceSettings, Pass, RowReason, RowRemoval,
 };
 pub use opening::{OpenDecision, OpenInput, Start};
-pub use quantity::{parse_bytes, parse_duration};
-pub use record::{RECORD_FOLDER, Record, RecordLine};
 pub use reset::{FixedOffset, NextReset, ResetReason, ResetRule, ResetType, Zone};
-pub use routing::{FormerKey, Inbound, Route};
+pub use routing::{Inbound, Route};
 pub use row::{
-    ChatType, CheckpointReason, Delivery, FlushOutcome, OverrideSource, Row, RowFlag, SendPolicy,
-    SkillsPrompt, TurnUsage,
+    ChatType, CheckpointReason, Delivery, FlushOutcome, OverrideSource, Row, SendPolicy,
 };
 pub use settings::{DmScope, SessionSettings};
+
+/// Items that only turnkeep's own crates use. They may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::document::Document;
+    pub use crate::fork::ParentSize;
+    pub use crate::maintenance::{Erasure, MaintenanceDue, MaintenanceSchedule, TranscriptOrigin};
+    pub use crate::quantity::{parse_bytes, parse_duration};
+    pub use crate::record::{RECORD_FOLDER, Record, RecordLine};
+    pub use crate::routing::FormerKey;
+    pub use crate::row::{RowFlag, SkillsPrompt, TurnUsage};
+}
 
 #[cfg(test)]
 mod tests;

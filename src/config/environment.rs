@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use turnkeep_pruning::AnthropicAuth;
+use turnkeep_pruning::internal::AnthropicAuth;
 use turnkeep_session_store::LockSettings;
 
 type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;

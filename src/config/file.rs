@@ -8,7 +8,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use turnkeep_compaction::CompactionSettings;
 use turnkeep_context::EngineSettings;
-use turnkeep_pruning::{AnthropicAuth, AuthProfile, PruningSettings};
+use turnkeep_pruning::PruningSettings;
+use turnkeep_pruning::internal::{AnthropicAuth, AuthProfile};
 use turnkeep_session_store::{CronSettings, LockSettings, MaintenanceSettings, SessionSettings};
 
 use super::agents::Agents;

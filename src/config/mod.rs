@@ -22,7 +22,8 @@ use std::time::Duration;
 
 use turnkeep_compaction::CompactionSettings;
 use turnkeep_context::EngineSettings;
-use turnkeep_pruning::{AnthropicAuth, PruningSettings, SmartDefaults};
+use turnkeep_pruning::PruningSettings;
+use turnkeep_pruning::internal::{AnthropicAuth, SmartDefaults};
 use turnkeep_session_store::{
     AgentId, CronSettings, LockSettings, MaintenanceSettings, SessionSettings,
 };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
-use turnkeep_session_store::{parse_bytes, parse_duration};
+use turnkeep_session_store::internal::{parse_bytes, parse_duration};
 
 /// Calls a setter only if the file gave a value for it.
 pub(super) trait Apply: Sized {

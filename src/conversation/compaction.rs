@@ -3,14 +3,13 @@
 use std::sync::atomic::Ordering;
 
 use futures_timer::Delay;
+use turnkeep_compaction::internal::{CompactionTask, Summarized, preserved};
 use turnkeep_compaction::{
-    CompactOptions, CompactionReason, CompactionReport, CompactionTask, NewCompaction, Notice,
-    SessionTarget, Summarized, preserved,
+    CompactOptions, CompactionReason, CompactionReport, NewCompaction, Notice, SessionTarget,
 };
 use turnkeep_context::{CompactOutcome, EngineHost};
-use turnkeep_session_store::{
-    Checkpoint, CheckpointReason, CheckpointSide, Row, RowFlag, SessionId,
-};
+use turnkeep_session_store::internal::RowFlag;
+use turnkeep_session_store::{Checkpoint, CheckpointReason, CheckpointSide, Row, SessionId};
 use turnkeep_storage::LockLog;
 use turnkeep_transcript::{Branch, CommitStatus, Draft, bare_successor, successor};
 

@@ -1,10 +1,10 @@
 //! Keeps pins and standing rules in view when someone else writes the summary, and pins across a
 //! timed reset.
 
-use turnkeep_compaction::{
-    PinChange, PreservedText, PreservedTextSearch, preserved, restore_pins_entry,
-};
-use turnkeep_session_store::{Row, RowFlag};
+use turnkeep_compaction::internal::{PreservedTextSearch, preserved, restore_pins_entry};
+use turnkeep_compaction::{PinChange, PreservedText};
+use turnkeep_session_store::Row;
+use turnkeep_session_store::internal::RowFlag;
 use turnkeep_storage::Lease;
 use turnkeep_transcript::{Branch, walk};
 

@@ -3,7 +3,8 @@
 use parking_lot::Mutex;
 use turnkeep_context::EraseCall;
 use turnkeep_session_store::{AgentId, SessionKey};
-use turnkeep_storage::{self as storage, MaintenanceReport, Pending, read_reservation};
+use turnkeep_storage::internal::read_reservation;
+use turnkeep_storage::{self as storage, MaintenanceReport, Pending};
 
 use crate::stored::RowCell;
 use crate::upkeep::{evict_removed, maintenance};

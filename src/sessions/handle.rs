@@ -3,7 +3,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use turnkeep_context::{Engines, Request, SubagentEnd, Tool};
-use turnkeep_session_store::{AgentId, Inbound, Route, Row, RowFlag, SessionId, SessionKey, Start};
+use turnkeep_session_store::internal::RowFlag;
+use turnkeep_session_store::{AgentId, Inbound, Route, Row, SessionId, SessionKey, Start};
 use turnkeep_storage::{Lease, ReadLog, ReadRows};
 
 use crate::conversation::LeasedSession;

@@ -85,7 +85,9 @@ impl Log {
 
     /// The names of all the transcripts that the row's successors replaced, oldest first.
     pub(crate) async fn predecessors(&self, row: &Row) -> Result<Vec<String>, Error> {
-        Ok(storage::with_all_predecessors(self.backend(), self.agent(), row).await?.predecessors())
+        Ok(storage::internal::with_all_predecessors(self.backend(), self.agent(), row)
+            .await?
+            .predecessors())
     }
 
     /// `None` if the log does not exist.

@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
 use turnkeep_context::{BackgroundMaintenance, CutRecord, TurnOutcome};
-use turnkeep_session_store::{AgentId, RowFlag, SessionKey, TurnUsage};
+use turnkeep_session_store::internal::{RowFlag, TurnUsage};
+use turnkeep_session_store::{AgentId, SessionKey};
 
 use super::{Background, Turn, TurnReport};
 use crate::conversation::{Call, LeasedSession};

@@ -1,7 +1,9 @@
 use serde_json::Value;
-use turnkeep_compaction::{Decision, FlushState, Load, reminder};
+use turnkeep_compaction::internal::reminder;
+use turnkeep_compaction::{Decision, FlushState, Load};
 use turnkeep_context::{BuiltPrompt, Prompt, PromptSize, Reduction, Request, TurnOutcome};
-use turnkeep_session_store::{FlushOutcome, RowFlag};
+use turnkeep_session_store::FlushOutcome;
+use turnkeep_session_store::internal::RowFlag;
 use turnkeep_transcript::Draft;
 
 use super::{Flush, Turn};

@@ -4,7 +4,8 @@ use turnkeep_compaction::Governor;
 use turnkeep_context::{
     Assembly, EngineTurn, HostOperation, Prompt, Retries, RuntimeSettings, TurnOutcome,
 };
-use turnkeep_session_store::{AgentId, OpenDecision, Row, RowFlag, SessionId, SessionKey, Start};
+use turnkeep_session_store::internal::RowFlag;
+use turnkeep_session_store::{AgentId, OpenDecision, Row, SessionId, SessionKey, Start};
 use turnkeep_storage::Progress;
 use turnkeep_transcript::{Branch, Usage};
 

@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use turnkeep_context::{ContextMode, EngineSession, SubagentSpawn};
-use turnkeep_session_store::{OpenInput, RowFlag, SessionKey, TurnUsage};
+use turnkeep_session_store::internal::{RowFlag, TurnUsage};
+use turnkeep_session_store::{OpenInput, SessionKey};
 
 use super::{Occasion, Turn};
 use crate::Error;

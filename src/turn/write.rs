@@ -1,7 +1,8 @@
 //! What a host writes during a turn.
 
 use serde_json::Value;
-use turnkeep_compaction::{PinChange, pins, preserved};
+use turnkeep_compaction::PinChange;
+use turnkeep_compaction::internal::{pins, preserved};
 use turnkeep_context::{CutRecord, Maintained, Replacements, Request, Retries, TurnOutcome};
 use turnkeep_session_store::Row;
 use turnkeep_transcript::{Draft, EntryId, Message, Role, StopReason, ToolCall};

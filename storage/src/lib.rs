@@ -58,15 +58,21 @@ pub use error::Error;
 pub use files::{Files, Salvage};
 pub use lease::{Hold, Lease, Progress};
 pub use log::{Chunk, LogInfo, Position};
-pub use maintenance::{Forget, Maintenance, MaintenanceReport};
+pub use maintenance::{Maintenance, MaintenanceReport};
 pub use memory::Memory;
 pub use naming::check_log_name;
 #[cfg(feature = "postgres")]
 pub use postgres::{Postgres, PostgresSettings};
-pub use records::{read_reservation, with_all_predecessors, write_records};
 pub use request::{
     Append, LeaseRequest, ListFolder, Locate, LockLog, ReadLog, ReadRows, Remove, Rename, Span,
     SwapRows,
 };
 pub use row::{RowChange, RowVersion, StoredRow};
 pub use turnkeep_session_store::LockSettings;
+
+/// Items that only turnkeep's own crates use. They may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::maintenance::Forget;
+    pub use crate::records::{read_reservation, with_all_predecessors, write_records};
+}

@@ -1,6 +1,7 @@
 //! Reading and writing the ownership records that stand in for what a row has forgotten.
 
-use turnkeep_session_store::{AgentId, Record, Row, SessionKey};
+use turnkeep_session_store::internal::Record;
+use turnkeep_session_store::{AgentId, Row, SessionKey};
 
 use crate::{Append, Backend, Chunk, Error, Lease, ReadLog};
 

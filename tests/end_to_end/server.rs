@@ -7,8 +7,10 @@ use std::time::SystemTime;
 use futures_lite::future::block_on;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
-use turnkeep::{Api, Block, Files, Inbound, Memory, Message, Model, Request, Sessions, Step};
-use turnkeep::{SessionKey, Tool, Turn};
+use turnkeep::{
+    Api, Block, Files, Inbound, Memory, Message, Model, Request, SessionKey, Sessions, Step, Tool,
+    Turn,
+};
 use turnkeep_testkit::skip;
 
 use crate::chat::chat;

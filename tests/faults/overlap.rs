@@ -1,12 +1,11 @@
 //! Processes that maintain one folder at the same time.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::Path;
 use std::pin::pin;
 use std::process::Child;
-use std::thread;
 use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::{fs, thread};
 
 use futures_lite::future::{block_on, poll_once};
 use serde_json::{Map, json};

@@ -4,10 +4,10 @@
 use std::collections::BTreeSet;
 
 use futures_lite::future::block_on;
-use turnkeep::context::pins;
 use turnkeep::storage::{Backend, ReadLog};
 use turnkeep::transcript::{Branch, Item};
 use turnkeep::{Clock, Reader, Row, SessionKey};
+use turnkeep_compaction::internal::pins;
 
 use crate::contents::Contents;
 use crate::event::Event;

@@ -1,9 +1,9 @@
 //! A host's loop for one turn, with all that can come between its steps.
 
 use serde_json::{Value, json};
-use turnkeep::transcript::ToolCall;
 use turnkeep::{
-    Block, EntryId, Error, Flush, FlushOutcome, Message, Prompt, Request, Step, StopReason, Turn,
+    Block, EntryId, Error, Flush, FlushOutcome, Message, Prompt, Request, Step, StopReason,
+    ToolCall, Turn,
 };
 
 use crate::attempt::Outcome;

@@ -1,8 +1,10 @@
 //! What a host may do in the middle of a turn, beside talking.
 
-use turnkeep::context::{CutLog, Replacements, SubagentEnd, pins};
+use turnkeep::context::{Replacements, SubagentEnd};
 use turnkeep::transcript::Item;
 use turnkeep::{Block, Role, Subagent};
+use turnkeep_compaction::internal::pins;
+use turnkeep_context::CutLog;
 
 use crate::attempt::Outcome;
 use crate::event::Event;

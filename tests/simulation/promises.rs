@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use futures_lite::future::block_on;
-use turnkeep::context::{PrefixChange, pins};
+use turnkeep::context::PrefixChange;
 use turnkeep::pruning::Estimator;
 use turnkeep::transcript::{Branch, Entry, EntryKind, Item};
 use turnkeep::{CompactionReport, Prompt, Reader, Request, Role, SummaryRequest};
+use turnkeep_compaction::internal::pins;
 use turnkeep_testkit::checker;
 
 use crate::audit::Stored;

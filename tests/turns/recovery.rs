@@ -1,7 +1,8 @@
 //! Histories that a provider would refuse, and the cure for each kind of refusal.
 
 use serde_json::json;
-use turnkeep::context::{Classifier, CutReason, Overflow, PrefixChange, Repair, RepairKind};
+use turnkeep::context::{Classifier, CutReason, PrefixChange, Repair, RepairKind};
+use turnkeep::providers::Overflow;
 use turnkeep::{
     Api, Block, CompactionReason, Diagnosis, Error, Failure, Message, Model, Prompt, Request, Role,
     Turn,

@@ -57,5 +57,11 @@ pub use message::{
     Block, EntryId, Item, Message, MessageView, Part, Role, StopReason, ToolCall, Usage,
 };
 pub use read::{Scan, ScanStep};
-pub use search::{Repeats, Search, SearchHit};
+pub use search::{Search, SearchHit};
 pub use tree::Index;
+
+/// Items that only turnkeep's own crates use. They may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::search::Repeats;
+}

@@ -8,7 +8,8 @@ use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{Entry, Item};
 
 use super::driver::Driver;
-use crate::{CompactionSettings, Error, JobBuilder, Narrative, Plan, SummaryCache};
+use crate::internal::JobBuilder;
+use crate::{CompactionSettings, Error, Narrative, Plan, SummaryCache};
 
 /// An author's summary, once it is written.
 pub type AuthorFuture<'a> = Pin<Box<dyn Future<Output = Result<Authored, Error>> + Send + 'a>>;

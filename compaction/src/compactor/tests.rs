@@ -9,9 +9,10 @@ use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{Block, Branch, Draft, Header, Message};
 
 use super::*;
+use crate::internal::preserved;
 use crate::{
     Budget, CompactionMode, CompactionSettings, Error, Flaw, Order, PinChange, SummaryCache,
-    SummaryError, SummaryReply, SummaryRequest, preserved,
+    SummaryError, SummaryReply, SummaryRequest,
 };
 
 /// A transcript in memory, read afresh for every look.

@@ -3,7 +3,8 @@
 use serde_json::Value;
 use turnkeep_transcript::{Branch, Draft, Entry, EntryId};
 
-use crate::{Error, Flaw, Slot, can_keep_from};
+use crate::internal::can_keep_from;
+use crate::{Error, Flaw, Slot};
 
 /// A compaction that a hook or an engine wrote.
 #[derive(Clone, Debug, PartialEq, Eq)]

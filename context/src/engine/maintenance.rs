@@ -6,8 +6,7 @@ use futures_util::future::{AbortHandle, Abortable};
 
 use super::calls::SessionCall;
 use super::error::EngineError;
-use super::host::EngineHost;
-use super::host::Maintained;
+use super::host::{EngineHost, Maintained};
 use super::instance::{Instance, SessionState};
 use super::registry::{Registry, ignore_quarantined};
 use super::session::EngineSession;

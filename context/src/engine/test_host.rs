@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use turnkeep_compaction::internal::{CompactionTask, Compactor, Summarized};
 use turnkeep_compaction::{
-    Budget, CompactOptions, CompactionReport, CompactionSettings, CompactionTask, Compactor,
-    NewCompaction, SessionTarget, Summarized, Summarizer, SummaryCache, SummaryReply,
-    SummaryRequest,
+    Budget, CompactOptions, CompactionReport, CompactionSettings, NewCompaction, SessionTarget,
+    Summarizer, SummaryCache, SummaryReply, SummaryRequest,
 };
 use turnkeep_providers::{Api, Model};
 use turnkeep_pruning::Estimator;

@@ -4,7 +4,8 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use turnkeep_providers::Model;
-use turnkeep_pruning::{CacheClock, Edit, PruningSettings};
+use turnkeep_pruning::internal::CacheClock;
+use turnkeep_pruning::{Edit, PruningSettings};
 use turnkeep_transcript::{Branch, Entry, EntryId, EntryKind, Item};
 
 use super::report::CutReason;

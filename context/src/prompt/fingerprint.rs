@@ -2,7 +2,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
-use turnkeep_pruning::{ContextSize, Estimator, newest_usage};
+use turnkeep_pruning::internal::newest_usage;
+use turnkeep_pruning::{ContextSize, Estimator};
 use turnkeep_transcript::{Item, Role};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 

@@ -4,7 +4,8 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use turnkeep_providers::{Model, ToolSpec};
-use turnkeep_pruning::{Estimator, PruningMode, PruningSettings, is_eligible};
+use turnkeep_pruning::internal::is_eligible;
+use turnkeep_pruning::{Estimator, PruningMode, PruningSettings};
 use turnkeep_transcript::Message;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 

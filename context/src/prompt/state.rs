@@ -1,6 +1,7 @@
 //! Each message of the history beside what the model sees of it.
 
-use turnkeep_pruning::{Change, Edit, PruningSettings, ResultLimits, char_size, text_length};
+use turnkeep_pruning::internal::{char_size, text_length};
+use turnkeep_pruning::{Change, Edit, PruningSettings, ResultLimits};
 use turnkeep_transcript::{Block, Item, Message, MessageView, Part, Role};
 
 use super::cut_log::{CutLog, Decisions, Rule, cut_log_key};

@@ -4,7 +4,8 @@ use std::ops::ControlFlow;
 
 use serde::Deserialize;
 use serde_json::json;
-use turnkeep_transcript::{Block, EntryId, Item, MessageView, Part, Repeats, Role, Search};
+use turnkeep_transcript::internal::Repeats;
+use turnkeep_transcript::{Block, EntryId, Item, MessageView, Part, Role, Search};
 
 use super::page::Page;
 use crate::engine::{EngineError, EngineHost, PastCursor, ToolInvocation, ToolReply};

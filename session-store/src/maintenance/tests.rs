@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::epoch::DAY;
-use crate::{Document, FixedOffset, OpenInput, Row, StoreFolder};
+use crate::internal::Document;
+use crate::{FixedOffset, OpenInput, Row, StoreFolder};
 
 const NOW: i64 = 1_781_352_000_000;
 const LONG_AGO: i64 = NOW - 90 * DAY;

@@ -11,6 +11,7 @@ use std::time::{Duration, SystemTime};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use crate::internal::*;
 use crate::*;
 
 struct NamedZone(TimeZone);

@@ -222,16 +222,16 @@ fn compaction_counters() {
 #[test]
 fn parse_duration() {
     check("parse_duration", &[], |input: Value| {
-        let unit = crate::parse_duration(
+        let unit = crate::internal::parse_duration(
             &format!("1{}", text(&input, "defaultUnit")),
             Duration::from_millis(1),
         );
-        let parsed = crate::parse_duration(text(&input, "text"), unit.unwrap());
+        let parsed = crate::internal::parse_duration(text(&input, "text"), unit.unwrap());
         or_error(parsed.ok().map(epoch::span))
     });
 }
 
 #[test]
 fn parse_bytes() {
-    check("parse_bytes", &[], |text: String| or_error(crate::parse_bytes(&text).ok()));
+    check("parse_bytes", &[], |text: String| or_error(crate::internal::parse_bytes(&text).ok()));
 }

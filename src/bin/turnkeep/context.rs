@@ -6,9 +6,10 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
-use turnkeep::pruning::{Estimator, newest_usage};
+use turnkeep::pruning::Estimator;
 use turnkeep::transcript::{Branch, Item, ModelRef};
 use turnkeep::{Api, EntryId, Message, Reader, Role};
+use turnkeep_pruning::internal::newest_usage;
 
 use crate::failure::Result;
 use crate::home::Home;

@@ -5,10 +5,11 @@ use std::time::SystemTime;
 
 use serde_json::json;
 use turnkeep::compaction::{Budget, Decision, Governor, Load, SummaryError};
-use turnkeep::context::{CutLog, PromptBuilder, PromptInput, PromptSize, Reduction};
+use turnkeep::context::PromptSize;
 use turnkeep::pruning::Estimator;
 use turnkeep::transcript::{Branch, Item};
 use turnkeep::{Api, Config, Message, Model, Prompt, Request, Tool};
+use turnkeep_context::{CutLog, PromptBuilder, PromptInput, Reduction};
 
 use crate::failure::Result;
 use crate::wording::{bytes, number};

@@ -4,7 +4,9 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
-use turnkeep::session_store::{Document, MaintenancePlan, StoreFolder};
+use turnkeep::session_store::MaintenancePlan;
+use turnkeep_session_store::StoreFolder;
+use turnkeep_session_store::internal::Document;
 
 use crate::failure::Result;
 use crate::home::Store;

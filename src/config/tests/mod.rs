@@ -7,7 +7,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use turnkeep_compaction::{CompactionMode, IdentifierPolicy};
 use turnkeep_pruning::PruningMode;
-use turnkeep_session_store::{DmScope, Inbound, ResetRule, ResetType, parse_duration};
+use turnkeep_session_store::internal::parse_duration;
+use turnkeep_session_store::{DmScope, Inbound, ResetRule, ResetType};
 
 use super::*;
 

@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use turnkeep_session_store::{AgentId, ArchiveReason, Document, SessionKey, archive_name};
+use turnkeep_session_store::internal::Document;
+use turnkeep_session_store::{AgentId, ArchiveReason, SessionKey, archive_name};
 
 use super::disk::{self, At};
 use super::log_lock::{self, Abandoned};

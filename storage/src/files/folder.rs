@@ -6,7 +6,8 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use turnkeep_session_store::{RECORD_FOLDER, Row, StoreFolder};
+use turnkeep_session_store::internal::RECORD_FOLDER;
+use turnkeep_session_store::{Row, StoreFolder};
 
 use super::claim::Claims;
 use super::disk::{self, At};

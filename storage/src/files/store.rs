@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
-use turnkeep_session_store::{Document, Row, SessionKey, SkillsPrompt, StoreFolder};
+use turnkeep_session_store::internal::{Document, SkillsPrompt};
+use turnkeep_session_store::{Row, SessionKey, StoreFolder};
 use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_64;
 

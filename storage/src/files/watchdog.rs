@@ -1,9 +1,8 @@
 //! One thread for the process, which touches transcript locks and gives up those held too long.
 
-use std::io;
 use std::sync::{Arc, Weak};
-use std::thread;
 use std::time::Duration;
+use std::{io, thread};
 
 use parking_lot::Mutex;
 

@@ -5,9 +5,8 @@
 
 use std::collections::HashSet;
 
-use turnkeep_session_store::{
-    Erasure, Inventory, MaintenancePlan, RECORD_FOLDER, RowRemoval, SessionKey, TranscriptOrigin,
-};
+use turnkeep_session_store::internal::{Erasure, RECORD_FOLDER, TranscriptOrigin};
+use turnkeep_session_store::{Inventory, MaintenancePlan, RowRemoval, SessionKey};
 use turnkeep_transcript::{ScanStep, find_header};
 
 use super::survey::{self, Survey, plan_among_neighbors};

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use turnkeep_session_store::internal::Record;
 use turnkeep_session_store::{
-    AgentId, Inventory, ListedFile, MaintenancePlan, Record, Row, SessionKey, StoreFolder,
+    AgentId, Inventory, ListedFile, MaintenancePlan, Row, SessionKey, StoreFolder,
 };
 
 use crate::records::{read_whole, with_all_predecessors};

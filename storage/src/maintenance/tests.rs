@@ -6,7 +6,8 @@ use futures_lite::future::block_on;
 use parking_lot::Mutex;
 use serde_json::json;
 use tempfile::TempDir;
-use turnkeep_session_store::{RECORD_FOLDER, Row};
+use turnkeep_session_store::Row;
+use turnkeep_session_store::internal::RECORD_FOLDER;
 
 use super::*;
 use crate::*;

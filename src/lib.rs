@@ -32,26 +32,18 @@
 //! # Ok::<(), turnkeep::Error>(()) }).unwrap();
 //! ```
 
-mod archiving;
 mod cache;
 mod clock;
 mod config;
-mod conversation;
-mod cron;
 mod error;
-mod fork;
-mod live;
 #[cfg(doctest)]
 mod manual;
-mod opening;
 mod reader;
-mod routing;
+mod session;
 mod sessions;
-mod shared;
-mod stored;
+mod store;
 mod surface;
 mod turn;
-mod upkeep;
 
 pub use turnkeep_compaction::{
     CompactionReason, CompactionReport, Extractive, Notice, Summarizer, SummaryError, SummaryReply,

@@ -10,7 +10,7 @@ use turnkeep_transcript::{
 };
 
 use crate::Error;
-use crate::stored::{Log, Next, Past, Storage, find_predecessors};
+use crate::store::{Log, Next, Past, Storage, find_predecessors};
 
 /// Enough for the offset index of a few million entries.
 const LONE_FILE_INDEX_BYTES: u64 = 256 << 20;

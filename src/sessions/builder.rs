@@ -10,8 +10,8 @@ use turnkeep_storage::{Backend, Durability};
 
 use crate::cache::Cache;
 use crate::clock::{Clock, DatabaseZone, SystemClock};
-use crate::shared::{Plugins, Shared};
-use crate::stored::Storage;
+use crate::sessions::shared::{Plugins, Shared};
+use crate::store::Storage;
 use crate::{Config, Error, Sessions};
 
 const DEFAULT_CACHE_BYTES: u64 = 256 << 20;

@@ -4,10 +4,10 @@ use turnkeep_session_store::{Checkpoint, Row, SessionId, SessionKey};
 use turnkeep_storage::Lease;
 use turnkeep_transcript::{EntryId, fork, fork_through};
 
-use crate::opening::store_row;
-use crate::shared::new_session_id;
-use crate::stored::Log;
-use crate::{Error, Sessions, routing};
+use crate::sessions::open::{routing, store_row};
+use crate::sessions::shared::new_session_id;
+use crate::store::Log;
+use crate::{Error, Sessions};
 
 impl Sessions {
     /// Begins a conversation under `new_key` from one of [`Row::checkpoints`] of `key`, which

@@ -6,8 +6,8 @@ use turnkeep_session_store::{AgentId, SessionKey};
 use turnkeep_storage::internal::read_reservation;
 use turnkeep_storage::{self as storage, MaintenanceReport, Pending};
 
-use crate::stored::RowCell;
-use crate::upkeep::{evict_removed, maintenance};
+use crate::sessions::maintenance::{evict_removed, maintenance};
+use crate::store::RowCell;
 use crate::{Error, Sessions};
 
 impl Sessions {

@@ -3,10 +3,240 @@
 mod builder;
 mod checkpoints;
 mod erase;
-mod handle;
-mod housekeeping;
+pub(crate) mod maintenance;
+pub(crate) mod open;
+mod repair;
+pub(crate) mod shared;
 mod status;
 
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::Value;
+use turnkeep_context::{Engines, Request, SubagentEnd, Tool};
+use turnkeep_session_store::internal::RowFlag;
+use turnkeep_session_store::{AgentId, Inbound, Route, Row, SessionId, SessionKey, Start};
+use turnkeep_storage::{Lease, ReadLog, ReadRows};
+
+use crate::session::LeasedSession;
+use crate::sessions::open::{Cause, Opened, cron, routing};
+use crate::sessions::shared::Shared;
+use crate::store::RowCell;
+use crate::turn::Occasion;
+use crate::{CompactionReport, Config, Error, Reader, Turn};
+
 pub use builder::SessionsBuilder;
-pub use handle::Sessions;
 pub use status::Status;
+
+/// All the conversations in one backend. Clones share everything, so make one and hand it round.
+///
+/// [`begin`](Self::begin) starts a turn, and [`reader`](Self::reader) looks at a conversation
+/// without waiting for one. Turns on one key run in the order in which they were begun.
+#[derive(Clone)]
+pub struct Sessions {
+    shared: Arc<Shared>,
+    default_agent: AgentId,
+}
+
+impl Sessions {
+    /// Routes a message to its conversation, waits for that to be free, resets it if it has
+    /// expired or the message asks for that, and resumes it. The message is not appended yet.
+    pub async fn begin(&self, inbound: &Inbound) -> Result<Turn, Error> {
+        let inbound = &self.addressed(inbound);
+        let occasion = if inbound.is_heartbeat() { Occasion::Heartbeat } else { Occasion::Reply };
+        self.start(&self.config().session().route(inbound), Cause::Message(inbound), occasion).await
+    }
+
+    /// Begins a turn of background work, such as a subagent's, a hook's or a cron job's. It
+    /// creates the session if need be, and neither resets it nor keeps it from expiring.
+    pub async fn begin_key(&self, key: &SessionKey) -> Result<Turn, Error> {
+        self.start(&self.route_key(key), Cause::Background, Occasion::Reply).await
+    }
+
+    /// Begins one run of a cron job in a fresh session, which keeps only the job's preferences.
+    pub async fn begin_cron_run(&self, agent: &AgentId, job: &str) -> Result<Turn, Error> {
+        let route = self.route_key(&SessionKey::cron(agent, job));
+        let turn = self.start(&route, Cause::CronRun, Occasion::Reply).await?;
+        cron::list_run(&self.shared, turn.agent(), turn.key(), turn.session_id(), turn.row())
+            .await?;
+        Ok(turn)
+    }
+
+    /// The key that [`begin`](Self::begin) would use for a message now.
+    pub async fn route(&self, inbound: &Inbound) -> Result<SessionKey, Error> {
+        let route = self.shared.config.session().route(&self.addressed(inbound));
+        Ok(routing::follow(&self.shared, &route).await?.key().clone())
+    }
+
+    /// The key of the session that a message would join, or `None` if it would open one.
+    ///
+    /// Use this to show people their own history. A key from [`route`](Self::route) that has no
+    /// session yet may go to another sender, whose id differs only in case, before it is read.
+    pub async fn find(&self, inbound: &Inbound) -> Result<Option<SessionKey>, Error> {
+        let route = self.shared.config.session().route(&self.addressed(inbound));
+        let row = routing::follow(&self.shared, &route).await?;
+        Ok(row.get().map(|_| row.key().clone()))
+    }
+
+    /// Ends the key's session as `/new` does, archives its transcript, and gives the new one's id.
+    pub async fn reset(&self, key: &SessionKey) -> Result<SessionId, Error> {
+        let route = self.route_key(key);
+        let (lease, mut row) = routing::lease(&self.shared, &route).await?;
+        let Opened { opening, setbacks } =
+            open::open(&self.shared, &lease, &mut row, &route, Cause::Reset).await?;
+        for error in setbacks {
+            tracing::warn!(%key, %error, "the archiving of a session is left to its key's next turn");
+        }
+        self.shared.backend().release(lease).await?;
+        Ok(opening.session_id().clone())
+    }
+
+    /// [`Turn::compact`] for a session with no turn under way. A host that uses
+    /// `postCompactionSections` compacts in a turn instead, where it can give their text.
+    pub async fn compact(
+        &self,
+        key: &SessionKey,
+        request: &Request,
+        focus: Option<&str>,
+    ) -> Result<Option<CompactionReport>, Error> {
+        let mut turn =
+            self.start(&self.route_key(key), Cause::Compaction, Occasion::Compaction).await?;
+        let report = turn.compact(request, focus).await?;
+        turn.release().await.map(|()| report)
+    }
+
+    /// A view of the key's current session, or `None` if it has none.
+    pub async fn reader(&self, key: &SessionKey) -> Result<Option<Reader>, Error> {
+        let cell = self.look_up(key).await?;
+        let Some(row) = cell.get() else { return Ok(None) };
+        let log = self.shared.storage.locate(cell.agent(), cell.key(), row).await?;
+        Ok(log.map(|log| Reader::new(log, row.clone())))
+    }
+
+    /// The key's row, if it has one.
+    pub async fn row(&self, key: &SessionKey) -> Result<Option<Row>, Error> {
+        Ok(self.look_up(key).await?.get().cloned())
+    }
+
+    /// The row's `skillsSnapshot.prompt`, whether it is in the row or, being long, in a file.
+    pub async fn skills_prompt(&self, key: &SessionKey) -> Result<Option<String>, Error> {
+        let cell = self.look_up(key).await?;
+        let Some(row) = cell.get() else { return Ok(None) };
+        let snapshot: Value = row.get("skillsSnapshot").unwrap_or_default();
+        let (None, Some(name)) = (snapshot["prompt"].as_str(), row.skills_prompt_file()) else {
+            return Ok(snapshot["prompt"].as_str().map(String::from));
+        };
+        let file = self.shared.backend().read(ReadLog::last(cell.agent(), &name, u64::MAX)).await?;
+        Ok(file.map(|file| String::from_utf8_lossy(file.bytes()).into_owned()))
+    }
+
+    /// All of an agent's rows, in the order in which they were created.
+    pub async fn rows(&self, agent: &AgentId) -> Result<Vec<(SessionKey, Row)>, Error> {
+        let rows = self.shared.backend().read_rows(ReadRows::all(agent)).await?;
+        Ok(rows.into_iter().map(|stored| (stored.key().clone(), stored.into_row())).collect())
+    }
+
+    /// The agents that have anything stored.
+    pub async fn agents(&self) -> Result<Vec<AgentId>, Error> {
+        Ok(self.shared.backend().agents().await?)
+    }
+
+    /// Changes a row without waiting for a turn, and gives it as stored. `change` runs again if
+    /// another writer changed the row first.
+    pub async fn update_row(
+        &self,
+        key: &SessionKey,
+        mut change: impl FnMut(&mut Row) -> Result<(), turnkeep_session_store::Error> + Send,
+    ) -> Result<Row, Error> {
+        let (storage, mut cell) = (&self.shared.storage, self.look_up(key).await?);
+        let first_read = cell.existing()?.clone();
+        let dated = open::with_start(&self.shared, cell.agent(), cell.key(), &first_read).await?;
+        cell.update(storage, None, |stored| {
+            let Some(stored) = stored else { return Ok(None) };
+            let mut row = if *stored == first_read { &dated } else { stored }.clone();
+            row.touch(self.shared.now());
+            change(&mut row)?;
+            Ok(Some(row))
+        })
+        .await?;
+        cell.existing().cloned()
+    }
+
+    /// Where context engines are registered, selected, asked for their health, and shut down.
+    pub fn engines(&self) -> &Engines {
+        &self.shared.engines
+    }
+
+    /// The tools that the active engine offers the model. Add them to the request, and hand their
+    /// calls to [`Turn::run_engine_tool`].
+    pub fn engine_tools(&self) -> Vec<Tool> {
+        self.shared.engines.tools()
+    }
+
+    /// Tells the engine that a child of [`Turn::spawn`] is over. Its session stays until it is
+    /// erased or expires, which the engine is told of without this.
+    pub async fn end_subagent(&self, key: &SessionKey, reason: SubagentEnd) -> Result<(), Error> {
+        Ok(self.shared.engines.end_subagent(key.as_str(), reason).await?)
+    }
+
+    /// The configuration in force.
+    pub fn config(&self) -> &Config {
+        &self.shared.config
+    }
+
+    /// A handle on the same sessions for which a message or a key that names no agent, such as
+    /// `global`, is this agent's. Otherwise it is the configured default agent's.
+    #[must_use]
+    pub fn with_default_agent(&self, default_agent: AgentId) -> Self {
+        Self { shared: Arc::clone(&self.shared), default_agent }
+    }
+
+    fn addressed(&self, inbound: &Inbound) -> Inbound {
+        inbound.clone().with_agent(inbound.agent().unwrap_or(&self.default_agent).clone())
+    }
+
+    fn route_key(&self, key: &SessionKey) -> Route<'_> {
+        self.config().session().route_key(&self.default_agent, key)
+    }
+
+    /// Returns whose store a key is in, its form there, and its row.
+    async fn look_up(&self, key: &SessionKey) -> Result<RowCell, Error> {
+        routing::follow(&self.shared, &self.route_key(key)).await
+    }
+
+    async fn lease(&self, key: &SessionKey) -> Result<(Lease, RowCell), Error> {
+        routing::lease(&self.shared, &self.route_key(key)).await
+    }
+
+    async fn start(
+        &self,
+        route: &Route<'_>,
+        cause: Cause<'_>,
+        occasion: Occasion,
+    ) -> Result<Turn, Error> {
+        let (lease, mut row) = routing::lease(&self.shared, route).await?;
+        if matches!(cause, Cause::Compaction) {
+            row.existing()?;
+        }
+        // A turn that the engine refuses must not have reset the session.
+        self.shared.engines.check(occasion.operation())?;
+        let was_finished = row.get().is_none_or(|row| !row.has_flag(RowFlag::TurnUnfinished));
+        let Opened { opening, setbacks } =
+            open::open(&self.shared, &lease, &mut row, route, cause).await?;
+        let mut session = LeasedSession::resume(&self.shared, lease, row).await?;
+        setbacks.into_iter().for_each(|error| session.note_setback(error));
+        if opening.started() == Start::Continued {
+            session.follow_last_turn(was_finished);
+        }
+        Turn::start(session, opening, occasion).await
+    }
+}
+
+impl fmt::Debug for Sessions {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Sessions")
+            .field("backend", &self.shared.backend())
+            .finish_non_exhaustive()
+    }
+}

@@ -3,7 +3,8 @@ use std::fmt;
 use turnkeep_compaction::Notice;
 use turnkeep_session_store::{NextReset, Row, SessionKey};
 
-use crate::{Error, Sessions, opening};
+use crate::sessions::open;
+use crate::{Error, Sessions};
 
 /// How a session stands. `Display` gives a reply to `/status`.
 #[derive(Clone, Debug)]
@@ -19,7 +20,7 @@ impl Sessions {
         let cell = self.look_up(key).await?;
         let (key, Some(row)) = (cell.key().clone(), cell.get().cloned()) else { return Ok(None) };
         let (now, zone) = (self.shared.now(), &*self.shared.zone);
-        let dated = opening::with_start(&self.shared, cell.agent(), &key, &row).await?;
+        let dated = open::with_start(&self.shared, cell.agent(), &key, &row).await?;
         let next_reset = self.config().session().next_reset(&key, &dated, now, zone);
         Ok(Some(Status { key, row, next_reset }))
     }

@@ -10,7 +10,7 @@ use turnkeep_compaction::{self as compaction, CompactOptions, Notice, Order, Sum
 use turnkeep_context::{CompactOutcome, EngineErrorKind, HostOperation, Request};
 
 use super::Turn;
-use crate::conversation::Call;
+use crate::session::Call;
 use crate::{CompactionReport, Error};
 
 /// Built-in compaction keeps the timeout itself. This gives it time to fall back.
@@ -26,14 +26,14 @@ impl Turn {
         request: &Request,
         focus: Option<&str>,
     ) -> Result<Option<CompactionReport>, Error> {
-        self.conversation.shared().engines.check(HostOperation::ManualCompact)?;
-        let call = Call::new(self.conversation.shared(), request)?;
-        self.conversation.reconcile().await?;
-        let size = self.conversation.measure(&call);
-        let order = Order::manual(call.budget, self.conversation.shared().config.compaction())
+        self.session.shared().engines.check(HostOperation::ManualCompact)?;
+        let call = Call::new(self.session.shared(), request)?;
+        self.session.reconcile().await?;
+        let size = self.session.measure(&call);
+        let order = Order::manual(call.budget, self.session.shared().config.compaction())
             .with_overhead(size.overhead_tokens());
         self.engine.note_request(&call.request);
-        self.conversation.call = Some(call);
+        self.session.call = Some(call);
         let options = CompactOptions::new(order).with_current_tokens(size.context().total());
         self.run_compaction(focus.into_iter().fold(options, CompactOptions::with_instructions))
             .await
@@ -46,7 +46,7 @@ impl Turn {
         let result = match self.run_compaction(options.clone()).await {
             // The engine is in quarantine now, so the same order goes to built-in compaction.
             Err(Error::Engine(error)) if error.kind() == EngineErrorKind::Engine => {
-                self.conversation.note_setback(Error::Engine(error));
+                self.session.note_setback(Error::Engine(error));
                 self.run_compaction(options).await
             }
             result => result,
@@ -60,7 +60,7 @@ impl Turn {
             Ok(Some(_)) => self.governor.compacted(),
             Ok(None) => {}
             Err(Error::Compaction(error)) if self.governor.can_go_on_after(order, &error) => {
-                self.conversation.note_setback(error.into());
+                self.session.note_setback(error.into());
             }
             Err(error) => return Err(error),
         }
@@ -71,25 +71,23 @@ impl Turn {
         &mut self,
         options: CompactOptions,
     ) -> Result<Option<CompactionReport>, Error> {
-        let (order, committed_before) = (options.order(), self.conversation.compactions.len());
-        self.conversation.compacting_for = Some(order.reason());
+        let (order, committed_before) = (options.order(), self.session.compactions.len());
+        self.session.compacting_for = Some(order.reason());
         let outcome = self.ask_engine(options).await;
-        self.conversation.compacting_for = None;
-        self.conversation.reconcile().await?;
+        self.session.compacting_for = None;
+        self.session.reconcile().await?;
 
-        let is_committed = self.conversation.compactions.len() > committed_before;
+        let is_committed = self.session.compactions.len() > committed_before;
         match outcome {
             Err(error @ Error::Storage(_)) => return Err(error),
-            Err(error) if is_committed => self.conversation.note_setback(error),
+            Err(error) if is_committed => self.session.note_setback(error),
             Ok(_) if is_committed => {}
-            Ok(Some(report)) => {
-                self.conversation.adopt(&report.with_reason(order.reason())).await?
-            }
+            Ok(Some(report)) => self.session.adopt(&report.with_reason(order.reason())).await?,
             unchanged => return unchanged,
         }
         self.last_usage = None;
-        let report = self.conversation.compactions.last().cloned();
-        self.engine.after_compaction(order, &mut self.conversation).await;
+        let report = self.session.compactions.last().cloned();
+        self.engine.after_compaction(order, &mut self.session).await;
         Ok(report)
     }
 
@@ -97,9 +95,9 @@ impl Turn {
         &mut self,
         options: CompactOptions,
     ) -> Result<Option<CompactionReport>, Error> {
-        let timeout = self.conversation.shared().config.compaction().timeout();
+        let timeout = self.session.shared().config.compaction().timeout();
         let is_committing = Arc::default();
-        self.conversation.is_committing = Arc::clone(&is_committing);
+        self.session.is_committing = Arc::clone(&is_committing);
         let deadline = async {
             Delay::new(timeout.saturating_add(TIMEOUT_GRACE)).await;
             while is_committing.load(Ordering::Relaxed) {
@@ -107,28 +105,24 @@ impl Turn {
             }
             Err(SummaryError::Timeout.into())
         };
-        let failure = match future::or(
-            self.engine.compact(options, &mut self.conversation),
-            deadline,
-        )
-        .await
-        {
-            Ok(CompactOutcome::Compacted(report)) => return Ok(Some(*report)),
-            Ok(CompactOutcome::Failed(why)) => why,
-            Ok(_) => return Ok(None),
-            Err(error) => match Error::from(error) {
-                Error::Engine(error) if error.kind() == EngineErrorKind::Summarizer => {
-                    error.to_string()
-                }
-                error => return Err(error),
-            },
-        };
+        let failure =
+            match future::or(self.engine.compact(options, &mut self.session), deadline).await {
+                Ok(CompactOutcome::Compacted(report)) => return Ok(Some(*report)),
+                Ok(CompactOutcome::Failed(why)) => why,
+                Ok(_) => return Ok(None),
+                Err(error) => match Error::from(error) {
+                    Error::Engine(error) if error.kind() == EngineErrorKind::Summarizer => {
+                        error.to_string()
+                    }
+                    error => return Err(error),
+                },
+            };
         Err(compaction::Error::EngineFailed(failure).into())
     }
 
     fn notify_user(&self, notice: Notice) {
-        if self.conversation.shared().config.compaction().notify_user() {
-            self.conversation.notify(notice);
+        if self.session.shared().config.compaction().notify_user() {
+            self.session.notify(notice);
         }
     }
 }

@@ -5,10 +5,12 @@ use turnkeep_session_store::internal::{RowFlag, TurnUsage};
 use turnkeep_session_store::{AgentId, SessionKey};
 
 use super::{Background, Turn, TurnReport};
-use crate::conversation::{Call, LeasedSession};
-use crate::shared::Shared;
-use crate::stored::RowCell;
-use crate::{Error, cron, upkeep};
+use crate::Error;
+use crate::session::{Call, LeasedSession};
+use crate::sessions::maintenance;
+use crate::sessions::open::cron;
+use crate::sessions::shared::Shared;
+use crate::store::RowCell;
 
 impl Turn {
     /// Ends the turn: lets the engine catch up, compacts if the context is over its threshold,
@@ -16,45 +18,45 @@ impl Turn {
     ///
     /// Call it after a failed model call too. Deliver the reply first, since it may take a while.
     pub async fn finish(mut self) -> Result<TurnReport, Error> {
-        self.conversation.reconcile().await?;
+        self.session.reconcile().await?;
         if self.sent.is_some() && self.outcome == TurnOutcome::Succeeded {
             // A prompt went out and no reply came back.
             self.outcome = TurnOutcome::Failed;
         }
-        let compactions_before = self.conversation.compactions.len();
-        if let Err(error) = self.engine.finish(self.outcome, &mut self.conversation).await {
-            self.conversation.note_setback(error.into());
-            self.conversation.reconcile().await?;
+        let compactions_before = self.session.compactions.len();
+        if let Err(error) = self.engine.finish(self.outcome, &mut self.session).await {
+            self.session.note_setback(error.into());
+            self.session.reconcile().await?;
         }
-        self.last_usage.take_if(|_| self.conversation.compactions.len() > compactions_before);
+        self.last_usage.take_if(|_| self.session.compactions.len() > compactions_before);
         let context_tokens = self.compact_if_due().await?;
         self.note_cache_refresh().await?;
-        self.conversation.sync().await?;
+        self.session.sync().await?;
         self.record_turn(context_tokens).await?;
 
-        let shared = Arc::clone(self.conversation.shared());
-        let (agent, key) = (self.conversation.lease().agent().clone(), self.key().clone());
+        let shared = Arc::clone(self.session.shared());
+        let (agent, key) = (self.session.lease().agent().clone(), self.key().clone());
         let run = self.opening.session_id();
         if let Err(error) = cron::update_run(&shared, &agent, &key, run, self.row()).await {
-            self.conversation.note_setback(error);
+            self.session.note_setback(error);
         }
         let mut report = TurnReport {
             session_id: self.session_id().clone(),
-            transcript: self.conversation.log().session_file(),
+            transcript: self.session.log().session_file(),
             start: self.started(),
             is_second_sender: self.opening.is_second_sender(),
             context_tokens,
-            compactions: std::mem::take(&mut self.conversation.compactions),
+            compactions: std::mem::take(&mut self.session.compactions),
             damage: self.branch().damage().to_vec(),
             quarantine: self.engine.quarantine(),
             maintenance: Vec::new(),
-            setbacks: std::mem::take(&mut self.conversation.setbacks),
+            setbacks: std::mem::take(&mut self.session.setbacks),
             background: self.engine.take_background().map(|job| {
                 Background::new(maintain_later(
                     Arc::clone(&shared),
                     agent.clone(),
                     key.clone(),
-                    self.conversation.call.clone(),
+                    self.session.call.clone(),
                     job,
                 ))
             }),
@@ -63,9 +65,9 @@ impl Turn {
         report.setbacks.extend(self.engine.take_setbacks().into_iter().map(Error::from));
 
         // The turn is safe by now, so what fails from here on is only reported.
-        report.setbacks.extend(self.conversation.release().await.err());
+        report.setbacks.extend(self.session.release().await.err());
         let upkeep =
-            upkeep::after_turn(&shared, &agent, &report.key, &mut report.maintenance).await;
+            maintenance::after_turn(&shared, &agent, &report.key, &mut report.maintenance).await;
         let refused_files = report.maintenance.iter().flat_map(|pass| pass.setbacks());
         report.setbacks.extend(refused_files.cloned().map(Error::from).chain(upkeep.err()));
         Ok(report)
@@ -80,43 +82,42 @@ impl Turn {
 
     /// Ends a turn that was no exchange with the model, so that the engine hears nothing of it.
     pub(crate) async fn release(mut self) -> Result<(), Error> {
-        self.conversation.sync().await?;
-        self.conversation.release().await
+        self.session.sync().await?;
+        self.session.release().await
     }
 
     /// Gives the size of the context afterwards, if a model has been named.
     async fn compact_if_due(&mut self) -> Result<Option<u64>, Error> {
-        let Some(call) = self.conversation.call.clone() else { return Ok(None) };
-        let mut size = self.conversation.measure(&call);
+        let Some(call) = self.session.call.clone() else { return Ok(None) };
+        let mut size = self.session.measure(&call);
         if self.outcome == TurnOutcome::Succeeded
             && !call.request.is_stand_in()
             && let Some(order) = self.governor.after_turn(&self.load(&call, &size))
         {
             if let Err(error) = self.obey(order, size.context().total()).await {
-                self.conversation.note_setback(error);
-                self.conversation.reconcile().await?;
+                self.session.note_setback(error);
+                self.session.reconcile().await?;
             }
-            size = self.conversation.measure(&call);
+            size = self.session.measure(&call);
         }
         Ok(Some(size.context().total()))
     }
 
     async fn note_cache_refresh(&mut self) -> Result<(), Error> {
-        let shared = self.conversation.shared();
-        let call =
-            self.conversation.call.as_ref().filter(|_| self.conversation.compactions.is_empty());
+        let shared = self.session.shared();
+        let call = self.session.call.as_ref().filter(|_| self.session.compactions.is_empty());
         let touch = call.and_then(|call| {
             CutRecord::cache_touch(&call.request, shared.config.pruning(), shared.now())
         });
         match touch {
-            Some(record) => self.conversation.append_record(&record).await,
+            Some(record) => self.session.append_record(&record).await,
             None => Ok(()),
         }
     }
 
     async fn record_turn(&mut self, context_tokens: Option<u64>) -> Result<(), Error> {
         let mut usage = TurnUsage::default().with_aborted(self.outcome == TurnOutcome::Aborted);
-        if let Some(call) = &self.conversation.call {
+        if let Some(call) = &self.session.call {
             let model = call.request.model();
             usage = usage.with_model(model.provider(), model.id()).with_window(model.window());
         }
@@ -128,9 +129,9 @@ impl Turn {
         if let Some(tokens) = context_tokens {
             usage = usage.with_context_size(tokens);
         }
-        let (mark, now) = (self.conversation.mark().cloned(), self.conversation.shared().now());
-        let is_on_record = !self.conversation.has_unrecorded_requests;
-        self.conversation
+        let (mark, now) = (self.session.mark().cloned(), self.session.shared().now());
+        let is_on_record = !self.session.has_unrecorded_requests;
+        self.session
             .update_row(|row| {
                 row.record_turn(&usage, now);
                 if is_on_record {
@@ -156,9 +157,9 @@ async fn maintain_later(
     if current.is_none_or(|id| id.as_str() != job.session().id()) {
         return Ok(());
     }
-    let mut conversation = LeasedSession::resume(&shared, lease, row).await?;
-    conversation.call = call;
-    job.run(&mut conversation).await?;
-    conversation.sync().await?;
-    conversation.release().await
+    let mut session = LeasedSession::resume(&shared, lease, row).await?;
+    session.call = call;
+    job.run(&mut session).await?;
+    session.sync().await?;
+    session.release().await
 }

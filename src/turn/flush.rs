@@ -9,8 +9,8 @@ use turnkeep_transcript::{Draft, Item, Message, Role};
 
 use super::Turn;
 use crate::Error;
-use crate::conversation::{Call, LeasedSession};
-use crate::shared::Shared;
+use crate::session::{Call, LeasedSession};
+use crate::sessions::shared::Shared;
 
 /// A silent exchange in which the model saves lasting notes before a compaction.
 ///
@@ -29,10 +29,10 @@ pub struct Flush {
 }
 
 impl Flush {
-    pub(super) fn new(conversation: &LeasedSession) -> Self {
-        let shared = Arc::clone(conversation.shared());
+    pub(super) fn new(session: &LeasedSession) -> Self {
+        let shared = Arc::clone(session.shared());
         let directive = FlushDirective::new(shared.config.compaction(), &shared.today());
-        let assembly = conversation.assembly();
+        let assembly = session.assembly();
         let additions =
             [assembly.and_then(Assembly::system_prompt_addition), Some(directive.system_prompt())];
         // A model that saw the waiting request would act on it here, and again in the turn.
@@ -43,8 +43,8 @@ impl Flush {
             exchange: vec![Message::user(directive.prompt())],
             history: items[..answered].to_vec(),
             system_addition: additions.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
-            cut_log: CutLog::of(conversation.branch()),
-            mark: conversation.mark().cloned(),
+            cut_log: CutLog::of(session.branch()),
+            mark: session.mark().cloned(),
             directive,
             shared,
         }
@@ -117,7 +117,7 @@ impl Turn {
     pub async fn report_flush(&mut self, flush: Flush, outcome: FlushOutcome) -> Result<(), Error> {
         if flush.exchange.len() > 1 {
             let exchange = json!({"messages": flush.exchange});
-            self.conversation.append(Draft::custom("turnkeep.flush", exchange)).await?;
+            self.session.append(Draft::custom("turnkeep.flush", exchange)).await?;
         }
         if self.is_flush_out {
             self.record_flush(outcome).await?;
@@ -126,8 +126,8 @@ impl Turn {
     }
 
     pub(super) async fn record_flush(&mut self, outcome: FlushOutcome) -> Result<(), Error> {
-        let now = self.conversation.shared().now();
-        self.conversation
+        let now = self.session.shared().now();
+        self.session
             .update_row(|row| {
                 row.record_flush(outcome, now);
                 Ok(())

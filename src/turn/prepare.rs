@@ -8,7 +8,7 @@ use turnkeep_transcript::Draft;
 
 use super::{Flush, Turn};
 use crate::Error;
-use crate::conversation::Call;
+use crate::session::Call;
 
 /// What the host is to do next. Any step but `Send` may be passed over by preparing again.
 #[derive(Debug)]
@@ -35,19 +35,19 @@ impl Turn {
     }
 
     async fn next_step(&mut self, request: &Request) -> Result<Step, Error> {
-        let call = Call::new(self.conversation.shared(), request)?;
-        self.conversation.call = Some(call.clone());
-        self.conversation.reconcile().await?;
+        let call = Call::new(self.session.shared(), request)?;
+        self.session.call = Some(call.clone());
+        self.session.reconcile().await?;
         if self.is_flush_out {
             self.record_flush(FlushOutcome::Declined).await?;
         }
         self.remind().await?;
         loop {
-            let assembly = self.engine.assemble(&call.request, &mut self.conversation).await?;
-            let built = self.conversation.shape(&call, assembly);
+            let assembly = self.engine.assemble(&call.request, &mut self.session).await?;
+            let built = self.session.shape(&call, assembly);
             match self.decide(&call, built.size())? {
                 Decision::Compact(order) if request.is_stand_in() => {
-                    if self.conversation.reduce(Reduction::History(order.target_tokens())).await? {
+                    if self.session.reduce(Reduction::History(order.target_tokens())).await? {
                         self.governor.compacted();
                     }
                 }
@@ -56,11 +56,11 @@ impl Turn {
                     self.obey(order, built.size().context().total()).await?
                 }
                 Decision::Truncate { excess_tokens, .. } => {
-                    self.conversation.reduce(Reduction::Tokens(excess_tokens)).await?;
+                    self.session.reduce(Reduction::Tokens(excess_tokens)).await?;
                 }
                 Decision::Flush => {
                     self.is_flush_out = true;
-                    return Ok(Step::Flush(Flush::new(&self.conversation)));
+                    return Ok(Step::Flush(Flush::new(&self.session)));
                 }
                 _ => return self.hand_out(built).await.map(Step::Send),
             }
@@ -92,12 +92,12 @@ impl Turn {
             .with_freeable_chars(size.freeable_chars())
             .with_transcript_bytes(transcript_bytes)
             .with_flush_state(FlushState::new(compactions, row.memory_flush_compaction_count()))
-            .with_engine_estimate(self.conversation.engine_estimate())
+            .with_engine_estimate(self.session.engine_estimate())
             .with_engine(self.engine.role())
     }
 
     async fn hand_out(&mut self, built: BuiltPrompt) -> Result<Prompt, Error> {
-        self.conversation.note_sent(&built).await?;
+        self.session.note_sent(&built).await?;
         let prompt = built.into_prompt();
         self.sent = Some(prompt.clone());
         Ok(prompt)
@@ -108,14 +108,14 @@ impl Turn {
         if !self.owes_reminder {
             return Ok(());
         }
-        let shared = self.conversation.shared();
-        let instructions = self.conversation.instructions.as_deref().unwrap_or_default();
+        let shared = self.session.shared();
+        let instructions = self.session.instructions.as_deref().unwrap_or_default();
         if let Some(text) = reminder(shared.config.compaction(), instructions, &shared.today()) {
             let draft = Draft::custom_message("turnkeep.reminder", Value::String(text), false);
-            self.conversation.append(draft).await?;
+            self.session.append(draft).await?;
         }
         self.owes_reminder = false;
-        self.conversation
+        self.session
             .update_row(|row| {
                 row.set_flag(RowFlag::ReminderDue, false);
                 Ok(())

@@ -14,12 +14,12 @@ impl Turn {
     pub async fn recover(&mut self, failure: Failure) -> Result<Diagnosis, Error> {
         let sent = self.sent.take().ok_or(Error::NothingSent)?;
         self.outcome = TurnOutcome::Failed;
-        let shared = self.conversation.shared();
+        let shared = self.session.shared();
         let mut diagnosis = shared.plugins.classifier.classify(&failure);
         if sent.has_images() {
             diagnosis = diagnosis.given_images();
         }
-        if let Some(call) = &self.conversation.call {
+        if let Some(call) = &self.session.call {
             shared.stated_limits.write().learn(call.described.model(), &diagnosis);
         }
         if self.retries.allow(&diagnosis) && self.cure(&diagnosis, &sent).await? {
@@ -35,17 +35,15 @@ impl Turn {
             Diagnosis::Overflow(overflow) => self.governor.overflowed(overflow.observed_tokens()),
             Diagnosis::TooManyBytes { limit } => {
                 let reduction = Reduction::for_refused_bytes(sent.report().size().bytes(), *limit);
-                if !(sent.has_images() && self.conversation.reduce(reduction).await?) {
+                if !(sent.has_images() && self.session.reduce(reduction).await?) {
                     self.governor.overflowed(None);
                 }
             }
             Diagnosis::RefusedImage => {
-                return Ok(
-                    sent.has_images() && self.conversation.reduce(Reduction::RefusedImage).await?
-                );
+                return Ok(sent.has_images() && self.session.reduce(Reduction::RefusedImage).await?);
             }
             Diagnosis::RefusedHistory => {
-                return self.conversation.reduce(Reduction::RefusedHistory).await;
+                return self.session.reduce(Reduction::RefusedHistory).await;
             }
             Diagnosis::Timeout => {
                 return Ok(self.governor.timed_out() || self.retries.allow(&Diagnosis::Transient));

@@ -6,11 +6,11 @@ use turnkeep_session_store::{OpenInput, SessionKey};
 
 use super::{Occasion, Turn};
 use crate::Error;
-use crate::conversation::LeasedSession;
-use crate::fork::Parent;
-use crate::opening::{new_row, store_row};
-use crate::shared::{new_session_id, new_uuid};
-use crate::stored::RowCell;
+use crate::session::LeasedSession;
+use crate::sessions::open::fork::Parent;
+use crate::sessions::open::{new_row, store_row};
+use crate::sessions::shared::{new_session_id, new_uuid};
+use crate::store::RowCell;
 
 /// How a subagent's session is to begin.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -49,9 +49,9 @@ impl Turn {
     /// [`Sessions::begin_key`](crate::Sessions::begin_key), and
     /// [`Sessions::end_subagent`](crate::Sessions::end_subagent) tells the engine when it is over.
     pub async fn spawn(&mut self, subagent: Subagent) -> Result<Turn, Error> {
-        self.conversation.reconcile().await?;
-        let shared = self.conversation.shared().clone();
-        let agent = self.conversation.lease().agent().clone();
+        self.session.reconcile().await?;
+        let shared = self.session.shared().clone();
+        let agent = self.session.lease().agent().clone();
         let (key, session_id) = (SessionKey::subagent(&agent, &new_uuid()), new_session_id());
         let parent = match subagent.wants_fork {
             true => self.forkable_history().await?,
@@ -67,7 +67,7 @@ impl Turn {
             .with_key(key.as_str())
             .with_agent_id(agent.as_str())
             .with_file(shared.backend().session_file(&agent, &name));
-        let spawn = SubagentSpawn::new(self.conversation.as_engine_session(), child, mode)
+        let spawn = SubagentSpawn::new(self.session.as_engine_session(), child, mode)
             .with_light_context(subagent.has_light_context);
         let spawn = subagent.time_to_live.into_iter().fold(spawn, SubagentSpawn::with_ttl);
         let prepared = shared.engines.prepare_spawn(&spawn).await?;
@@ -83,8 +83,8 @@ impl Turn {
                 parent.fork_into(&shared, &lease, &mut first_row, now).await?;
             }
             store_row(&shared, &lease, &mut row, first_row).await?;
-            let conversation = LeasedSession::resume(&shared, lease, row).await?;
-            Turn::start(conversation, opening, Occasion::Reply).await
+            let session = LeasedSession::resume(&shared, lease, row).await?;
+            Turn::start(session, opening, Occasion::Reply).await
         };
         let child = child.await;
         if child.is_err() {
@@ -96,11 +96,11 @@ impl Turn {
     /// The row's figure is from the end of the last turn, and this one may have added any amount.
     async fn forkable_history(&mut self) -> Result<Option<Parent>, Error> {
         let mut row = self.row().clone();
-        if let Some(call) = self.conversation.call.clone() {
-            let size = self.conversation.measure(&call).context().total();
-            let now = self.conversation.shared().now();
+        if let Some(call) = self.session.call.clone() {
+            let size = self.session.measure(&call).context().total();
+            let now = self.session.shared().now();
             row.record_turn(&TurnUsage::default().with_context_size(size), now);
         }
-        Parent::if_small_enough(self.conversation.log().clone(), row).await
+        Parent::if_small_enough(self.session.log().clone(), row).await
     }
 }

@@ -10,8 +10,8 @@ use turnkeep_transcript::{Branch, walk};
 
 use super::LeasedSession;
 use crate::Error;
-use crate::shared::Shared;
-use crate::stored::{Journal, Log, Next};
+use crate::sessions::shared::Shared;
+use crate::store::{Journal, Log, Next};
 
 impl LeasedSession {
     /// Called before anything that is to be carried is stored.

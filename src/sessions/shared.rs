@@ -17,8 +17,8 @@ use uuid::Uuid;
 use crate::cache::Cache;
 use crate::clock::{Clock, local_date};
 use crate::config::Config;
-use crate::live::CachedSession;
-use crate::stored::{LogId, Storage};
+use crate::session::CachedSession;
+use crate::store::{LogId, Storage};
 
 pub(crate) type NoticeListener = dyn Fn(&SessionKey, Notice) + Send + Sync;
 

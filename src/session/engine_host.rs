@@ -14,7 +14,7 @@ use turnkeep_transcript::{Branch, EntryId};
 
 use super::LeasedSession;
 use crate::Error;
-use crate::stored::Past;
+use crate::store::Past;
 
 impl EngineHost for LeasedSession {
     fn branch(&self) -> &Branch {

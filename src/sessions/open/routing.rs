@@ -5,8 +5,8 @@ use turnkeep_storage::internal::read_reservation;
 use turnkeep_storage::{self as storage, Lease};
 
 use crate::Error;
-use crate::shared::Shared;
-use crate::stored::RowCell;
+use crate::sessions::shared::Shared;
+use crate::store::RowCell;
 
 /// Returns the place that a route leads to, with the row that is there.
 ///

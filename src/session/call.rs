@@ -3,7 +3,7 @@ use turnkeep_context::Request;
 use turnkeep_pruning::Estimator;
 
 use crate::Error;
-use crate::shared::Shared;
+use crate::sessions::shared::Shared;
 
 /// A host's request, with what follows from its model.
 #[derive(Clone, Debug)]

@@ -1,3 +1,12 @@
+//! A session whose lease is held: its row, its transcript, and all that writes to them.
+
+mod cached;
+mod call;
+mod commit;
+mod engine_host;
+mod pins;
+mod shaping;
+
 use std::collections::HashMap;
 use std::mem;
 use std::sync::Arc;
@@ -11,25 +20,27 @@ use turnkeep_session_store::{Row, SessionId, SessionKey};
 use turnkeep_storage::{Durability, Lease, LockLog};
 use turnkeep_transcript::{Branch, Draft, EntryId};
 
-use super::Call;
 use crate::Error;
-use crate::live::CachedSession;
-use crate::shared::Shared;
-use crate::stored::{Log, Past, RowCell};
+use crate::sessions::shared::Shared;
+use crate::store::{Log, Past, RowCell};
+
+pub(crate) use cached::CachedSession;
+pub(crate) use call::Call;
+pub(crate) use pins::carry_over_reset;
 
 pub(crate) struct LeasedSession {
     // Declared first, so that it is back in the cache before the lease lets the next turn in.
-    pub(super) live: CacheGuard,
-    pub(super) shared: Arc<Shared>,
-    pub(super) lease: Lease,
-    pub(super) session_id: SessionId,
+    live: CacheGuard,
+    shared: Arc<Shared>,
+    lease: Lease,
+    session_id: SessionId,
     stored_row: RowCell,
     /// Differs from the stored row only if someone deleted or replaced that during the turn.
     row: Row,
     /// The model call that was last prepared.
     pub(crate) call: Option<Call>,
     /// What the engine last chose to show the model.
-    pub(super) assembled: Option<Assembled>,
+    assembled: Option<Assembled>,
     /// An earlier turn was never finished, and no prompt has been handed out since.
     pub(crate) has_unrecorded_requests: bool,
     /// The text of the workspace's `AGENTS.md`.
@@ -42,26 +53,26 @@ pub(crate) struct LeasedSession {
     /// Failures that the turn got past.
     pub(crate) setbacks: Vec<Error>,
     /// A move that has begun. Nothing else is written until it is through.
-    pub(super) successor: Option<Successor>,
+    successor: Option<Successor>,
     /// An engine's walk through the past, and how many batches it has had.
-    pub(super) past: Option<(u64, Past)>,
+    past: Option<(u64, Past)>,
 }
 
-pub(super) struct Assembled {
-    pub(super) assembly: Assembly,
+struct Assembled {
+    assembly: Assembly,
     /// The branch's last entry at the time.
-    pub(super) through: Option<EntryId>,
+    through: Option<EntryId>,
 }
 
 /// The session that the conversation is moving to.
-pub(super) struct Successor {
-    pub(super) session_id: SessionId,
-    pub(super) log: Log,
+struct Successor {
+    session_id: SessionId,
+    log: Log,
 }
 
 /// A session's cached state, which goes back to the cache however its turn ends.
-pub(super) struct CacheGuard {
-    pub(super) state: CachedSession,
+struct CacheGuard {
+    state: CachedSession,
     shared: Arc<Shared>,
 }
 

@@ -13,11 +13,10 @@ use turnkeep_session_store::{Checkpoint, CheckpointReason, CheckpointSide, Row, 
 use turnkeep_storage::LockLog;
 use turnkeep_transcript::{Branch, CommitStatus, Draft, bare_successor, successor};
 
-use super::state::Successor;
-use super::{Call, LeasedSession};
+use super::{Call, LeasedSession, Successor};
 use crate::Error;
-use crate::shared::{new_session_id, new_uuid};
-use crate::stored::Journal;
+use crate::sessions::shared::{new_session_id, new_uuid};
+use crate::store::Journal;
 
 impl LeasedSession {
     pub(super) async fn summarize_and_commit(

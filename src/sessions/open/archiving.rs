@@ -7,9 +7,10 @@ use turnkeep_session_store::{ArchiveReason, Row, Start, archive_name};
 use turnkeep_storage::internal::with_all_predecessors;
 use turnkeep_storage::{self as storage, Lease, LockLog};
 
-use crate::shared::Shared;
-use crate::stored::RowCell;
-use crate::{Error, cron};
+use crate::Error;
+use crate::sessions::open::cron;
+use crate::sessions::shared::Shared;
+use crate::store::RowCell;
 
 /// Lists in `new` what is left to archive once it has replaced `old`. Waits for another program
 /// that is writing the ended transcript, while giving up still leaves the session as it was.

@@ -1,7 +1,7 @@
 use turnkeep_compaction::SummaryCache;
 use turnkeep_context::{CutLog, PromptBuilder, PromptFingerprint};
 
-use crate::stored::{Journal, Log};
+use crate::store::{Journal, Log};
 
 /// What is kept in memory of a session between its turns. All of it can be rebuilt from storage.
 #[derive(Debug)]

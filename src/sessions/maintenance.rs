@@ -5,8 +5,43 @@ use turnkeep_context::SubagentEnd;
 use turnkeep_session_store::{AgentId, Pass, RowReason, SessionKey};
 use turnkeep_storage::{self as storage, Maintenance, MaintenanceReport};
 
-use crate::Error;
-use crate::shared::Shared;
+use crate::sessions::shared::Shared;
+use crate::{Error, Sessions};
+
+impl Sessions {
+    /// Runs a pass of maintenance over an agent's sessions. Those with a turn under way are spared.
+    ///
+    /// Finished turns do the routine part by themselves. [`Pass::cleanup`] also archives files that
+    /// no row refers to, and refuses if the store is missing or has just been salvaged. A file that cannot be removed is among the report's
+    /// [`setbacks`](MaintenanceReport::setbacks).
+    pub async fn clean_up(&self, agent: &AgentId, pass: &Pass) -> Result<MaintenanceReport, Error> {
+        let settings = self.config().maintenance();
+        let report = maintenance(&self.shared, agent).run(settings, pass).await?;
+        evict_removed(&self.shared, agent, &report).await;
+        Ok(report)
+    }
+
+    /// What [`clean_up`](Self::clean_up) would remove now. Nothing is changed.
+    pub async fn plan_clean_up(
+        &self,
+        agent: &AgentId,
+        pass: &Pass,
+    ) -> Result<MaintenanceReport, Error> {
+        let dry_run = maintenance(&self.shared, agent).with_dry_run(true);
+        Ok(dry_run.run(self.config().maintenance(), pass).await?)
+    }
+
+    /// Keeps this process's maintenance away from a session, or lets it back.
+    pub fn set_spared(&self, key: &SessionKey, is_spared: bool) {
+        let (mut spared, route) = (self.shared.spared_keys.lock(), self.route_key(key));
+        for key in [route.key()].into_iter().chain(route.separate_key()) {
+            match is_spared {
+                true => spared.insert(key.clone()),
+                false => spared.remove(key),
+            };
+        }
+    }
+}
 
 pub(crate) fn maintenance<'a>(shared: &'a Shared, agent: &'a AgentId) -> Maintenance<'a> {
     Maintenance::new(shared.backend(), agent, shared.now())

@@ -8,8 +8,8 @@ use turnkeep_storage::{Lease, Remove};
 use turnkeep_transcript::{fork, last_usage};
 
 use crate::Error;
-use crate::shared::Shared;
-use crate::stored::Log;
+use crate::sessions::shared::Shared;
+use crate::store::Log;
 
 /// A transcript that may be forked.
 pub(crate) struct Parent(Log);

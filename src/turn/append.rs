@@ -9,7 +9,7 @@ use turnkeep_transcript::{Draft, EntryId, Message, Role, StopReason, ToolCall};
 
 use super::Turn;
 use crate::Error;
-use crate::conversation::Call;
+use crate::session::Call;
 
 impl Turn {
     /// Stores a message. Once this returns, the message survives the end of the process.
@@ -21,7 +21,7 @@ impl Turn {
     /// A reply that names no model is stored as from the one that was last prepared for.
     pub async fn append(&mut self, message: Message) -> Result<EntryId, Error> {
         let draft = self.draft(message);
-        let (id, _) = self.conversation.append(draft).await?;
+        let (id, _) = self.session.append(draft).await?;
         self.note_stored(&id);
         Ok(id)
     }
@@ -34,7 +34,7 @@ impl Turn {
         message: Message,
     ) -> Result<bool, Error> {
         let draft = self.draft(message).with_id(id.into());
-        let (id, is_new) = self.conversation.append(draft).await?;
+        let (id, is_new) = self.session.append(draft).await?;
         if is_new {
             self.note_stored(&id);
         }
@@ -45,7 +45,7 @@ impl Turn {
     /// another place in the tree, with or without a summary of the branch that is left.
     pub async fn append_entry(&mut self, draft: Draft) -> Result<EntryId, Error> {
         let leaf = self.branch().leaf().cloned();
-        let (id, is_new) = self.conversation.append_entry(draft).await?;
+        let (id, is_new) = self.session.append_entry(draft).await?;
         if is_new && self.branch().leaf() != leaf.as_ref() {
             self.note_stored(&id);
         }
@@ -55,27 +55,27 @@ impl Turn {
     /// Replaces messages, by appending a copy of the branch from the first of them on. The old
     /// entries stay in the transcript.
     pub async fn rewrite(&mut self, replacements: Replacements) -> Result<Maintained, Error> {
-        self.conversation.rewrite(replacements).await
+        self.session.rewrite(replacements).await
     }
 
     /// Leaves one entry out of all later prompts and summaries. It stays in the transcript, where
     /// history pages, search and recall still find it.
     pub async fn exclude(&mut self, id: &EntryId) -> Result<(), Error> {
-        self.conversation.reconcile().await?;
+        self.session.reconcile().await?;
         if !self.branch().items().iter().any(|item| item.entry_id() == Some(id)) {
             return Err(Error::NoEntry { id: id.clone() });
         }
-        self.conversation.append_record(&CutRecord::exclude(id.clone())).await
+        self.session.append_record(&CutRecord::exclude(id.clone())).await
     }
 
     /// Has every later compaction carry `text` word for word, whatever the summariser writes.
     ///
     /// Fails if the pins together would leave the model of `request` no room.
     pub async fn pin(&mut self, text: &str, request: &Request) -> Result<(), Error> {
-        self.conversation.reconcile().await?;
-        let call = Call::new(self.conversation.shared(), request)?;
+        self.session.reconcile().await?;
+        let call = Call::new(self.session.shared(), request)?;
         preserved(self.branch()).check_pin(text, call.budget, &call.estimator)?;
-        self.conversation.note_carrying().await?;
+        self.session.note_carrying().await?;
         self.change_pins(PinChange::Pin(text.to_owned())).await
     }
 
@@ -99,16 +99,16 @@ impl Turn {
         &mut self,
         mut change: impl FnMut(&mut Row) -> Result<(), turnkeep_session_store::Error> + Send,
     ) -> Result<(), Error> {
-        self.conversation.reconcile().await?;
-        let now = self.conversation.shared().now();
-        self.conversation.update_row(|row| Ok(change(row).map(|()| row.touch(now))?)).await
+        self.session.reconcile().await?;
+        let now = self.session.shared().now();
+        self.session.update_row(|row| Ok(change(row).map(|()| row.touch(now))?)).await
     }
 
     /// Runs a call of one of [`Sessions::engine_tools`](crate::Sessions::engine_tools), and gives
     /// the result to append. `None` means that the tool is the host's own.
     pub async fn run_engine_tool(&mut self, call: ToolCall<'_>) -> Result<Option<Message>, Error> {
         let arguments: Value = serde_json::from_str(call.arguments()).unwrap_or_default();
-        let reply = self.engine.call_tool(call.name(), &arguments, &mut self.conversation).await?;
+        let reply = self.engine.call_tool(call.name(), &arguments, &mut self.session).await?;
         Ok(reply.map(|reply| match reply.is_error() {
             true => Message::tool_error(call.id(), call.name(), reply.text()),
             false => Message::tool_result(call.id(), call.name(), reply.text()),
@@ -117,13 +117,13 @@ impl Turn {
 
     async fn change_pins(&mut self, change: PinChange) -> Result<(), Error> {
         let draft = Draft::custom(PinChange::CUSTOM_TYPE, serde_json::json!(change));
-        self.conversation.append(draft).await.map(drop)
+        self.session.append(draft).await.map(drop)
     }
 
     fn draft(&self, mut message: Message) -> Draft {
         if message.role() == Role::Assistant
             && message.model().is_none()
-            && let Some(call) = &self.conversation.call
+            && let Some(call) = &self.session.call
         {
             let model = call.request.model();
             message = message.with_model(model.api().as_str(), model.provider(), model.id());

@@ -1,5 +1,10 @@
 //! The steps before a turn: decide which session a leased key leads to, and store that.
 
+mod archiving;
+pub(crate) mod cron;
+pub(crate) mod fork;
+pub(crate) mod routing;
+
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -11,11 +16,11 @@ use turnkeep_storage::internal::write_records;
 use turnkeep_storage::{self as storage, Lease};
 use turnkeep_transcript::find_header;
 
-use crate::conversation::carry_over_reset;
-use crate::fork::Parent;
-use crate::shared::{Shared, new_session_id};
-use crate::stored::{MAX_SWAP_ATTEMPTS, RowCell};
-use crate::{Error, archiving, cron, routing};
+use crate::Error;
+use crate::session::carry_over_reset;
+use crate::sessions::open::fork::Parent;
+use crate::sessions::shared::{Shared, new_session_id};
+use crate::store::{MAX_SWAP_ATTEMPTS, RowCell};
 
 /// What brings a turn about.
 #[derive(Clone, Copy)]

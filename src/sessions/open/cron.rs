@@ -5,8 +5,8 @@
 use turnkeep_session_store::{AgentId, Row, SessionId, SessionKey};
 
 use crate::Error;
-use crate::shared::Shared;
-use crate::stored::RowCell;
+use crate::sessions::shared::Shared;
+use crate::store::RowCell;
 
 /// Whether `key` is a job's or a run's, and the other of the two is in the same session as `row`.
 pub(crate) async fn shares_session(

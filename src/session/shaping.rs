@@ -8,8 +8,7 @@ use turnkeep_context::{
 };
 use turnkeep_transcript::{Entry, Item};
 
-use super::state::Assembled;
-use super::{Call, LeasedSession};
+use super::{Assembled, Call, LeasedSession};
 use crate::Error;
 
 impl LeasedSession {

@@ -8,7 +8,7 @@ use serde_json::json;
 use turnkeep::pruning::{Estimator, Pass, PruningMode, PruningSettings};
 use turnkeep::transcript::{Branch, Header, Index, Item, TailLimits, tail};
 use turnkeep::{Api, Block, Draft, Message, Model, Request, Row, SessionKey};
-use turnkeep_context::{CutLog, PromptBuilder, PromptInput};
+use turnkeep_context::internal::{CutLog, PromptBuilder, PromptInput};
 use turnkeep_session_store::internal::Document;
 
 const WINDOW: u64 = 200_000;
@@ -51,7 +51,7 @@ fn shape(builder: &mut PromptBuilder, items: &[Item]) -> turnkeep::Prompt {
     let (cut_log, settings) = (CutLog::default(), PruningSettings::default());
     let estimator = Estimator::default();
     let input = PromptInput::new(items, &cut_log, &request, &settings, &estimator, UNIX_EPOCH);
-    builder.shape(&input).into_prompt()
+    builder.build(&input).into_prompt()
 }
 
 #[divan::bench]

@@ -8,8 +8,9 @@ use turnkeep::context::{
     AssembleCall, Assembly, CompactCall, CompactOutcome, ContextEngine, EngineFuture, EngineInfo,
     IngestCall,
 };
-use turnkeep::{Api, Error, Extractive, Inbound, Memory, Message, Model, Request, Role};
-use turnkeep::{Sessions, Step};
+use turnkeep::{
+    Api, Error, Extractive, Inbound, Memory, Message, Model, Request, Role, Sessions, Step,
+};
 
 /// One instance serves every session, so the notes are filed by session id.
 #[derive(Default)]

@@ -1,5 +1,6 @@
-use turnkeep_compaction::SummaryError;
+use turnkeep_compaction::{Decision, SummaryError};
 use turnkeep_context::EngineError;
+use turnkeep_context::internal::PlanError;
 use turnkeep_providers::{Diagnosis, Failure};
 use turnkeep_session_store::SessionKey;
 use turnkeep_transcript::EntryId;
@@ -116,6 +117,26 @@ pub enum Error {
         /// The name as it was configured.
         name: String,
     },
+    /// The compaction crate made a decision that the planner lacks an action for.
+    #[doc(hidden)]
+    #[error("turnkeep has no action for the decision {0:?}; use one version of all its crates")]
+    UnknownDecision(Decision),
+}
+
+impl From<PlanError> for Error {
+    fn from(error: PlanError) -> Self {
+        match error {
+            PlanError::TooManyTokens(error) => Self::Compaction(error),
+            PlanError::TooManyBytes { bytes, message_bytes, limit } => {
+                Self::TooManyBytes { bytes, message_bytes, limit }
+            }
+            PlanError::FlushTooLarge { tokens, window } => Self::FlushTooLarge { tokens, window },
+            PlanError::FlushTooManyBytes { bytes, limit } => {
+                Self::FlushTooManyBytes { bytes, limit }
+            }
+            PlanError::UnknownDecision(decision) => Self::UnknownDecision(decision),
+        }
+    }
 }
 
 /// An error of ours that passed through an engine comes back as itself.

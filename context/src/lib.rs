@@ -21,25 +21,34 @@
 
 mod engine;
 mod epoch;
+mod planner;
 mod prompt;
 mod recall;
-mod recovery;
 mod silent;
 
 pub use engine::{
-    AfterTurnCall, AssembleCall, Assembly, BackgroundMaintenance, Bootstrapped, Capability,
-    CompactCall, CompactOutcome, ContextEngine, ContextMode, ContextProjection, CustomEntry,
-    EndedSubagent, EngineError, EngineErrorKind, EngineFuture, EngineHealth, EngineHost,
-    EngineInfo, EngineMaintenance, EngineSession, EngineSettings, EngineTurn, Engines, EraseCall,
-    FactoryContext, HostOperation, HostRequirement, IngestBatchCall, IngestCall, LegacyEngine,
-    Maintained, MemoryQuery, PastBatch, PastCursor, PreparedSpawn, PromptAuthority, Quarantine,
-    Replacements, RuntimeMode, RuntimeReason, RuntimeSettings, SelectionSource, SessionCall,
-    SubagentEnd, SubagentSpawn, ToolInvocation, ToolReply, TurnOutcome,
+    AfterTurnCall, AssembleCall, Assembly, Bootstrapped, Capability, CompactCall, CompactOutcome,
+    ContextEngine, ContextMode, ContextProjection, CustomEntry, EndedSubagent, EngineError,
+    EngineErrorKind, EngineFuture, EngineHealth, EngineHost, EngineInfo, EngineMaintenance,
+    EngineSession, EngineSettings, Engines, EraseCall, FactoryContext, HostOperation,
+    HostRequirement, IngestBatchCall, IngestCall, LegacyEngine, Maintained, MemoryQuery, PastBatch,
+    PastCursor, PreparedSpawn, PromptAuthority, Quarantine, Replacements, RuntimeMode,
+    RuntimeReason, RuntimeSettings, SelectionSource, SessionCall, SubagentEnd, SubagentSpawn,
+    ToolInvocation, ToolReply,
 };
-pub use prompt::{
-    BuiltPrompt, Cut, CutLog, CutReason, CutRecord, PrefixChange, Prompt, PromptBuilder,
-    PromptFingerprint, PromptInput, PromptReport, PromptSize, Reduction, Request, Tool,
-};
+pub use prompt::{Cut, CutReason, PrefixChange, Prompt, PromptReport, PromptSize, Request, Tool};
 pub use recall::RecallEngine;
-pub use recovery::{Retries, StatedLimits};
 pub use silent::{NO_REPLY, SilentFilter, deliverable};
+
+/// Items that only turnkeep's own crates use. They may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::engine::{BackgroundMaintenance, EngineTurn, TurnOutcome};
+    pub use crate::planner::{
+        Action, Facts, FlushHistory, ModelCall, PlanError, Planner, PromptCache, Recovery,
+        StatedLimits,
+    };
+    pub use crate::prompt::{
+        BuiltPrompt, CutLog, CutRecord, PromptBuilder, PromptFingerprint, PromptInput, Reduction,
+    };
+}

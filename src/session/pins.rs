@@ -14,18 +14,6 @@ use crate::sessions::shared::Shared;
 use crate::store::{Journal, Log, Next};
 
 impl LeasedSession {
-    /// Called before anything that is to be carried is stored.
-    pub(crate) async fn note_carrying(&mut self) -> Result<(), Error> {
-        if self.row().has_flag(RowFlag::HasPreservedText) {
-            return Ok(());
-        }
-        self.update_row(|row| {
-            row.set_flag(RowFlag::HasPreservedText, true);
-            Ok(())
-        })
-        .await
-    }
-
     /// Finds what another program's compaction left behind. The transcript is read once for each.
     pub(crate) async fn recover_preserved(&mut self) -> Result<(), Error> {
         let is_carrying = self.row().has_flag(RowFlag::HasPreservedText);
@@ -37,16 +25,12 @@ impl LeasedSession {
         self.restore_pins(search_whole(self.log(), &self.lease, search).await?).await
     }
 
+    /// Appends an entry that brings preserved text back into view, and sets the row's flag to match.
     pub(super) async fn restore_pins(&mut self, preserved: PreservedText) -> Result<(), Error> {
-        if let Some(draft) = restore_pins_entry(preserved) {
-            self.note_carrying().await?;
+        let entry = restore_pins_entry(preserved);
+        self.set_flag(RowFlag::HasPreservedText, entry.is_some()).await?;
+        if let Some(draft) = entry {
             self.append(draft).await?;
-        } else if self.row().has_flag(RowFlag::HasPreservedText) {
-            self.update_row(|row| {
-                row.set_flag(RowFlag::HasPreservedText, false);
-                Ok(())
-            })
-            .await?;
         }
         Ok(())
     }

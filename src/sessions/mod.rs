@@ -19,10 +19,9 @@ use turnkeep_session_store::{AgentId, Inbound, Route, Row, SessionId, SessionKey
 use turnkeep_storage::{Lease, ReadLog, ReadRows};
 
 use crate::session::LeasedSession;
-use crate::sessions::open::{Cause, Opened, cron, routing};
+use crate::sessions::open::{Opened, TurnKind, cron, routing};
 use crate::sessions::shared::Shared;
 use crate::store::RowCell;
-use crate::turn::Occasion;
 use crate::{CompactionReport, Config, Error, Reader, Turn};
 
 pub use builder::SessionsBuilder;
@@ -43,20 +42,19 @@ impl Sessions {
     /// expired or the message asks for that, and resumes it. The message is not appended yet.
     pub async fn begin(&self, inbound: &Inbound) -> Result<Turn, Error> {
         let inbound = &self.addressed(inbound);
-        let occasion = if inbound.is_heartbeat() { Occasion::Heartbeat } else { Occasion::Reply };
-        self.start(&self.config().session().route(inbound), Cause::Message(inbound), occasion).await
+        self.start(&self.config().session().route(inbound), TurnKind::Message(inbound)).await
     }
 
     /// Begins a turn of background work, such as a subagent's, a hook's or a cron job's. It
     /// creates the session if need be, and neither resets it nor keeps it from expiring.
     pub async fn begin_key(&self, key: &SessionKey) -> Result<Turn, Error> {
-        self.start(&self.route_key(key), Cause::Background, Occasion::Reply).await
+        self.start(&self.route_key(key), TurnKind::Background).await
     }
 
     /// Begins one run of a cron job in a fresh session, which keeps only the job's preferences.
     pub async fn begin_cron_run(&self, agent: &AgentId, job: &str) -> Result<Turn, Error> {
         let route = self.route_key(&SessionKey::cron(agent, job));
-        let turn = self.start(&route, Cause::CronRun, Occasion::Reply).await?;
+        let turn = self.start(&route, TurnKind::CronRun).await?;
         cron::list_run(&self.shared, turn.agent(), turn.key(), turn.session_id(), turn.row())
             .await?;
         Ok(turn)
@@ -83,7 +81,7 @@ impl Sessions {
         let route = self.route_key(key);
         let (lease, mut row) = routing::lease(&self.shared, &route).await?;
         let Opened { opening, setbacks } =
-            open::open(&self.shared, &lease, &mut row, &route, Cause::Reset).await?;
+            open::open(&self.shared, &lease, &mut row, &route, TurnKind::Reset).await?;
         for error in setbacks {
             tracing::warn!(%key, %error, "the archiving of a session is left to its key's next turn");
         }
@@ -99,8 +97,7 @@ impl Sessions {
         request: &Request,
         focus: Option<&str>,
     ) -> Result<Option<CompactionReport>, Error> {
-        let mut turn =
-            self.start(&self.route_key(key), Cause::Compaction, Occasion::Compaction).await?;
+        let mut turn = self.start(&self.route_key(key), TurnKind::Compaction).await?;
         let report = turn.compact(request, focus).await?;
         turn.release().await.map(|()| report)
     }
@@ -208,27 +205,21 @@ impl Sessions {
         routing::lease(&self.shared, &self.route_key(key)).await
     }
 
-    async fn start(
-        &self,
-        route: &Route<'_>,
-        cause: Cause<'_>,
-        occasion: Occasion,
-    ) -> Result<Turn, Error> {
+    async fn start(&self, route: &Route<'_>, kind: TurnKind<'_>) -> Result<Turn, Error> {
         let (lease, mut row) = routing::lease(&self.shared, route).await?;
-        if matches!(cause, Cause::Compaction) {
+        if matches!(kind, TurnKind::Compaction) {
             row.existing()?;
         }
         // A turn that the engine refuses must not have reset the session.
-        self.shared.engines.check(occasion.operation())?;
+        self.shared.engines.check(kind.operation())?;
         let was_finished = row.get().is_none_or(|row| !row.has_flag(RowFlag::TurnUnfinished));
-        let Opened { opening, setbacks } =
-            open::open(&self.shared, &lease, &mut row, route, cause).await?;
+        let opened = open::open(&self.shared, &lease, &mut row, route, kind).await?;
         let mut session = LeasedSession::resume(&self.shared, lease, row).await?;
-        setbacks.into_iter().for_each(|error| session.note_setback(error));
-        if opening.started() == Start::Continued {
-            session.follow_last_turn(was_finished);
+        if opened.opening.started() == Start::Continued {
+            let fingerprint = session.row().prompt_fingerprint();
+            session.prompts_mut().follow_turn(was_finished, fingerprint);
         }
-        Turn::start(session, opening, occasion).await
+        Turn::start(session, opened, kind).await
     }
 }
 

@@ -5,8 +5,9 @@ use std::time::SystemTime;
 use parking_lot::{Mutex, RwLock};
 use turnkeep_compaction::internal::Compactor;
 use turnkeep_compaction::{CompactionHook, CompactionProvider, Notice, Summarizer};
-use turnkeep_context::{Engines, PromptBuilder, StatedLimits};
-use turnkeep_providers::{Classifier, ImageResizer, Model};
+use turnkeep_context::internal::{ModelCall, PromptBuilder, StatedLimits};
+use turnkeep_context::{Engines, Request};
+use turnkeep_providers::{Classifier, ImageResizer};
 use turnkeep_pruning::Estimator;
 use turnkeep_session_store::internal::MaintenanceSchedule;
 use turnkeep_session_store::{AgentId, Row, SessionId, SessionKey, StoreFolder, Zone};
@@ -14,6 +15,7 @@ use turnkeep_storage::{Backend, Lease, LeaseRequest};
 use turnkeep_transcript::Header;
 use uuid::Uuid;
 
+use crate::Error;
 use crate::cache::Cache;
 use crate::clock::{Clock, local_date};
 use crate::config::Config;
@@ -101,8 +103,9 @@ impl Shared {
         key.parent(row).iter().map(SessionKey::as_str).fold(header, Header::with_parent_key)
     }
 
-    pub(crate) fn estimator(&self, model: &Model) -> Estimator {
-        self.plugins.estimator.clone().unwrap_or_else(|| Estimator::for_model(model.id()))
+    pub(crate) fn model_call(&self, request: &Request) -> Result<ModelCall, Error> {
+        let (settings, estimator) = (self.config.compaction(), self.plugins.estimator.as_ref());
+        Ok(ModelCall::new(request, &self.stated_limits.read(), settings, estimator)?)
     }
 
     pub(crate) fn compactor(&self, estimator: &Estimator) -> Compactor {

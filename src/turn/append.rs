@@ -3,13 +3,14 @@
 use serde_json::Value;
 use turnkeep_compaction::PinChange;
 use turnkeep_compaction::internal::{pins, preserved};
-use turnkeep_context::{CutRecord, Maintained, Replacements, Request, Retries, TurnOutcome};
+use turnkeep_context::internal::CutRecord;
+use turnkeep_context::{Maintained, Replacements, Request};
 use turnkeep_session_store::Row;
-use turnkeep_transcript::{Draft, EntryId, Message, Role, StopReason, ToolCall};
+use turnkeep_session_store::internal::RowFlag;
+use turnkeep_transcript::{Draft, EntryId, Message, Role, ToolCall};
 
 use super::Turn;
 use crate::Error;
-use crate::session::Call;
 
 impl Turn {
     /// Stores a message. Once this returns, the message survives the end of the process.
@@ -45,7 +46,7 @@ impl Turn {
     /// another place in the tree, with or without a summary of the branch that is left.
     pub async fn append_entry(&mut self, draft: Draft) -> Result<EntryId, Error> {
         let leaf = self.branch().leaf().cloned();
-        let (id, is_new) = self.session.append_entry(draft).await?;
+        let (id, is_new) = self.session.append(draft).await?;
         if is_new && self.branch().leaf() != leaf.as_ref() {
             self.note_stored(&id);
         }
@@ -73,9 +74,9 @@ impl Turn {
     /// Fails if the pins together would leave the model of `request` no room.
     pub async fn pin(&mut self, text: &str, request: &Request) -> Result<(), Error> {
         self.session.reconcile().await?;
-        let call = Call::new(self.session.shared(), request)?;
-        preserved(self.branch()).check_pin(text, call.budget, &call.estimator)?;
-        self.session.note_carrying().await?;
+        let call = self.session.shared().model_call(request)?;
+        preserved(self.branch()).check_pin(text, call.budget(), call.estimator())?;
+        self.session.set_flag(RowFlag::HasPreservedText, true).await?;
         self.change_pins(PinChange::Pin(text.to_owned())).await
     }
 
@@ -101,14 +102,15 @@ impl Turn {
     ) -> Result<(), Error> {
         self.session.reconcile().await?;
         let now = self.session.shared().now();
-        self.session.update_row(|row| Ok(change(row).map(|()| row.touch(now))?)).await
+        self.session.try_update_row(|row| Ok(change(row).map(|()| row.touch(now))?)).await
     }
 
     /// Runs a call of one of [`Sessions::engine_tools`](crate::Sessions::engine_tools), and gives
     /// the result to append. `None` means that the tool is the host's own.
     pub async fn run_engine_tool(&mut self, call: ToolCall<'_>) -> Result<Option<Message>, Error> {
         let arguments: Value = serde_json::from_str(call.arguments()).unwrap_or_default();
-        let reply = self.engine.call_tool(call.name(), &arguments, &mut self.session).await?;
+        let (engine, mut view) = self.engine_and_view();
+        let reply = engine.call_tool(call.name(), &arguments, &mut view).await?;
         Ok(reply.map(|reply| match reply.is_error() {
             true => Message::tool_error(call.id(), call.name(), reply.text()),
             false => Message::tool_result(call.id(), call.name(), reply.text()),
@@ -123,9 +125,9 @@ impl Turn {
     fn draft(&self, mut message: Message) -> Draft {
         if message.role() == Role::Assistant
             && message.model().is_none()
-            && let Some(call) = &self.session.call
+            && let Some(call) = &self.state.call
         {
-            let model = call.request.model();
+            let model = call.request().model();
             message = message.with_model(model.api().as_str(), model.provider(), model.id());
         }
         Draft::message(message)
@@ -134,19 +136,7 @@ impl Turn {
     fn note_stored(&mut self, id: &EntryId) {
         let newest = self.branch().items().last();
         let Some(item) = newest.filter(|item| item.entry_id() == Some(id)).cloned() else { return };
-        let message = item.message();
-        if message.role() == Role::Assistant && !message.is_mirror() {
-            self.outcome = match message.stop_reason() {
-                Some(StopReason::Error) => TurnOutcome::Failed,
-                Some(StopReason::Aborted) => TurnOutcome::Aborted,
-                _ => TurnOutcome::Succeeded,
-            };
-            if self.outcome == TurnOutcome::Succeeded {
-                self.last_usage = message.usage().filter(|usage| usage.total() > 0);
-                (self.retries, self.sent) = (Retries::default(), None);
-                self.governor.call_succeeded();
-            }
-        }
+        self.planner.on_reply(item.message());
         self.engine.record(item);
     }
 }

@@ -1,19 +1,21 @@
-//! Carries out an order to compact, through whichever engine is active.
+//! Carries out a compaction, with the built-in compactor or through the engine that takes it.
+//!
+//! The built-in path continues in `session/commit.rs`.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_lite::future;
 use futures_timer::Delay;
-use turnkeep_compaction::{self as compaction, CompactOptions, Notice, Order, SummaryError};
+use turnkeep_compaction::{self as compaction, CompactOptions, Notice, SummaryError};
+use turnkeep_context::internal::ModelCall;
 use turnkeep_context::{CompactOutcome, EngineErrorKind, HostOperation, Request};
 
 use super::Turn;
-use crate::session::Call;
 use crate::{CompactionReport, Error};
 
-/// Built-in compaction keeps the timeout itself. This gives it time to fall back.
+/// An engine may delegate to the built-in compactor, which keeps the timeout itself. This is the
+/// time that it then has to fall back.
 const TIMEOUT_GRACE: Duration = Duration::from_secs(2);
 
 impl Turn {
@@ -26,41 +28,40 @@ impl Turn {
         request: &Request,
         focus: Option<&str>,
     ) -> Result<Option<CompactionReport>, Error> {
-        self.session.shared().engines.check(HostOperation::ManualCompact)?;
-        let call = Call::new(self.session.shared(), request)?;
+        let shared = self.session.shared().clone();
+        shared.engines.check(HostOperation::ManualCompact)?;
+        let call = shared.model_call(request)?;
         self.session.reconcile().await?;
-        let size = self.session.measure(&call);
-        let order = Order::manual(call.budget, self.session.shared().config.compaction())
-            .with_overhead(size.overhead_tokens());
-        self.engine.note_request(&call.request);
-        self.session.call = Some(call);
-        let options = CompactOptions::new(order).with_current_tokens(size.context().total());
-        self.run_compaction(focus.into_iter().fold(options, CompactOptions::with_instructions))
-            .await
+        let (cache, facts) = self.session.planning(&call);
+        let options = cache.manual_compaction(&facts, shared.config.compaction());
+        let options = focus.into_iter().fold(options, CompactOptions::with_instructions);
+        self.engine.note_request(call.request());
+        self.state.call = Some(call.clone());
+        self.run_compaction(&call, options).await
     }
 
-    /// Carries out the governor's order for a context of `tokens`, and tells it how that went.
-    pub(super) async fn obey(&mut self, order: Order, tokens: u64) -> Result<(), Error> {
+    /// Runs a compaction that the planner ordered, and reports to the planner how it went.
+    pub(super) async fn auto_compact(
+        &mut self,
+        call: &ModelCall,
+        options: CompactOptions,
+    ) -> Result<(), Error> {
         self.notify_user(Notice::Started);
-        let options = CompactOptions::new(order).with_current_tokens(tokens);
-        let result = match self.run_compaction(options.clone()).await {
-            // The engine is in quarantine now, so the same order goes to built-in compaction.
+        let order = options.order();
+        let result = match self.run_compaction(call, options.clone()).await {
+            // The engine is in quarantine now, so the retry goes to the built-in compactor.
             Err(Error::Engine(error)) if error.kind() == EngineErrorKind::Engine => {
-                self.session.note_setback(Error::Engine(error));
-                self.run_compaction(options).await
+                self.note_setback(Error::Engine(error));
+                self.run_compaction(call, options).await
             }
             result => result,
         };
-        self.notify_user(if matches!(result, Ok(Some(_))) {
-            Notice::Completed
-        } else {
-            Notice::Failed
-        });
+        let is_compacted = matches!(result, Ok(Some(_)));
+        self.notify_user(if is_compacted { Notice::Completed } else { Notice::Failed });
         match result {
-            Ok(Some(_)) => self.governor.compacted(),
-            Ok(None) => {}
-            Err(Error::Compaction(error)) if self.governor.can_go_on_after(order, &error) => {
-                self.session.note_setback(error.into());
+            Ok(_) => _ = self.planner.on_compaction(order, Ok(is_compacted)),
+            Err(Error::Compaction(error)) if self.planner.on_compaction(order, Err(&error)) => {
+                self.note_setback(error);
             }
             Err(error) => return Err(error),
         }
@@ -69,35 +70,45 @@ impl Turn {
 
     async fn run_compaction(
         &mut self,
+        call: &ModelCall,
         options: CompactOptions,
     ) -> Result<Option<CompactionReport>, Error> {
-        let (order, committed_before) = (options.order(), self.session.compactions.len());
-        self.session.compacting_for = Some(order.reason());
-        let outcome = self.ask_engine(options).await;
-        self.session.compacting_for = None;
+        let (order, committed_before) = (options.order(), self.state.compactions.len());
+        let outcome = match self.engine.takes(order) {
+            false => self.session.compact(&mut self.state, call, options).await,
+            true => self.compact_in_engine(options).await,
+        };
         self.session.reconcile().await?;
 
-        let is_committed = self.session.compactions.len() > committed_before;
+        // Once a summary is stored it stands, whatever failed afterwards.
+        let is_committed = self.state.compactions.len() > committed_before;
         match outcome {
             Err(error @ Error::Storage(_)) => return Err(error),
-            Err(error) if is_committed => self.session.note_setback(error),
+            Err(error) if is_committed => self.note_setback(error),
+            Err(error) => return Err(error),
             Ok(_) if is_committed => {}
-            Ok(Some(report)) => self.session.adopt(&report.with_reason(order.reason())).await?,
-            unchanged => return unchanged,
+            Ok(CompactOutcome::Compacted(report)) => {
+                self.session.adopt(&mut self.state, &report.with_reason(order.reason())).await?;
+            }
+            Ok(CompactOutcome::Failed(why)) => {
+                return Err(compaction::Error::EngineFailed(why).into());
+            }
+            Ok(_) => return Ok(None),
         }
-        self.last_usage = None;
-        let report = self.session.compactions.last().cloned();
-        self.engine.after_compaction(order, &mut self.session).await;
+        self.planner.on_history_replaced();
+        let report = self.state.compactions.last().cloned();
+        let (engine, mut view) = self.engine_and_view();
+        engine.after_compaction(order, &mut view).await;
         Ok(report)
     }
 
-    async fn ask_engine(
+    /// Has the engine compact, under a timeout that never cuts a commit short.
+    async fn compact_in_engine(
         &mut self,
         options: CompactOptions,
-    ) -> Result<Option<CompactionReport>, Error> {
+    ) -> Result<CompactOutcome, Error> {
         let timeout = self.session.shared().config.compaction().timeout();
-        let is_committing = Arc::default();
-        self.session.is_committing = Arc::clone(&is_committing);
+        let is_committing = AtomicBool::new(false);
         let deadline = async {
             Delay::new(timeout.saturating_add(TIMEOUT_GRACE)).await;
             while is_committing.load(Ordering::Relaxed) {
@@ -105,19 +116,14 @@ impl Turn {
             }
             Err(SummaryError::Timeout.into())
         };
-        let failure =
-            match future::or(self.engine.compact(options, &mut self.session), deadline).await {
-                Ok(CompactOutcome::Compacted(report)) => return Ok(Some(*report)),
-                Ok(CompactOutcome::Failed(why)) => why,
-                Ok(_) => return Ok(None),
-                Err(error) => match Error::from(error) {
-                    Error::Engine(error) if error.kind() == EngineErrorKind::Summarizer => {
-                        error.to_string()
-                    }
-                    error => return Err(error),
-                },
-            };
-        Err(compaction::Error::EngineFailed(failure).into())
+        let (engine, view) = self.engine_and_view();
+        let mut view = view.compacting(options.order().reason(), &is_committing);
+        match future::or(engine.compact(options, &mut view), deadline).await.map_err(Error::from) {
+            Err(Error::Engine(error)) if error.kind() == EngineErrorKind::Summarizer => {
+                Err(compaction::Error::EngineFailed(error.to_string()).into())
+            }
+            outcome => outcome,
+        }
     }
 
     fn notify_user(&self, notice: Notice) {

@@ -1,12 +1,14 @@
+//! Ends a turn: the engine's last calls, a compaction if one is due, the row, and the release.
+
 use std::sync::Arc;
 
-use turnkeep_context::{BackgroundMaintenance, CutRecord, TurnOutcome};
+use turnkeep_context::internal::{BackgroundMaintenance, CutRecord, ModelCall, TurnOutcome};
 use turnkeep_session_store::internal::{RowFlag, TurnUsage};
 use turnkeep_session_store::{AgentId, SessionKey};
 
-use super::{Background, Turn, TurnReport};
+use super::{Background, Turn, TurnReport, TurnState};
 use crate::Error;
-use crate::session::{Call, LeasedSession};
+use crate::session::{EngineView, LeasedSession};
 use crate::sessions::maintenance;
 use crate::sessions::open::cron;
 use crate::sessions::shared::Shared;
@@ -19,16 +21,7 @@ impl Turn {
     /// Call it after a failed model call too. Deliver the reply first, since it may take a while.
     pub async fn finish(mut self) -> Result<TurnReport, Error> {
         self.session.reconcile().await?;
-        if self.sent.is_some() && self.outcome == TurnOutcome::Succeeded {
-            // A prompt went out and no reply came back.
-            self.outcome = TurnOutcome::Failed;
-        }
-        let compactions_before = self.session.compactions.len();
-        if let Err(error) = self.engine.finish(self.outcome, &mut self.session).await {
-            self.session.note_setback(error.into());
-            self.session.reconcile().await?;
-        }
-        self.last_usage.take_if(|_| self.session.compactions.len() > compactions_before);
+        self.finish_in_engine().await?;
         let context_tokens = self.compact_if_due().await?;
         self.note_cache_refresh().await?;
         self.session.sync().await?;
@@ -38,7 +31,7 @@ impl Turn {
         let (agent, key) = (self.session.lease().agent().clone(), self.key().clone());
         let run = self.opening.session_id();
         if let Err(error) = cron::update_run(&shared, &agent, &key, run, self.row()).await {
-            self.session.note_setback(error);
+            self.note_setback(error);
         }
         let mut report = TurnReport {
             session_id: self.session_id().clone(),
@@ -46,19 +39,14 @@ impl Turn {
             start: self.started(),
             is_second_sender: self.opening.is_second_sender(),
             context_tokens,
-            compactions: std::mem::take(&mut self.session.compactions),
+            compactions: std::mem::take(&mut self.state.compactions),
             damage: self.branch().damage().to_vec(),
             quarantine: self.engine.quarantine(),
             maintenance: Vec::new(),
-            setbacks: std::mem::take(&mut self.session.setbacks),
+            setbacks: std::mem::take(&mut self.state.setbacks),
             background: self.engine.take_background().map(|job| {
-                Background::new(maintain_later(
-                    Arc::clone(&shared),
-                    agent.clone(),
-                    key.clone(),
-                    self.session.call.clone(),
-                    job,
-                ))
+                let (shared, call) = (Arc::clone(&shared), self.state.call.take());
+                Background::new(maintain_later(shared, agent.clone(), key.clone(), call, job))
             }),
             key,
         };
@@ -76,7 +64,7 @@ impl Turn {
     /// Ends a turn that the host broke off. Append any partial reply first, with
     /// [`StopReason::Aborted`](crate::StopReason::Aborted).
     pub async fn abort(mut self) -> Result<TurnReport, Error> {
-        self.outcome = TurnOutcome::Aborted;
+        self.planner.set_outcome(TurnOutcome::Aborted);
         self.finish().await
     }
 
@@ -86,28 +74,40 @@ impl Turn {
         self.session.release().await
     }
 
-    /// Gives the size of the context afterwards, if a model has been named.
-    async fn compact_if_due(&mut self) -> Result<Option<u64>, Error> {
-        let Some(call) = self.session.call.clone() else { return Ok(None) };
-        let mut size = self.session.measure(&call);
-        if self.outcome == TurnOutcome::Succeeded
-            && !call.request.is_stand_in()
-            && let Some(order) = self.governor.after_turn(&self.load(&call, &size))
-        {
-            if let Err(error) = self.obey(order, size.context().total()).await {
-                self.session.note_setback(error);
-                self.session.reconcile().await?;
-            }
-            size = self.session.measure(&call);
+    async fn finish_in_engine(&mut self) -> Result<(), Error> {
+        let (outcome, compactions_before) = (self.planner.outcome(), self.state.compactions.len());
+        let (engine, mut view) = self.engine_and_view();
+        if let Err(error) = engine.finish(outcome, &mut view).await {
+            self.note_setback(error);
+            self.session.reconcile().await?;
         }
-        Ok(Some(size.context().total()))
+        if self.state.compactions.len() > compactions_before {
+            self.planner.on_history_replaced();
+        }
+        Ok(())
+    }
+
+    /// Returns the size of the context afterwards, if a model has been named.
+    async fn compact_if_due(&mut self) -> Result<Option<u64>, Error> {
+        let Some(call) = self.state.call.clone() else { return Ok(None) };
+        let (cache, facts) = self.session.planning(&call);
+        let size = cache.measure(&facts);
+        let Some(options) = self.planner.after_turn(cache, &facts, &size, self.engine.role())
+        else {
+            return Ok(Some(size.context().total()));
+        };
+        if let Err(error) = self.auto_compact(&call, options).await {
+            self.note_setback(error);
+            self.session.reconcile().await?;
+        }
+        Ok(Some(self.session.context_tokens(&call)))
     }
 
     async fn note_cache_refresh(&mut self) -> Result<(), Error> {
         let shared = self.session.shared();
-        let call = self.session.call.as_ref().filter(|_| self.session.compactions.is_empty());
+        let call = self.state.call.as_ref().filter(|_| self.state.compactions.is_empty());
         let touch = call.and_then(|call| {
-            CutRecord::cache_touch(&call.request, shared.config.pruning(), shared.now())
+            CutRecord::cache_touch(call.request(), shared.config.pruning(), shared.now())
         });
         match touch {
             Some(record) => self.session.append_record(&record).await,
@@ -116,12 +116,13 @@ impl Turn {
     }
 
     async fn record_turn(&mut self, context_tokens: Option<u64>) -> Result<(), Error> {
-        let mut usage = TurnUsage::default().with_aborted(self.outcome == TurnOutcome::Aborted);
-        if let Some(call) = &self.session.call {
-            let model = call.request.model();
+        let is_aborted = self.planner.outcome() == TurnOutcome::Aborted;
+        let mut usage = TurnUsage::default().with_aborted(is_aborted);
+        if let Some(call) = &self.state.call {
+            let model = call.request().model();
             usage = usage.with_model(model.provider(), model.id()).with_window(model.window());
         }
-        if let Some(last) = self.last_usage {
+        if let Some(last) = self.planner.last_usage() {
             usage = usage
                 .with_call(last.input(), last.output())
                 .with_cache(last.cache_read(), last.cache_write());
@@ -129,17 +130,17 @@ impl Turn {
         if let Some(tokens) = context_tokens {
             usage = usage.with_context_size(tokens);
         }
-        let (mark, now) = (self.session.mark().cloned(), self.session.shared().now());
-        let is_on_record = !self.session.has_unrecorded_requests;
-        self.session
-            .update_row(|row| {
-                row.record_turn(&usage, now);
-                if is_on_record {
-                    row.set_flag(RowFlag::TurnUnfinished, false);
-                }
-                Ok(mark.as_ref().map_or(Ok(()), |mark| row.set_prompt_fingerprint(mark))?)
-            })
-            .await
+        let (prompts, now) = (self.session.prompts(), self.session.shared().now());
+        let (fingerprint, is_on_record) =
+            (prompts.fingerprint().cloned(), !prompts.has_unrecorded_requests());
+        let update = self.session.try_update_row(|row| {
+            row.record_turn(&usage, now);
+            if is_on_record {
+                row.set_flag(RowFlag::TurnUnfinished, false);
+            }
+            Ok(fingerprint.iter().try_for_each(|each| row.set_prompt_fingerprint(each))?)
+        });
+        update.await
     }
 }
 
@@ -148,7 +149,7 @@ async fn maintain_later(
     shared: Arc<Shared>,
     agent: AgentId,
     key: SessionKey,
-    call: Option<Call>,
+    call: Option<ModelCall>,
     job: BackgroundMaintenance,
 ) -> Result<(), Error> {
     let lease = shared.lease(&agent, &key).await?;
@@ -158,8 +159,8 @@ async fn maintain_later(
         return Ok(());
     }
     let mut session = LeasedSession::resume(&shared, lease, row).await?;
-    session.call = call;
-    job.run(&mut session).await?;
+    let mut state = TurnState { call, ..TurnState::default() };
+    job.run(&mut EngineView::new(&mut session, &mut state)).await?;
     session.sync().await?;
     session.release().await
 }

@@ -1,15 +1,18 @@
+//! The memory flush that a turn offers its host before a compaction.
+
 use std::fmt;
 use std::sync::Arc;
 
 use serde_json::json;
 use turnkeep_compaction::FlushDirective;
-use turnkeep_context::{Assembly, CutLog, Prompt, PromptFingerprint, PromptInput, Request};
+use turnkeep_context::internal::FlushHistory;
+use turnkeep_context::{Prompt, Request};
 use turnkeep_session_store::FlushOutcome;
-use turnkeep_transcript::{Draft, Item, Message, Role};
+use turnkeep_transcript::{Draft, Message};
 
 use super::Turn;
 use crate::Error;
-use crate::session::{Call, LeasedSession};
+use crate::session::LeasedSession;
 use crate::sessions::shared::Shared;
 
 /// A silent exchange in which the model saves lasting notes before a compaction.
@@ -21,10 +24,7 @@ use crate::sessions::shared::Shared;
 pub struct Flush {
     shared: Arc<Shared>,
     directive: FlushDirective,
-    history: Vec<Item>,
-    system_addition: String,
-    cut_log: CutLog,
-    mark: Option<PromptFingerprint>,
+    history: FlushHistory,
     exchange: Vec<Message>,
 }
 
@@ -32,19 +32,9 @@ impl Flush {
     pub(super) fn new(session: &LeasedSession) -> Self {
         let shared = Arc::clone(session.shared());
         let directive = FlushDirective::new(shared.config.compaction(), &shared.today());
-        let assembly = session.assembly();
-        let additions =
-            [assembly.and_then(Assembly::system_prompt_addition), Some(directive.system_prompt())];
-        // A model that saw the waiting request would act on it here, and again in the turn.
-        let items = assembly.map(Assembly::items).unwrap_or_default();
-        let is_waiting = |item: &&Item| matches!(item.message().role(), Role::User | Role::Custom);
-        let answered = items.len() - items.iter().rev().take_while(is_waiting).count();
         Self {
             exchange: vec![Message::user(directive.prompt())],
-            history: items[..answered].to_vec(),
-            system_addition: additions.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
-            cut_log: CutLog::of(session.branch()),
-            mark: session.mark().cloned(),
+            history: FlushHistory::new(session.prompts(), session.branch(), &directive),
             directive,
             shared,
         }
@@ -60,39 +50,9 @@ impl Flush {
     /// Where the window or the byte limit is too small for all the history, the newest is left out,
     /// since the compaction keeps that. Fails if none of it fits.
     pub fn prompt(&self, request: &Request) -> Result<Prompt, Error> {
-        let Call { request, estimator, .. } = Call::new(&self.shared, request)?;
-        let (settings, now) = (self.shared.config.pruning(), self.shared.now());
-        let (mut builder, mut history) = (self.shared.prompt_builder(), &self.history[..]);
-        loop {
-            let exchange = self.exchange.iter().cloned().map(Item::from);
-            let items: Vec<Item> = history.iter().cloned().chain(exchange).collect();
-            let input =
-                PromptInput::new(&items, &self.cut_log, &request, settings, &estimator, now)
-                    .with_system_addition(&self.system_addition)
-                    .with_fingerprint(self.mark.as_ref());
-            let built = builder.shape(&input);
-
-            let size = built.size();
-            let tokens = size.context().total().saturating_add(request.max_output_tokens());
-            let bytes = size.bytes();
-            let (window, limit) = (request.model().window(), request.model().max_request_bytes());
-            let (mut excess, too_large) = if tokens > window {
-                (tokens - window, Error::FlushTooLarge { tokens, window })
-            } else if bytes > limit {
-                let share = size.message_tokens().saturating_mul(bytes - limit).div_ceil(bytes);
-                (share.max(1), Error::FlushTooManyBytes { bytes, limit })
-            } else {
-                return Ok(built.into_prompt());
-            };
-            while excess > 0
-                && let Some((newest, older)) = history.split_last()
-            {
-                (excess, history) = (excess.saturating_sub(estimator.message(newest)), older);
-            }
-            if history.is_empty() {
-                return Err(too_large);
-            }
-        }
+        let (shared, call) = (&self.shared, self.shared.model_call(request)?);
+        let (pruning, now) = (shared.config.pruning(), shared.now());
+        Ok(self.history.prompt(shared.prompt_builder(), &self.exchange, &call, pruning, now)?)
     }
 
     /// Adds the model's reply, or a tool's result, to the exchange.
@@ -127,12 +87,7 @@ impl Turn {
 
     pub(super) async fn record_flush(&mut self, outcome: FlushOutcome) -> Result<(), Error> {
         let now = self.session.shared().now();
-        self.session
-            .update_row(|row| {
-                row.record_flush(outcome, now);
-                Ok(())
-            })
-            .await?;
+        self.session.update_row(|row| row.record_flush(outcome, now)).await?;
         self.is_flush_out = false;
         Ok(())
     }

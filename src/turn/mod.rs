@@ -5,27 +5,28 @@ mod compact;
 mod finish;
 mod flush;
 mod prepare;
-mod recover;
 mod report;
+mod state;
 mod subagent;
 
 use std::fmt;
 
 use turnkeep_compaction::Governor;
-use turnkeep_context::{
-    Assembly, EngineTurn, HostOperation, Prompt, Retries, RuntimeSettings, TurnOutcome,
-};
+use turnkeep_context::internal::{EngineTurn, Planner};
+use turnkeep_context::{Assembly, RuntimeSettings};
 use turnkeep_session_store::internal::RowFlag;
 use turnkeep_session_store::{AgentId, OpenDecision, Row, SessionId, SessionKey, Start};
 use turnkeep_storage::Progress;
-use turnkeep_transcript::{Branch, Usage};
+use turnkeep_transcript::Branch;
 
-use crate::session::LeasedSession;
+use crate::session::{EngineView, LeasedSession};
+use crate::sessions::open::{Opened, TurnKind};
 use crate::{CompactionReport, Error, Reader};
 
 pub use flush::Flush;
 pub use prepare::Step;
 pub use report::{Background, TurnReport};
+pub(crate) use state::TurnState;
 pub use subagent::Subagent;
 
 /// One exchange with the model, and the sole right to write to its session meanwhile.
@@ -39,49 +40,27 @@ pub struct Turn {
     session: LeasedSession,
     opening: OpenDecision,
     engine: EngineTurn,
-    governor: Governor,
-    retries: Retries,
-    /// The prompt that awaits its reply.
-    sent: Option<Prompt>,
-    /// How the last model call ended.
-    outcome: TurnOutcome,
-    /// The count of the last model call, until a compaction makes it stale.
-    last_usage: Option<Usage>,
+    planner: Planner,
+    state: TurnState,
     /// The host has been handed a flush and has not reported on it.
     is_flush_out: bool,
     owes_reminder: bool,
 }
 
-/// What a turn is for, which decides what the engine needs of the host and what may trigger.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Occasion {
-    Reply,
-    Heartbeat,
-    Compaction,
-}
-
-impl Occasion {
-    pub(crate) fn operation(self) -> HostOperation {
-        match self {
-            Self::Reply | Self::Heartbeat => HostOperation::AgentRun,
-            Self::Compaction => HostOperation::ManualCompact,
-        }
-    }
-}
-
 impl Turn {
     pub(crate) async fn start(
         mut session: LeasedSession,
-        opening: OpenDecision,
-        occasion: Occasion,
+        Opened { opening, setbacks }: Opened,
+        kind: TurnKind<'_>,
     ) -> Result<Self, Error> {
-        let shared = session.shared().clone();
-        let is_heartbeat = occasion == Occasion::Heartbeat;
-        let described = session.as_engine_session().with_heartbeat(is_heartbeat);
+        let (shared, mut state) = (session.shared().clone(), TurnState::default());
+        setbacks.into_iter().for_each(|error| state.note_setback(session.key(), error));
         session.recover_preserved().await?;
-        let engine = shared.engines.start(occasion.operation(), described, &mut session).await?;
+        let described = session.as_engine_session().with_heartbeat(kind.is_heartbeat());
+        let mut view = EngineView::new(&mut session, &mut state);
+        let engine = shared.engines.start(kind.operation(), described, &mut view).await?;
         let governor = Governor::new(shared.config.compaction())
-            .with_heartbeat(is_heartbeat)
+            .with_heartbeat(kind.is_heartbeat())
             .with_cli_backend(session.row().is_cli_session())
             .with_flushes(true);
         Ok(Self {
@@ -89,13 +68,19 @@ impl Turn {
             session,
             opening,
             engine,
-            governor,
-            retries: Retries::default(),
-            sent: None,
-            outcome: TurnOutcome::Succeeded,
-            last_usage: None,
+            planner: Planner::new(governor),
+            state,
             is_flush_out: false,
         })
+    }
+
+    /// Splits the turn into its engine and the engine's view of the session, for one engine call.
+    fn engine_and_view(&mut self) -> (&mut EngineTurn, EngineView<'_>) {
+        (&mut self.engine, EngineView::new(&mut self.session, &mut self.state))
+    }
+
+    fn note_setback(&mut self, error: impl Into<Error>) {
+        self.state.note_setback(self.session.key(), error.into());
     }
 
     /// The conversation's key.
@@ -140,7 +125,7 @@ impl Turn {
 
     /// The turn's compactions so far, in order.
     pub fn compactions(&self) -> &[CompactionReport] {
-        &self.session.compactions
+        &self.state.compactions
     }
 
     /// A view of the whole session, with what compaction has taken out of the branch.
@@ -159,13 +144,13 @@ impl Turn {
 
     /// Gives the text of the workspace's `AGENTS.md`, from which `postCompactionSections` are taken.
     pub fn set_workspace_instructions(&mut self, markdown: impl Into<String>) {
-        self.session.instructions = Some(markdown.into());
+        self.state.workspace_instructions = markdown.into();
     }
 
     /// What the engine chose for the last prompt, with its own estimate, and how often a backend
     /// with a thread of its own is to be given it.
     pub fn assembly(&self) -> Option<&Assembly> {
-        self.session.assembly()
+        self.session.prompts().assembly()
     }
 
     /// Tells the engine more about this run, such as the model that was asked for and why another

@@ -4,11 +4,11 @@ use turnkeep_context::{ContextMode, EngineSession, SubagentSpawn};
 use turnkeep_session_store::internal::{RowFlag, TurnUsage};
 use turnkeep_session_store::{OpenInput, SessionKey};
 
-use super::{Occasion, Turn};
+use super::Turn;
 use crate::Error;
 use crate::session::LeasedSession;
 use crate::sessions::open::fork::Parent;
-use crate::sessions::open::{new_row, store_row};
+use crate::sessions::open::{Opened, TurnKind, new_row, store_row};
 use crate::sessions::shared::{new_session_id, new_uuid};
 use crate::store::RowCell;
 
@@ -84,7 +84,8 @@ impl Turn {
             }
             store_row(&shared, &lease, &mut row, first_row).await?;
             let session = LeasedSession::resume(&shared, lease, row).await?;
-            Turn::start(session, opening, Occasion::Reply).await
+            Turn::start(session, Opened { opening, setbacks: Vec::new() }, TurnKind::Background)
+                .await
         };
         let child = child.await;
         if child.is_err() {
@@ -96,8 +97,8 @@ impl Turn {
     /// The row's figure is from the end of the last turn, and this one may have added any amount.
     async fn forkable_history(&mut self) -> Result<Option<Parent>, Error> {
         let mut row = self.row().clone();
-        if let Some(call) = self.session.call.clone() {
-            let size = self.session.measure(&call).context().total();
+        if let Some(call) = &self.state.call {
+            let size = self.session.context_tokens(call);
             let now = self.session.shared().now();
             row.record_turn(&TurnUsage::default().with_context_size(size), now);
         }

@@ -7,7 +7,7 @@ use std::path::Path;
 use futures_lite::future::block_on;
 use turnkeep::transcript::Item;
 use turnkeep::{AgentId, Durability, Message, Reader, Role, Row, SessionKey, Sessions, Step};
-use turnkeep_context::CutLog;
+use turnkeep_context::internal::CutLog;
 
 use crate::erasure::{self, Progress};
 use crate::host::{self, MAIN, age_unfinished_locks, first_word, sessions_folder};

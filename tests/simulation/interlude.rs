@@ -4,7 +4,7 @@ use turnkeep::context::{Replacements, SubagentEnd};
 use turnkeep::transcript::Item;
 use turnkeep::{Block, Role, Subagent};
 use turnkeep_compaction::internal::pins;
-use turnkeep_context::CutLog;
+use turnkeep_context::internal::CutLog;
 
 use crate::attempt::Outcome;
 use crate::event::Event;

@@ -8,8 +8,9 @@ use super::calls::SessionCall;
 use super::error::EngineError;
 use super::host::{EngineHost, Maintained};
 use super::instance::{Instance, SessionState};
-use super::registry::{Registry, ignore_quarantined};
+use super::registry::ignore_quarantined;
 use super::session::EngineSession;
+use super::supervisor::Engines;
 
 /// Maintenance that an engine wants done after the reply has gone out.
 ///
@@ -17,7 +18,7 @@ use super::session::EngineSession;
 /// run it late, or never.
 #[must_use = "run it in the background, or the session's next turn will wait for the work"]
 pub struct BackgroundMaintenance {
-    pub(super) registry: Arc<Registry>,
+    pub(super) engines: Engines,
     pub(super) instance: Arc<Instance>,
     pub(super) state: Arc<SessionState>,
     pub(super) session: EngineSession,
@@ -32,7 +33,7 @@ impl BackgroundMaintenance {
     /// Waits for any run in progress, then does whatever maintenance is still owed. Gives `None`
     /// if there was none, or if a shutdown or a quarantine ended it.
     pub async fn run(self, host: &mut dyn EngineHost) -> Result<Option<Maintained>, EngineError> {
-        let Self { registry, instance, state, session } = &self;
+        let Self { engines, instance, state, session } = &self;
         let _one_at_a_time = state.maintaining.lock().await;
         let (cancel, cancellation) = AbortHandle::new_pair();
         // Stored before the check, so that a shutdown either is seen here or sees the handle.
@@ -41,7 +42,7 @@ impl BackgroundMaintenance {
             return Ok(None);
         }
         let call = SessionCall { session, host };
-        let work = registry.call(instance, "maintain", |engine| engine.maintain(call));
+        let work = engines.call(instance, "maintain", |engine| engine.maintain(call));
         Abortable::new(work, cancellation).await.map_or(Ok(None), ignore_quarantined)
     }
 }

@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use futures_util::FutureExt;
-use parking_lot::Mutex;
 
 use super::calls::EraseCall;
 use super::contract::ContextEngine;
@@ -15,26 +13,17 @@ use super::health::{EngineHealth, Quarantine};
 use super::instance::{Instance, contain, panicked};
 use super::legacy::LegacyEngine;
 use super::runtime::SelectionSource;
-use super::settings::{EngineSettings, FactoryContext};
+use super::settings::FactoryContext;
+use super::supervisor::Engines;
 
 const MAX_REASON_CHARACTERS: usize = 500;
 
-pub(super) type Factory =
+type Factory =
     dyn Fn(&FactoryContext<'_>) -> Result<Box<dyn ContextEngine>, EngineError> + Send + Sync;
-pub(super) type Clock = dyn Fn() -> SystemTime + Send + Sync;
 
-pub(super) struct Registry {
-    pub(super) settings: EngineSettings,
-    pub(super) legacy: Arc<Instance>,
-    clock: Box<Clock>,
-    /// Held while a factory runs, so that racing turns share one instance. `state` is not, so a
-    /// slow factory delays only those who need its engine.
-    building: Mutex<()>,
-    state: Mutex<State>,
-}
-
+/// The registrations, the selection and the quarantines of an [`Engines`].
 #[derive(Default)]
-struct State {
+pub(super) struct State {
     slot: String,
     registrations: BTreeMap<String, Registration>,
     registration_count: u64,
@@ -51,6 +40,10 @@ struct Registration {
 }
 
 impl State {
+    pub(super) fn selecting(id: &str) -> Self {
+        Self { slot: id.trim().to_owned(), ..Self::default() }
+    }
+
     fn selected(&self) -> &str {
         if self.slot.is_empty() { LegacyEngine::ID } else { &self.slot }
     }
@@ -64,18 +57,25 @@ impl State {
     }
 }
 
-impl Registry {
-    pub(super) fn new(settings: EngineSettings, clock: Box<Clock>) -> Self {
-        let state = Mutex::new(State { slot: settings.slot.trim().to_owned(), ..State::default() });
-        Self { settings, legacy: Instance::legacy(), clock, building: Mutex::default(), state }
-    }
-
-    pub(super) fn register(
+impl Engines {
+    /// Registers an engine's factory, which runs when the engine is first needed.
+    ///
+    /// The same owner may register an id again, which reloads the engine and lifts its quarantine.
+    ///
+    /// # Errors
+    ///
+    /// [`IdRefused`](EngineErrorKind::IdRefused) if the id is blank, `legacy` or another owner's.
+    pub fn register<Factory>(
         &self,
         id: &str,
         owner: &str,
-        factory: Arc<Factory>,
-    ) -> Result<(), EngineError> {
+        factory: Factory,
+    ) -> Result<(), EngineError>
+    where
+        Factory: Fn(&FactoryContext<'_>) -> Result<Box<dyn ContextEngine>, EngineError>,
+        Factory: Send + Sync + 'static,
+    {
+        let (id, factory) = (id.trim(), Arc::new(factory));
         let mut state = self.state.lock();
         let refusal = match state.registrations.get(id) {
             _ if id.is_empty() => Some("is blank".to_owned()),
@@ -95,8 +95,9 @@ impl Registry {
         Ok(())
     }
 
-    pub(super) fn uninstall(&self, id: &str, owner: &str) -> bool {
-        let mut state = self.state.lock();
+    /// Removes an engine, and returns whether `owner` had it. If it was selected, `legacy` is now.
+    pub fn uninstall(&self, id: &str, owner: &str) -> bool {
+        let (id, mut state) = (id.trim(), self.state.lock());
         let is_theirs = state.registrations.get(id).is_some_and(|held| held.owner == owner);
         if is_theirs {
             state.registrations.remove(id);
@@ -108,8 +109,9 @@ impl Registry {
         is_theirs
     }
 
-    pub(super) fn select(&self, id: &str) {
-        id.clone_into(&mut self.state.lock().slot);
+    /// Selects the engine of later turns. Sessions keep their history.
+    pub fn select(&self, id: &str) {
+        id.trim().clone_into(&mut self.state.lock().slot);
     }
 
     pub(super) fn selection(&self) -> (String, SelectionSource) {
@@ -214,7 +216,8 @@ impl Registry {
 
     /// Has every registered engine erase its copy, and returns those that failed. None is quarantined
     /// for that, since an erase that is repeated must reach it again.
-    pub(super) async fn erase(&self, call: EraseCall<'_>) -> Vec<(String, EngineError)> {
+    #[doc(hidden)]
+    pub async fn erase(&self, call: EraseCall<'_>) -> Vec<(String, EngineError)> {
         // The selected engine's own instance may hold a copy in memory.
         let _active = self.active();
         let registrations = self.state.lock().registrations.clone();
@@ -259,7 +262,8 @@ impl Registry {
         self.state.lock().quarantines.get(id).cloned()
     }
 
-    pub(super) fn health(&self) -> EngineHealth {
+    /// Returns which engine is selected, which is at work, and which are quarantined.
+    pub fn health(&self) -> EngineHealth {
         let active = self.active();
         let state = self.state.lock();
         EngineHealth {

@@ -2,16 +2,16 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::calls::EraseCall;
+use parking_lot::Mutex;
+
 use super::contract::ContextEngine;
 use super::error::EngineError;
-use super::health::EngineHealth;
 use super::host::EngineHost;
 use super::info::HostOperation;
 use super::instance::Instance;
-use super::registry::{Registry, ignore_quarantined};
+use super::registry::{State, ignore_quarantined};
 use super::session::EngineSession;
-use super::settings::{EngineSettings, FactoryContext};
+use super::settings::EngineSettings;
 use super::subagent::{EndedSubagent, PreparedSpawn, SubagentEnd, SubagentSpawn};
 use super::turn::EngineTurn;
 use crate::prompt::Tool;
@@ -21,7 +21,13 @@ use crate::prompt::Tool;
 /// An engine that fails or panics is quarantined, and `legacy` does its work from that call on.
 #[derive(Clone)]
 pub struct Engines {
-    registry: Arc<Registry>,
+    pub(super) settings: Arc<EngineSettings>,
+    pub(super) legacy: Arc<Instance>,
+    pub(super) clock: Arc<dyn Fn() -> SystemTime + Send + Sync>,
+    /// Held while a factory runs, so that racing turns share one instance. `state` is not, so a
+    /// slow factory delays only those who need its engine.
+    pub(super) building: Arc<Mutex<()>>,
+    pub(super) state: Arc<Mutex<State>>,
 }
 
 impl Engines {
@@ -30,44 +36,18 @@ impl Engines {
         settings: EngineSettings,
         clock: impl Fn() -> SystemTime + Send + Sync + 'static,
     ) -> Self {
-        Self { registry: Arc::new(Registry::new(settings, Box::new(clock))) }
-    }
-
-    /// Registers a factory, which runs when its engine is first needed.
-    ///
-    /// The same owner may register an id again, which reloads the engine and lifts its quarantine.
-    /// Fails if the id is blank, `legacy` or another owner's.
-    pub fn register<Factory>(
-        &self,
-        id: &str,
-        owner: &str,
-        factory: Factory,
-    ) -> Result<(), EngineError>
-    where
-        Factory: Fn(&FactoryContext<'_>) -> Result<Box<dyn ContextEngine>, EngineError>,
-        Factory: Send + Sync + 'static,
-    {
-        self.registry.register(id.trim(), owner, Arc::new(factory))
-    }
-
-    /// Removes an engine, and empties the slot if it was selected. Says whether `owner` had it.
-    pub fn uninstall(&self, id: &str, owner: &str) -> bool {
-        self.registry.uninstall(id.trim(), owner)
-    }
-
-    /// Selects the engine of later turns. Sessions keep their history.
-    pub fn select(&self, id: &str) {
-        self.registry.select(id.trim());
-    }
-
-    /// Reports the engine at work and any quarantines.
-    pub fn health(&self) -> EngineHealth {
-        self.registry.health()
+        Self {
+            state: Arc::new(Mutex::new(State::selecting(&settings.slot))),
+            settings: Arc::new(settings),
+            legacy: Instance::legacy(),
+            clock: Arc::new(clock),
+            building: Arc::default(),
+        }
     }
 
     /// The tools of the engine at work, to add to each request.
     pub fn tools(&self) -> Vec<Tool> {
-        self.registry.active().info.tools().to_vec()
+        self.active().info.tools().to_vec()
     }
 
     /// Fails if the engine at work needs more for `operation` than the host offers.
@@ -83,16 +63,16 @@ impl Engines {
         session: EngineSession,
         host: &mut dyn EngineHost,
     ) -> Result<EngineTurn, EngineError> {
-        self.dispose_of(self.registry.take_replaced()).await;
+        self.dispose_of(self.take_replaced()).await;
         let instance = self.active_for(operation)?;
-        let mut turn = EngineTurn::new(Arc::clone(&self.registry), instance, session);
+        let mut turn = EngineTurn::new(self.clone(), instance, session);
         turn.open(host).await?;
         Ok(turn)
     }
 
     fn active_for(&self, operation: HostOperation) -> Result<Arc<Instance>, EngineError> {
-        let instance = self.registry.active();
-        instance.info.check_host(operation, &self.registry.settings.capabilities)?;
+        let instance = self.active();
+        instance.info.check_host(operation, &self.settings.capabilities)?;
         Ok(instance)
     }
 
@@ -103,7 +83,6 @@ impl Engines {
             return Ok(PreparedSpawn::default());
         }
         let prepared = self
-            .registry
             .call(&instance, "prepareSubagentSpawn", |engine| engine.prepare_subagent_spawn(spawn));
         Ok(prepared.await?.unwrap_or_default())
     }
@@ -114,30 +93,23 @@ impl Engines {
         child_key: &str,
         reason: SubagentEnd,
     ) -> Result<(), EngineError> {
-        let instance = self.registry.active();
+        let instance = self.active();
         let ended = EndedSubagent { child_key, reason };
-        let told = self
-            .registry
-            .call(&instance, "onSubagentEnded", |engine| engine.on_subagent_ended(ended));
+        let told =
+            self.call(&instance, "onSubagentEnded", |engine| engine.on_subagent_ended(ended));
         ignore_quarantined(told.await).map(drop)
-    }
-
-    /// Has every registered engine erase its copy of a conversation. Returns the id and the error of
-    /// each that failed.
-    pub async fn erase(&self, call: EraseCall<'_>) -> Vec<(String, EngineError)> {
-        self.registry.erase(call).await
     }
 
     /// Cancels background maintenance and disposes of the engine, for a shutdown or a reload.
     /// A later turn gets a new instance.
     pub async fn dispose(&self) {
-        self.dispose_of(self.registry.take_all()).await;
+        self.dispose_of(self.take_all()).await;
     }
 
     async fn dispose_of(&self, instances: Vec<Arc<Instance>>) {
         for instance in instances {
             instance.stop();
-            if self.registry.call(&instance, "dispose", ContextEngine::dispose).await.is_err() {
+            if self.call(&instance, "dispose", ContextEngine::dispose).await.is_err() {
                 tracing::warn!(engine = instance.id, "context engine failed to shut down");
             }
         }
@@ -146,7 +118,7 @@ impl Engines {
 
 impl fmt::Debug for Engines {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (selected, _) = self.registry.selection();
+        let (selected, _) = self.selection();
         formatter.debug_struct("Engines").field("selected", &selected).finish_non_exhaustive()
     }
 }

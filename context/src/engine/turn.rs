@@ -19,10 +19,12 @@ use super::health::Quarantine;
 use super::host::EngineHost;
 use super::info::EngineMaintenance;
 use super::instance::{Instance, SessionState};
+use super::legacy::LegacyEngine;
 use super::maintenance::BackgroundMaintenance;
-use super::registry::{Registry, ignore_quarantined};
+use super::registry::ignore_quarantined;
 use super::runtime::RuntimeSettings;
 use super::session::EngineSession;
+use super::supervisor::Engines;
 use crate::prompt::Request;
 
 /// A long tool loop could meet the same setback at every step.
@@ -45,7 +47,7 @@ pub enum TurnOutcome {
 /// [`record`](Self::record) each stored message, [`assemble`](Self::assemble) before each model
 /// call, and [`finish`](Self::finish) however the turn ends.
 pub struct EngineTurn {
-    registry: Arc<Registry>,
+    engines: Engines,
     instance: Arc<Instance>,
     state: Arc<SessionState>,
     session: EngineSession,
@@ -62,16 +64,16 @@ pub struct EngineTurn {
 
 impl EngineTurn {
     pub(super) fn new(
-        registry: Arc<Registry>,
+        engines: Engines,
         instance: Arc<Instance>,
         mut session: EngineSession,
     ) -> Self {
-        let (selected, source) = registry.selection();
-        session.runtime = registry.settings.runtime.clone();
-        session.runtime.note_selection(registry.settings.host_name.as_deref(), &selected, source);
+        let (selected, source) = engines.selection();
+        session.runtime = engines.settings.runtime.clone();
+        session.runtime.note_selection(engines.settings.host_name.as_deref(), &selected, source);
         Self {
             state: instance.visit(session.id(), Arc::default()),
-            registry,
+            engines,
             instance,
             session,
             prompt: None,
@@ -141,7 +143,7 @@ impl EngineTurn {
             host,
             request,
             prompt: self.prompt.as_deref(),
-            settings: &self.registry.settings,
+            settings: &self.engines.settings,
         };
         let assembly = match self.call("assemble", |engine| Some(engine.assemble(call))).await {
             Ok(Some(assembly)) => assembly,
@@ -164,18 +166,24 @@ impl EngineTurn {
         }
     }
 
-    /// Compacts through the engine, or with built-in compaction if the order is not the engine's.
-    /// The caller applies the timeout. The engine's error is returned, as well as quarantining it.
+    /// Returns whether the engine carries out this order. If not, the built-in compactor does.
+    pub fn takes(&self, order: Order) -> bool {
+        let engine = self.engine();
+        engine.id != LegacyEngine::ID
+            && (order.through_engine() || engine.info.takes_automatic_compaction())
+    }
+
+    /// Has the engine compact. The caller applies the timeout. The engine's error is returned, as
+    /// well as quarantining it.
     pub async fn compact(
         &mut self,
         options: CompactOptions,
         host: &mut dyn EngineHost,
     ) -> Result<CompactOutcome, EngineError> {
         self.catch_up(host);
-        let instance =
-            if self.takes(options.order()) { self.engine() } else { &self.registry.legacy };
         let call = CompactCall { session: &self.session, host, options: &options };
-        let outcome = self.registry.call(instance, "compact", |engine| Some(engine.compact(call)));
+        let outcome =
+            self.engines.call(self.engine(), "compact", |engine| Some(engine.compact(call)));
         outcome.await?.ok_or_else(EngineError::cancelled)
     }
 
@@ -239,7 +247,7 @@ impl EngineTurn {
 
     /// Why `legacy` stands in for the selected engine, if it does.
     pub fn quarantine(&self) -> Option<Quarantine> {
-        self.registry.quarantine_of(self.session.runtime.selected_engine()?)
+        self.engines.quarantine_of(self.session.runtime.selected_engine()?)
     }
 
     /// Errors that neither quarantined the engine nor stopped the turn, such as the summariser's.
@@ -293,13 +301,9 @@ impl EngineTurn {
         self.tolerate_summarizer_error(maintained).map(drop)
     }
 
-    fn takes(&self, order: Order) -> bool {
-        order.through_engine() || self.engine().info.takes_automatic_compaction()
-    }
-
     fn deferred_maintenance(&self) -> BackgroundMaintenance {
         BackgroundMaintenance {
-            registry: Arc::clone(&self.registry),
+            engines: self.engines.clone(),
             instance: Arc::clone(&self.instance),
             state: Arc::clone(&self.state),
             session: self.session.clone(),
@@ -308,7 +312,7 @@ impl EngineTurn {
 
     /// The turn's engine, or `legacy` from the moment that it is out of service.
     fn engine(&self) -> &Instance {
-        if self.instance.is_stopped() { &self.registry.legacy } else { &self.instance }
+        if self.instance.is_stopped() { &self.engines.legacy } else { &self.instance }
     }
 
     /// Gives `None` if the member is absent, or failed and has been quarantined for it.
@@ -317,7 +321,7 @@ impl EngineTurn {
         operation: &'static str,
         member: impl FnOnce(&'a dyn ContextEngine) -> Option<EngineFuture<'a, T>>,
     ) -> Result<Option<T>, EngineError> {
-        ignore_quarantined(self.registry.call(self.engine(), operation, member).await)
+        ignore_quarantined(self.engines.call(self.engine(), operation, member).await)
     }
 
     /// A summariser that is down must not cost the user a reply. The host's own errors go back to it.

@@ -32,7 +32,7 @@ use super::state::{CutContext, MessageStates};
 /// let items = [Item::new("e1".into(), Message::user("Hello"))];
 ///
 /// let input = PromptInput::new(&items, &cut_log, &request, &settings, &estimator, UNIX_EPOCH);
-/// let built = builder.shape(&input);
+/// let built = builder.build(&input);
 /// assert_eq!(built.prompt().messages().len(), 1);
 ///
 /// // If the prompt is sent, store the record and give the fingerprint to the next call.
@@ -156,14 +156,14 @@ impl PromptBuilder {
     }
 
     /// The prompt for a model call. It may still be over the window: see [`BuiltPrompt::size`].
-    pub fn shape(&mut self, input: &PromptInput<'_>) -> BuiltPrompt {
-        self.build(input, true)
+    pub fn build(&mut self, input: &PromptInput<'_>) -> BuiltPrompt {
+        self.build_with(input, true)
     }
 
     /// The size of the context when no call is about to be made, as at the end of a turn.
     /// Nothing is pruned that was not pruned before.
     pub fn measure(&mut self, input: &PromptInput<'_>) -> PromptSize {
-        *self.build(input, false).size()
+        *self.build_with(input, false).size()
     }
 
     /// The items at the size at which the model sees them, without repairs or excluded entries.
@@ -182,7 +182,7 @@ impl PromptBuilder {
         decisions.into_record()
     }
 
-    fn build(&mut self, input: &PromptInput<'_>, may_prune: bool) -> BuiltPrompt {
+    fn build_with(&mut self, input: &PromptInput<'_>, may_prune: bool) -> BuiltPrompt {
         let PromptInput { estimator, now, .. } = *input;
         self.estimator = estimator.clone();
         let request = self.with_addition(input.request, input.system_addition);

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use turnkeep_providers::Model;
 use turnkeep_pruning::internal::CacheClock;
 use turnkeep_pruning::{Edit, PruningSettings};
-use turnkeep_transcript::{Branch, Entry, EntryId, EntryKind, Item};
+use turnkeep_transcript::{Branch, Draft, Entry, EntryId, EntryKind, Item};
 
 use super::report::CutReason;
 use super::request::Request;
@@ -90,6 +90,13 @@ impl CutLog {
         cut_log
     }
 
+    /// Reads entries that were appended to the live branch.
+    pub(crate) fn read_entries(&mut self, entries: &[Entry]) {
+        for (entry, data) in custom_entries(entries, &[CacheClock::CUSTOM_TYPE, CUTS_TYPE]) {
+            self.read(entry.custom_type().unwrap_or_default(), &data);
+        }
+    }
+
     /// Takes in the next `custom` entry of the live branch.
     ///
     /// Entries of other types, and rules that this version does not know, are passed over.
@@ -164,8 +171,8 @@ pub(super) fn cut_log_key(item: &Item) -> EntryId {
 /// A `custom` entry to append to the transcript, and then to [add](CutLog::add) to the ledger.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CutRecord {
-    custom_type: &'static str,
-    data: Value,
+    pub(super) custom_type: &'static str,
+    pub(super) data: Value,
 }
 
 impl CutRecord {
@@ -188,14 +195,9 @@ impl CutRecord {
         })
     }
 
-    /// The entry's `customType`.
-    pub fn custom_type(&self) -> &'static str {
-        self.custom_type
-    }
-
-    /// The entry's `data`.
-    pub fn data(&self) -> &Value {
-        &self.data
+    /// Returns the entry to append.
+    pub fn to_draft(&self) -> Draft {
+        Draft::custom(self.custom_type, self.data.clone())
     }
 }
 

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use serde_json::json;
-use turnkeep::compaction::{Budget, Decision, Governor, Load, SummaryError};
-use turnkeep::context::PromptSize;
-use turnkeep::pruning::Estimator;
+use turnkeep::compaction::{EngineRole, FlushState, Governor};
+use turnkeep::context::{Assembly, PromptSize};
 use turnkeep::transcript::{Branch, Item};
-use turnkeep::{Api, Config, Message, Model, Prompt, Request, Tool};
-use turnkeep_context::{CutLog, PromptBuilder, PromptInput, Reduction};
+use turnkeep::{Api, Config, Message, Model, Prompt, Request, SummaryError, Tool};
+use turnkeep_context::internal::{
+    Action, Facts, ModelCall, PlanError, Planner, PromptCache, StatedLimits,
+};
 
 use crate::failure::Result;
 use crate::wording::{bytes, number};
@@ -28,36 +29,35 @@ pub(crate) fn model(branch: &Branch, api: Api, name: Option<&str>, window: u64) 
 }
 
 pub(crate) fn prompt(branch: &Branch, model: Model, config: &Config) -> Result<Prompt> {
-    let budget = Budget::new(model.window(), config.compaction())?;
-    let estimator = Estimator::for_model(model.id());
     let request = Request::new(model).with_tools(called_tools(branch));
-    let (items, now) = (branch.repaired(), SystemTime::now());
-    let (mut cut_log, mut builder) = (CutLog::of(branch), PromptBuilder::default());
-    let mut governor = Governor::new(config.compaction());
+    let facts = Facts {
+        branch,
+        call: &ModelCall::new(&request, &StatedLimits::default(), config.compaction(), None)?,
+        pruning: config.pruning(),
+        flush_state: FlushState::default(),
+        now: SystemTime::now(),
+    };
+    let mut cache = PromptCache::default();
+    let mut planner = Planner::new(Governor::new(config.compaction()));
     loop {
-        let input = PromptInput::new(&items, &cut_log, &request, config.pruning(), &estimator, now);
-        let built = builder.shape(&input);
-        let size = built.size();
-        let load = Load::new(budget, size.context())
-            .with_overhead(size.tool_tokens())
-            .with_output_limit(request.max_output_tokens())
-            .with_freeable_chars(size.freeable_chars());
-        match governor.decide(&load).map_err(|_| too_many_tokens(&request, size))? {
+        let assembly = Assembly::new(branch.repaired().into_owned());
+        match planner.next(&mut cache, &facts, assembly, EngineRole::Plain) {
+            Ok(Action::Send(built)) => return Ok(built.into_prompt()),
+            Ok(Action::Record(record)) => cache.apply_unstored(&record),
             // Nothing is written here, so only the other remedies are left.
-            Decision::Compact(order) => {
-                _ = governor.can_go_on_after(order, &SummaryError::failed("there is none").into());
+            Ok(Action::Compact(options)) => {
+                let no_summarizer = SummaryError::failed("there is none").into();
+                _ = planner.on_compaction(options.order(), Err(&no_summarizer));
             }
-            Decision::Truncate { excess_tokens, .. } => {
-                if let Some(record) = builder.reduce(Reduction::Tokens(excess_tokens)) {
-                    cut_log.add(&record);
-                }
+            Ok(Action::Flush) => {}
+            Err(PlanError::TooManyTokens(_)) => {
+                return Err(too_many_tokens(&request, &cache.measure(&facts)).into());
             }
-            _ if size.bytes() > request.model().max_request_bytes() => {
-                let (size, limit) =
-                    (bytes(size.bytes()), bytes(request.model().max_request_bytes()));
+            Err(PlanError::TooManyBytes { bytes: size, limit, .. }) => {
+                let (size, limit) = (bytes(size), bytes(limit));
                 return Err(format!("the request has {size}, and this API takes {limit}").into());
             }
-            _ => return Ok(built.into_prompt()),
+            Err(error) => return Err(turnkeep::Error::from(error).into()),
         }
     }
 }

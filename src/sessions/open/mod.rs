@@ -8,6 +8,7 @@ pub(crate) mod routing;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use turnkeep_context::HostOperation;
 use turnkeep_session_store::internal::RowFlag;
 use turnkeep_session_store::{
     AgentId, Inbound, OpenDecision, OpenInput, Route, Row, SessionKey, Start,
@@ -22,14 +23,28 @@ use crate::sessions::open::fork::Parent;
 use crate::sessions::shared::{Shared, new_session_id};
 use crate::store::{MAX_SWAP_ATTEMPTS, RowCell};
 
-/// What brings a turn about.
+/// The reason for which a session is opened.
 #[derive(Clone, Copy)]
-pub(crate) enum Cause<'a> {
+pub(crate) enum TurnKind<'a> {
     Message(&'a Inbound),
     Background,
     Compaction,
     Reset,
     CronRun,
+}
+
+impl TurnKind<'_> {
+    /// Returns the operation for which the engine's requirements are checked.
+    pub(crate) fn operation(self) -> HostOperation {
+        match self {
+            Self::Compaction => HostOperation::ManualCompact,
+            _ => HostOperation::AgentRun,
+        }
+    }
+
+    pub(crate) fn is_heartbeat(self) -> bool {
+        matches!(self, Self::Message(inbound) if inbound.is_heartbeat())
+    }
 }
 
 /// What was decided and stored, and the failures that did not stand in its way.
@@ -44,11 +59,11 @@ pub(crate) async fn open(
     lease: &Lease,
     cell: &mut RowCell,
     route: &Route<'_>,
-    cause: Cause<'_>,
+    kind: TurnKind<'_>,
 ) -> Result<Opened, Error> {
     let mut attempts = 1..MAX_SWAP_ATTEMPTS;
     let mut opened = loop {
-        match open_once(shared, lease, cell, route, cause).await {
+        match open_once(shared, lease, cell, route, kind).await {
             Err(error) if error.is_conflict() && attempts.next().is_some() => {
                 cell.reread(&shared.storage).await?;
             }
@@ -64,16 +79,16 @@ async fn open_once(
     lease: &Lease,
     cell: &mut RowCell,
     route: &Route<'_>,
-    cause: Cause<'_>,
+    kind: TurnKind<'_>,
 ) -> Result<Opened, Error> {
     let now = shared.now();
     let arrival = arrival(shared, lease.agent(), lease.key(), cell.get(), now).await?;
     let (settings, zone) = (shared.config.session(), &*shared.zone);
-    let opening = match cause {
-        Cause::Message(inbound) => arrival.with_inbound(inbound).open(settings, zone),
-        Cause::Background | Cause::Compaction => arrival.open(settings, zone),
-        Cause::Reset => arrival.with_manual_reset().open(settings, zone),
-        Cause::CronRun => arrival.open_isolated_run(),
+    let opening = match kind {
+        TurnKind::Message(inbound) => arrival.with_inbound(inbound).open(settings, zone),
+        TurnKind::Background | TurnKind::Compaction => arrival.open(settings, zone),
+        TurnKind::Reset => arrival.with_manual_reset().open(settings, zone),
+        TurnKind::CronRun => arrival.open_isolated_run(),
     };
 
     let (mut row, mut setbacks) = (new_row(shared, lease, &opening), Vec::new());
@@ -96,13 +111,14 @@ async fn open_once(
     let mut records = Vec::new();
     if let Some(old) = cell.get() {
         archiving::note(shared, lease, old, &mut row, opening.started()).await?;
-        if matches!(cause, Cause::CronRun) && !cron::shares_session(shared, agent, key, old).await?
+        if matches!(kind, TurnKind::CronRun)
+            && !cron::shares_session(shared, agent, key, old).await?
         {
             records = old.ownership_records(key, &folder);
         }
     }
     // A reset or a compaction may name the key as a list shows it, which says nothing of its spelling.
-    let is_turn = !matches!(cause, Cause::Compaction | Cause::Reset);
+    let is_turn = !matches!(kind, TurnKind::Compaction | TurnKind::Reset);
     if is_turn || cell.get().is_none() {
         route.claim(&mut row);
     }

@@ -158,11 +158,17 @@ fn the_threshold_uses_built_in_compaction_unless_the_engine_asks_for_it() {
         let probe = Probe::with_members(&["none"])
             .with_info(|info| info.with_takes_automatic_compaction(asks));
         let (engines, mut host) = (probe.engines(), host_with_history());
-        let options = CompactOptions::new(Order::threshold(host.budget().unwrap()));
-        block_on(start(&engines, &mut host).compact(options, &mut host)).unwrap();
-        assert!(host.branch().compaction().is_some());
-        assert_eq!(probe.take_calls().contains(&"compact"), asks);
+        let order = Order::threshold(host.budget().unwrap());
+        let turn = start(&engines, &mut host);
+        assert_eq!((turn.takes(order), turn.takes(manual(&host).order())), (asks, true));
     }
+}
+
+#[test]
+fn the_default_engine_leaves_every_compaction_to_the_built_in_compactor() {
+    let engines = Engines::new(EngineSettings::default(), || std::time::UNIX_EPOCH);
+    let mut host = host_with_history();
+    assert!(!start(&engines, &mut host).takes(manual(&host).order()));
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn what_was_pruned_stays_pruned_across_restarts_and_changes_of_settings() {
     let later = &session.turn(Message::user("And now?"), &[])[0];
     assert!(contents(later).starts_with(&contents(&pruned[1])));
     assert_eq!(prefix_change(later), None);
-    assert!(!session.records.iter().any(|record| record.data().to_string().contains("some line")));
+    assert!(!session.records.iter().any(|record| record.data.to_string().contains("some line")));
 }
 
 #[test]
@@ -47,9 +47,9 @@ fn the_host_can_overrule_which_models_are_eligible() {
 
     session.request = session.request.clone().with_pruning_eligible(true);
     let record = touch(&session).unwrap();
-    assert_eq!(record.custom_type(), "openclaw.cache-ttl");
+    assert_eq!(record.custom_type, "openclaw.cache-ttl");
     assert_eq!(
-        *record.data(),
+        record.data,
         json!({"timestamp": 1_800_000_000_000_u64, "provider": "openai", "modelId": "gpt-4o"})
     );
 }
@@ -221,8 +221,8 @@ fn a_transcript_gives_the_cuts_of_its_branch_and_the_clock_of_any() {
     let touch = |time| CutRecord::cache_touch(&session.request, &session.settings, time).unwrap();
     let entry = |id, parent: Option<&str>, second: u8, record: CutRecord| {
         json!({
-            "type": "custom", "id": id, "parentId": parent, "data": record.data(),
-            "timestamp": format!("2027-01-15T08:00:0{second}.000Z"), "customType": record.custom_type(),
+            "type": "custom", "id": id, "parentId": parent, "data": record.data,
+            "timestamp": format!("2027-01-15T08:00:0{second}.000Z"), "customType": record.custom_type,
         })
     };
     let later = session.now + Duration::from_secs(60);

@@ -115,7 +115,7 @@ impl Session {
     }
 
     fn shape(&mut self) -> BuiltPrompt {
-        self.with_input(PromptBuilder::shape)
+        self.with_input(PromptBuilder::build)
     }
 
     fn send(&mut self) -> Prompt {
@@ -143,7 +143,7 @@ impl Session {
         self.fingerprint = stored(&self.fingerprint);
         (self.builder, self.cut_log) = Default::default();
         for record in &self.records {
-            self.cut_log.read(record.custom_type(), &stored(record.data()));
+            self.cut_log.read(record.custom_type, &stored(&record.data));
         }
     }
 }

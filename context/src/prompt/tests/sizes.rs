@@ -47,7 +47,7 @@ fn a_count_is_corrected_for_a_changed_system_prompt() {
     let before = *session.shape().size();
     let addition = "Remember the garden. ".repeat(200);
     let built =
-        session.with_input(|builder, input| builder.shape(&input.with_system_addition(&addition)));
+        session.with_input(|builder, input| builder.build(&input.with_system_addition(&addition)));
     let grown = built.size().system_tokens() - before.system_tokens();
 
     assert!(grown > 800 && built.prompt().system().ends_with("garden.\n\nBe brief."));

@@ -34,7 +34,7 @@ fn every_stored_rule_is_understood_and_written_back_as_it_was() {
 
         let rules = cut_log.rules_for(&EntryId::new("3f9a01c2"));
         assert_eq!(rules.iter().map(cut_log::Rule::reason).collect::<Vec<_>>(), [reason], "{rule}");
-        assert_eq!(cut_log.carry(|id| Some(id.clone())).unwrap().data(), &data);
+        assert_eq!(cut_log.carry(|id| Some(id.clone())).unwrap().data, data);
     }
 }
 

@@ -1,0 +1,177 @@
+//! The state that one session's prompts share, kept in step with its branch.
+
+use std::collections::HashSet;
+
+use turnkeep_transcript::{Branch, Entry, EntryId, Item};
+
+use super::Facts;
+use crate::engine::Assembly;
+use crate::prompt::{
+    BuiltPrompt, CutLog, CutRecord, PromptBuilder, PromptFingerprint, PromptInput, PromptSize,
+    Reduction,
+};
+
+/// The cached state from which one session's prompts are built and measured.
+///
+/// It follows the branch that it is shown, so a caller that appends need not tell it.
+#[derive(Debug, Default)]
+pub struct PromptCache {
+    builder: PromptBuilder,
+    cut_log: CutLog,
+    /// How much of the branch `cut_log` has read.
+    read_to: Option<Position>,
+    /// The last prompt that was handed out.
+    fingerprint: Option<PromptFingerprint>,
+    /// An earlier turn was never finished, and no prompt has been handed out since.
+    has_unrecorded_requests: bool,
+    /// The engine's last assembly, and where the branch ended at the time.
+    assembled: Option<(Assembly, Option<EntryId>)>,
+}
+
+/// The end of a branch, by which a later one can be recognised as its continuation.
+#[derive(Debug, PartialEq, Eq)]
+struct Position {
+    session_id: Option<String>,
+    len: usize,
+    last: Option<EntryId>,
+    off_branch_len: usize,
+}
+
+impl Position {
+    /// Returns the position after the first `len` entries, if the branch has that many.
+    fn after(len: usize, branch: &Branch) -> Option<Self> {
+        Some(Self {
+            session_id: branch.header().map(|header| header.id().to_owned()),
+            len,
+            last: branch.entries().get(..len)?.last().map(Entry::id).cloned(),
+            off_branch_len: branch.off_branch().len(),
+        })
+    }
+}
+
+impl PromptCache {
+    /// Creates an empty cache whose prompts `builder` builds.
+    pub fn new(builder: PromptBuilder) -> Self {
+        Self { builder, ..Self::default() }
+    }
+
+    /// Forgets what it has read, because another writer has changed the transcript. `fingerprint`
+    /// is the one in the session's row.
+    pub fn reload(&mut self, fingerprint: Option<PromptFingerprint>) {
+        (self.read_to, self.fingerprint) = (None, fingerprint);
+    }
+
+    /// Takes over from the session's last turn, whichever process ran it. `fingerprint` is the one
+    /// in the row, which only a finished turn has brought up to date.
+    pub fn follow_turn(&mut self, was_finished: bool, fingerprint: Option<PromptFingerprint>) {
+        self.has_unrecorded_requests = !was_finished;
+        if was_finished {
+            self.fingerprint = fingerprint;
+        }
+    }
+
+    /// Drops the state that must not outlast a turn.
+    pub fn end_turn(&mut self) {
+        (self.assembled, self.has_unrecorded_requests) = (None, false);
+    }
+
+    /// Drops the last assembly, because its engine has compacted in a store of its own.
+    pub fn forget_assembly(&mut self) {
+        self.assembled = None;
+    }
+
+    /// Applies a record that will not be stored, for a dry run on a branch that does not change.
+    pub fn apply_unstored(&mut self, record: &CutRecord) {
+        self.cut_log.add(record);
+    }
+
+    /// Returns what the engine last chose to show the model.
+    pub fn assembly(&self) -> Option<&Assembly> {
+        self.assembled.as_ref().map(|(assembly, _)| assembly)
+    }
+
+    /// Returns the fingerprint of the last prompt that was handed out.
+    pub fn fingerprint(&self) -> Option<&PromptFingerprint> {
+        self.fingerprint.as_ref()
+    }
+
+    /// Returns whether an unfinished turn may have sent prompts after the fingerprinted one.
+    pub fn has_unrecorded_requests(&self) -> bool {
+        self.has_unrecorded_requests
+    }
+
+    /// Measures the context with no call about to be made: what the engine last showed the model
+    /// and all since, or else the whole history.
+    pub fn measure(&mut self, facts: &Facts<'_>) -> PromptSize {
+        let items = match self.since_assembly(facts.branch) {
+            Some((assembly, later)) => {
+                let later: HashSet<_> = later.iter().map(Entry::id).collect();
+                let is_later = |item: &&Item| item.entry_id().is_some_and(|id| later.contains(id));
+                let added = facts.branch.items().iter().filter(is_later);
+                assembly.items().iter().chain(added).cloned().collect()
+            }
+            None => facts.branch.repaired().into_owned(),
+        };
+        let addition = self.assembly().and_then(Assembly::system_prompt_addition);
+        let addition = addition.unwrap_or_default().to_owned();
+        let (builder, input) = self.input(facts, &items);
+        builder.measure(&input.with_system_addition(&addition))
+    }
+
+    /// Builds the prompt for an assembly, and keeps the assembly for later measurements.
+    pub(super) fn build(&mut self, facts: &Facts<'_>, assembly: Assembly) -> BuiltPrompt {
+        let addition = assembly.system_prompt_addition().unwrap_or_default();
+        let (builder, input) = self.input(facts, assembly.items());
+        let built = builder.build(&input.with_system_addition(addition));
+        self.assembled = Some((assembly, facts.branch.entries().last().map(Entry::id).cloned()));
+        built
+    }
+
+    /// Returns the cuts that would make the last prompt smaller, if there are any.
+    pub(super) fn reduce(&mut self, reduction: Reduction) -> Option<CutRecord> {
+        self.builder.reduce(reduction)
+    }
+
+    pub(super) fn record_sent(&mut self, built: &BuiltPrompt) {
+        self.fingerprint = Some(built.fingerprint().clone());
+        self.has_unrecorded_requests = false;
+    }
+
+    /// Returns the engine's estimate, or 0 if it made none that still holds.
+    pub(super) fn engine_estimate(&self, branch: &Branch) -> u64 {
+        self.since_assembly(branch).map_or(0, |(assembly, _)| assembly.estimated_tokens())
+    }
+
+    /// Returns the builder, and its input for `items` under the cuts of the current branch.
+    pub(super) fn input<'a>(
+        &'a mut self,
+        facts: &Facts<'a>,
+        items: &'a [Item],
+    ) -> (&'a mut PromptBuilder, PromptInput<'a>) {
+        let Facts { branch, call, pruning, now, .. } = *facts;
+        self.read_cuts(branch);
+        let input =
+            PromptInput::new(items, &self.cut_log, call.request(), pruning, call.estimator(), now)
+                .with_unrecorded_requests(self.has_unrecorded_requests)
+                .with_fingerprint(self.fingerprint.as_ref());
+        (&mut self.builder, input)
+    }
+
+    /// Reads only the new entries if the branch has merely grown, and otherwise all of it.
+    fn read_cuts(&mut self, branch: &Branch) {
+        let is_continued = |old: &Position| Position::after(old.len, branch).as_ref() == Some(old);
+        match self.read_to.take().filter(is_continued) {
+            Some(old) => self.cut_log.read_entries(&branch.entries()[old.len..]),
+            None => self.cut_log = CutLog::of(branch),
+        }
+        self.read_to = Position::after(branch.entries().len(), branch);
+    }
+
+    /// Returns the last assembly and the entries after it, unless the branch has done more than grow.
+    fn since_assembly<'a>(&'a self, branch: &'a Branch) -> Option<(&'a Assembly, &'a [Entry])> {
+        let ((assembly, through), entries) = (self.assembled.as_ref()?, branch.entries());
+        let last_seen = entries.iter().rposition(|entry| Some(entry.id()) == through.as_ref())?;
+        let (later, boundary) = (&entries[last_seen + 1..], branch.boundary().map(Entry::id));
+        later.iter().all(|entry| Some(entry.id()) != boundary).then_some((assembly, later))
+    }
+}

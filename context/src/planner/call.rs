@@ -1,0 +1,74 @@
+//! The inputs of the planner: the model call that is being prepared, and the session as it is now.
+
+use std::time::SystemTime;
+
+use turnkeep_compaction::{Budget, CompactionSettings, Error, FlushState};
+use turnkeep_providers::Model;
+use turnkeep_pruning::{Estimator, PruningSettings};
+use turnkeep_transcript::Branch;
+
+use super::StatedLimits;
+use crate::prompt::Request;
+
+/// A host's request, with the token budget and the estimator that follow from its model.
+#[derive(Clone, Debug)]
+pub struct ModelCall {
+    /// The model as the host described it, before any limit that its provider has stated.
+    pub(super) described: Model,
+    request: Request,
+    budget: Budget,
+    estimator: Estimator,
+}
+
+impl ModelCall {
+    /// Holds a request to its provider's stated limits. With no `estimator`, the model's name
+    /// selects one.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the model's window is too small to compact in.
+    pub fn new(
+        request: &Request,
+        limits: &StatedLimits,
+        settings: &CompactionSettings,
+        estimator: Option<&Estimator>,
+    ) -> Result<Self, Error> {
+        let (described, request) = (request.model().clone(), limits.apply(request));
+        Ok(Self {
+            budget: Budget::new(request.model().window(), settings)?,
+            estimator: estimator.cloned().unwrap_or_else(|| Estimator::for_model(described.id())),
+            described,
+            request,
+        })
+    }
+
+    /// Returns the request, held to the limits that its provider has stated.
+    pub fn request(&self) -> &Request {
+        &self.request
+    }
+
+    /// Returns the token budget of the model's window.
+    pub fn budget(&self) -> Budget {
+        self.budget
+    }
+
+    /// Returns the estimator that counts this model's tokens.
+    pub fn estimator(&self) -> &Estimator {
+        &self.estimator
+    }
+}
+
+/// A session at one moment, as the planner and the [`PromptCache`](super::PromptCache) see it.
+#[derive(Clone, Copy, Debug)]
+pub struct Facts<'a> {
+    /// The live part of the transcript.
+    pub branch: &'a Branch,
+    /// The model call that is being prepared, or was prepared last.
+    pub call: &'a ModelCall,
+    /// The pruning settings in force.
+    pub pruning: &'a PruningSettings,
+    /// The row's record of the last memory flush.
+    pub flush_state: FlushState,
+    /// The current time.
+    pub now: SystemTime,
+}

@@ -1,0 +1,78 @@
+//! The decisions around a compaction that need the prompt's real size.
+
+use turnkeep_compaction::internal::CompactionTask;
+use turnkeep_compaction::{CompactOptions, CompactionSettings, Order};
+use turnkeep_transcript::{Branch, CommitStatus, Draft, Header};
+
+use super::{Facts, PromptCache};
+use crate::prompt::PromptSize;
+
+pub(super) fn options(order: Order, size: &PromptSize) -> CompactOptions {
+    CompactOptions::new(order).with_current_tokens(size.context().total())
+}
+
+impl PromptCache {
+    /// Returns the options of a compaction that the user asked for.
+    pub fn manual_compaction(
+        &mut self,
+        facts: &Facts<'_>,
+        settings: &CompactionSettings,
+    ) -> CompactOptions {
+        let size = self.measure(facts);
+        let order = Order::manual(facts.call.budget(), settings);
+        options(order.with_overhead(size.overhead_tokens()), &size)
+    }
+
+    /// Takes the snapshot that the compactor works from.
+    pub fn snapshot(
+        &mut self,
+        facts: &Facts<'_>,
+        options: CompactOptions,
+        workspace_instructions: &str,
+    ) -> CompactionTask {
+        let history = facts.branch.repaired();
+        let (builder, input) = self.input(facts, &history);
+        CompactionTask {
+            branch: facts.branch.clone(),
+            shown: builder.view(&input),
+            options,
+            tokens_before: Some(self.measure(facts).context().total()),
+            workspace_instructions: workspace_instructions.to_owned(),
+            model_output_limit: facts.call.request().model().max_output_tokens(),
+        }
+    }
+
+    /// Returns whether appending a compaction entry would make the prompt smaller.
+    ///
+    /// The plan weighs what it summarises as it is stored. Some of that is never sent, such as a
+    /// reply that broke off, and cuts of what is kept may ease, so only the prompts can be compared.
+    pub fn would_shrink(&mut self, facts: &Facts<'_>, compaction: &Draft, header: &Header) -> bool {
+        let mut compacted = facts.branch.clone();
+        let staged = compacted.stage([compaction.clone()], facts.now, header);
+        if !staged.is_ok_and(|batch| compacted.commit(batch) == CommitStatus::Current) {
+            return true;
+        }
+        self.message_tokens(facts, &compacted) < self.message_tokens(facts, facts.branch)
+    }
+
+    /// Returns whether a successor transcript would give back too much of what a compaction freed.
+    /// A successor brings the last summarised reply and its results back into view.
+    pub fn undoes_compaction(
+        &mut self,
+        facts: &Facts<'_>,
+        successor: &Branch,
+        tokens_before: u64,
+    ) -> bool {
+        let with_successor = self.message_tokens(facts, successor);
+        let regained = with_successor.saturating_sub(self.message_tokens(facts, facts.branch));
+        let tokens_after = self.measure(facts).context().total();
+        regained > facts.call.budget().regainable(tokens_before, tokens_after)
+    }
+
+    /// Estimates the history of `branch` as it would be sent.
+    fn message_tokens(&mut self, facts: &Facts<'_>, branch: &Branch) -> u64 {
+        let history = branch.repaired();
+        let (builder, input) = self.input(facts, &history);
+        builder.measure(&input).message_tokens()
+    }
+}

@@ -1,0 +1,35 @@
+//! The state of a turn that its compactions and its engine read and add to.
+
+use turnkeep_compaction::CompactionReport;
+use turnkeep_context::internal::ModelCall;
+use turnkeep_session_store::SessionKey;
+
+use crate::Error;
+
+/// A long tool loop could meet the same failure at every step.
+const MAX_SETBACKS: usize = 16;
+
+/// The state that a turn lends to a compaction or to its engine, beside the session.
+#[derive(Default)]
+pub(crate) struct TurnState {
+    /// The model call that was last prepared.
+    pub(crate) call: Option<ModelCall>,
+    /// The text of the workspace's `AGENTS.md`.
+    pub(crate) workspace_instructions: String,
+    pub(crate) compactions: Vec<CompactionReport>,
+    /// Failures that the turn got past.
+    pub(crate) setbacks: Vec<Error>,
+}
+
+impl TurnState {
+    /// Logs a failure that does not stop the turn, and keeps it for the report.
+    pub(crate) fn note_setback(&mut self, key: &SessionKey, error: Error) {
+        // The words of a summariser or an engine may quote the conversation.
+        let cause =
+            (!matches!(error, Error::Compaction(_) | Error::Engine(_))).then(|| error.to_string());
+        tracing::warn!(%key, cause, "the turn goes on after a failure");
+        if self.setbacks.len() < MAX_SETBACKS {
+            self.setbacks.push(error);
+        }
+    }
+}

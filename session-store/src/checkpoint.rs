@@ -1,4 +1,4 @@
-//! The places in a history that its compactions mark, and going back to them.
+//! Compaction checkpoints, and branching or restoring a conversation from one.
 
 use std::time::SystemTime;
 
@@ -14,7 +14,7 @@ use crate::row::{CheckpointReason, Row};
 const CHECKPOINTS: &str = "compactionCheckpoints";
 const KEPT: usize = 25;
 
-/// What belongs to one run of a session's history, and would be untrue of a copy.
+/// The fields that describe one run of a session, and would be untrue of a copy.
 const RUN_STATE: [&str; 12] = [
     "inputTokens",
     "outputTokens",
@@ -61,7 +61,7 @@ impl Checkpoint {
         Self { fields, before, after }
     }
 
-    /// Gives the size of the context on each side of the compaction.
+    /// Sets the size of the context before and after the compaction, in tokens.
     #[must_use]
     pub fn with_tokens(mut self, before: u64, after: impl Into<Option<u64>>) -> Self {
         self.fields.set_value("tokensBefore", before);
@@ -71,40 +71,40 @@ impl Checkpoint {
         self
     }
 
-    /// Gives the id of the first entry that the compaction kept.
+    /// Sets the id of the first entry that the compaction kept.
     #[must_use]
     pub fn with_first_kept_entry(mut self, id: &str) -> Self {
         self.fields.set_text("firstKeptEntryId", id);
         self
     }
 
-    /// What to ask for this checkpoint by.
+    /// Returns the id by which a branch or a restore names this checkpoint.
     pub fn id(&self) -> &str {
         self.fields.text("checkpointId").unwrap_or_default()
     }
 
-    /// When the compaction was made.
+    /// Returns when the compaction was made.
     pub fn created_at(&self) -> Option<SystemTime> {
         self.fields.millis("createdAt").map(epoch::instant)
     }
 
-    /// What set the compaction off.
+    /// Returns what triggered the compaction.
     pub fn reason(&self) -> Option<CheckpointReason> {
         self.fields.get("reason")
     }
 
-    /// The size of the context before the compaction.
+    /// Returns the size of the context before the compaction.
     pub fn tokens_before(&self) -> Option<u64> {
         self.fields.count("tokensBefore")
     }
 
-    /// The size of the context after it.
+    /// Returns the size of the context after the compaction.
     pub fn tokens_after(&self) -> Option<u64> {
         self.fields.count("tokensAfter")
     }
 
-    /// What a branch or a restore copies: the history just after the compaction, or just before it
-    /// if an older program kept a copy of that.
+    /// Returns the position that a branch or a restore copies up to. It is just after the
+    /// compaction, or just before it if an older program kept a copy of that.
     pub fn source(&self) -> &CheckpointSide {
         if self.has_old_copy() { &self.before } else { &self.after }
     }
@@ -124,26 +124,26 @@ impl Checkpoint {
     }
 }
 
-/// A place in a transcript, on one side of a compaction.
+/// A position in a transcript, just before or just after a compaction.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CheckpointSide(Row);
 
 impl CheckpointSide {
-    /// A place in this session.
+    /// Creates a position in `session`.
     pub fn new(session: &SessionId) -> Self {
         let mut fields = Row::default();
         fields.set_text("sessionId", session.as_str());
         Self(fields)
     }
 
-    /// Sets [`Self::file`].
+    /// Sets the transcript's path.
     #[must_use]
     pub fn with_file(mut self, session_file: &str) -> Self {
         self.0.set_session_file(session_file);
         self
     }
 
-    /// Sets [`Self::entry`].
+    /// Sets the id of the last entry to copy.
     #[must_use]
     pub fn with_entry(mut self, id: &str) -> Self {
         self.0.set_text("leafId", id);
@@ -151,29 +151,29 @@ impl CheckpointSide {
         self
     }
 
-    /// The session that the place is in.
+    /// Returns the id of the session that the position is in.
     pub fn session_id(&self) -> Option<SessionId> {
         self.0.session_id()
     }
 
-    /// The transcript, spelled as a row's `sessionFile` is.
+    /// Returns the transcript's path, spelled as a row's `sessionFile` is.
     pub fn file(&self) -> Option<&str> {
         self.0.session_file()
     }
 
-    /// The last entry to copy.
+    /// Returns the id of the last entry to copy.
     pub fn entry(&self) -> Option<&str> {
         self.0.filled("entryId").or(self.0.filled("leafId"))
     }
 
-    /// A row that names the same transcript, for finding it as any other is found.
+    /// Returns a row that names the same transcript, for finding it as any other is found.
     pub fn to_row(&self) -> Row {
         self.0.clone()
     }
 }
 
 impl Row {
-    /// The checkpoints, oldest first.
+    /// Returns the row's compaction checkpoints, oldest first.
     pub fn checkpoints(&self) -> Vec<Checkpoint> {
         self.raw_checkpoints().iter().filter_map(|raw| Checkpoint::read(raw)).collect()
     }
@@ -196,7 +196,8 @@ impl Row {
         self.set_json(CHECKPOINTS, &format!("[{}]", all.join(",")));
     }
 
-    /// The row of a new conversation that starts from a copy of a checkpoint. `key` is this row's.
+    /// Returns the row of a new conversation that starts from a copy of a checkpoint. `key` is this
+    /// row's.
     #[must_use]
     pub fn branched(
         &self,
@@ -232,7 +233,7 @@ impl Row {
         self.start_from(checkpoint, now);
     }
 
-    /// The copy counts as a new session, or the next message could reset it at once.
+    /// Starts the copy as a new session, or the next message could reset it at once.
     fn start_from(&mut self, checkpoint: &Checkpoint, now: SystemTime) {
         self.remove_all(&RUN_STATE);
         for name in ["updatedAt", "sessionStartedAt", "lastInteractionAt"] {

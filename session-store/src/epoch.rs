@@ -1,4 +1,4 @@
-//! Instants as the store holds them: milliseconds since 1970.
+//! Conversions to and from the store's timestamps, which are milliseconds since 1970.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 

@@ -1,4 +1,6 @@
-/// Input that this crate cannot use.
+//! The crate's error type.
+
+/// An error for input that this crate cannot use.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -9,21 +11,21 @@ pub enum Error {
     )]
     #[non_exhaustive]
     DamagedStore {
-        /// Counted from 1.
+        /// The line of the damage, counted from 1.
         line: usize,
-        /// Counted from 1, in bytes.
+        /// The column of the damage in bytes, counted from 1.
         column: usize,
-        /// What was found there.
+        /// A description of the damage.
         reason: String,
     },
     /// A row, or a value meant for one, is not JSON of the right shape.
     #[error("not usable in a session row: {reason}")]
     #[non_exhaustive]
     InvalidRow {
-        /// What the JSON codec said.
+        /// The JSON codec's error message.
         reason: String,
     },
-    /// The id could not safely name a file.
+    /// A session id is not safe in a file name.
     #[error(
         "{id:?} is not a session id: use a UUID, or up to 128 letters, digits, `.`, `_` and `-` \
          that start with a letter or digit"
@@ -33,7 +35,7 @@ pub enum Error {
         /// The id as given.
         id: String,
     },
-    /// The name is not usable as an agent's id as it stands.
+    /// A name is not a valid agent id.
     #[error(
         "{name:?} is not an agent id: use up to 64 ASCII letters, digits, `_` and `-` that start \
          with a letter or digit"
@@ -47,11 +49,11 @@ pub enum Error {
     #[error("the {what} has {bytes} bytes and may have {limit}; give a hash of it instead")]
     #[non_exhaustive]
     IdTooLong {
-        /// Which id it is, such as `thread id`.
+        /// The kind of id, such as `thread id`.
         what: &'static str,
-        /// Its length in UTF-8.
+        /// The id's length in UTF-8 bytes.
         bytes: usize,
-        /// The most that it may have.
+        /// The maximum length in bytes.
         limit: usize,
     },
     /// The text is not a duration.

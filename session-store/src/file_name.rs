@@ -15,12 +15,12 @@ pub(crate) const PROMPT_FOLDER: &str = "skills-prompts/sha256/";
 /// Leaves room, within the 255 bytes that file systems allow, for an archive's or a lock's suffix.
 const MAX_TRANSCRIPT_NAME: usize = 210;
 
-/// What a file beside the store is, going by its name.
+/// The kind of a file beside the store, judged by its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FileClass {
     /// A file still being written, or left by a crash.
     Temp,
-    /// A file that was set aside, with why and when unless it is an old backup of the store.
+    /// An archived file, with the reason and time unless it is an old backup of the store.
     Archive(Option<(ArchiveReason, SystemTime)>),
     /// A copy of a transcript that older programs took before compacting.
     Checkpoint,
@@ -28,7 +28,7 @@ pub(crate) enum FileClass {
     Trajectory,
     /// A session's history.
     Transcript,
-    /// A [`SkillsPrompt`](crate::SkillsPrompt).
+    /// A [`SkillsPrompt`](crate::row::SkillsPrompt).
     SkillsPrompt,
     /// An ownership record.
     Record(RecordName),
@@ -39,7 +39,7 @@ pub(crate) enum FileClass {
 }
 
 impl FileClass {
-    /// Whether such a file is a transcript, or was made from one or about one.
+    /// Returns whether such a file is a transcript, or was made from one or about one.
     pub(crate) fn is_of_a_session(self) -> bool {
         matches!(self, Self::Transcript | Self::Checkpoint | Self::Trajectory | Self::Archive(_))
     }
@@ -73,20 +73,20 @@ impl FileClass {
     }
 }
 
-/// Why a file was set aside.
+/// The reason that a file was archived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ArchiveReason {
-    /// Its session was reset.
+    /// The file's session was reset.
     Reset,
-    /// Its row was removed.
+    /// The file's row was removed.
     Deleted,
-    /// A repair replaced it.
+    /// A repair replaced the file.
     Backup,
 }
 
 impl ArchiveReason {
-    /// The word used in file names.
+    /// Returns the word used in file names.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Reset => "reset",
@@ -96,7 +96,7 @@ impl ArchiveReason {
     }
 }
 
-/// What to rename a file to in order to archive it.
+/// Returns the name to rename a file to in order to archive it.
 ///
 /// ```
 /// use std::time::UNIX_EPOCH;
@@ -110,7 +110,8 @@ pub fn archive_name(name: &str, reason: ArchiveReason, now: SystemTime) -> Strin
 }
 
 impl SessionId {
-    /// The name of a new session's transcript. A thread's id is part of it, unless too long to fit.
+    /// Returns the name of a new session's transcript. A thread's id is part of it, unless too long
+    /// to fit.
     pub fn transcript_name(&self, thread: Option<&str>) -> String {
         thread
             .map(|thread| format!("{self}-topic-{}.jsonl", percent_encode(thread)))
@@ -121,13 +122,14 @@ impl SessionId {
             .unwrap_or_else(|| format!("{self}.jsonl"))
     }
 
-    /// The name of a transcript that begins as a copy: a fork, a branch or a successor.
+    /// Returns the name of a transcript that begins as a copy: a fork, a branch or a successor.
     pub fn fork_name(&self, now: SystemTime) -> String {
         format!("{}_{self}.jsonl", stamp(now).replace('.', "-"))
     }
 }
 
-/// What a transcript's name shares with those of its archives, checkpoints and trajectories.
+/// Returns what a transcript's name shares with those of its archives, checkpoints and
+/// trajectories.
 pub(crate) fn base(mut name: &str) -> &str {
     while let Some((original, ..)) = split_archive(name) {
         name = original;
@@ -138,25 +140,25 @@ pub(crate) fn base(mut name: &str) -> &str {
     })
 }
 
-/// The id of the session that a base was made for.
+/// Returns the id of the session that a base was made for.
 pub(crate) fn session_of(base: &str) -> &str {
     let id = without_fork_stamp(base).unwrap_or(base);
     id.split_once("-topic-").map_or(id, |(id, _)| id)
 }
 
-/// What follows the time in the name of a transcript that began as a copy.
+/// Returns what follows the time in the name of a transcript that began as a copy.
 pub(crate) fn without_fork_stamp(name: &str) -> Option<&str> {
     const FORK_STAMP: &str = "0000-00-00T00-00-00-000Z_";
     let (stamp, rest) = name.split_at_checked(FORK_STAMP.len())?;
     has_shape(stamp, FORK_STAMP).then_some(rest)
 }
 
-/// The last part of a name or a path.
+/// Returns the last part of a name or a path.
 pub(crate) fn leaf(name: &str) -> &str {
     name.rsplit(['/', '\\']).next().unwrap_or_default()
 }
 
-/// The words by which a row or a record can claim a file: its base, and its session's id.
+/// Returns the words by which a row or a record can claim a file: its base, and its session's id.
 pub(crate) fn subjects_of(name: &str) -> [&str; 2] {
     let id = session_of(base(leaf(name)));
     // Other folders may hold anybody's files, so there only an id that cannot be chance counts.
@@ -185,7 +187,7 @@ pub(crate) fn is_number(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// Whether `text` is `shape` with any digit in place of each `0`.
+/// Returns whether `text` is `shape` with any digit in place of each `0`.
 fn has_shape(text: &str, shape: &str) -> bool {
     let fits =
         |(byte, wanted): (u8, u8)| byte == wanted || (wanted == b'0' && byte.is_ascii_digit());

@@ -1,4 +1,4 @@
-//! Which paths a row may lead to.
+//! Resolves the paths in rows, and confines them to the store's folder.
 
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
@@ -6,7 +6,8 @@ use std::path::{Component, Path, PathBuf};
 use crate::file_name::{FileClass, base, leaf};
 use crate::row::Row;
 
-/// The folder that a store is in. It turns what a row says into names that are safe to open.
+/// A store's folder, which resolves the paths in rows to names that are safe to open. It turns what
+/// a row says into names that are safe to open.
 ///
 /// A *name* is a path from this folder, with `/` between its parts. All of this is worked out from
 /// text: whoever opens the files must follow links, and ask [`Self::admits`] about where they lead.
@@ -26,7 +27,7 @@ pub struct StoreFolder {
 }
 
 impl StoreFolder {
-    /// The folder of the store at this path, which should be absolute.
+    /// Creates the folder of the store at this path, which should be absolute.
     pub fn of_store(store: impl AsRef<Path>) -> Self {
         let mut path = without_dots(store.as_ref());
         let store_name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -34,14 +35,16 @@ impl StoreFolder {
         Self { path, store_name }
     }
 
-    /// The name of a row's transcript, or `None` if it has neither a usable file nor a safe id.
+    /// Returns the name of a row's transcript, or `None` if it has neither a usable file nor a safe
+    /// id.
     pub fn transcript_name(&self, row: &Row) -> Option<String> {
         row.session_file()
             .and_then(|file| self.name_of(file))
             .or_else(|| row.default_transcript_names().into_iter().next())
     }
 
-    /// The name that a stored `sessionFile` stands for, or `None` if it leads somewhere forbidden.
+    /// Returns the name that a stored `sessionFile` stands for, or `None` if it leads somewhere
+    /// forbidden.
     ///
     /// A path into the sessions of another state folder means that file in this folder, since the
     /// state folder has been moved or copied.
@@ -69,22 +72,23 @@ impl StoreFolder {
         base(name)
     }
 
-    /// Where a name leads.
+    /// Returns the path of the file with this name.
     pub fn path_of(&self, name: &str) -> PathBuf {
         without_dots(&self.path.join(name))
     }
 
-    /// Whether a path is inside this folder, or inside another agent's in the same state folder.
+    /// Returns whether a path is inside this folder, or inside another agent's in the same state
+    /// folder.
     pub fn admits(&self, path: &Path) -> bool {
         self.name_within(&without_dots(path)).is_some()
     }
 
-    /// What the file of this name is.
+    /// Returns the kind of the file with this name.
     pub(crate) fn classify(&self, name: &str) -> FileClass {
         FileClass::of(name, &self.store_name)
     }
 
-    /// A name to write a file under before renaming it, given a fresh UUID.
+    /// Returns a temporary name to write a file under before renaming it, given a fresh UUID.
     pub fn temp_name(&self, uuid: &str) -> String {
         format!("{}.{uuid}.tmp", self.store_name)
     }
@@ -93,7 +97,7 @@ impl StoreFolder {
         name == self.store_name
     }
 
-    /// Whether the name is that of a copy of the store: the store's name with any suffix.
+    /// Returns whether the name is that of a copy of the store: the store's name with any suffix.
     pub(crate) fn is_store_copy(&self, name: &str) -> bool {
         let name = leaf(name);
         name.starts_with(&self.store_name) || name.starts_with("sessions.json")
@@ -114,7 +118,7 @@ impl StoreFolder {
     }
 }
 
-/// The parts of a path that only goes down.
+/// Returns the parts of a path that only goes down.
 fn parts(path: &Path) -> Option<Vec<&str>> {
     let part = |component| match component {
         Component::Normal(part) => OsStr::to_str(part),

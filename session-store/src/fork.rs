@@ -1,4 +1,4 @@
-//! Whether a thread or a subagent may start from its parent's history.
+//! The size limit on forking a thread or a subagent from its parent's history.
 
 use crate::row::Row;
 
@@ -8,7 +8,7 @@ const BYTES_PER_TOKEN: u64 = 4;
 /// The size of a session that another might be forked from.
 ///
 /// ```
-/// use turnkeep_session_store::{ParentSize, Row};
+/// use turnkeep_session_store::{Row, internal::ParentSize};
 ///
 /// let size = ParentSize::of(&Row::parse(r#"{"totalTokens": 5, "totalTokensFresh": false}"#)?);
 /// assert!(size.needs_transcript());
@@ -22,34 +22,36 @@ pub struct ParentSize {
 }
 
 impl ParentSize {
-    /// The size as the parent's row has it.
+    /// Reads the parent's size from its row.
     pub fn of(parent: &Row) -> Self {
         Self { tokens: parent.total_tokens(), is_fresh: parent.fresh_total_tokens().is_some() }
     }
 
-    /// Whether the row's figure is missing or out of date, so that the transcript's figures count.
+    /// Returns whether the row's token count is missing or stale, so that the transcript's is
+    /// needed.
     pub fn needs_transcript(&self) -> bool {
         !self.is_fresh
     }
 
-    /// Gives the size of the parent's transcript.
+    /// Sets the size of the parent's transcript.
     #[must_use]
     pub fn with_transcript_bytes(self, bytes: u64) -> Self {
         self.at_least(bytes.div_ceil(BYTES_PER_TOKEN))
     }
 
-    /// Gives the input, cached input and output of the parent's last model call, summed.
+    /// Sets the sum of the input, cached input and output of the parent's last model call.
     #[must_use]
     pub fn with_last_usage(self, tokens: u64) -> Self {
         self.at_least(tokens)
     }
 
-    /// The largest figure that counts, if there is any.
+    /// Returns the parent's size in tokens: the largest figure that counts, if any.
     pub fn tokens(&self) -> Option<u64> {
         self.tokens
     }
 
-    /// Whether to copy the history. Above 100,000 tokens the child starts empty instead.
+    /// Returns whether the parent is small enough to fork. Above 100,000 tokens the child starts
+    /// empty instead.
     pub fn allows_fork(&self) -> bool {
         self.tokens.is_none_or(|tokens| tokens <= MAX_FORK_TOKENS)
     }

@@ -12,12 +12,12 @@ use crate::row::sha256_hex;
 /// The longest agent or account id, in bytes.
 const MAX_SLUG_LEN: usize = 64;
 
-/// Gives a newtype over text its `as_str`, `Debug`, `Display` and serde traits. What is read goes through
-/// `$read`, so that no stored text skips the type's checks.
+/// Implements `as_str`, `Debug`, `Display` and the serde traits for a newtype over text. What is
+/// read goes through `$read`, so that no stored text skips the type's checks.
 macro_rules! text_newtype {
     ($name:ident, $read:expr) => {
         impl $name {
-            /// The text as it is stored.
+            /// Returns the text as it is stored.
             pub fn as_str(&self) -> &str {
                 &self.0
             }
@@ -51,7 +51,7 @@ macro_rules! text_newtype {
 }
 pub(crate) use text_newtype;
 
-/// What normalising a name took away. Equality, order and hashes ignore it.
+/// The part of a name that normalising removed. Equality, order and hashes ignore it.
 #[derive(Clone)]
 pub(crate) struct Lost<T>(Option<Arc<T>>);
 
@@ -106,7 +106,8 @@ pub struct AgentId(SmolStr, Lost<AgentId>);
 text_newtype!(AgentId, |name| Ok(Self::new(name)));
 
 impl AgentId {
-    /// Reduces any text to at most 64 lowercase letters, digits, `_` and `-`. Blank text is `main`.
+    /// Creates an id by reducing any text to at most 64 lowercase letters, digits, `_` and `-`.
+    /// Blank text is `main`.
     ///
     /// Case, spaces and ASCII punctuation make no difference. A name that would lose more than
     /// those, by being too long or in another script, ends in a hash of the whole name.
@@ -123,7 +124,7 @@ impl AgentId {
         Self(id.trim_start_matches('-').into(), Lost::new(Some(folded)))
     }
 
-    /// Accepts a name only if it is an id already, apart from its case and any space around it.
+    /// Parses a name that is a valid id already, apart from its case and any space around it.
     ///
     /// # Errors
     ///
@@ -134,7 +135,8 @@ impl AgentId {
         if is_unchanged { Ok(id) } else { Err(Error::InvalidAgentId { name: name.into() }) }
     }
 
-    /// The id without its hash, if it has one. OpenClaw and format 0.1 stored the agent under that.
+    /// Returns the id without its hash, if it has one. OpenClaw and format 0.1 stored the agent
+    /// under that.
     pub(crate) fn folded(&self) -> Option<&Self> {
         self.1.get()
     }
@@ -154,13 +156,18 @@ impl std::str::FromStr for AgentId {
     }
 }
 
-/// Names one stretch of a conversation, from a reset to the next. It is always safe in a file name.
+/// The id of a session, which is the part of a conversation between two resets. It is always safe
+/// in a file name.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SessionId(SmolStr);
 text_newtype!(SessionId, Self::parse);
 
 impl SessionId {
-    /// Checks an id, less any space around it. New sessions should use a random UUID.
+    /// Parses a session id, ignoring any space around it. New sessions should use a random UUID.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidSessionId`] if the id is not safe in a file name.
     pub fn parse(text: &str) -> Result<Self, Error> {
         let id = text.trim();
         let is_safe = id.len() <= 128
@@ -189,7 +196,8 @@ pub(crate) fn account_id(name: &str) -> String {
     slug(name).filter(|id| !RESERVED.contains(&id.as_str())).unwrap_or_else(|| "default".into())
 }
 
-/// Whether the name's slug leaves out more than case, spaces and ASCII punctuation, or leaves nothing.
+/// Returns whether the name's slug leaves out more than case, spaces and ASCII punctuation, or
+/// leaves nothing.
 pub(crate) fn loses_letters(name: &str) -> bool {
     let (folded, slug) = (fold(name), slug(name).unwrap_or_default());
     let letters = |text: &str| {
@@ -224,7 +232,7 @@ pub(crate) fn is_uuid(text: &str) -> bool {
         })
 }
 
-/// What precedes `.checkpoint.<uuid>`.
+/// Returns what precedes `.checkpoint.<uuid>`.
 pub(crate) fn without_checkpoint_suffix(stem: &str) -> Option<&str> {
     let (rest, uuid) = stem.rsplit_once('.')?;
     let (base, marker) = rest.rsplit_once('.')?;

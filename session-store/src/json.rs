@@ -1,4 +1,4 @@
-//! Lays JSON text out as JavaScript's `JSON.stringify` does, without building a tree of it.
+//! Formats JSON text as JavaScript's `JSON.stringify` does, without building a tree of it.
 
 use std::borrow::Cow;
 
@@ -39,7 +39,8 @@ pub(crate) fn quote(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
-/// Valid JSON without its whitespace or needless escapes. Numbers keep every digit that counts.
+/// Returns valid JSON without its whitespace or needless escapes. Numbers keep every digit that
+/// counts.
 pub(crate) fn compact(json: &str) -> Cow<'_, str> {
     if json.starts_with(['{', '[']) {
         tokens(json).map(|(_, token)| respell(token)).collect::<String>().into()

@@ -1,4 +1,4 @@
-//! The names of conversations, and what a name says about its conversation.
+//! Session keys, and what a key reveals about its conversation.
 
 use std::fmt;
 use std::ops::Range;
@@ -13,7 +13,7 @@ const THREAD: &str = ":thread:";
 /// Stands between a key and the hash that sets one conversation apart from another with that key.
 pub(crate) const APART: &str = ":apart:";
 
-/// Names a conversation, such as `agent:main:telegram:group:-100555`. It outlives resets.
+/// The name of a conversation, such as `agent:main:telegram:group:-100555`. It outlives resets.
 ///
 /// Keys are stored and compared in lowercase, except for Signal group ids and Matrix room ids. A key
 /// also remembers the case that it was given in, so that two keys which differ only by case still
@@ -30,7 +30,7 @@ pub(crate) const APART: &str = ":apart:";
 pub struct SessionKey(SmolStr, Lost<Given>);
 text_newtype!(SessionKey, |text| Ok(Self::new(text)));
 
-/// What a key was made from, where normalising it lost something.
+/// The original spelling of a key, where normalising it lost something.
 #[derive(Clone)]
 struct Given {
     /// What follows the agent, in its own case.
@@ -39,7 +39,7 @@ struct Given {
 }
 
 impl SessionKey {
-    /// Normalises a whole key.
+    /// Creates a key by normalising a whole one.
     pub fn new(text: &str) -> Self {
         let text = text.trim();
         if text.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
@@ -76,32 +76,32 @@ impl SessionKey {
         Self(key.0, Lost::new(Some(given)))
     }
 
-    /// The key of a cron job.
+    /// Creates the key of a cron job.
     pub fn cron(agent: &AgentId, job: &str) -> Self {
         Self::under(agent, &format!("cron:{}", job.trim()))
     }
 
-    /// The key of one isolated run of a cron job.
+    /// Creates the key of one isolated run of a cron job.
     pub fn cron_run(agent: &AgentId, job: &str, run: &SessionId) -> Self {
         Self::under(agent, &format!("cron:{}:run:{run}", job.trim()))
     }
 
-    /// The key of a webhook call, given a fresh UUID.
+    /// Creates the key of a webhook call, given a fresh UUID.
     pub fn hook(agent: &AgentId, uuid: &str) -> Self {
         Self::under(agent, &format!("hook:{uuid}"))
     }
 
-    /// The key of a subagent, given a fresh UUID.
+    /// Creates the key of a subagent, given a fresh UUID.
     pub fn subagent(agent: &AgentId, uuid: &str) -> Self {
         Self::under(agent, &format!("subagent:{uuid}"))
     }
 
-    /// The key of an Agent Client Protocol session, given a fresh UUID.
+    /// Creates the key of an Agent Client Protocol session, given a fresh UUID.
     pub fn acp(agent: &AgentId, uuid: &str) -> Self {
         Self::under(agent, &format!("acp:{uuid}"))
     }
 
-    /// Unlike [`Self::for_agent`], lets nothing in `rest` choose another agent.
+    /// Creates a key under `agent`. Unlike in [`Self::for_agent`], `rest` cannot choose another.
     pub(crate) fn under(agent: &AgentId, rest: &str) -> Self {
         // Dropping empty segments can bare whitespace, and trimming that an empty segment. A key
         // that ended in one would lead to another row when it is next looked up.
@@ -109,40 +109,41 @@ impl SessionKey {
         Self::for_agent(agent, &format!("agent:{agent}:{rest}"))
     }
 
-    /// The agent that the key names. `global` and `unknown` name none.
+    /// Returns the agent that the key names. `global` and `unknown` name none.
     pub fn agent(&self) -> Option<AgentId> {
         let given = self.1.get().and_then(|given| given.agent.clone());
         given.or_else(|| split_agent(&self.0).map(|(agent, _)| AgentId::new(agent)))
     }
 
-    /// What follows `agent:<id>:`, or else the whole key.
+    /// Returns the part of the key after `agent:<id>:`, or else the whole key.
     pub fn rest(&self) -> &str {
         split_agent(&self.0).map_or(&self.0, |(_, rest)| rest)
     }
 
-    /// [`Self::rest`] in the case that it was given in.
+    /// Returns [`Self::rest`] in the case that it was given in.
     pub(crate) fn given_rest(&self) -> &str {
         self.1.get().map_or(self.rest(), |given| &given.rest)
     }
 
-    /// The same conversation's key under `agent`.
+    /// Returns the same conversation's key under `agent`.
     #[must_use]
     pub fn moved_to(&self, agent: &AgentId) -> Self {
         Self::for_agent(agent, self.given_rest())
     }
 
-    /// The key as a store lists it, with no memory of how it was given.
+    /// Returns the key as a store lists it, with no memory of how it was given.
     pub(crate) fn as_stored(&self) -> Self {
         Self(self.0.clone(), Lost::NOTHING)
     }
 
-    /// The key of another conversation that would have this key, which `identity` tells from it.
+    /// Returns the key of another conversation that would have this key, which `identity` tells
+    /// from it.
     pub(crate) fn apart(&self, identity: &str) -> Self {
         const HASH_DIGITS: usize = 32;
         Self::new(&format!("{self}{APART}{}", &sha256_hex(identity)[..HASH_DIGITS])).as_stored()
     }
 
-    /// The key that only this spelling leads to, if it was not given in lowercase.
+    /// Returns the key that only this spelling leads to, if it was not given in lowercase.
     pub(crate) fn case_sensitive(&self) -> Option<Self> {
         // A run's key is its job's key with a suffix, whichever key the job has.
         if let Some(job) = self.to_cron_job() {
@@ -152,23 +153,23 @@ impl SessionKey {
         (self.given_rest() != self.rest()).then(|| self.apart(self.given_rest()))
     }
 
-    /// Whether the key is a subagent's.
+    /// Returns whether the key is a subagent's.
     pub fn is_subagent(&self) -> bool {
         self.rest().starts_with("subagent:")
     }
 
-    /// If this is a cron job's key, the key of that job's run in the session `run`.
+    /// Returns the key of a cron job's run in the session `run`, if this is the job's key.
     pub fn to_cron_run(&self, run: &SessionId) -> Option<Self> {
         Some(Self::cron_run(&self.agent()?, self.rest().strip_prefix("cron:")?, run))
     }
 
-    /// If this is the key of a cron job's run, the key of that job.
+    /// Returns the key of a cron job, if this is the key of one of its runs.
     pub fn to_cron_job(&self) -> Option<Self> {
         let (job, _) = self.given_rest().strip_prefix("cron:")?.rsplit_once(":run:")?;
         Some(Self::cron(&self.agent()?, job))
     }
 
-    /// How a list of sessions describes this one.
+    /// Returns the kind of conversation, as a list of sessions shows it.
     pub fn kind(&self, row: &Row) -> SessionKind {
         match self.as_str() {
             "global" => SessionKind::Global,
@@ -182,7 +183,7 @@ impl SessionKey {
         }
     }
 
-    /// Whether this is a lasting conversation (a group, channel, room or thread), whose row
+    /// Returns whether this is a lasting conversation (a group, channel, room or thread), whose row
     /// maintenance leaves alone.
     pub(crate) fn is_protected(&self, row: &Row) -> bool {
         let has_lasting_chat_type = || {
@@ -199,8 +200,8 @@ impl SessionKey {
         !is_synthetic && (self.names_a_lasting_chat() || has_lasting_chat_type())
     }
 
-    /// Whether a program and not a person drives the conversation: a cron job, a hook, a heartbeat,
-    /// an ACP client, a subagent or a model probe.
+    /// Returns whether a program and not a person drives the conversation: a cron job, a hook, a
+    /// heartbeat, an ACP client, a subagent or a model probe.
     ///
     /// A row that a message opened never is, whatever its channel or its sender is called.
     pub(crate) fn is_automated(&self, row: &Row) -> bool {
@@ -208,8 +209,8 @@ impl SessionKey {
         ((self.is_synthetic() && !is_device) || self.is_probe()) && !row.has_address()
     }
 
-    /// The conversation that this one came from: a subagent's spawner, a branch's source, the chat
-    /// around a thread, or a run's cron job.
+    /// Returns the key of the conversation that this one came from. That is a subagent's spawner, a
+    /// branch's source, the chat around a thread, or a run's cron job.
     pub fn parent(&self, row: &Row) -> Option<Self> {
         let job = || self.to_cron_job().filter(|_| self.is_cron_run(row));
         // A sender's id may end as a thread's key does, so the row's address has the last word.
@@ -219,7 +220,7 @@ impl SessionKey {
         parent.map(|parent| parent.as_stored()).filter(|parent| parent != self)
     }
 
-    /// The key of the chat around a thread or a Telegram topic, going by this key alone.
+    /// Returns the key of the chat around a thread or a Telegram topic, going by this key alone.
     pub(crate) fn around(&self) -> Option<Self> {
         let (rest, given) = (self.rest(), self.given_rest());
         let in_topic = || rest.rsplit_once(":topic:").filter(|_| rest.starts_with("telegram:"));
@@ -268,8 +269,8 @@ impl SessionKey {
         self.0.contains(THREAD)
     }
 
-    /// Whether this is the key of one run of a cron job. Where the job's id has a `:` in it, only
-    /// the session at the key's end tells a run from a job.
+    /// Returns whether this is the key of one run of a cron job. Where the job's id has a `:` in
+    /// it, only the session at the key's end tells a run from a job.
     pub(crate) fn is_cron_run(&self, row: &Row) -> bool {
         let last_run = self.rest().strip_prefix("cron:").and_then(|rest| rest.rsplit_once(":run:"));
         let is_its_session =
@@ -286,14 +287,14 @@ impl SessionKey {
         (!job.is_empty() && !run.is_empty() && !run.starts_with(':')).then_some(job)
     }
 
-    /// Whether the key belongs to a one-off call that tried a model out.
+    /// Returns whether the key belongs to a one-off call that tried a model out.
     pub(crate) fn is_probe(&self) -> bool {
         split_agent(&self.0)
             .and_then(|(_, rest)| rest.strip_prefix("explicit:model-run-"))
             .is_some_and(is_uuid)
     }
 
-    /// Whether one of the per-peer scopes made this key.
+    /// Returns whether one of the per-peer scopes made this key.
     pub(crate) fn is_per_peer(&self) -> bool {
         let mut leading = self.rest().split(':').take(3);
         !self.is_synthetic()
@@ -310,7 +311,7 @@ fn split_agent(key: &str) -> Option<(&str, &str)> {
     (!agent.is_empty() && !rest.is_empty()).then_some((agent, rest))
 }
 
-/// The parts of a key that keep their case, in order.
+/// Returns the parts of a key that keep their case, in order.
 fn case_sensitive_spans(key: &str) -> Vec<Range<usize>> {
     // Lowering only ASCII leaves every offset where it was.
     let lower = key.to_ascii_lowercase();
@@ -335,13 +336,13 @@ fn case_sensitive_spans(key: &str) -> Vec<Range<usize>> {
     spans
 }
 
-/// What sort of conversation a key and its row describe.
+/// The kind of conversation that a key and its row describe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum SessionKind {
     /// The one session of the global scope.
     Global,
-    /// Messages that could not be placed.
+    /// The session of messages that could not be routed.
     Unknown,
     /// A cron job, or one of its runs.
     Cron,
@@ -354,7 +355,7 @@ pub enum SessionKind {
 }
 
 impl SessionKind {
-    /// The name used in JSON and tables, such as `spawn-child`.
+    /// Returns the name used in JSON and tables, such as `spawn-child`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Global => "global",

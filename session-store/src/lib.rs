@@ -1,31 +1,34 @@
-//! Which conversation a message belongs to, when that conversation starts afresh, and what a store
-//! of conversations may throw away. The keys, rows and file names are those of OpenClaw's
-//! `sessions.json`, so that either program can take over the other's folder.
+//! Routes messages to conversations, decides when a session is reset, and plans a store's
+//! maintenance. The keys, rows and file names are those of OpenClaw's `sessions.json`, so that
+//! either program can take over the other's folder.
 //!
 //! This crate never touches a file, a clock, the environment or a source of random numbers. The
 //! time, the zone, fresh ids and listings of files come in as arguments, and each decision goes out
 //! as a value that says what to do and why. The `turnkeep` crate does the rest.
 //!
-//! [`SessionSettings::route`] turns an [`Inbound`] message into a [`SessionKey`]. The [`Row`] under
-//! that key, from a [`Document`] or a database, goes into an [`OpenInput`], which decides whether the
-//! session goes on. An [`Inventory`] of rows and files gives a [`MaintenancePlan`].
+//! - **Routing:** [`SessionSettings::route`] turns an [`Inbound`] message into a [`Route`], which
+//!   chooses the [`SessionKey`].
+//! - **Resets:** an [`OpenInput`] takes the [`Row`] under that key, and returns an [`OpenDecision`]
+//!   to continue the session or begin another.
+//! - **Maintenance:** an [`Inventory`] of rows and files returns a [`MaintenancePlan`].
 //!
 //! ```
+//! use std::collections::HashMap;
 //! use std::time::{Duration, UNIX_EPOCH};
 //! use turnkeep_session_store::*;
 //!
 //! let settings = SessionSettings::default().with_reset(ResetRule::daily(4));
-//! let mut store = Document::default();
+//! let mut store = HashMap::<SessionKey, Row>::new();
 //! let mut receive = |inbound: &Inbound, fresh_id: SessionId, hour: u64| {
 //!     let route = settings.route(inbound);
-//!     let has_separate_row = route.separate_key().is_some_and(|key| store.get(key).is_some());
+//!     let has_separate_row = route.separate_key().is_some_and(|key| store.contains_key(key));
 //!     let key = route.choose(store.get(route.key()), has_separate_row);
 //!     let now = UNIX_EPOCH + Duration::from_secs(hour * 3600);
-//!     let opening = OpenInput::new(key, store.get(key), fresh_id, now)
+//!     let decision = OpenInput::new(key, store.get(key), fresh_id, now)
 //!         .with_inbound(inbound)
 //!         .open(&settings, &FixedOffset::UTC);
-//!     store.insert(key.clone(), opening.row().clone());
-//!     opening.started()
+//!     store.insert(key.clone(), decision.row().clone());
+//!     decision.started()
 //! };
 //!
 //! let mira = Inbound::direct("telegram", "5550101");
@@ -34,6 +37,10 @@
 //! assert_eq!(receive(&mira, "s3".parse()?, 5), Start::RolledOver(ResetReason::Daily));
 //! # Ok::<(), Error>(())
 //! ```
+//!
+//! A new shape of key goes in `routing/keys.rs`, a reset rule in `reset/rule.rs`, and a row field
+//! in `row/fields.rs`. A new maintenance step goes in `maintenance/mod.rs`, with its reason in
+//! `maintenance/plan.rs`.
 
 mod checkpoint;
 mod document;

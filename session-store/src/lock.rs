@@ -1,4 +1,4 @@
-//! How long to wait for a session, and how long its lock may be held.
+//! The timeouts of leases and transcript locks.
 
 use std::num::NonZeroU64;
 use std::time::Duration;
@@ -26,40 +26,44 @@ impl Default for LockSettings {
 }
 
 impl LockSettings {
-    /// How long to wait before failing as busy; `None` waits for ever. A minute by default.
+    /// Returns how long to wait for a lock before failing as busy: a minute by default. `None`
+    /// waits for ever.
     pub fn acquire_timeout(&self) -> Option<Duration> {
         self.acquire_timeout
     }
 
-    /// The age at which a transcript lock may be taken from its holder. Half an hour by default.
+    /// Returns the age at which a transcript lock may be taken from its holder. Half an hour by
+    /// default.
     pub fn stale_after(&self) -> Duration {
         self.stale_after
     }
 
-    /// How long a transcript lock is kept after the last sign of progress. Five minutes by default.
+    /// Returns how long a transcript lock is kept after the last sign of progress. Five minutes by
+    /// default.
     pub fn max_hold(&self) -> Duration {
         self.max_hold
     }
 
-    /// Sets [`Self::acquire_timeout`].
+    /// Sets how long to wait for a lock before failing as busy. `None` waits for ever.
     #[must_use]
     pub fn with_acquire_timeout(self, timeout: impl Into<Option<Duration>>) -> Self {
         Self { acquire_timeout: timeout.into(), ..self }
     }
 
-    /// Sets [`Self::stale_after`].
+    /// Sets the age at which a transcript lock may be taken from its holder.
     #[must_use]
     pub fn with_stale_after(self, stale_after: Duration) -> Self {
         Self { stale_after, ..self }
     }
 
-    /// Sets [`Self::max_hold`].
+    /// Sets how long a transcript lock is kept after the last sign of progress.
     #[must_use]
     pub fn with_max_hold(self, max_hold: Duration) -> Self {
         Self { max_hold, ..self }
     }
 }
 
+/// The `session.writeLock` object as the config file spells it.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
 struct Written {

@@ -1,4 +1,4 @@
-//! The decision at the start of a turn: go on with the session, or begin another.
+//! Decides at the start of a turn whether to continue the session or begin another.
 
 use std::time::SystemTime;
 
@@ -10,7 +10,7 @@ use crate::row::Row;
 use crate::settings::SessionSettings;
 use crate::{epoch, rollover};
 
-/// The facts at the start of a turn, from which [`Self::open`] makes its decision.
+/// The input from which [`Self::open`] decides whether a turn continues or resets its session.
 ///
 /// Without an [`Inbound`] the turn is background work, which never ends a session.
 #[derive(Clone, Debug)]
@@ -25,7 +25,8 @@ pub struct OpenInput<'a> {
 }
 
 impl<'a> OpenInput<'a> {
-    /// A turn on `key`, whose stored row is `row`. `fresh_id` is used only if a session begins.
+    /// Creates the input for a turn on `key`, whose stored row is `row`. `fresh_id` is used only if
+    /// a session begins.
     pub fn new(
         key: &'a SessionKey,
         row: Option<&'a Row>,
@@ -35,31 +36,31 @@ impl<'a> OpenInput<'a> {
         Self { key, row, fresh_id, now, inbound: None, header_time: None, is_manual_reset: false }
     }
 
-    /// Gives the message that starts the turn.
+    /// Sets the message that starts the turn.
     #[must_use]
     pub fn with_inbound(self, inbound: &'a Inbound) -> Self {
         Self { inbound: Some(inbound), ..self }
     }
 
-    /// Ends the session whatever its age.
+    /// Forces a reset, whatever the session's age.
     #[must_use]
     pub fn with_manual_reset(self) -> Self {
         Self { is_manual_reset: true, ..self }
     }
 
-    /// Whether the row is an old one that does not say when its session began. The transcript does.
+    /// Returns whether the transcript's header is needed, because an old row lacks a start time.
     pub fn needs_header(&self) -> bool {
         self.row.is_some_and(|row| row.session_id().is_some() && row.session_started_at().is_none())
     }
 
-    /// Gives the id and the timestamp in the transcript's header.
+    /// Sets the session id and the timestamp from the transcript's header.
     #[must_use]
     pub fn with_header(self, id: &str, timestamp: SystemTime) -> Self {
         let is_this_session = self.row.and_then(|row| row.text("sessionId")) == Some(id);
         Self { header_time: is_this_session.then_some(timestamp), ..self }
     }
 
-    /// Decides which session the turn belongs to, and what its row now says.
+    /// Decides which session the turn belongs to, and returns it with the updated row.
     pub fn open(self, settings: &SessionSettings, zone: &dyn Zone) -> OpenDecision {
         let commander = self.message_from_a_person().filter(|inbound| inbound.is_authorized);
         let after_trigger =
@@ -94,8 +95,7 @@ impl<'a> OpenInput<'a> {
         opening
     }
 
-    /// Begins a subagent's session. [`ParentSize`](crate::ParentSize) says whether it may start from
-    /// its parent's history.
+    /// Begins a subagent's session, recording its parent and its depth.
     pub fn open_subagent(self, parent: &SessionKey, parent_row: Option<&Row>) -> OpenDecision {
         let mut opening = self.first_session();
         let parent_depth = parent_row.and_then(|row| row.count("spawnDepth")).unwrap_or(0);
@@ -126,7 +126,8 @@ impl<'a> OpenInput<'a> {
         policy.expiry(activity(row, self.header_time, now), now, zone)
     }
 
-    /// A row with no usable session id keeps whatever else was put in it, and its transcript.
+    /// Begins a key's first session. a row with no usable session id keeps whatever else was put in
+    /// it, and its transcript.
     fn first_session(&self) -> OpenDecision {
         let mut row = self.row.cloned().unwrap_or_default();
         rollover::start_session(&mut row, &self.fresh_id, self.now);
@@ -168,7 +169,7 @@ impl<'a> OpenInput<'a> {
         }
     }
 
-    /// Only the person or group that a session is with can change where its replies go.
+    /// Updates where replies go, which only the person or group that a session is with can change.
     fn settle_address(&self, opening: &mut OpenDecision, settings: &SessionSettings) {
         let old = self.row.cloned().unwrap_or_default();
         if let Some(inbound) = self.inbound {
@@ -193,19 +194,19 @@ impl<'a> OpenInput<'a> {
     }
 }
 
-/// How a turn's session relates to the one before it.
+/// The way that a turn's session started: new, continued or reset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Start {
-    /// The session begins here, and replaces none that must be archived.
+    /// The session is new, and replaces none that must be archived.
     New,
-    /// The session goes on.
+    /// The existing session continues.
     Continued,
-    /// The session before has ended. Store the new row, then archive the old transcript.
+    /// The previous session was reset. Store the new row, then archive the old transcript.
     RolledOver(ResetReason),
 }
 
-/// What was decided about an [`OpenInput`].
+/// The result of [`OpenInput::open`]: the turn's session, and the row to store.
 #[derive(Clone)]
 pub struct OpenDecision {
     start: Start,
@@ -230,48 +231,51 @@ impl OpenDecision {
         }
     }
 
-    /// Whether the session is new, and if it replaces one, why.
+    /// Returns whether the session is new, and if it replaces one, why.
     pub fn started(&self) -> Start {
         self.start
     }
 
-    /// The session that the turn belongs to.
+    /// Returns the session that the turn belongs to.
     pub fn session_id(&self) -> &SessionId {
         &self.session_id
     }
 
-    /// The row to store.
+    /// Returns the row to store.
     pub fn row(&self) -> &Row {
         &self.row
     }
 
-    /// Takes [`Self::row`].
+    /// Consumes the decision and returns the row to store.
     pub fn into_row(self) -> Row {
         self.row
     }
 
-    /// The name of the transcript to create, unless the session goes on.
+    /// Returns the name of the transcript to create, or `None` if the session continues.
     pub fn new_transcript(&self) -> Option<&str> {
         self.new_transcript.as_deref()
     }
 
-    /// If the message was a reset trigger, the rest of it, which opens the session. It may be empty.
+    /// Returns the text after a reset trigger, if the message began with one. That text opens the
+    /// session, and may be empty.
     pub fn text_after_trigger(&self) -> Option<&str> {
         self.text_after_trigger.as_deref()
     }
 
-    /// Whether the host should drop the system events that it has queued for the old session.
+    /// Returns whether the host should drop the system events that it has queued for the old
+    /// session.
     pub fn discards_system_events(&self) -> bool {
         matches!(self.start, Start::RolledOver(_))
     }
 
-    /// Whether the sender has joined a session that is someone else's too, and can draw on its history.
+    /// Returns whether the sender has joined a session that is someone else's too, and can draw on
+    /// its history.
     pub fn is_second_sender(&self) -> bool {
         self.is_second_sender
     }
 
-    /// Whether this is a new thread, which starts from the history of
-    /// [`Route::parent`](crate::Route::parent) if [`ParentSize`](crate::ParentSize) allows.
+    /// Returns whether this is a new thread, which should fork from
+    /// [`Route::parent`](crate::Route::parent). A parent of more than 100,000 tokens is not forked.
     pub fn wants_fork(&self) -> bool {
         self.wants_fork
     }
@@ -289,7 +293,7 @@ impl std::fmt::Debug for OpenDecision {
 }
 
 impl SessionSettings {
-    /// When the row's session will expire, going by the chat that it was last used from.
+    /// Returns when the row's session will expire, judged by the chat that it was last used from.
     pub fn next_reset(
         &self,
         key: &SessionKey,
@@ -318,7 +322,8 @@ fn reset_type(key: &SessionKey, in_thread: bool, in_group: bool) -> ResetType {
     }
 }
 
-/// A time after `now` means that the clock has stepped back, which is no reason to end a session.
+/// Returns the session's times, clamped to `now`. a time after `now` means that the clock has
+/// stepped back, which is no reason to end a session.
 fn activity(row: &Row, header_time: Option<SystemTime>, now: i64) -> Activity {
     let start = row.session_started_at().or(header_time).or(row.updated_at());
     let start = start.map_or(now, epoch::millis).min(now);

@@ -1,4 +1,4 @@
-//! Durations and sizes as people write them in a config file.
+//! Parses durations and sizes as people write them in a config file.
 
 use std::fmt;
 use std::time::Duration;
@@ -17,7 +17,7 @@ const MAX_EXACT: f64 = 9_007_199_254_740_991.0;
 ///
 /// ```
 /// use std::time::Duration;
-/// use turnkeep_session_store::parse_duration;
+/// use turnkeep_session_store::internal::parse_duration;
 ///
 /// let hour = Duration::from_secs(3600);
 /// assert_eq!(parse_duration("1h30m", hour)?, parse_duration("1.5", hour)?);
@@ -79,7 +79,7 @@ fn number(text: &str) -> Option<f64> {
 /// A configured duration whose bare unit is this many hours, or `false` for "keep for ever".
 pub(crate) struct Retention<const HOURS: u64>(pub(crate) Option<Duration>);
 
-/// How long conversations are kept: a [`Retention`] in days, of an hour or more.
+/// A configured lifetime of conversations: a [`Retention`] in days, of an hour or more.
 pub(crate) struct Lifetime(pub(crate) Option<Duration>);
 
 /// A configured size, or `false` for none.
@@ -118,7 +118,8 @@ impl<'de> Deserialize<'de> for Size {
     }
 }
 
-/// Reads a string or a number as text, and `false` as nothing. It holds what to say it expected.
+/// A serde visitor that reads a string or a number as text, and `false` as nothing. It holds what
+/// to say it expected.
 #[derive(Clone, Copy)]
 struct Scalar(&'static str);
 

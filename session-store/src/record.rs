@@ -1,4 +1,4 @@
-//! Ownership records, which say whose a file is once no row does.
+//! Ownership records, which name a file's conversation once no row does.
 //!
 //! A row forgets files when its lists are cut short, and all of them when it is removed. Each
 //! forgotten file first gets a small record in the `lineage` folder. A record's name holds hashes
@@ -45,12 +45,12 @@ impl Digest {
     }
 }
 
-/// What the name of a record says.
+/// The parsed file name of an ownership record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct RecordName {
     pub(crate) owner: Digest,
     pub(crate) parent: Option<Digest>,
-    /// Of a session's id, or of the base of a transcript's name.
+    /// The digest of a session's id, or of the base of a transcript's name.
     pub(crate) subject: Digest,
     pub(crate) is_automated: bool,
     /// The content is the part of a row that says whose it is, and there is no subject.
@@ -102,14 +102,14 @@ impl RecordName {
     }
 }
 
-/// A small file that must be written before the change to a row that it comes with.
+/// An ownership record: a small file to write before the change to a row that it comes with.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {
     name: String,
     text: String,
 }
 
-/// One line of a record.
+/// One line of an ownership record: a file and its conversation.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RecordLine {
     key: SessionKey,
@@ -117,7 +117,7 @@ pub struct RecordLine {
 }
 
 impl Record {
-    /// The record that `file`, with its archives and sidecars, is the conversation's.
+    /// Creates the record that `file`, with its archives and sidecars, is the conversation's.
     pub(crate) fn of_file(key: &SessionKey, row: &Row, file: &str) -> Self {
         Self::listing(RecordName::new(key, row, file).to_name(), key, &[file.to_owned()])
     }
@@ -130,7 +130,7 @@ impl Record {
         Self { name, text: files.iter().map(line).collect() }
     }
 
-    /// The reservation of `key` for whoever `row` is with.
+    /// Creates the reservation of `key` for whoever `row` is with.
     pub(crate) fn reservation(key: &SessionKey, row: &Row) -> Self {
         let mut holder = Row::default();
         holder.copy_from(row, &DELIVERY_FIELDS);
@@ -159,22 +159,22 @@ impl Record {
         String::from_utf8_lossy(bytes).lines().find_map(|line| Row::parse(line).ok())
     }
 
-    /// The record that the store was in use at this time.
+    /// Creates the record that the store was in use at this time.
     pub(crate) fn of_use(millis: i64) -> Self {
         Self { name: format!("{RECORD_FOLDER}{IN_USE}{millis}{EXTENSION}"), text: "{}".into() }
     }
 
-    /// The file's path from the store's folder.
+    /// Returns the file's path from the store's folder.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The text to append to that file, unless the file has it already.
+    /// Returns the text to append to that file, unless the file has it already.
     pub fn text(&self) -> &str {
         &self.text
     }
 
-    /// Whether the file of this name is a record of a transcript in another folder.
+    /// Returns whether the file of this name is a record of a transcript in another folder.
     pub fn names_another_folder(name: &str) -> bool {
         RecordName::parse(name).is_some_and(|name| name.is_nested && !name.is_list)
     }
@@ -186,18 +186,18 @@ impl Record {
 }
 
 impl RecordLine {
-    /// The conversation that the file belongs to.
+    /// Returns the conversation that the file belongs to.
     pub fn key(&self) -> &SessionKey {
         &self.key
     }
 
-    /// The name that the transcript had while it was in use.
+    /// Returns the name that the transcript had while it was in use.
     pub fn file(&self) -> &str {
         &self.file
     }
 }
 
-/// The time in the name of a [record of use](Record::of_use).
+/// Returns the time in the name of a [record of use](Record::of_use).
 pub(crate) fn time_of_use_in(name: &str) -> Option<i64> {
     name.strip_prefix(RECORD_FOLDER)?.strip_prefix(IN_USE)?.strip_suffix(EXTENSION)?.parse().ok()
 }

@@ -1,4 +1,4 @@
-//! What a row keeps when its session is replaced.
+//! Builds the row of a session that replaces another, keeping the fields that outlive a reset.
 
 use std::time::SystemTime;
 
@@ -13,8 +13,8 @@ const PREFERENCES: [&str; 6] =
 const CREDENTIALS: [&str; 3] =
     ["authProfileOverride", "authProfileOverrideSource", "authProfileOverrideCompactionCount"];
 
-/// What describes the conversation rather than its history. Losing it could unmute a session or
-/// widen a subagent's rights.
+/// The fields that describe the conversation rather than its history. Losing it could unmute a
+/// session or widen a subagent's rights.
 const STANDING: [&str; 15] = [
     "groupActivation",
     "groupActivationNeedsSystemIntro",
@@ -48,7 +48,7 @@ pub(crate) fn clear_counters(row: &mut Row) {
     row.set_context_size(Some(0));
 }
 
-/// The row of the session that follows a reset, before its file and its chat are filled in.
+/// Returns the row of the session that follows a reset, before its file and its chat are filled in.
 pub(crate) fn after_reset(old: &Row, key: &SessionKey, id: &SessionId, now: SystemTime) -> Row {
     let mut row = with_preferences(old, id, now);
     clear_counters(&mut row);
@@ -64,7 +64,7 @@ pub(crate) fn after_reset(old: &Row, key: &SessionKey, id: &SessionId, now: Syst
     row
 }
 
-/// The row of a cron job's next isolated run.
+/// Returns the row of a cron job's next isolated run.
 pub(crate) fn for_isolated_run(old: &Row, id: &SessionId, now: SystemTime) -> Row {
     let mut row = with_preferences(old, id, now);
     row.copy_from(old, &JOB);
@@ -87,7 +87,8 @@ fn with_preferences(old: &Row, id: &SessionId, now: SystemTime) -> Row {
     row
 }
 
-/// Rows from before the source was recorded show a fallback by noting what it fell back from.
+/// Returns whether the model override is a fallback. rows from before the source was recorded show
+/// a fallback by noting what it fell back from.
 fn has_automatic_model(row: &Row) -> bool {
     match row.model_override_source() {
         Some(source) => source == OverrideSource::Auto,

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use crate::id::fold;
 use crate::reset::{ResetRule, ResetRules, ResetType, minutes};
 
-/// How direct messages are divided into sessions.
+/// The way that direct messages are divided into sessions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -64,7 +64,8 @@ impl Default for SessionSettings {
 }
 
 impl SessionSettings {
-    /// OpenClaw 2026.6's defaults: all direct messages share one session, which ends daily at 04:00.
+    /// Returns openClaw 2026.6's defaults: all direct messages share one session, which ends daily
+    /// at 04:00.
     pub fn openclaw() -> Self {
         Self::default().with_openclaw_defaults()
     }
@@ -75,7 +76,7 @@ impl SessionSettings {
         self
     }
 
-    /// How direct messages are divided: by account, channel and peer by default.
+    /// Returns how direct messages are divided: by account, channel and peer by default.
     ///
     /// Until it is set, a sender whose exact address the main session's row records keeps that
     /// session, so that the owner of a folder from a shared scope carries on.
@@ -83,46 +84,47 @@ impl SessionSettings {
         self.dm_scope.unwrap_or_default()
     }
 
-    /// Whether the main session's key is `global`.
+    /// Returns whether the main session's key is `global`.
     pub fn global_scope(&self) -> bool {
         self.global_scope
     }
 
-    /// The last part of the main session's key.
+    /// Returns the last part of the main session's key.
     pub fn main_key(&self) -> &str {
         &self.main_key
     }
 
-    /// The commands that start a new session: `/new` and `/reset` by default.
+    /// Returns the commands that start a new session: `/new` and `/reset` by default.
     pub fn reset_triggers(&self) -> &[String] {
         &self.resets.triggers
     }
 
-    /// How long a conversation must have been quiet before a daily reset ends it. Off by default.
+    /// Returns how long a conversation must have been quiet before a daily reset ends it. Off by
+    /// default.
     pub fn reset_grace(&self) -> Option<Duration> {
         self.resets.grace
     }
 
-    /// Sets [`Self::dm_scope`].
+    /// Sets how direct messages are divided into sessions.
     #[must_use]
     pub fn with_dm_scope(self, dm_scope: DmScope) -> Self {
         Self { dm_scope: Some(dm_scope), ..self }
     }
 
-    /// Sets [`Self::global_scope`].
+    /// Sets whether the main session's key is `global`.
     #[must_use]
     pub fn with_global_scope(self, global_scope: bool) -> Self {
         Self { global_scope, ..self }
     }
 
-    /// Sets [`Self::main_key`]. A blank one changes nothing.
+    /// Sets the last part of the main session's key. A blank one changes nothing.
     #[must_use]
     pub fn with_main_key(self, main_key: &str) -> Self {
         let main_key = fold(main_key);
         if main_key.is_empty() { self } else { Self { main_key, ..self } }
     }
 
-    /// Says that these ids, each `<peer>` or `<channel>:<peer>`, are one person, whose keys use `name`.
+    /// Links these ids, each `<peer>` or `<channel>:<peer>`, as one person whose keys use `name`.
     /// An id that an earlier link lists stays with that link.
     #[must_use]
     pub fn with_identity_link(
@@ -137,28 +139,29 @@ impl SessionSettings {
         self
     }
 
-    /// Sets the rule for every session. Without one, sessions end only on command.
+    /// Sets the reset rule for every session. Without one, sessions end only on command.
     #[must_use]
     pub fn with_reset(mut self, rule: ResetRule) -> Self {
         self.resets.general = Some(rule);
         self
     }
 
-    /// Sets the rule for one type of chat. What it leaves unset comes from [`Self::with_reset`].
+    /// Sets the reset rule for one type of chat. What it leaves unset comes from
+    /// [`Self::with_reset`].
     #[must_use]
     pub fn with_reset_for_type(mut self, chat: ResetType, rule: ResetRule) -> Self {
         self.resets.by_type.get_or_insert_default().insert(chat, rule);
         self
     }
 
-    /// Sets the rule for one channel. No other rule then applies to that channel.
+    /// Sets the reset rule for one channel. No other rule then applies to that channel.
     #[must_use]
     pub fn with_reset_for_channel(mut self, channel: &str, rule: ResetRule) -> Self {
         self.resets.by_channel.insert(fold(channel), rule);
         self
     }
 
-    /// Sets [`Self::reset_triggers`]. An empty list changes nothing.
+    /// Sets the commands that start a new session. An empty list changes nothing.
     #[must_use]
     pub fn with_reset_triggers(
         mut self,
@@ -171,7 +174,7 @@ impl SessionSettings {
         self
     }
 
-    /// Sets [`Self::reset_grace`].
+    /// Sets how long a conversation must have been quiet before a daily reset ends it.
     #[must_use]
     pub fn with_reset_grace(mut self, grace: impl Into<Option<Duration>>) -> Self {
         self.resets.grace = grace.into().filter(|grace| !grace.is_zero());
@@ -185,6 +188,7 @@ impl SessionSettings {
     }
 }
 
+/// The `session` object as the config file spells it.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 struct Written {
@@ -200,6 +204,7 @@ struct Written {
     idle_minutes: Option<NonZeroU64>,
 }
 
+/// The value of `session.scope` in the config file.
 #[derive(PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum Scope {
@@ -207,6 +212,7 @@ enum Scope {
     Global,
 }
 
+/// The `session.resetByType` object as the config file spells it.
 #[derive(Deserialize)]
 #[serde(expecting = "an object")]
 struct WrittenTypes {

@@ -24,7 +24,7 @@ use crate::row::Row;
 /// from being cleaned up.
 ///
 /// ```
-/// use turnkeep_session_store::{Document, SessionKey};
+/// use turnkeep_session_store::{SessionKey, internal::Document};
 ///
 /// let mut store = Document::parse(br#"{"agent:main:main": {"sessionId": "s1"},}"#)?;
 /// let key = SessionKey::new("Agent:Main:Main");
@@ -41,12 +41,14 @@ pub struct Document {
     ranks: HashMap<SessionKey, Ranks>,
 }
 
+/// The positions in the file of a key's row, and of its other spellings.
 #[derive(Clone, Debug)]
 struct Ranks {
     current: u64,
     shadowed: Vec<u64>,
 }
 
+/// One key and value of the file, with its printed text cached.
 #[derive(Clone, Debug)]
 struct Member {
     key: SessionKey,
@@ -74,7 +76,8 @@ impl Member {
         self.row().map(|row| row.millis("updatedAt"))
     }
 
-    /// Takes over the transcripts of another spelling. The file shows that once the row is written.
+    /// Takes over the transcripts of another spelling of the key. The file shows that once the row
+    /// is written.
     fn shadow(&mut self, older: &Self) {
         self.printed();
         if let (Ok(row), Some(older)) = (&mut self.content, older.row()) {
@@ -114,7 +117,8 @@ impl Document {
         })
     }
 
-    /// The keys that a damaged store names, and whose rows [`Self::salvage`] could not save.
+    /// Returns the keys that a damaged store names, and whose rows [`Self::salvage`] could not
+    /// save.
     pub fn lost_keys(bytes: &[u8]) -> Vec<SessionKey> {
         let saved = Self::salvage(bytes);
         let mut keys = salvage::named_keys(&String::from_utf8_lossy(bytes));
@@ -122,7 +126,7 @@ impl Document {
         keys
     }
 
-    /// The row under `key`.
+    /// Returns the row under `key`.
     pub fn get(&self, key: &SessionKey) -> Option<&Row> {
         self.members.get(&self.ranks.get(key)?.current)?.row()
     }
@@ -142,7 +146,7 @@ impl Document {
         self.take(key)?.1
     }
 
-    /// Each key with its row, in the file's order.
+    /// Returns each key with its row, in the file's order.
     pub fn iter(&self) -> impl Iterator<Item = (&SessionKey, &Row)> {
         self.members
             .iter()
@@ -157,7 +161,7 @@ impl Document {
         self.iter().count()
     }
 
-    /// Whether there is no row.
+    /// Returns whether there is no row.
     pub fn is_empty(&self) -> bool {
         self.iter().next().is_none()
     }
@@ -203,7 +207,7 @@ impl Document {
 pub(crate) const EMPTY: &str = "{}";
 const SEPARATOR: &str = ",\n";
 
-/// How many bytes a row adds to the printed store.
+/// Returns how many bytes a row adds to the printed store.
 pub(crate) fn printed_row_len(key: &SessionKey, row: &Row) -> u64 {
     (print_member(&json::quote(key.as_str()), &row.to_json()).len() + SEPARATOR.len()) as u64
 }
@@ -227,6 +231,7 @@ impl fmt::Display for Document {
     }
 }
 
+/// The serde visitor that reads the file's members in order.
 struct Members;
 
 impl<'de> Visitor<'de> for Members {

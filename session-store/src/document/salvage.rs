@@ -13,7 +13,7 @@ use crate::json;
 use crate::key::SessionKey;
 use crate::row::Row;
 
-/// A `"name": {` in the text.
+/// A possible start of a row: a `"name": {` in the text.
 struct RowStart {
     name: SmolStr,
     start: usize,
@@ -45,7 +45,7 @@ fn is_escaped(before: &str) -> bool {
     (before.len() - before.trim_end_matches('\\').len()) % 2 == 1
 }
 
-/// Each place where a row starts, with the text from its brace to the next such place.
+/// Returns each place where a row starts, with the text from its brace to the next such place.
 fn row_texts(text: &str) -> Vec<(RowStart, &str)> {
     let mut openings: Vec<_> =
         text.match_indices('{').filter_map(|(brace, _)| RowStart::ending_at(text, brace)).collect();
@@ -66,7 +66,7 @@ fn row_texts(text: &str) -> Vec<(RowStart, &str)> {
     openings.into_iter().zip(ends).map(with_text).collect()
 }
 
-/// The row at the start of `text`, and its length.
+/// Returns the row at the start of `text`, and its length.
 fn leading_row(text: &str) -> Option<(Box<RawValue>, usize)> {
     let mended = json::blank_trailing_commas(text);
     let mut values = serde_json::Deserializer::from_str(&mended).into_iter();
@@ -82,7 +82,7 @@ pub(super) fn named_keys(text: &str) -> Vec<SessionKey> {
     row_texts(text).iter().map(|(opening, _)| SessionKey::new(&opening.name)).collect()
 }
 
-/// Each key in a store, whole or damaged, with the UUIDs in the text of its row.
+/// Returns each key in a store, whole or damaged, with the UUIDs in the text of its row.
 pub(crate) fn session_ids(bytes: &[u8]) -> Vec<(SessionKey, Vec<String>)> {
     let ids_in = |text: &str| {
         let words = text.split(|letter: char| !letter.is_ascii_hexdigit() && letter != '-');

@@ -1,4 +1,4 @@
-//! Bringing a folder back under its disk budget, giving up the least valuable things first.
+//! Enforces a folder's disk budget, removing the least valuable things first.
 
 use std::collections::HashSet;
 
@@ -50,7 +50,7 @@ pub(super) fn apply(builder: &mut PlanBuilder<'_>, settings: &MaintenanceSetting
     builder.disk = Some(DiskUsage { before, after: usage(builder, total), max, high_water });
 }
 
-/// The files that may go before any row does, in the order that they go.
+/// Returns the files that may be deleted before any row is, in order of deletion.
 fn expendable_files(builder: &PlanBuilder<'_>) -> impl Iterator<Item = usize> + use<> {
     let prompts = builder.files_where(|file, class| {
         class == FileClass::SkillsPrompt && builder.is_orphan(file, class)

@@ -1,4 +1,4 @@
-//! A plan being drawn up: what the store would hold after the removals chosen so far.
+//! Builds a maintenance plan, tracking what the store would hold after the removals so far.
 //!
 //! Rows and files are named by their index in the inventory. Holds are counted, so that asking
 //! whether a file is still wanted takes constant time.
@@ -16,6 +16,7 @@ use crate::record::Record;
 /// A file written more recently than this may be about to get its row, or its final name.
 const STALE_AFTER: i64 = 5 * MINUTE;
 
+/// A maintenance plan under construction.
 pub(super) struct PlanBuilder<'a> {
     pub(super) inventory: &'a Inventory,
     pub(super) now: i64,
@@ -72,7 +73,8 @@ impl<'a> PlanBuilder<'a> {
         }
     }
 
-    /// The time before which things have outlived `span`. Ages count from a jump of the clock.
+    /// Returns the time before which things are older than `span`. Ages count from a jump of the
+    /// clock.
     pub(super) fn cutoff(&self, span: Option<Duration>) -> i64 {
         let cutoff = span.map_or(i64::MIN, |span| self.now.saturating_sub(epoch::span(span)));
         if self.clock_jump.is_some_and(|jump| jump > cutoff) { i64::MIN } else { cutoff }
@@ -82,13 +84,14 @@ impl<'a> PlanBuilder<'a> {
         self.removed_rows.keys().map(|index| &self.inventory.rows[*index]).collect()
     }
 
-    /// The rows that are left and meet `wanted`, in the store's order.
+    /// Returns the rows that are left and meet `wanted`, in the store's order.
     pub(super) fn rows_where(&self, wanted: impl Fn(&Holder) -> bool) -> Vec<(usize, &'a Holder)> {
         let rows = self.inventory.rows.iter().enumerate();
         rows.filter(|(index, row)| !self.removed_rows.contains_key(index) && wanted(row)).collect()
     }
 
-    /// The files that are left and meet `wanted`, oldest first. One to be archived is an archive.
+    /// Returns the files that are left and meet `wanted`, oldest first. One to be archived is an
+    /// archive.
     pub(super) fn files_where(
         &self,
         wanted: impl Fn(&ListedFile, FileClass) -> bool,
@@ -113,7 +116,8 @@ impl<'a> PlanBuilder<'a> {
         self.inventory.in_use.contains(&row.key) || self.inventory.active.as_ref() == Some(&row.key)
     }
 
-    /// Whether the row's time is no ground for removing it. A row with no time counts as the oldest.
+    /// Returns whether the row's time is too implausible to remove it by. A row with no time counts
+    /// as the oldest.
     pub(super) fn has_implausible_time(&self, row: &Holder) -> bool {
         row.updated.is_some_and(|updated| !clock::is_plausible(updated, self.now))
     }
@@ -155,7 +159,8 @@ impl<'a> PlanBuilder<'a> {
         }
     }
 
-    /// A removed row's transcripts and their trajectories, less any that another row shares.
+    /// Returns a removed row's transcripts and their trajectories, less any that another row
+    /// shares.
     pub(super) fn files_left_by(&self, row: &Holder) -> Vec<usize> {
         if row.row.filled("sessionId").is_some_and(|id| self.is_held(&Hold::Session(id.into()))) {
             return Vec::new();
@@ -182,7 +187,8 @@ impl<'a> PlanBuilder<'a> {
         }
     }
 
-    /// A locked file is passed over, except by an erase, which must fail rather than leave it.
+    /// Plans to delete a file. A locked one is skipped, except by an erase, which must fail rather
+    /// than leave it.
     pub(super) fn delete(&mut self, index: usize, reason: FileReason) {
         let (ListedFile { name, size, is_locked, .. }, _) = &self.inventory.files[index];
         let is_deleted =

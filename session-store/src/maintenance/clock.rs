@@ -1,4 +1,4 @@
-//! Which times maintenance can believe.
+//! Detects implausible timestamps and clock jumps, so that maintenance does not act on them.
 //!
 //! Removing a session by a wrong time cannot be undone, and keeping it a while longer costs little.
 
@@ -38,7 +38,7 @@ pub(super) fn record_use(builder: &mut PlanBuilder<'_>) {
     }
 }
 
-/// Every plausible time at which the store is known to have been used, in order.
+/// Returns every plausible time at which the store is known to have been used, in order.
 fn times_of_use(inventory: &Inventory, now: i64) -> Vec<i64> {
     let rows = inventory.rows.iter();
     let in_rows = rows.flat_map(|row| [row.updated, row.row.millis("sessionStartedAt")]);

@@ -1,4 +1,4 @@
-//! Finding every trace of a conversation, or of an agent.
+//! Plans the erasure of every trace of a conversation, or of an agent.
 
 use std::collections::{HashMap, HashSet};
 use std::time::UNIX_EPOCH;
@@ -16,7 +16,7 @@ use crate::record::{Digest, Record, RecordName};
 use crate::routing::Address;
 use crate::row::Row;
 
-/// What a transcript's header says of where it came from.
+/// The origin of a transcript, as its header records it.
 #[derive(Clone, Debug, Default)]
 pub struct TranscriptOrigin {
     key: Option<SessionKey>,
@@ -25,16 +25,16 @@ pub struct TranscriptOrigin {
 }
 
 impl TranscriptOrigin {
-    /// Takes the keys of the conversation that wrote the transcript and of its parent, and the file
-    /// that the transcript was copied from.
+    /// Creates an origin from the keys of the conversation that wrote the transcript and of its
+    /// parent, and the file that the transcript was copied from.
     pub fn new(key: Option<&str>, parent_key: Option<&str>, parent_file: Option<&str>) -> Self {
         let [key, parent_key] = [key, parent_key].map(|key| key.map(SessionKey::new));
         Self { key, parent_key, parent_file: parent_file.map(String::from) }
     }
 }
 
-/// A conversation that is being erased, with all that came from it: threads, subagents, branches and
-/// cron runs, and theirs in turn.
+/// The state of erasing a conversation and its descendants: threads, subagents, branches and cron
+/// runs, and theirs in turn.
 ///
 /// It remembers what each [`plan`](Self::plan) has found. Apply the plan and plan again until nothing
 /// is left, since a thread may fork meanwhile.
@@ -107,7 +107,7 @@ impl Erasure {
         files.map(|(file, _)| file.name.clone()).collect()
     }
 
-    /// Notes what a file's header says, or with `None` that it has none.
+    /// Records the origin in a file's header, or with `None` that it has no header.
     pub fn note_origin(&mut self, name: String, origin: Option<TranscriptOrigin>) {
         self.origins.insert(name, origin);
     }
@@ -177,12 +177,14 @@ impl Erasure {
         builder.finish(true)
     }
 
-    /// The conversations that have been found, parents first, each with the ids of its sessions.
+    /// Returns the conversations that have been found, parents first, each with the ids of its
+    /// sessions.
     pub fn conversations(&self) -> impl Iterator<Item = (&SessionKey, Vec<String>)> {
         self.conversations.iter().map(|(key, ids)| (key, ids.iter().cloned().collect()))
     }
 
-    /// The files that the last plan spared because another conversation's row refers to them.
+    /// Returns the files that the last plan spared because another conversation's row refers to
+    /// them.
     pub fn shared_files(&self) -> &[String] {
         &self.shared_files
     }
@@ -197,7 +199,8 @@ impl Erasure {
         copies.map(|(file, _)| file.name.clone()).collect()
     }
 
-    /// Lists the temporary files that are no transcripts. They are drafts of the store, with every row.
+    /// Lists the temporary files that are not transcripts. They are unfinished writes of the store,
+    /// with every row.
     pub fn store_drafts(&self) -> Vec<String> {
         let headless = self.origins.iter().filter(|(_, origin)| origin.is_none());
         headless.map(|(name, _)| name.clone()).filter(|name| name.ends_with(".tmp")).collect()
@@ -223,7 +226,8 @@ impl Erasure {
         subjects_of(name).iter().any(|subject| self.subjects.contains(&Digest::of(subject)))
     }
 
-    /// Whether the file is ours, and does not only look so because another session's id extends one of ours.
+    /// Returns whether the file is ours, and does not only look so because another session's id
+    /// extends one of ours.
     fn is_named(&self, name: &str, builder: &PlanBuilder<'_>) -> bool {
         self.subjects.contains(&Digest::of(base(name)))
             || (self.key.is_some() && !builder.is_held(&Hold::Session(base(name).into())))
@@ -317,7 +321,7 @@ impl Erasure {
     }
 }
 
-/// Each row by the ids and bases that it claims.
+/// Returns each row by the ids and bases that it claims.
 fn claims(inventory: &Inventory) -> HashMap<String, &Holder> {
     let rows = inventory.rows.iter();
     rows.flat_map(|row| {
@@ -330,7 +334,8 @@ fn claimant<'a>(claims: &HashMap<String, &'a Holder>, name: &str) -> Option<&'a 
     subjects_of(name).into_iter().find_map(|subject| claims.get(subject).copied())
 }
 
-/// Whether `child` is a thread of another person, whose id folds to the same key as `parent`'s.
+/// Returns whether `child` is a thread of another person, whose id folds to the same key as
+/// `parent`'s.
 fn is_namesake(parent: &Holder, child: &Holder) -> bool {
     let addresses = Address::noted_in(&parent.row).zip(Address::noted_in(&child.row));
     child.row.named_parent().is_none()

@@ -1,4 +1,4 @@
-//! Everything that is in a store and its folder, and which row holds on to which file.
+//! A snapshot of a store's rows and files, and which row refers to which file.
 
 use std::collections::HashSet;
 use std::time::SystemTime;
@@ -19,19 +19,20 @@ pub struct ListedFile {
 }
 
 impl ListedFile {
-    /// A file, named by its path from the folder.
+    /// Creates the entry for a file, named by its path from the folder.
     pub fn new(name: impl Into<String>, size: u64, modified: SystemTime) -> Self {
         Self { name: name.into(), size, modified: epoch::millis(modified), is_locked: false }
     }
 
-    /// Says that a writer holds the file's lock. Listing its `.lock` file says the same.
+    /// Sets whether a writer holds the file's lock. Listing its `.lock` file has the same effect.
     #[must_use]
     pub fn with_locked(self, is_locked: bool) -> Self {
         Self { is_locked, ..self }
     }
 }
 
-/// A store's rows and files at one moment, from which every [`MaintenancePlan`](crate::MaintenancePlan) is made.
+/// A snapshot of a store's rows and files, from which a [`MaintenancePlan`](crate::MaintenancePlan)
+/// is made.
 ///
 /// ```
 /// use std::time::{Duration, UNIX_EPOCH};
@@ -60,7 +61,7 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    /// Takes the rows in the store's order, and the files in any.
+    /// Creates an inventory from the rows in the store's order, and the files in any order.
     pub fn new(
         folder: StoreFolder,
         rows: impl IntoIterator<Item = (SessionKey, Row)>,
@@ -91,21 +92,22 @@ impl Inventory {
         }
     }
 
-    /// Spares these keys, and does not count them against the cap: the ones that are leased, and any
-    /// that the host pins.
+    /// Exempts these keys from removal and from the row cap. They are the ones that are leased, and
+    /// any that the host pins.
     #[must_use]
     pub fn with_in_use(mut self, keys: impl IntoIterator<Item = SessionKey>) -> Self {
         self.in_use.extend(keys);
         self
     }
 
-    /// Spares the key whose turn has just ended. It counts against the cap like any other.
+    /// Exempts from removal the key whose turn has just ended. It counts against the cap like any
+    /// other.
     #[must_use]
     pub fn with_active(self, key: impl Into<Option<SessionKey>>) -> Self {
         Self { active: key.into(), ..self }
     }
 
-    /// The name of a backup that was made of the store within a day of `now`, by salvaging it.
+    /// Returns the name of a backup that salvaging the store made within a day of `now`.
     ///
     /// Rows may have been lost then, so a transcript without one is not known to be unwanted.
     pub fn recent_store_backup(&self, now: SystemTime) -> Option<&str> {
@@ -117,14 +119,16 @@ impl Inventory {
         Some(&backup.name)
     }
 
-    /// Whether every session began within a day of `now`, as after the store was lost and made anew.
+    /// Returns whether every session began within a day of `now`, as after the store was lost and
+    /// made anew.
     pub(super) fn is_new(&self, now: i64) -> bool {
         let began = |row: &Holder| row.row.millis("sessionStartedAt");
         !self.rows.is_empty()
             && self.rows.iter().all(|row| began(row).is_some_and(|at| now - at < DAY))
     }
 
-    /// Spares the files here that another store's rows refer to, as when two share one folder.
+    /// Exempts from removal the files that another store's rows refer to, as when two share a
+    /// folder.
     #[must_use]
     pub fn with_neighbor(
         mut self,
@@ -187,12 +191,13 @@ impl Holder {
         self.history().chain(&self.attachments)
     }
 
-    /// The files that are archived when the row is removed.
+    /// Returns the files that are archived when the row is removed.
     pub(super) fn history(&self) -> impl Iterator<Item = &String> {
         self.transcripts.iter().chain(&self.predecessors).chain(&self.displaced)
     }
 
-    /// The words by which the row claims files, ended sessions' too: ids, and the bases of names.
+    /// Returns the words by which the row claims files, ended sessions' too: ids, and the bases of
+    /// names.
     pub(super) fn subjects(&self, folder: &StoreFolder) -> Vec<String> {
         let earlier = self.row.earlier_files().into_iter().filter_map(|file| folder.name_of(&file));
         let bases = self.files().cloned().chain(earlier).map(|name| base(&name).to_owned());
@@ -214,7 +219,7 @@ impl Holder {
     }
 }
 
-/// One way in which a row keeps files alive.
+/// A reference from a row that keeps files from being removed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Hold {
     /// By a session's id.

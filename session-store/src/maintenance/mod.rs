@@ -1,4 +1,4 @@
-//! Keeping a store within its limits.
+//! Plans the removals that keep a store within its limits.
 
 mod budget;
 mod builder;
@@ -30,9 +30,10 @@ use crate::file_name::{ArchiveReason, FileClass, subjects_of};
 use crate::key::SessionKey;
 use crate::settings::{DmScope, SessionSettings};
 
-/// How thorough a round of maintenance is.
+/// The scope of one round of maintenance: what it looks at, and whether it overrides `warn` mode.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias = "MaintenanceScope")]
 pub struct Pass {
     is_cleanup: bool,
     overrides_warn: bool,
@@ -41,8 +42,8 @@ pub struct Pass {
 }
 
 impl Pass {
-    /// The round that follows a turn. It lets the store overshoot its cap a little, so as to cut it
-    /// back in batches, and leaves orphaned files alone.
+    /// Creates the pass that follows a turn. It lets the store overshoot its cap a little, so as to
+    /// cut it back in batches, and leaves orphaned files alone.
     pub fn write() -> Self {
         Self {
             is_cleanup: false,
@@ -52,17 +53,18 @@ impl Pass {
         }
     }
 
-    /// The round that an operator asks for. It holds the store to its cap, and collects orphans.
+    /// Creates the pass that an operator asks for. It holds the store to its cap, and collects
+    /// orphans.
     pub fn cleanup() -> Self {
         Self { is_cleanup: true, ..Self::write() }
     }
 
-    /// Whether this is an operator's round, which also looks at orphaned files.
+    /// Returns whether this is an operator's pass, which also looks at orphaned files.
     pub fn is_cleanup(&self) -> bool {
         self.is_cleanup
     }
 
-    /// Whether the pass removes anything under `settings`, or only reports.
+    /// Returns whether the pass removes anything under `settings`, or only reports.
     pub fn is_enforced(&self, settings: &MaintenanceSettings) -> bool {
         self.overrides_warn || settings.mode() == MaintenanceMode::Enforce
     }
@@ -73,14 +75,15 @@ impl Pass {
         Self { overrides_warn: true, ..self }
     }
 
-    /// Also removes the rows whose transcript is not in the listing, and those under these keys,
-    /// whose transcripts the caller has found to hold no message.
+    /// Makes the pass remove rows whose transcript is missing or empty. Those are the rows whose
+    /// transcript is not in the listing, and those under these keys, whose transcripts the caller
+    /// has found to hold no message.
     #[must_use]
     pub fn fixing_missing(self, without_messages: impl IntoIterator<Item = SessionKey>) -> Self {
         Self { without_messages: Some(without_messages.into_iter().collect()), ..self }
     }
 
-    /// Also removes the rows of single peers, if these settings send direct messages to the main session.
+    /// Makes the pass remove per-peer rows, if `settings` send direct messages to the main session.
     #[must_use]
     pub fn fixing_dm_scope(self, settings: &SessionSettings) -> Self {
         Self { retires_per_peer_rows: settings.dm_scope() == DmScope::Main, ..self }
@@ -149,7 +152,8 @@ fn remove_unwanted_rows(builder: &mut PlanBuilder<'_>, pass: &Pass) {
     }
 }
 
-/// The listing says nothing of other folders, or of a file named after an id that we would refuse.
+/// Returns whether the row's transcript is known to be missing. the listing says nothing of other
+/// folders, or of a file named after an id that we would refuse.
 fn has_no_transcript(builder: &PlanBuilder<'_>, row: &Holder) -> bool {
     let has_unsafe_id = row.row.filled("sessionId").is_some() && row.row.session_id().is_none();
     !has_unsafe_id
@@ -190,7 +194,8 @@ fn remove_excess_rows(builder: &mut PlanBuilder<'_>, settings: &MaintenanceSetti
     builder.capped_rows = rows.len();
 }
 
-/// The rows that count against the cap. One that the cap may not remove takes no place under it.
+/// Returns the rows that count against the cap. One that the cap may not remove takes no place
+/// under it.
 fn capped_rows<'a>(
     builder: &PlanBuilder<'a>,
     settings: &MaintenanceSettings,
@@ -202,7 +207,8 @@ fn capped_rows<'a>(
     })
 }
 
-/// An archive that nothing shows to be an automated session's counts as a person's.
+/// Deletes the archives that are past their retention. an archive that nothing shows to be an
+/// automated session's counts as a person's.
 fn delete_expired_archives(
     builder: &mut PlanBuilder<'_>,
     settings: &MaintenanceSettings,
@@ -232,7 +238,7 @@ fn delete_expired_archives(
     }
 }
 
-/// Tries again with the files that a removed row left, because they were locked or the disk refused.
+/// Retries the files that a removed row left, because they were locked or the disk refused.
 fn retire_files_left_earlier(builder: &mut PlanBuilder<'_>, records: &Records) {
     let left = builder.files_where(|file, class| {
         class == FileClass::Transcript

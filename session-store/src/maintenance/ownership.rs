@@ -1,4 +1,4 @@
-//! Keeping the ownership records in step with the rows and files that a plan removes.
+//! Keeps the ownership records in step with the rows and files that a plan removes.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,7 +8,7 @@ use crate::file_name::{FileClass, base, subjects_of};
 use crate::key::SessionKey;
 use crate::record::{Digest, Record, RecordName};
 
-/// The records in a listing, by the session or file that each speaks of.
+/// An index of the records in a listing, by the session or file that each is about.
 pub(super) struct Records(HashMap<Digest, RecordName>);
 
 impl Records {

@@ -1,12 +1,13 @@
-//! What maintenance would remove, and why.
+//! Maintenance plans: the rows and files to remove, with the reasons.
 
 use crate::key::SessionKey;
 use crate::record::Record;
 
 /// The rows and files to remove from one store. A dry run is a plan that is not applied.
 ///
-/// Write the new records, remove the rows all at once, and then the files. A crash in between leaves
-/// files that only a record names, which the next pass archives, and never a row without its transcript.
+/// Remove the rows all at once, and then the files, so that a crash in between never leaves a row
+/// without its transcript. `turnkeep` first records whose the files are, and its next pass archives
+/// any that a crash left.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MaintenancePlan {
@@ -22,52 +23,53 @@ pub struct MaintenancePlan {
 }
 
 impl MaintenancePlan {
-    /// Whether to apply the plan. In `warn` mode it is only to be reported.
+    /// Returns whether to apply the plan. In `warn` mode it is only to be reported.
     pub fn is_enforced(&self) -> bool {
         self.is_enforced
     }
 
-    /// Whether there is nothing to remove.
+    /// Returns whether there is nothing to remove.
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty() && self.files.is_empty()
     }
 
-    /// The rows to remove.
+    /// Returns the rows to remove.
     pub fn rows(&self) -> &[RowRemoval] {
         &self.rows
     }
 
-    /// The files to archive or delete, each once. All of them were in the listing.
+    /// Returns the files to archive or delete, each once. All of them were in the listing.
     pub fn files(&self) -> &[FileRemoval] {
         &self.files
     }
 
-    /// The ownership records to write before any row is removed.
+    /// Returns the ownership records to write before any row is removed.
     pub fn new_records(&self) -> &[Record] {
         &self.new_records
     }
 
-    /// The names of the records to delete last, once the files that they speak of have gone.
+    /// Returns the names of the records to delete last, once the files that they speak of have
+    /// gone.
     pub fn spent_records(&self) -> &[String] {
         &self.spent_records
     }
 
-    /// How many rows the store has.
+    /// Returns how many rows the store has.
     pub fn rows_before(&self) -> usize {
         self.rows_before
     }
 
-    /// How many it will have once the plan is applied.
+    /// Returns how many rows the store will have once the plan is applied.
     pub fn rows_after(&self) -> usize {
         self.rows_before - self.rows.len()
     }
 
-    /// How many rows go for this reason.
+    /// Returns how many rows the plan removes for this reason.
     pub fn rows_removed(&self, reason: RowReason) -> usize {
         self.rows.iter().filter(|row| row.reason == reason).count()
     }
 
-    /// How the folder stands against its budget, if it has one.
+    /// Returns the folder's size and its disk budget, if it has a budget.
     pub fn disk(&self) -> Option<DiskUsage> {
         self.disk
     }
@@ -81,41 +83,41 @@ pub struct RowRemoval {
 }
 
 impl RowRemoval {
-    /// The row's key.
+    /// Returns the row's key.
     pub fn key(&self) -> &SessionKey {
         &self.key
     }
 
-    /// Why it goes.
+    /// Returns why the row is removed.
     pub fn reason(&self) -> RowReason {
         self.reason
     }
 }
 
-/// Why a row goes.
+/// The reason that maintenance removes a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum RowReason {
-    /// It has no transcript, or no message in it.
+    /// The row has no transcript, or no message in it.
     Missing,
-    /// It is one peer's session, and direct messages now share the main one.
+    /// The row is one peer's session, and direct messages now share the main one.
     DmScope,
-    /// It is left from trying a model out, and the store is full.
+    /// The row is left from a model probe, and the store is full.
     Probe,
-    /// It has not been used for too long.
+    /// The row has been unused for too long.
     Age,
-    /// The store has too many rows, and it is among the oldest.
+    /// The store has too many rows, and this one is among the oldest.
     Cap,
-    /// The folder is over its budget.
+    /// The folder is over its disk budget.
     DiskBudget,
-    /// It is a cron run's, and past its retention.
+    /// The row is a cron run's, and past its retention.
     CronRetention,
-    /// Its conversation or its agent is being erased.
+    /// The row's conversation or agent is being erased.
     Erased,
 }
 
 impl RowReason {
-    /// A short name for reports, such as `disk-budget`.
+    /// Returns a short name for reports, such as `disk-budget`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Missing => "missing",
@@ -140,47 +142,47 @@ pub struct FileRemoval {
 }
 
 impl FileRemoval {
-    /// The file's name in the listing.
+    /// Returns the file's name in the listing.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Its size in the listing.
+    /// Returns the file's size in bytes, as listed.
     pub fn size(&self) -> u64 {
         self.size
     }
 
-    /// Why it goes.
+    /// Returns why the file is archived or deleted.
     pub fn reason(&self) -> FileReason {
         self.reason
     }
 
-    /// What to rename it to. `None` means that it is deleted.
+    /// Returns the name to archive the file under, or `None` if it is to be deleted.
     pub fn archive_as(&self) -> Option<&str> {
         self.archive_as.as_deref()
     }
 }
 
-/// Why a file goes.
+/// The reason that maintenance archives or deletes a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FileReason {
-    /// Its row goes.
+    /// The file's row is removed.
     RowRemoved,
-    /// It is an archive past its retention.
+    /// The file is an archive past its retention.
     ArchiveExpired,
-    /// No row refers to it.
+    /// No row refers to the file.
     Orphan,
-    /// It is a temporary file that nothing has written to for five minutes.
+    /// The file is temporary, and nothing has written to it for five minutes.
     StaleTemp,
-    /// The folder is over its budget.
+    /// The folder is over its disk budget.
     DiskBudget,
-    /// Its conversation or its agent is being erased.
+    /// The file's conversation or agent is being erased.
     Erased,
 }
 
 impl FileReason {
-    /// A short name for reports, such as `stale-temp`.
+    /// Returns a short name for reports, such as `stale-temp`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::RowRemoved => "row-removed",
@@ -193,7 +195,7 @@ impl FileReason {
     }
 }
 
-/// A folder's size in bytes, beside its budget.
+/// A folder's size and its disk budget, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DiskUsage {
     pub(super) before: u64,
@@ -203,22 +205,22 @@ pub struct DiskUsage {
 }
 
 impl DiskUsage {
-    /// The size once the other limits have been applied, and before the budget is.
+    /// Returns the folder's size after the other limits are applied, and before the budget is.
     pub fn before(&self) -> u64 {
         self.before
     }
 
-    /// The size once the budget has been applied. What is spared can keep it above the budget.
+    /// Returns the folder's size after the budget is applied. Exempt files can keep it over budget.
     pub fn after(&self) -> u64 {
         self.after
     }
 
-    /// The size past which the folder is cut back.
+    /// Returns the size past which the folder is cut back.
     pub fn max(&self) -> u64 {
         self.max
     }
 
-    /// The size that it is cut back to.
+    /// Returns the size that an over-budget folder is cut back to.
     pub fn high_water(&self) -> u64 {
         self.high_water
     }

@@ -1,4 +1,4 @@
-//! Which turns pay for maintenance.
+//! Decides which turns run maintenance.
 
 use std::time::SystemTime;
 
@@ -8,7 +8,7 @@ use crate::epoch::{self, MINUTE};
 use crate::key::SessionKey;
 use crate::row::Row;
 
-/// Spaces out one store's maintenance, so that the cost of a turn does not grow with the store.
+/// A rate limit on one store's maintenance, so that a turn's cost does not grow with the store.
 ///
 /// The write pass is due on the first turn, when new rows fill the store, and otherwise once a
 /// minute. Cron retention is due at most every five minutes.
@@ -21,12 +21,12 @@ pub struct MaintenanceSchedule {
 }
 
 impl MaintenanceSchedule {
-    /// Notes that a turn has created a row.
+    /// Records that a turn has created a row.
     pub fn row_added(&mut self, settings: &MaintenanceSettings, key: &SessionKey, row: &Row) {
         self.rows_added = self.rows_added.saturating_add(settings.caps(key, row).into());
     }
 
-    /// Notes what a write pass has left in the store.
+    /// Records how many rows a write pass has left under the cap.
     pub fn passed(&mut self, plan: &MaintenancePlan) {
         self.rows_counted = plan.capped_rows;
     }
@@ -37,7 +37,7 @@ impl MaintenanceSchedule {
         self.last_cron_retention.take_if(|_| due.cron_retention);
     }
 
-    /// Says what this turn should run, and takes it as run.
+    /// Returns the maintenance that this turn should run, and records it as run.
     pub fn due(
         &mut self,
         maintenance: &MaintenanceSettings,
@@ -64,7 +64,8 @@ impl MaintenanceSchedule {
         due
     }
 
-    /// A store that a pass could not bring under its cap must grow by another batch first.
+    /// Returns whether new rows have filled the store. a store that a pass could not bring under
+    /// its cap must grow by another batch first.
     fn has_filled(&self, maintenance: &MaintenanceSettings) -> bool {
         let usual = cap_trigger(maintenance.max_entries());
         let trigger =
@@ -81,12 +82,13 @@ pub struct MaintenanceDue {
 }
 
 impl MaintenanceDue {
-    /// Whether to plan and apply [`Pass::write`](crate::Pass::write).
+    /// Returns whether to plan and apply [`Pass::write`](crate::Pass::write).
     pub fn write_pass(&self) -> bool {
         self.write_pass
     }
 
-    /// Whether to apply [`Inventory::plan_cron_retention`](crate::Inventory::plan_cron_retention).
+    /// Returns whether to apply
+    /// [`Inventory::plan_cron_retention`](crate::Inventory::plan_cron_retention).
     pub fn cron_retention(&self) -> bool {
         self.cron_retention
     }

@@ -1,4 +1,4 @@
-//! How much a store may keep, and for how long.
+//! The size limits and retention periods of a store.
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
@@ -12,20 +12,20 @@ use crate::row::Row;
 const DEFAULT_PRUNE_AFTER: Duration = Duration::from_hours(30 * 24);
 const DEFAULT_MAX_ENTRIES: usize = 500;
 
-/// Whether maintenance acts.
+/// The choice of whether maintenance removes anything or only reports.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum MaintenanceMode {
-    /// It removes what is over the limits.
+    /// Removes what is over the limits.
     #[default]
     Enforce,
-    /// It only reports what it would remove.
+    /// Only reports what would be removed.
     Warn,
 }
 
 impl MaintenanceMode {
-    /// The name used in the config file.
+    /// Returns the name used in the config file.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Enforce => "enforce",
@@ -56,8 +56,8 @@ pub struct MaintenanceSettings {
 }
 
 impl MaintenanceSettings {
-    /// OpenClaw 2026.6's defaults: direct chats go after 30 days or beyond 500 rows, and every
-    /// archive after another 30 days.
+    /// Returns openClaw 2026.6's defaults: direct chats go after 30 days or beyond 500 rows, and
+    /// every archive after another 30 days.
     pub fn openclaw() -> Self {
         Self::default().with_openclaw_defaults()
     }
@@ -66,40 +66,42 @@ impl MaintenanceSettings {
         Self { treats_all_alike: true, ..self }
     }
 
-    /// Whether maintenance acts, which it does by default.
+    /// Returns whether maintenance removes or only reports. It removes by default.
     pub fn mode(&self) -> MaintenanceMode {
         self.mode
     }
 
-    /// How long an unused automated session is kept, and then its archive: 30 days by default.
-    /// `None` is for ever.
+    /// Returns how long an unused automated session is kept, and then its archive: 30 days by
+    /// default. `None` is for ever.
     pub fn prune_after(&self) -> Option<Duration> {
         self.prune_after.unwrap_or(Some(DEFAULT_PRUNE_AFTER))
     }
 
-    /// How long an unused direct chat is kept: for ever, unless [`Self::prune_after`] has been set.
+    /// Returns how long an unused direct chat is kept: for ever, unless [`Self::prune_after`] has
+    /// been set.
     pub fn prune_chats_after(&self) -> Option<Duration> {
         self.prune_after().filter(|_| self.prune_after.is_some() || self.treats_all_alike)
     }
 
-    /// How many removable rows the store is cut back to: 500 by default.
+    /// Returns how many removable rows the store is cut back to: 500 by default.
     pub fn max_entries(&self) -> usize {
         self.max_entries.unwrap_or(DEFAULT_MAX_ENTRIES)
     }
 
-    /// Whether [`Self::max_entries`] reaches direct chats, which it does once it has been set.
+    /// Returns whether [`Self::max_entries`] reaches direct chats, which it does once it has been
+    /// set.
     pub fn caps_chats(&self) -> bool {
         self.max_entries.is_some() || self.treats_all_alike
     }
 
-    /// How long the archive that a reset makes of a person's conversation is kept. `None`, the
-    /// default, is for ever.
+    /// Returns how long the archive that a reset makes of a person's conversation is kept. `None`,
+    /// the default, is for ever.
     pub fn reset_archive_retention(&self) -> Option<Duration> {
         self.archive_retention.unwrap_or(self.prune_after().filter(|_| self.treats_all_alike))
     }
 
-    /// How long the archive of a person's conversation is kept after its row was removed: the longer
-    /// of [`Self::reset_archive_retention`] and [`Self::prune_chats_after`].
+    /// Returns how long the archive of a person's conversation is kept after its row was removed:
+    /// the longer of [`Self::reset_archive_retention`] and [`Self::prune_chats_after`].
     pub fn deleted_archive_retention(&self) -> Option<Duration> {
         if self.treats_all_alike {
             return self.prune_after();
@@ -107,7 +109,7 @@ impl MaintenanceSettings {
         Some(self.reset_archive_retention()?.max(self.prune_chats_after().unwrap_or_default()))
     }
 
-    /// Whether the cap may remove the row, and therefore counts it.
+    /// Returns whether the cap may remove the row, and therefore counts it.
     pub(crate) fn caps(&self, key: &SessionKey, row: &Row) -> bool {
         key.is_automated(row) || (self.caps_chats() && !key.is_protected(row))
     }
@@ -116,64 +118,68 @@ impl MaintenanceSettings {
         !self.treats_all_alike
     }
 
-    /// How long an automated session's reset archive is kept.
+    /// Returns how long an automated session's reset archive is kept.
     pub(super) fn automated_reset_archive_retention(&self) -> Option<Duration> {
         self.archive_retention.unwrap_or(self.prune_after())
     }
 
-    /// The size past which the folder is cut back. There is none by default.
+    /// Returns the size past which the folder is cut back. There is none by default.
     pub fn max_disk_bytes(&self) -> Option<u64> {
         self.max_disk_bytes
     }
 
-    /// The size that the folder is cut back to: by default, 80% of [`Self::max_disk_bytes`].
+    /// Returns the size that the folder is cut back to: by default, 80% of
+    /// [`Self::max_disk_bytes`].
     pub fn high_water_bytes(&self) -> Option<u64> {
         let max = self.max_disk_bytes?;
         Some(self.high_water_bytes.unwrap_or((max - max.div_ceil(5)).max(1)).min(max))
     }
 
-    /// Sets [`Self::mode`].
+    /// Sets whether maintenance removes or only reports.
     #[must_use]
     pub fn with_mode(self, mode: MaintenanceMode) -> Self {
         Self { mode, ..self }
     }
 
-    /// Sets [`Self::prune_after`], and lets it reach direct chats.
+    /// Sets how long an unused session is kept, and applies that limit to direct chats too.
     #[must_use]
     pub fn with_prune_after(self, prune_after: impl Into<Option<Duration>>) -> Self {
         Self { prune_after: Some(prune_after.into()), ..self }
     }
 
-    /// Sets [`Self::max_entries`], to at least 1, and lets it reach direct chats.
+    /// Sets the cap on removable rows, to at least 1, and applies it to direct chats too.
     #[must_use]
     pub fn with_max_entries(self, max_entries: usize) -> Self {
         Self { max_entries: Some(max_entries.max(1)), ..self }
     }
 
-    /// Sets [`Self::reset_archive_retention`].
+    /// Sets how long the archives that resets make are kept. `None` is for ever.
     #[must_use]
     pub fn with_reset_archive_retention(self, retention: impl Into<Option<Duration>>) -> Self {
         Self { archive_retention: Some(retention.into()), ..self }
     }
 
-    /// Sets [`Self::max_disk_bytes`]. Zero means no budget, rather than one that removes everything.
+    /// Sets the folder's disk budget. Zero means no budget, rather than one that removes
+    /// everything.
     #[must_use]
     pub fn with_max_disk_bytes(self, bytes: impl Into<Option<u64>>) -> Self {
         Self { max_disk_bytes: bytes.into().filter(|bytes| *bytes > 0), ..self }
     }
 
-    /// Sets [`Self::high_water_bytes`].
+    /// Sets the size that an over-budget folder is cut back to.
     #[must_use]
     pub fn with_high_water_bytes(self, bytes: impl Into<Option<u64>>) -> Self {
         Self { high_water_bytes: bytes.into(), ..self }
     }
 }
 
-/// How many rows make a write cut a store back to `limit`. The slack lets it do so in batches.
+/// Returns the row count at which a write cuts a store back to `limit`. The slack lets it do so in
+/// batches.
 pub(crate) fn cap_trigger(limit: usize) -> usize {
     limit.saturating_add(if limit < 50 { 1 } else { limit.div_ceil(10).max(25) })
 }
 
+/// The `session.maintenance` object as the config file spells it.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
 struct WrittenMaintenance {
@@ -200,7 +206,7 @@ impl From<WrittenMaintenance> for MaintenanceSettings {
     }
 }
 
-/// How long the traces of cron runs are kept. It deserialises from the config file's `cron` object.
+/// The retention of cron runs' rows and logs. It deserialises from the config file's `cron` object.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(from = "WrittenCron")]
 #[non_exhaustive]
@@ -221,45 +227,48 @@ impl Default for CronSettings {
 }
 
 impl CronSettings {
-    /// How long an isolated run's row is kept: a day by default. `None` leaves it to maintenance.
+    /// Returns how long an isolated run's row is kept: a day by default. `None` leaves it to
+    /// maintenance.
     pub fn session_retention(&self) -> Option<Duration> {
         self.session_retention
     }
 
-    /// How many records a job's run log keeps: 2,000 by default.
+    /// Returns how many records a job's run log keeps: 2,000 by default.
     pub fn run_log_keep_lines(&self) -> usize {
         self.run_log_keep_lines
     }
 
-    /// The size past which a host that keeps run logs in files should trim one: 2,000,000 by default.
+    /// Returns the size past which a host that keeps run logs in files should trim one: 2,000,000
+    /// by default.
     pub fn run_log_max_bytes(&self) -> u64 {
         self.run_log_max_bytes
     }
 
-    /// How many of its oldest records a job's run log should drop, now that it has this many.
+    /// Returns how many of its oldest records a job's run log of this length should drop.
     pub fn run_log_excess(&self, records: usize) -> usize {
         records.saturating_sub(self.run_log_keep_lines)
     }
 
-    /// Sets [`Self::session_retention`].
+    /// Sets how long an isolated run's row is kept. `None` leaves it to maintenance.
     #[must_use]
     pub fn with_session_retention(self, retention: impl Into<Option<Duration>>) -> Self {
         Self { session_retention: retention.into(), ..self }
     }
 
-    /// Sets [`Self::run_log_keep_lines`].
+    /// Sets how many records a job's run log keeps.
     #[must_use]
     pub fn with_run_log_keep_lines(self, run_log_keep_lines: usize) -> Self {
         Self { run_log_keep_lines, ..self }
     }
 
-    /// Sets [`Self::run_log_max_bytes`].
+    /// Sets the size past which a host should trim a run log's file.
     #[must_use]
     pub fn with_run_log_max_bytes(self, run_log_max_bytes: u64) -> Self {
         Self { run_log_max_bytes, ..self }
     }
 }
 
+/// The `cron` object as the config file spells it.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
 struct WrittenCron {
@@ -267,6 +276,7 @@ struct WrittenCron {
     run_log: Option<WrittenRunLog>,
 }
 
+/// The `cron.runLog` object as the config file spells it.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
 struct WrittenRunLog {

@@ -1,4 +1,4 @@
-//! When a session ends: by the clock, by idleness or on command.
+//! The reset policy, which ends a session daily, after idleness or on command.
 
 mod rule;
 mod zone;
@@ -13,7 +13,7 @@ pub use self::zone::{FixedOffset, Zone};
 use crate::epoch;
 use crate::id::fold;
 
-/// Why a session was replaced by a new one.
+/// The reason that a session was replaced by a new one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ResetReason {
@@ -23,17 +23,17 @@ pub enum ResetReason {
     Idle,
     /// An authorised sender typed a command such as `/new`.
     Trigger,
-    /// The host asked.
+    /// The host asked for the reset.
     Manual,
 }
 
 impl ResetReason {
-    /// Whether a reset rule ended the session, and not a person or the host.
+    /// Returns whether a reset rule ended the session, and not a person or the host.
     pub fn is_timed(self) -> bool {
         matches!(self, Self::Daily | Self::Idle)
     }
 
-    /// One lowercase word, such as `daily`.
+    /// Returns the reason as one lowercase word, such as `daily`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Daily => "daily",
@@ -44,7 +44,7 @@ impl ResetReason {
     }
 }
 
-/// When a session will expire if no one writes before then.
+/// The time and reason at which a session will expire if no one writes before then.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NextReset {
     at: i64,
@@ -52,17 +52,19 @@ pub struct NextReset {
 }
 
 impl NextReset {
-    /// The first message after this instant starts a new session. It may be in the past.
+    /// Returns the instant after which the first message starts a new session. It may be in the
+    /// past.
     pub fn at(&self) -> SystemTime {
         epoch::instant(self.at)
     }
 
-    /// The rule that will have ended the session.
+    /// Returns the rule that will have ended the session.
     pub fn reason(&self) -> ResetReason {
         self.reason
     }
 }
 
+/// All the configured reset rules and triggers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct ResetRules {
     pub(crate) general: Option<ResetRule>,
@@ -73,7 +75,7 @@ pub(crate) struct ResetRules {
     pub(crate) grace: Option<Duration>,
     /// Whether a session that no rule covers ends daily, as in OpenClaw 2026.6.
     pub(crate) is_daily_by_default: bool,
-    /// Folded.
+    /// The reset commands, trimmed and in lowercase.
     pub(crate) triggers: Vec<String>,
 }
 
@@ -92,7 +94,8 @@ impl Default for ResetRules {
 }
 
 impl ResetRules {
-    /// A session that a provider's own program holds expires only by a rule that someone wrote.
+    /// Returns the rules for one session. a session that a provider's own program holds expires
+    /// only by a rule that someone wrote.
     pub(crate) fn policy(&self, chat: ResetType, channel: &str, is_cli_session: bool) -> Policy {
         let written = self.written_rule(chat, channel);
         let rule = written.unwrap_or_default();
@@ -116,7 +119,7 @@ impl ResetRules {
         [for_type, self.general, legacy].into_iter().flatten().reduce(ResetRule::or)
     }
 
-    /// What follows the trigger, if `text` begins with one.
+    /// Returns what follows the trigger, if `text` begins with one.
     pub(crate) fn after_trigger<'a>(&self, text: &'a str) -> Option<&'a str> {
         if after_command(text, "/reset soft").is_some() {
             return None;
@@ -126,7 +129,7 @@ impl ResetRules {
     }
 }
 
-/// What follows `command`, whose words may be in any case and parted by any whitespace.
+/// Returns what follows `command`, whose words may be in any case and parted by any whitespace.
 fn after_command<'a>(text: &'a str, command: &str) -> Option<&'a str> {
     command.split_whitespace().try_fold(text.trim(), |text, wanted| {
         let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
@@ -138,7 +141,7 @@ fn after_command<'a>(text: &'a str, command: &str) -> Option<&'a str> {
     })
 }
 
-/// When a session began and when a person last wrote in it. Neither is later than now.
+/// The times at which a session began and a person last wrote in it. Neither is later than now.
 #[derive(Clone, Copy)]
 pub(crate) struct Activity {
     pub(crate) start: i64,

@@ -1,4 +1,4 @@
-//! One rule about when sessions end.
+//! Reset rules, and the types of chat that they apply to.
 
 use std::num::NonZeroU64;
 use std::time::Duration;
@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 const DEFAULT_HOUR: u8 = 4;
 
-/// When sessions end. What a rule leaves unset comes from a more general rule, and failing that
-/// it means daily at 04:00, with no idle limit.
+/// A rule for when sessions are reset: daily, after idleness, or both. What a rule leaves unset
+/// comes from a more general rule, and failing that it means daily at 04:00, with no idle limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
 #[non_exhaustive]
@@ -20,22 +20,23 @@ pub struct ResetRule {
 }
 
 impl ResetRule {
-    /// Sessions end at this hour of each day, in the host's zone. An hour past 23 counts as 23.
+    /// Creates a rule that resets sessions at this hour of each day, in the host's zone. An hour
+    /// past 23 counts as 23.
     pub fn daily(hour: u8) -> Self {
         Self { mode: Some(Mode::Daily), at_hour: Some(Hour(hour.min(23))), idle: None }
     }
 
-    /// Sessions end only once no one has written for this long.
+    /// Creates a rule that resets a session only once no one has written for this long.
     pub fn idle(limit: Duration) -> Self {
         Self { mode: Some(Mode::Idle), at_hour: None, idle: Some(limit) }
     }
 
-    /// Sessions end only on command.
+    /// Creates a rule under which sessions are reset only on command.
     pub fn never() -> Self {
         Self::idle(Duration::MAX)
     }
 
-    /// Sessions also end once no one has written for this long.
+    /// Adds an idle limit, so that a session is also reset once no one has written for this long.
     #[must_use]
     pub fn with_idle(self, limit: Duration) -> Self {
         Self { idle: Some(limit), ..self }
@@ -76,6 +77,7 @@ pub enum ResetType {
     Thread,
 }
 
+/// A reset rule's `mode` in the config file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Mode {
@@ -84,6 +86,7 @@ enum Mode {
     None,
 }
 
+/// An hour of the day, from 0 to 23.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "f64")]
 struct Hour(u8);

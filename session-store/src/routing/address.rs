@@ -1,4 +1,4 @@
-//! Where a message came from, exactly as its channel spelled it.
+//! The address that a message came from, exactly as its channel spelled it.
 //!
 //! A key trims, folds case and joins ids with `:`, so two addresses can give one key. A row therefore
 //! notes the address that it was opened for.
@@ -12,6 +12,7 @@ use crate::row::{ChatType, Row};
 pub(super) const ADDRESS_FIELD: &str = "turnkeepAddress";
 pub(super) const DEFAULT_ACCOUNT: &str = "default";
 
+/// The channel, account, chat and thread that a message came from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Address {
     pub(crate) chat: ChatType,
@@ -58,7 +59,7 @@ impl Address {
         row.get(ADDRESS_FIELD)
     }
 
-    /// The address of the chat around a thread or a topic.
+    /// Returns the address of the chat around a thread or a topic.
     pub(crate) fn around(&self) -> Option<Self> {
         match (&self.thread, self.topic) {
             (Some(_), _) => Some(Self { thread: None, ..self.clone() }),
@@ -67,17 +68,17 @@ impl Address {
         }
     }
 
-    /// The address that the row notes, or else those that it may have been opened for.
+    /// Returns the address that the row notes, or else those that it may have been opened for.
     pub(super) fn recorded_in(row: &Row, newcomer: &Self) -> Vec<Self> {
         Self::noted_in(row).map_or_else(|| Self::inferred_from(row, newcomer), |noted| vec![noted])
     }
 
-    /// Whether the row is for this address and no other, with no benefit of the doubt.
+    /// Returns whether the row is certainly for this address and no other.
     pub(super) fn is_exactly_that_of(&self, row: &Row) -> bool {
         Self::recorded_in(row, &Self { untrimmed: None, ..self.clone() }).contains(self)
     }
 
-    /// The addresses that another program's row may have been opened for.
+    /// Returns the addresses that another program's row may have been opened for.
     ///
     /// Such a row does not say whether its thread is a topic, and has only its account's reduced
     /// name, so it takes the newcomer's account if that reduces to the same. Its id was trimmed,
@@ -107,12 +108,12 @@ impl Address {
 }
 
 impl Row {
-    /// Whether a message from a person or a group has opened the row.
+    /// Returns whether a message from a person or a group has opened the row.
     pub(crate) fn has_address(&self) -> bool {
         self.contains(ADDRESS_FIELD)
     }
 
-    /// Whether the row is a channel's conversation, which another program may have opened.
+    /// Returns whether the row is a channel's conversation, which another program may have opened.
     pub(super) fn is_routed(&self) -> bool {
         self.has_address() || self.contains("origin") || self.delivery().is_some()
     }

@@ -1,4 +1,4 @@
-//! The fields of a row that say which chat it belongs to and where replies go.
+//! Writes the fields of a row that name its chat and where replies go.
 
 use serde_json::Value;
 
@@ -23,7 +23,7 @@ pub(crate) const DELIVERY_FIELDS: [&str; 12] = [
     ADDRESS_FIELD,
 ];
 
-/// Makes the message's chat the row's. Fields that we do not know stay, in nested objects too.
+/// Records the message's chat in the row. Fields that we do not know stay, in nested objects too.
 pub(crate) fn record(row: &mut Row, inbound: &Inbound) {
     let address = &inbound.address;
     let Some(id) = address.id.as_deref() else { return };

@@ -1,4 +1,4 @@
-//! Rows that OpenClaw or format 0.1 stored under a key that today's rules no longer give.
+//! Finds rows that OpenClaw or format 0.1 stored under a key that today's rules do not produce.
 //!
 //! Such a row is never moved. A sender who has no row under the present key goes on in it, if it is
 //! theirs.
@@ -12,7 +12,7 @@ use crate::id::AgentId;
 use crate::key::SessionKey;
 use crate::row::Row;
 
-/// A place where a conversation may have been stored under earlier rules.
+/// An agent and key under which earlier rules may have stored a conversation.
 #[derive(Clone, Debug)]
 pub struct FormerKey {
     agent: AgentId,
@@ -22,12 +22,12 @@ pub struct FormerKey {
 }
 
 impl FormerKey {
-    /// The agent whose store to look in.
+    /// Returns the agent whose store to look in.
     pub fn agent(&self) -> &AgentId {
         &self.agent
     }
 
-    /// The key to look under.
+    /// Returns the key to look under.
     pub fn key(&self) -> &SessionKey {
         &self.key
     }
@@ -71,7 +71,8 @@ impl Route<'_> {
         places
     }
 
-    /// Whether the row at one of the [former keys](Self::former_keys) is this conversation's.
+    /// Returns whether the row at one of the [former keys](Self::former_keys) is this
+    /// conversation's.
     pub fn keeps(&self, place: &FormerKey, row: &Row) -> bool {
         let is_this_agents = row.opened_by().is_none_or(|id| id == self.agent.as_str());
         is_this_agents
@@ -117,7 +118,8 @@ impl Route<'_> {
         places
     }
 
-    /// Format 0.1 told neither a group's accounts apart, nor the people in a main session's thread.
+    /// Returns the identity in format 0.1, which told apart neither a group's accounts nor the
+    /// people in a main session's thread.
     fn former_identity(&self, address: &Address) -> Option<String> {
         match self.settings.chat_part(address) {
             None => main_thread_identity(address),

@@ -7,7 +7,7 @@ use crate::id::{AgentId, SessionId, fold};
 use crate::key::SessionKey;
 use crate::row::ChatType;
 
-/// What is known about an arriving message: where it is from, who it is for and what it says.
+/// An incoming message's routing facts: where it is from, which agent it is for, and its text.
 ///
 /// Give ids exactly as the channel does. Any text is safe in them, up to 1,024 bytes each.
 ///
@@ -36,28 +36,28 @@ pub struct Inbound {
 }
 
 impl Inbound {
-    /// A direct message from `peer`.
+    /// Creates a direct message from `peer`.
     pub fn direct(channel: impl AsRef<str>, peer: impl AsRef<str>) -> Self {
         Self::new(ChatType::Direct, channel.as_ref(), Some(peer.as_ref()))
     }
 
-    /// A message in a group chat.
+    /// Creates a message in a group chat.
     pub fn group(channel: impl AsRef<str>, id: impl AsRef<str>) -> Self {
         Self::new(ChatType::Group, channel.as_ref(), Some(id.as_ref()))
     }
 
-    /// A message in one channel of a workspace or server.
+    /// Creates a message in one channel of a workspace or server.
     pub fn channel(channel: impl AsRef<str>, id: impl AsRef<str>) -> Self {
         Self::new(ChatType::Channel, channel.as_ref(), Some(id.as_ref()))
     }
 
-    /// A message in a room.
+    /// Creates a message in a room.
     pub fn room(channel: impl AsRef<str>, id: impl AsRef<str>) -> Self {
         Self::new(ChatType::Room, channel.as_ref(), Some(id.as_ref()))
     }
 
-    /// A message from no chat, such as one typed in an operator's console. It joins the main
-    /// session, and leaves that session's delivery address alone.
+    /// Creates a message from no chat, such as one typed in an operator's console. It joins the
+    /// main session, and leaves that session's delivery address alone.
     pub fn without_peer(channel: impl AsRef<str>) -> Self {
         Self::new(ChatType::Direct, channel.as_ref(), None)
     }
@@ -77,33 +77,33 @@ impl Inbound {
         }
     }
 
-    /// The agent that the message is for. `None` leaves it to the host's default agent.
+    /// Returns the agent that the message is for. `None` leaves it to the host's default agent.
     pub fn agent(&self) -> Option<&AgentId> {
         self.agent.as_ref()
     }
 
-    /// What the sender wrote.
+    /// Returns the text that the sender wrote.
     pub fn text(&self) -> &str {
         &self.text
     }
 
-    /// Whether this is background work rather than something a person wrote.
+    /// Returns whether this is background work rather than something a person wrote.
     pub fn is_system_event(&self) -> bool {
         self.is_system_event || self.is_heartbeat
     }
 
-    /// Whether this is a heartbeat, which is one kind of system event.
+    /// Returns whether this is a heartbeat, which is one kind of system event.
     pub fn is_heartbeat(&self) -> bool {
         self.is_heartbeat
     }
 
-    /// Sets [`Self::agent`].
+    /// Sets the agent that the message is for.
     #[must_use]
     pub fn with_agent(self, agent: AgentId) -> Self {
         Self { agent: Some(agent), ..self }
     }
 
-    /// Says which of the host's accounts on the channel received the message.
+    /// Sets which of the host's accounts on the channel received the message.
     #[must_use]
     pub fn with_account(mut self, account: impl AsRef<str>) -> Self {
         self.address.account =
@@ -126,52 +126,52 @@ impl Inbound {
         self
     }
 
-    /// Names the session whose history this one starts from, in place of the chat around a thread.
-    /// It must be a session of the same agent.
+    /// Sets the session whose history this one forks from, in place of the chat around a thread. It
+    /// must be a session of the same agent.
     #[must_use]
     pub fn with_parent(self, parent: SessionKey) -> Self {
         Self { parent: Some(parent), ..self }
     }
 
-    /// Gives the sender's name or the group's title, for lists of sessions.
+    /// Sets the sender's name or the group's title, for lists of sessions.
     #[must_use]
     pub fn with_label(self, label: impl AsRef<str>) -> Self {
         Self { label: filled(label.as_ref()), ..self }
     }
 
-    /// Says where replies go, if that is not the peer's or the group's id.
+    /// Sets where replies go, if that is not the peer's or the group's id.
     #[must_use]
     pub fn with_reply_to(self, address: impl AsRef<str>) -> Self {
         Self { reply_to: filled(address.as_ref()), ..self }
     }
 
-    /// Sets [`Self::text`], which is searched for a reset trigger and never stored.
+    /// Sets the message's text, which is searched for a reset trigger and never stored.
     #[must_use]
     pub fn with_text(self, text: impl Into<String>) -> Self {
         Self { text: text.into(), ..self }
     }
 
-    /// Says whether the sender may reset the session with a command such as `/new`. By default not.
+    /// Sets whether the sender may reset the session with a command such as `/new`. Off by default.
     #[must_use]
     pub fn with_authorized(self, is_authorized: bool) -> Self {
         Self { is_authorized, ..self }
     }
 
-    /// Marks a cron event, a finished command or the like. It neither causes a reset nor puts one
-    /// off, and never changes where replies go.
+    /// Sets whether this is a system event, such as a cron event or a finished command. It neither
+    /// causes a reset nor puts one off, and never changes where replies go.
     #[must_use]
     pub fn with_system_event(self, is_system_event: bool) -> Self {
         Self { is_system_event, ..self }
     }
 
-    /// Marks a heartbeat: a system event that gets no memory flush and no compaction ahead of need.
+    /// Sets whether this is a heartbeat: a system event with no memory flush or early compaction.
     #[must_use]
     pub fn with_heartbeat(self, is_heartbeat: bool) -> Self {
         Self { is_heartbeat, ..self }
     }
 
-    /// Marks the first send from an operator's console that has reconnected to this session. If the
-    /// session is still the current one it goes on, even though it has expired.
+    /// Sets the session to resume, on the first send from an operator's console that has
+    /// reconnected. If the session is still the current one it goes on, even though it has expired.
     #[must_use]
     pub fn with_resume(self, session: SessionId) -> Self {
         Self { resumes: Some(session), ..self }

@@ -1,4 +1,4 @@
-//! The keys that the settings give an address, and which addresses are meant to share one.
+//! Derives session keys from addresses, and decides which addresses are meant to share one.
 
 use serde_json::json;
 
@@ -29,7 +29,7 @@ impl SessionSettings {
         self.key_of_chat(agent, self.chat_part(address).as_deref(), address)
     }
 
-    /// The key of `chat`, or of the main session, or of the address's thread in either.
+    /// Returns the key of `chat`, or of the main session, or of the address's thread in either.
     pub(super) fn key_of_chat(
         &self,
         agent: &AgentId,
@@ -45,7 +45,7 @@ impl SessionSettings {
         }
     }
 
-    /// The part of a key that names the chat, or `None` for the main session.
+    /// Returns the part of a key that names the chat, or `None` for the main session.
     pub(super) fn chat_part(&self, address: &Address) -> Option<String> {
         let Address { chat, channel, account, .. } = address;
         let id = address.id_with_topic()?;
@@ -68,8 +68,9 @@ impl SessionSettings {
         self.linked_name(&address.channel, &peer)
     }
 
-    /// What the key is made from, with nothing folded and nothing ambiguous. Two addresses with one
-    /// identity are meant to share a session. Everyone is meant to share the main one, which has none.
+    /// Returns the identity that a key is made from, with nothing folded and nothing ambiguous. Two
+    /// addresses with one identity are meant to share a session. Everyone is meant to share the
+    /// main one, which has none.
     ///
     /// Separate keys hold a hash of this text, so it must never change.
     pub(super) fn identity(&self, address: &Address) -> Option<String> {
@@ -91,7 +92,7 @@ impl SessionSettings {
     }
 }
 
-/// The identity of a thread of the main session, whoever writes in it.
+/// Returns the identity of a thread of the main session, whoever writes in it.
 pub(super) fn main_thread_identity(address: &Address) -> Option<String> {
     address.thread.as_ref().map(|thread| json!(["main", thread]).to_string())
 }

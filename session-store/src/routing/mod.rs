@@ -1,4 +1,4 @@
-//! Which conversation a message belongs to.
+//! Routes a message, or a key that the host gave, to its conversation.
 
 mod address;
 pub(crate) mod delivery;
@@ -26,7 +26,7 @@ const SPELLING_FIELD: &str = "turnkeepSpelling";
 /// Everything that [`Route::claim`] writes.
 pub(crate) const CLAIM_FIELDS: [&str; 2] = [AGENT_FIELD, SPELLING_FIELD];
 
-/// The keys that a conversation may be under.
+/// The result of routing: the keys that a conversation may be stored under.
 ///
 /// Keys fold case and join ids with `:`, so the senders `Bob` and `bob` give the same one. The first
 /// to write gets it, and the other gets a separate key. Read the rows under both, then [`choose`].
@@ -54,7 +54,7 @@ pub struct Route<'a> {
     parent: Option<Box<Self>>,
 }
 
-/// What names the conversation.
+/// The thing that was routed: a message or a host's key.
 #[derive(Clone, Debug)]
 enum Source {
     Message(Address),
@@ -63,7 +63,7 @@ enum Source {
 }
 
 impl SessionSettings {
-    /// Works out where a message's conversation is kept. One that names no agent is for `main`.
+    /// Routes a message to the keys of its conversation. One that names no agent is for `main`.
     pub fn route(&self, inbound: &Inbound) -> Route<'_> {
         let agent = inbound.agent().cloned().unwrap_or_default();
         let mut route = Route::new(self, &agent, inbound.address.clone());
@@ -84,8 +84,8 @@ impl SessionSettings {
         route
     }
 
-    /// Works out where the conversation of a key that the host gave is kept. A key that names no
-    /// agent is `default_agent`'s.
+    /// Routes a key that the host gave to the keys of its conversation. A key that names no agent
+    /// is `default_agent`'s.
     pub fn route_key(&self, default_agent: &AgentId, key: &SessionKey) -> Route<'_> {
         let agent = key.agent().unwrap_or_else(|| default_agent.clone());
         let key = self.resolve(&agent, key);
@@ -115,27 +115,30 @@ impl<'a> Route<'a> {
         Self { settings, agent: agent.clone(), source, key, separate_key, parent: None }
     }
 
-    /// The agent whose store holds the keys.
+    /// Returns the agent whose store holds the keys.
     pub fn agent(&self) -> &AgentId {
         &self.agent
     }
 
-    /// The key that the settings give the message.
+    /// Returns the key that the settings derive for the conversation.
     pub fn key(&self) -> &SessionKey {
         &self.key
     }
 
-    /// The key that is this sender's alone. There is none for the main session, which all share.
+    /// Returns the key that is this sender's alone. There is none for the main session, which all
+    /// share.
     pub fn separate_key(&self) -> Option<&SessionKey> {
         self.separate_key.as_ref()
     }
 
-    /// The route of the chat around a thread or topic, or of the session that the host named to start from.
+    /// Returns the route of the chat around a thread or topic, or of the session that the host
+    /// named to start from.
     pub fn parent(&self) -> Option<&Self> {
         self.parent.as_deref()
     }
 
-    /// Whether [`Self::parent`] is the chat around this conversation, and not one that the host named.
+    /// Returns whether [`Self::parent`] is the chat around this conversation, and not one that the
+    /// host named.
     pub fn is_inside_parent(&self) -> bool {
         let is_message = |route: &Self| matches!(route.source, Source::Message(_));
         self.parent().is_some_and(|parent| is_message(parent) == is_message(self))
@@ -177,7 +180,7 @@ impl<'a> Route<'a> {
         self.separate_key.as_ref().filter(|_| must_part).unwrap_or(&self.key)
     }
 
-    /// Notes in a row whose it is, unless it says so already.
+    /// Records in a row which agent and key spelling it belongs to, unless it has them already.
     pub fn claim(&self, row: &mut Row) {
         if !row.contains(AGENT_FIELD) {
             row.set_text(AGENT_FIELD, self.agent.as_str());
@@ -227,13 +230,13 @@ impl<'a> Route<'a> {
         }
     }
 
-    /// The address that the row was opened for, if it still leads to this key.
+    /// Returns the address that the row was opened for, if it still leads to this key.
     fn owner(&self, newcomer: &Address, row: &Row) -> Option<Address> {
         let mut candidates = Address::recorded_in(row, newcomer).into_iter();
         candidates.find(|owner| self.settings.key_for(&self.agent, owner) == self.key)
     }
 
-    /// How the sender stands to the row of the session that the message joins.
+    /// Returns the sender's relation to the row of the session that the message joins.
     pub(crate) fn standing(&self, row: &Row) -> SenderStatus {
         let address = match &self.source {
             Source::Message(address) if address.id.is_some() => address,
@@ -250,12 +253,13 @@ impl<'a> Route<'a> {
         }
     }
 
-    /// Whether the settings send every direct message to this session.
+    /// Returns whether the settings send every direct message to this session.
     pub(crate) fn is_shared_by_all(&self) -> bool {
         self.separate_key.is_none()
     }
 }
 
+/// A sender's relation to the row of the session that their message joins.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum SenderStatus {
     /// The row is no one's yet.

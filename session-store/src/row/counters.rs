@@ -1,4 +1,4 @@
-//! What turns, compactions and memory flushes leave in a row.
+//! The token counts and counters that turns, compactions and memory flushes leave in a row.
 
 use std::time::SystemTime;
 
@@ -11,7 +11,7 @@ const FLUSHED_AT_COUNT: &str = "memoryFlushCompactionCount";
 const FLUSH_FAILURES: &str = "memoryFlushFailureCount";
 const MAX_FLUSH_FAILURES: u64 = 3;
 
-/// What a finished turn reports. Anything left unset stays in the row as it was.
+/// The model and token usage of a finished turn. Anything left unset stays in the row as it was.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TurnUsage {
@@ -24,50 +24,51 @@ pub struct TurnUsage {
 }
 
 impl TurnUsage {
-    /// The model that answered last.
+    /// Sets the model that answered last.
     #[must_use]
     pub fn with_model(self, provider: impl Into<String>, model: impl Into<String>) -> Self {
         Self { provider_and_model: Some((provider.into(), model.into())), ..self }
     }
 
-    /// That model's window.
+    /// Sets the context window of the model that answered last.
     #[must_use]
     pub fn with_window(self, tokens: u64) -> Self {
         Self { window: Some(tokens), ..self }
     }
 
-    /// The usage of the turn's last call alone. A sum over a tool loop would overstate the context.
+    /// Sets the usage of the turn's last call alone. A sum over a tool loop would overstate the
+    /// context.
     #[must_use]
     pub fn with_call(self, input: u64, output: u64) -> Self {
         let [_, _, cache_read, cache_write] = self.call;
         Self { call: [input, output, cache_read, cache_write], ..self }
     }
 
-    /// The tokens that the last call read from the provider's cache, and wrote to it.
+    /// Sets the tokens that the last call read from the provider's cache, and wrote to it.
     #[must_use]
     pub fn with_cache(self, read: u64, write: u64) -> Self {
         let [input, output, ..] = self.call;
         Self { call: [input, output, read, write], ..self }
     }
 
-    /// The size of the context now. It defaults to the sum of the last call's figures.
+    /// Sets the size of the context now. It defaults to the sum of the last call's figures.
     #[must_use]
     pub fn with_context_size(self, tokens: u64) -> Self {
         Self { context_size: Some(tokens), ..self }
     }
 
-    /// Whether the turn was cut short.
+    /// Sets whether the turn was aborted.
     #[must_use]
     pub fn with_aborted(self, is_aborted: bool) -> Self {
         Self { is_aborted, ..self }
     }
 }
 
-/// What set a compaction off.
+/// The trigger of a compaction, as a checkpoint records it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum CheckpointReason {
-    /// Someone asked for it.
+    /// The user or the host asked for the compaction.
     #[serde(rename = "manual")]
     Manual,
     /// The context neared the window.
@@ -81,20 +82,21 @@ pub enum CheckpointReason {
     Timeout,
 }
 
-/// How a memory flush ended.
+/// The outcome of a memory flush.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FlushOutcome {
-    /// The silent turn ran.
+    /// The flush's silent turn ran.
     Done,
-    /// It failed. It is offered again, up to three times in all.
+    /// The flush failed, and is offered again, up to three times in all.
     Failed,
-    /// The host chose not to run it.
+    /// The host chose not to run the flush.
     Declined,
 }
 
 impl Row {
-    /// Notes the end of a turn. With no figure for it, the context's size is marked as out of date.
+    /// Records the end of a turn. With no figure for it, the context's size is marked as out of
+    /// date.
     pub fn record_turn(&mut self, usage: &TurnUsage, now: SystemTime) {
         self.touch(now);
         self.set_value("abortedLastRun", usage.is_aborted);
@@ -121,7 +123,8 @@ impl Row {
         }
     }
 
-    /// Notes a compaction, which begins a new cycle for the memory flush. A manual one is not counted.
+    /// Records a compaction, which begins a new cycle for the memory flush. A manual one is not
+    /// counted.
     pub fn record_compaction(
         &mut self,
         reason: CheckpointReason,
@@ -137,12 +140,12 @@ impl Row {
         self.set_context_size(tokens_after);
     }
 
-    /// Notes that the history has changed, so that [`Self::total_tokens`] no longer describes it.
+    /// Marks [`Self::total_tokens`] as stale, because the history has changed.
     pub fn void_context_size(&mut self) {
         self.set_value("totalTokensFresh", false);
     }
 
-    /// Notes how a memory flush ended.
+    /// Records the outcome of a memory flush.
     pub fn record_flush(&mut self, outcome: FlushOutcome, now: SystemTime) {
         let failures = self.count(FLUSH_FAILURES).unwrap_or(0).saturating_add(1);
         if outcome == FlushOutcome::Failed && failures < MAX_FLUSH_FAILURES {

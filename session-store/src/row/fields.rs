@@ -21,115 +21,117 @@ macro_rules! getters {
 
 impl Row {
     getters! { Self::time => Option<SystemTime>;
-        /// When anything last changed.
+        /// Returns when the row last changed.
         updated_at: "updatedAt",
-        /// When the current session began.
+        /// Returns when the current session began.
         session_started_at: "sessionStartedAt",
-        /// When a person last wrote. Background events do not count.
+        /// Returns when a person last wrote. Background events do not count.
         last_interaction_at: "lastInteractionAt",
-        /// When the last memory flush ended.
+        /// Returns when the last memory flush ended.
         memory_flush_at: "memoryFlushAt",
     }
 
     getters! { Self::count => Option<u64>;
-        /// The uncached input of the last model call.
+        /// Returns the uncached input tokens of the last model call.
         input_tokens: "inputTokens",
-        /// The output of the last model call.
+        /// Returns the output tokens of the last model call.
         output_tokens: "outputTokens",
-        /// The size of the context when last measured. See also [`Self::fresh_total_tokens`].
+        /// Returns the size of the context when last measured. See also
+        /// [`Self::fresh_total_tokens`].
         total_tokens: "totalTokens",
-        /// The window of the model last called, for reports.
+        /// Returns the context window of the model last called, for reports.
         window: "contextTokens",
-        /// The tokens that the last model call read from the provider's cache.
+        /// Returns the tokens that the last model call read from the provider's cache.
         cache_read: "cacheRead",
-        /// The tokens that the last model call wrote to the provider's cache.
+        /// Returns the tokens that the last model call wrote to the provider's cache.
         cache_write: "cacheWrite",
-        /// How many automatic compactions the session has had.
+        /// Returns how many automatic compactions the session has had.
         compaction_count: "compactionCount",
-        /// The compaction count when the memory flush was last settled.
+        /// Returns the compaction count when a memory flush last ran, was declined or was given up.
         memory_flush_compaction_count: "memoryFlushCompactionCount",
     }
 
     getters! { Self::get => Option<bool>;
-        /// Whether [`Self::total_tokens`] still describes the context.
+        /// Returns whether [`Self::total_tokens`] still describes the context.
         total_tokens_fresh: "totalTokensFresh",
-        /// Whether the model has been sent this session's system prompt.
+        /// Returns whether the model has been sent this session's system prompt.
         system_sent: "systemSent",
-        /// Whether the last turn was cut short.
+        /// Returns whether the last turn was aborted.
         aborted_last_run: "abortedLastRun",
-        /// Whether the conversation has had its one chance to copy its parent's history.
+        /// Returns whether the conversation has had its one chance to copy its parent's history.
         forked_from_parent: "forkedFromParent",
     }
 
     getters! { Self::filled => Option<&str>;
-        /// Where the row says its transcript is. Only a [`StoreFolder`](crate::StoreFolder) can say whether to trust it.
+        /// Returns the transcript's path as stored. Check it with a
+        /// [`StoreFolder`](crate::StoreFolder) before opening it.
         session_file: "sessionFile",
-        /// The name that a person or a job gave the conversation.
+        /// Returns the name that a person or a job gave the conversation.
         label: "label",
-        /// The name to show in lists.
+        /// Returns the name to show in lists.
         display_name: "displayName",
-        /// The channel of a group conversation.
+        /// Returns the channel of a group conversation.
         channel: "channel",
-        /// The group's id on its channel.
+        /// Returns the group's id on its channel.
         group_id: "groupId",
-        /// The group's title.
+        /// Returns the group's title.
         subject: "subject",
-        /// The name of the room or channel, such as `#harbour`.
+        /// Returns the name of the room or channel, such as `#harbour`.
         group_channel: "groupChannel",
-        /// The workspace or server that the group belongs to.
+        /// Returns the workspace or server that the group belongs to.
         space: "space",
-        /// How hard the model is asked to think.
+        /// Returns how hard the model is asked to think.
         thinking_level: "thinkingLevel",
-        /// How much the host reports of its work.
+        /// Returns how much the host reports of its work.
         verbose_level: "verboseLevel",
-        /// Whether the host shows the model's reasoning.
+        /// Returns whether the host shows the model's reasoning.
         reasoning_level: "reasoningLevel",
-        /// Whether tools run with raised rights.
+        /// Returns whether tools run with raised rights.
         elevated_level: "elevatedLevel",
-        /// The provider last called.
+        /// Returns the provider last called.
         model_provider: "modelProvider",
-        /// The model last called.
+        /// Returns the model last called.
         model: "model",
-        /// The provider chosen for this conversation.
+        /// Returns the provider chosen for this conversation.
         provider_override: "providerOverride",
-        /// The model chosen for this conversation.
+        /// Returns the model chosen for this conversation.
         model_override: "modelOverride",
-        /// The credentials chosen for this conversation.
+        /// Returns the credentials chosen for this conversation.
         auth_profile_override: "authProfileOverride",
-        /// The key of the session that spawned this one.
+        /// Returns the key of the session that spawned this one.
         spawned_by: "spawnedBy",
-        /// The key of the session that this one branched from.
+        /// Returns the key of the session that this one branched from.
         parent_session_key: "parentSessionKey",
     }
 
     getters! { Self::get => Option<OverrideSource>;
-        /// Who chose [`Self::model_override`].
+        /// Returns who chose [`Self::model_override`].
         model_override_source: "modelOverrideSource",
-        /// Who chose [`Self::auth_profile_override`].
+        /// Returns who chose [`Self::auth_profile_override`].
         auth_profile_override_source: "authProfileOverrideSource",
     }
 
-    /// The current session, if the row names one by a safe id.
+    /// Returns the current session, if the row names one by a safe id.
     pub fn session_id(&self) -> Option<SessionId> {
         SessionId::parse(self.text("sessionId")?).ok()
     }
 
-    /// The sort of chat that the conversation takes place in.
+    /// Returns the sort of chat that the conversation takes place in.
     pub fn chat_type(&self) -> Option<ChatType> {
         self.get("chatType")
     }
 
-    /// Whether the host may send messages to the conversation.
+    /// Returns whether the host may send messages to the conversation.
     pub fn send_policy(&self) -> Option<SendPolicy> {
         self.get("sendPolicy")
     }
 
-    /// The size of the context, unless the history has changed since it was measured.
+    /// Returns the size of the context, unless the history has changed since it was measured.
     pub fn fresh_total_tokens(&self) -> Option<u64> {
         self.total_tokens().filter(|_| self.total_tokens_fresh() != Some(false))
     }
 
-    /// Where to send a message that answers no one, such as a scheduled report.
+    /// Returns the address for a message that answers no one, such as a scheduled report.
     pub fn delivery(&self) -> Option<Delivery> {
         let read = |source: &Self, [channel, to, account, thread]: [&str; 4]| {
             Some(Delivery {
@@ -144,7 +146,7 @@ impl Row {
             .or_else(|| read(self, ["lastChannel", "lastTo", "lastAccountId", "lastThreadId"]))
     }
 
-    /// Whether a provider's own command-line program holds this session's history.
+    /// Returns whether a provider's own command-line program holds this session's history.
     pub fn is_cli_session(&self) -> bool {
         let Some(provider) = self.provider_override().or(self.model_provider()) else {
             return false;
@@ -155,12 +157,12 @@ impl Row {
             || (provider == "claude-cli" && self.filled("claudeCliSessionId").is_some())
     }
 
-    /// Says where the transcript is: an absolute path, or one relative to the store's folder.
+    /// Sets the transcript's path, which is absolute or relative to the store's folder.
     pub fn set_session_file(&mut self, path: &str) {
         self.set_text("sessionFile", path);
     }
 
-    /// Notes a change. It does not put off a reset.
+    /// Sets the time of the last change. It does not postpone a reset.
     pub fn touch(&mut self, now: SystemTime) {
         // An older row's start is inferred from `updatedAt`, which must not drag it along.
         if self.session_started_at().is_none()
@@ -185,7 +187,7 @@ impl Row {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum ChatType {
-    /// One person and the agent.
+    /// A direct chat between one person and the agent.
     Direct,
     /// A group chat.
     Group,
@@ -196,7 +198,7 @@ pub enum ChatType {
 }
 
 impl ChatType {
-    /// The name used in keys and rows.
+    /// Returns the name used in keys and rows.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Direct => "direct",
@@ -211,25 +213,25 @@ impl ChatType {
     }
 }
 
-/// Whether the host may send messages to a conversation.
+/// The choice of whether the host may send messages to a conversation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum SendPolicy {
-    /// It may.
+    /// The host may send messages.
     Allow,
     /// The conversation is muted.
     Deny,
 }
 
-/// Who chose a conversation's model or credentials.
+/// The party that chose a conversation's model or credentials.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum OverrideSource {
-    /// The host, as a fallback. A reset undoes the choice.
+    /// The host chose, as a fallback. A reset undoes the choice.
     Auto,
-    /// A person. The choice outlives resets.
+    /// A person chose. The choice outlives resets.
     User,
 }
 
@@ -243,22 +245,22 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    /// The channel, such as `telegram`.
+    /// Returns the channel, such as `telegram`.
     pub fn channel(&self) -> &str {
         &self.channel
     }
 
-    /// The recipient on that channel.
+    /// Returns the recipient's id on the channel.
     pub fn to(&self) -> &str {
         &self.to
     }
 
-    /// The host's account to send from.
+    /// Returns the host's account to send from.
     pub fn account(&self) -> Option<&str> {
         self.account.as_deref()
     }
 
-    /// The thread or topic.
+    /// Returns the id of the thread or topic.
     pub fn thread(&self) -> Option<&str> {
         self.thread.as_deref()
     }

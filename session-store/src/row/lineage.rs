@@ -26,7 +26,8 @@ const EARLIER_FILES: &str = "turnkeepEarlierFiles";
 const DISPLACED_FILES: &str = "turnkeepDisplacedFiles";
 
 impl Row {
-    /// The names that the transcript may have when `sessionFile` is of no use, the likelier first.
+    /// Returns the names that the transcript may have when `sessionFile` is of no use, the likelier
+    /// first.
     pub fn default_transcript_names(&self) -> Vec<String> {
         let Some(id) = self.session_id() else { return Vec::new() };
         let thread_in = |object| self.object(object)?.id("threadId");
@@ -44,13 +45,14 @@ impl Row {
         self.set_session_file(session_file);
     }
 
-    /// The names of the newest transcripts that this session's successors replaced, oldest first.
-    /// The disk budget may since have removed some.
+    /// Returns the names of the newest transcripts that this session's successors replaced, oldest
+    /// first. The disk budget may since have removed some.
     pub fn predecessors(&self) -> Vec<String> {
         self.list(PREDECESSORS)
     }
 
-    /// The name of the [`Record`] that lists the predecessors from before [`Self::predecessors`].
+    /// Returns the name of the [`Record`] that lists the predecessors from before
+    /// [`Self::predecessors`].
     pub fn older_predecessors_record(&self) -> Option<&str> {
         self.text(OLDER_PREDECESSORS).filter(|name| RecordName::parse(name).is_some())
     }
@@ -64,7 +66,7 @@ impl Row {
         self
     }
 
-    /// Cuts the lists of sessions and files short, so that the row does not grow with the
+    /// Truncates the lists of sessions and files, so that the row does not grow with the
     /// conversation. Returns the records that take the place of what was cut.
     pub fn bound_lineage(&mut self, key: &SessionKey, folder: &StoreFolder) -> Vec<Record> {
         let (ids, earlier) = (self.cut_short(FAMILY), self.cut_short(EARLIER_FILES));
@@ -91,13 +93,13 @@ impl Row {
         )
     }
 
-    /// Notes a file of an ended session that its id would not lead to, so that an erase finds it.
+    /// Records a file of an ended session that its id would not lead to, so that an erase finds it.
     pub fn note_earlier_file(&mut self, name: &str) {
         self.set_list(EARLIER_FILES, self.earlier_files().into_iter().chain([name.to_owned()]));
     }
 
-    /// Notes the conversation that this one's thread or branch came from, so that erasing that one
-    /// reaches this one.
+    /// Sets the conversation that this thread or branch came from, so that erasing that one reaches
+    /// this one.
     pub fn set_parent_session_key(&mut self, parent: &SessionKey) {
         self.set_text("parentSessionKey", parent.as_str());
     }
@@ -126,7 +128,7 @@ impl Row {
         items
     }
 
-    /// The ids of all the conversation's sessions, the current one included.
+    /// Returns the ids of all the conversation's sessions, the current one included.
     pub(crate) fn family(&self) -> Vec<String> {
         self.list(FAMILY).into_iter().chain(self.filled("sessionId").map(String::from)).collect()
     }
@@ -168,7 +170,7 @@ impl Row {
         self.set_list(DISPLACED_FILES, old.displaced_files().into_iter());
     }
 
-    /// Every name that the row's history may be under, even if its id is of no use to us.
+    /// Returns every name that the row's history may be under, even if its id is of no use to us.
     fn transcript_files(&self) -> IndexSet<String> {
         let by_id = self.filled("sessionId").map(|id| format!("{id}.jsonl"));
         let current = self.session_file().map(String::from).into_iter().chain(by_id);

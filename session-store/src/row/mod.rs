@@ -1,4 +1,4 @@
-//! A row: what the store knows about one conversation.
+//! Rows: the store's record of each conversation.
 
 mod bookkeeping;
 mod counters;
@@ -45,6 +45,7 @@ pub struct Row {
     fields: Arc<Vec<(SmolStr, Field)>>,
 }
 
+/// The value of one field of a row.
 #[derive(Clone, PartialEq, Eq)]
 enum Field {
     /// A string, decoded so that it can be lent.
@@ -72,14 +73,18 @@ impl Field {
 }
 
 impl Row {
-    /// Reads a JSON object, and brings fields that older writers spelled otherwise up to date.
+    /// Parses a JSON object, and updates fields that older writers spelled differently.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidRow`] if the text is not a JSON object.
     pub fn parse(text: &str) -> Result<Self, Error> {
         let mut row = Self::parse_object(text).map_err(invalid)?;
         row.modernize();
         Ok(row)
     }
 
-    /// The row as compact JSON.
+    /// Returns the row as compact JSON.
     pub fn to_json(&self) -> String {
         let mut out = String::from("{");
         for (name, field) in self.fields.iter() {
@@ -91,22 +96,22 @@ impl Row {
         out + "}"
     }
 
-    /// The names of the fields, in order.
+    /// Returns the names of the fields, in order.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.fields.iter().map(|(name, _)| name.as_str())
     }
 
-    /// Whether the field is there, whatever its value.
+    /// Returns whether the row has the field, whatever its value.
     pub fn contains(&self, name: &str) -> bool {
         self.field(name).is_some()
     }
 
-    /// Decodes any field.
+    /// Returns any field, deserialised, or `None` if it is absent or of another type.
     pub fn get<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         serde_json::from_str(&self.field(name)?.to_json()).ok()
     }
 
-    /// Lends a field that is a string.
+    /// Returns a string field without copying it.
     pub fn text(&self, name: &str) -> Option<&str> {
         match self.field(name)? {
             Field::Text(text) => Some(text),
@@ -114,13 +119,17 @@ impl Row {
         }
     }
 
-    /// Replaces a field where it stands, or adds it at the end. Fails if `value` has no JSON form.
+    /// Sets a field, replacing it in place or adding it at the end.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidRow`] if `value` has no JSON form.
     pub fn set(&mut self, name: &str, value: impl Serialize) -> Result<(), Error> {
         self.set_json(name, &serde_json::to_string(&value).map_err(invalid)?);
         Ok(())
     }
 
-    /// Removes a field, and says whether it was there.
+    /// Removes a field, and returns whether it was there.
     pub fn remove(&mut self, name: &str) -> bool {
         self.position(name).map(|index| Arc::make_mut(&mut self.fields).remove(index)).is_some()
     }
@@ -163,7 +172,7 @@ impl Row {
         self.set_value(name, epoch::millis(time));
     }
 
-    /// A nested object, which is as ordered and tolerant as a row.
+    /// Returns a nested object, which is as ordered and tolerant as a row.
     pub(crate) fn object(&self, name: &str) -> Option<Self> {
         Self::parse_object(&self.field(name)?.to_json()).ok()
     }
@@ -172,23 +181,24 @@ impl Row {
         self.put(name, Field::Json(object.to_json().into()));
     }
 
-    /// A field that is a string with more than space in it.
+    /// Returns a field that is a string with more than space in it.
     pub(crate) fn filled(&self, name: &str) -> Option<&str> {
         self.text(name).map(str::trim).filter(|text| !text.is_empty())
     }
 
-    /// An id, which channels give either as a string or as a number.
+    /// Returns an id, which channels give either as a string or as a number.
     pub(crate) fn id(&self, name: &str) -> Option<String> {
         self.filled(name).map(String::from).or_else(|| Some(self.get::<i64>(name)?.to_string()))
     }
 
-    /// A number, even if it was stored as text.
+    /// Returns a number, even if it was stored as text.
     pub(crate) fn number(&self, name: &str) -> Option<f64> {
         let as_text = || self.filled(name)?.parse().ok().filter(|number: &f64| number.is_finite());
         self.get(name).or_else(as_text)
     }
 
-    /// An instant. One with ten digits is in seconds, since as milliseconds it would be in 1970.
+    /// Returns an instant. One with ten digits is in seconds, since as milliseconds it would be in
+    /// 1970.
     pub(crate) fn millis(&self, name: &str) -> Option<i64> {
         let stored = self.number(name)?;
         let millis = if (1e9..1e10).contains(&stored) { stored * 1e3 } else { stored };

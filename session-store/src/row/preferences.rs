@@ -5,7 +5,8 @@ use super::{OverrideSource, Row, SendPolicy};
 /// Defines one setter for each field that holds a text.
 macro_rules! setters {
     ($($setter:ident, $getter:ident: $field:literal,)*) => {$(
-        #[doc = concat!("Sets [`Self::", stringify!($getter), "`]. `None` clears it.")]
+        #[doc = concat!("Sets the row's [`", stringify!($getter), "`](Self::", stringify!($getter), ").")]
+        /// `None` clears it.
         pub fn $setter(&mut self, text: Option<&str>) {
             self.set_or_clear($field, text);
         }
@@ -24,7 +25,7 @@ impl Row {
         set_elevated_level, elevated_level: "elevatedLevel",
     }
 
-    /// Sets [`Self::send_policy`]. `None` clears it.
+    /// Sets whether the host may send messages to the conversation. `None` clears the policy.
     pub fn set_send_policy(&mut self, policy: Option<SendPolicy>) {
         let name = policy.map(|policy| match policy {
             SendPolicy::Allow => "allow",
@@ -33,7 +34,7 @@ impl Row {
         self.set_or_clear("sendPolicy", name);
     }
 
-    /// Chooses the conversation's model. Only a person's choice outlives a reset.
+    /// Sets the conversation's model override. Only a person's choice outlives a reset.
     pub fn set_model_override(&mut self, provider: &str, model: &str, source: OverrideSource) {
         self.clear_model_override();
         self.set_text("providerOverride", provider);
@@ -41,7 +42,7 @@ impl Row {
         self.set_text("modelOverrideSource", source_name(source));
     }
 
-    /// Leaves the choice of model to the host again.
+    /// Clears the model override, so that the host chooses the model again.
     pub fn clear_model_override(&mut self) {
         self.remove_all(&[
             "providerOverride",
@@ -52,14 +53,14 @@ impl Row {
         ]);
     }
 
-    /// Chooses the conversation's credentials. Only a person's choice outlives a reset.
+    /// Sets the conversation's credentials override. Only a person's choice outlives a reset.
     pub fn set_auth_profile_override(&mut self, profile: &str, source: OverrideSource) {
         self.clear_auth_profile_override();
         self.set_text("authProfileOverride", profile);
         self.set_text("authProfileOverrideSource", source_name(source));
     }
 
-    /// Leaves the choice of credentials to the host again.
+    /// Clears the credentials override, so that the host chooses them again.
     pub fn clear_auth_profile_override(&mut self) {
         self.remove_all(&[
             "authProfileOverride",

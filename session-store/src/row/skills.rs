@@ -16,12 +16,12 @@ pub struct SkillsPrompt {
 }
 
 impl SkillsPrompt {
-    /// The file's path from the store's folder. It follows from the text.
+    /// Returns the file's path from the store's folder. It follows from the text.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// What the file holds.
+    /// Returns the prompt, which is the file's content.
     pub fn text(&self) -> &str {
         &self.text
     }
@@ -47,7 +47,7 @@ impl Row {
         Some(SkillsPrompt { name: file_name(&hash)?, text })
     }
 
-    /// The file that holds the row's skills prompt, as a path from the store's folder.
+    /// Returns the file that holds the row's skills prompt, as a path from the store's folder.
     pub fn skills_prompt_file(&self) -> Option<String> {
         file_name(self.object("skillsSnapshot")?.object("promptRef")?.text("hash")?)
     }

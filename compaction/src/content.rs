@@ -1,4 +1,4 @@
-//! What a message says and does, as compaction needs to know it.
+//! Reads the text, tool calls and results of messages.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,8 @@ use turnkeep_transcript::{MessageView, Part, Role, StopReason};
 /// The whole of a reply to a background turn that has nothing to report.
 const SILENT_TOKENS: [&str; 2] = ["NO_REPLY", "HEARTBEAT_OK"];
 
-/// The text, with a mark in place of each image. Reasoning and tool calls are left out.
+/// Returns a message's text, with a placeholder for each image. Reasoning and tool calls are left
+/// out.
 pub(crate) fn text_of(message: &impl MessageView) -> String {
     let pieces = message.parts().filter_map(|part| match part {
         Part::Text(text) => Some(text),
@@ -17,6 +18,7 @@ pub(crate) fn text_of(message: &impl MessageView) -> String {
     pieces.collect::<Vec<_>>().join("\n")
 }
 
+/// A tool call, borrowed from its message.
 #[derive(Clone, Copy)]
 pub(crate) struct Call<'a> {
     pub(crate) id: &'a str,
@@ -39,8 +41,8 @@ pub(crate) fn starts_turn(message: &impl MessageView) -> bool {
     matches!(message.role(), Role::User | Role::BashExecution | Role::Custom | Role::BranchSummary)
 }
 
-/// For each message, the index of the result of each of its calls. Ids may be used again, so a
-/// result answers the newest call that has its id.
+/// Returns, for each message, the index of the result of each of its calls. Ids may be used again,
+/// so a result answers the newest call that has its id.
 pub(crate) fn find_results(messages: &[impl MessageView]) -> Vec<Vec<Option<usize>>> {
     let mut waiting: HashMap<&str, Vec<(usize, usize)>> = HashMap::new();
     let mut results: Vec<Vec<Option<usize>>> = Vec::with_capacity(messages.len());
@@ -67,12 +69,13 @@ pub(crate) fn is_silent_token(text: &str) -> bool {
     SILENT_TOKENS.iter().any(|token| text.trim().eq_ignore_ascii_case(token))
 }
 
-/// Whether the text asks for a silent reply, as the prompt of a heartbeat or a memory flush does.
+/// Returns whether the text asks for a silent reply, as the prompt of a heartbeat or a memory flush
+/// does.
 pub(crate) fn invites_silence(text: &str) -> bool {
     SILENT_TOKENS.iter().any(|token| text.contains(token))
 }
 
-/// Whether the messages are only background prompts and their silent replies.
+/// Returns whether the messages are only background prompts and their silent replies.
 pub(crate) fn is_silent_traffic(messages: &[impl MessageView]) -> bool {
     let mut is_answered_silently = false;
     messages.iter().rev().all(|message| {

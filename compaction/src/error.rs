@@ -1,12 +1,12 @@
-//! Why a compaction, or a turn that needed one, stopped.
+//! The errors of compaction and of summarisers.
 
 use std::fmt;
 
-/// Why a compaction, or a turn that needed one, stopped. The session is as it was.
+/// An error that stopped a compaction, or a turn that needed one. The session is as it was.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// No settings can make this window work.
+    /// The context window is too small to compact in, whatever the settings.
     #[error("a window of {window} tokens is too small to compact in; use one of 2048 or more")]
     #[non_exhaustive]
     WindowTooSmall {
@@ -28,7 +28,7 @@ pub enum Error {
     /// The summary would take as much room as what it replaces.
     #[error("a summary would not make the conversation smaller, so it is left as it is")]
     NoGain,
-    /// What the summary covers was replaced while it was being written.
+    /// The summarised history was replaced while the summary was being written.
     #[error("the conversation changed while it was being summarised; compact again")]
     HistoryChanged,
     /// A hook or an engine chose a tail that cannot be kept.
@@ -36,7 +36,7 @@ pub enum Error {
         "the first kept entry is not on the branch, or parts a tool call from its result; choose another"
     )]
     BadCut,
-    /// The context engine says that it could not compact, for this reason.
+    /// The context engine could not compact, for this reason.
     #[error("the context engine could not compact: {0}")]
     EngineFailed(String),
     /// The pinned texts would leave a compacted conversation no room.
@@ -52,63 +52,63 @@ pub enum Error {
     },
 }
 
-/// Why a summariser gave no answer.
+/// An error from a call to a summariser.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum SummaryError {
-    /// The call failed, and may be made again.
+    /// The call failed, and may be retried.
     #[error("the summariser failed ({0})")]
     Failed(String),
     /// The request was too large for the model.
     #[error("the request was too large for the summariser")]
     Overflow,
-    /// The call took too long. It is not made again.
+    /// The call timed out, and is not retried.
     #[error("the summariser timed out")]
     Timeout,
-    /// The host no longer wants the compaction. Nothing else is tried.
+    /// The host cancelled the compaction. Nothing else is tried.
     #[error("the compaction was cancelled")]
     Cancelled,
 }
 
 impl SummaryError {
-    /// [`Self::Failed`], from any error: `.map_err(SummaryError::failed)`.
+    /// Creates a [`Self::Failed`] from any error, as in `.map_err(SummaryError::failed)`.
     pub fn failed(cause: impl fmt::Display) -> Self {
         Self::Failed(cause.to_string())
     }
 }
 
-/// What was wrong with a summariser's answer.
+/// The defect for which a summariser's answer was rejected.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Flaw {
-    /// It had no text.
+    /// The answer had no text.
     #[error("the summariser's answer was blank")]
     Blank,
-    /// It ended at the output limit.
+    /// The answer was truncated at the output limit.
     #[error("the summariser's answer was cut off")]
     CutOff,
-    /// It was far longer than the output limit allows.
+    /// The answer was far longer than the output limit allows.
     #[error("the summariser's answer was far over its output limit")]
     Huge,
-    /// It repeated the request.
+    /// The answer repeated the request.
     #[error("the summariser repeated its request")]
     Echo,
-    /// It failed the audit of safeguard mode.
+    /// The answer failed the audit of safeguard mode.
     #[error(
         "the summary failed its audit (missing: {headings} headings, {identifiers} identifiers, {keywords} words of the latest request)"
     )]
     #[non_exhaustive]
     Audit {
-        /// How many required headings it lacks.
+        /// The number of required headings that the answer lacks.
         headings: usize,
-        /// How many recent identifiers it lacks.
+        /// The number of recent identifiers that the answer lacks.
         identifiers: usize,
-        /// How many more words of the latest user message it needs.
+        /// The number of further words of the latest user message that the answer needs.
         keywords: usize,
     },
 }
 
-/// The parts of a prompt that could not be sent, in tokens.
+/// The size of each part of a prompt that could not be sent, in tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sizes {
     pub(crate) window: u64,
@@ -120,27 +120,27 @@ pub struct Sizes {
 }
 
 impl Sizes {
-    /// The model's window.
+    /// Returns the model's window.
     pub fn window(self) -> u64 {
         self.window
     }
 
-    /// The system prompt and the tool schemas.
+    /// Returns the size of the system prompt and the tool schemas.
     pub fn overhead(self) -> u64 {
         self.overhead
     }
 
-    /// The conversation, its summary included.
+    /// Returns the size of the conversation, its summary included.
     pub fn messages(self) -> u64 {
         self.messages
     }
 
-    /// The room that was asked for the reply.
+    /// Returns the output limit that the request asked for.
     pub fn output_limit(self) -> u64 {
         self.output_limit
     }
 
-    /// The provider's own count, if it refused the prompt and gave one.
+    /// Returns the provider's own count, if it refused the prompt and gave one.
     pub fn observed(self) -> Option<u64> {
         self.observed
     }

@@ -1,13 +1,17 @@
 //! Keeps a conversation inside a model's window by replacing its older part with a summary. This
 //! crate decides when to do that and where to cut, writes the requests for a summarising model,
-//! checks the answers, and carries pinned text and the user's standing rules through word for word.
+//! checks the answers, and copies preserved text (pins and standing rules) through word for word.
 //!
-//! It never calls a model, reads a clock or changes a conversation. It reads your messages through
-//! [`MessageView`], and answers with decisions, indices and text.
-//! So a compaction that fails leaves nothing to undo.
+//! It does no I/O, reads no clock and changes no conversation, so a compaction that fails leaves
+//! nothing to undo. It reads your messages through [`MessageView`], and returns decisions, indices
+//! and text.
 //!
-//! A [`Governor`] says before each model call whether to send, flush, truncate or compact. A
-//! [`Plan`] carries out one compaction, and its [`SummaryJob`] hands out the requests.
+//! The compactor lives here too. It is the part that `turnkeep` calls to run the host's
+//! [`CompactionHook`], [`CompactionProvider`]s and [`Summarizer`], in that order.
+//!
+//! To use the policy alone, ask a [`Governor`] before each model call whether to send, flush,
+//! truncate or compact. A [`Plan`] carries out one compaction, and its [`SummaryJob`] returns the
+//! requests to send.
 //!
 //! ```
 //! use turnkeep_compaction::{
@@ -36,6 +40,10 @@
 //! assert!(estimator.text(summary.text()) + estimator.messages(kept) < 2_048);
 //! # Ok::<(), turnkeep_compaction::Error>(())
 //! ```
+//!
+//! A new trigger or retry rule goes in `trigger/governor/mod.rs`, a rule for the cut point in
+//! `plan/cut.rs`, and a new kind of preserved text in `carry/preserved.rs`. The summariser's prompt
+//! is in `summarize/instructions.rs`, and the order of fallbacks in `compactor/run.rs`.
 
 mod carry;
 mod compactor;

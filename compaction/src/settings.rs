@@ -1,4 +1,4 @@
-//! What a host or its config file can choose.
+//! The compaction settings that a host or its config file can choose.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use crate::trigger::flush_settings::FlushSettings;
 const DEFAULT_KEEP_RECENT_TOKENS: u64 = 20_000;
 const DEFAULT_HISTORY_SHARE: f64 = 0.5;
 
-/// How and when a conversation is compacted.
+/// The settings for how and when a conversation is compacted.
 ///
 /// Sizes are upper bounds: [`Budget`](crate::Budget) scales them down for a small window.
 ///
@@ -75,237 +75,238 @@ impl Default for CompactionSettings {
 }
 
 impl CompactionSettings {
-    /// Whether to compact after a turn that left the context over its threshold. On by default.
-    /// Prompts that would not fit are recovered either way.
+    /// Sets whether to compact after a turn that left the context over its threshold. On by
+    /// default. Prompts that would not fit are recovered either way.
     #[must_use]
     pub fn with_enabled(self, enabled: bool) -> Self {
         Self { enabled, ..self }
     }
 
-    /// See [`Self::with_enabled`].
+    /// Returns whether to compact after a turn that left the context over its threshold.
     pub fn enabled(&self) -> bool {
         self.enabled
     }
 
-    /// The part of the window to keep free for a turn and its reply. 16,384 by default.
+    /// Sets the part of the window to keep free for a turn and its reply. 16,384 by default.
     #[must_use]
     pub fn with_reserve_tokens(self, reserve_tokens: u64) -> Self {
         Self { reserve_tokens, ..self }
     }
 
-    /// See [`Self::with_reserve_tokens`].
+    /// Returns the part of the window to keep free for a turn and its reply.
     pub fn reserve_tokens(&self) -> u64 {
         self.reserve_tokens
     }
 
-    /// The least reserve, whatever is set. 20,000 by default, and 0 for none.
+    /// Sets the minimum reserve, which overrides a smaller one. 20,000 by default, and 0 for none.
     #[must_use]
     pub fn with_reserve_tokens_floor(self, reserve_tokens_floor: u64) -> Self {
         Self { reserve_tokens_floor, ..self }
     }
 
-    /// See [`Self::with_reserve_tokens_floor`].
+    /// Returns the minimum reserve, which overrides a smaller one.
     pub fn reserve_tokens_floor(&self) -> u64 {
         self.reserve_tokens_floor
     }
 
-    /// The id of a registered provider that writes summaries. It forces safeguard mode.
+    /// Sets the id of a registered provider that writes summaries. It forces safeguard mode.
     #[must_use]
     pub fn with_provider(self, provider: impl Into<String>) -> Self {
         Self { provider: non_blank(provider.into()), ..self }
     }
 
-    /// See [`Self::with_provider`].
+    /// Returns the id of a registered provider that writes summaries.
     pub fn provider(&self) -> Option<&str> {
         self.provider.as_deref()
     }
 
-    /// The model that the summariser is asked to use in place of the session's.
+    /// Sets the model that the summariser is asked to use in place of the session's.
     #[must_use]
     pub fn with_model(self, model: impl Into<String>) -> Self {
         Self { model: non_blank(model.into()), ..self }
     }
 
-    /// See [`Self::with_model`].
+    /// Returns the model that the summariser is asked to use in place of the session's.
     pub fn model(&self) -> Option<&str> {
         self.model.as_deref()
     }
 
-    /// How long one compaction may take. Three minutes by default.
+    /// Sets how long one compaction may take. Three minutes by default.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
 
-    /// See [`Self::with_timeout`].
+    /// Returns how long one compaction may take.
     pub fn timeout(&self) -> Duration {
         self.timeout
     }
 
-    /// What the summariser is told about ids, addresses and file names.
+    /// Sets the summariser's policy for ids, addresses and file names.
     #[must_use]
     pub fn with_identifier_policy(self, identifier_policy: IdentifierPolicy) -> Self {
         Self { identifier_policy, ..self }
     }
 
-    /// See [`Self::with_identifier_policy`].
+    /// Returns the summariser's policy for ids, addresses and file names.
     pub fn identifier_policy(&self) -> &IdentifierPolicy {
         &self.identifier_policy
     }
 
-    /// What summaries should dwell on, when the caller gives no focus.
+    /// Sets the focus of summaries for which the caller gives none.
     #[must_use]
     pub fn with_custom_instructions(self, custom_instructions: impl Into<String>) -> Self {
         Self { custom_instructions: non_blank(custom_instructions.into()), ..self }
     }
 
-    /// See [`Self::with_custom_instructions`].
+    /// Returns the focus of summaries for which the caller gives none.
     pub fn custom_instructions(&self) -> Option<&str> {
         self.custom_instructions.as_deref()
     }
 
-    /// How many of the last summarised turns safeguard mode quotes. 3 by default, at most 12.
+    /// Sets how many of the last summarised turns safeguard mode quotes. 3 by default, at most 12.
     #[must_use]
     pub fn with_recent_turns_preserve(self, recent_turns_preserve: u64) -> Self {
         Self { recent_turns_preserve: recent_turns_preserve.min(12), ..self }
     }
 
-    /// See [`Self::with_recent_turns_preserve`].
+    /// Returns how many of the last summarised turns safeguard mode quotes.
     pub fn recent_turns_preserve(&self) -> u64 {
         self.recent_turns_preserve
     }
 
-    /// Whether safeguard mode audits a summary before it is used. On by default.
+    /// Sets whether safeguard mode audits a summary before it is used. On by default.
     #[must_use]
     pub fn with_quality_guard(self, quality_guard: bool) -> Self {
         Self { quality_guard, ..self }
     }
 
-    /// See [`Self::with_quality_guard`].
+    /// Returns whether safeguard mode audits a summary before it is used.
     pub fn quality_guard(&self) -> bool {
         self.quality_guard
     }
 
-    /// How often a summary that fails its audit is written again. Once by default, at most 3.
+    /// Sets how often a summary that fails its audit is retried. Once by default, at most 3.
     #[must_use]
     pub fn with_quality_retries(self, quality_retries: u64) -> Self {
         Self { quality_retries: quality_retries.min(3), ..self }
     }
 
-    /// See [`Self::with_quality_retries`].
+    /// Returns how often a summary that fails its audit is retried.
     pub fn quality_retries(&self) -> u64 {
         self.quality_retries
     }
 
-    /// The share of the window beyond which safeguard mode summarises older history apart.
-    /// 0.5 by default, and held between 0.1 and 0.9.
+    /// Sets the share of the window beyond which safeguard mode summarises older history apart. 0.5
+    /// by default, and held between 0.1 and 0.9.
     #[must_use]
     pub fn with_max_history_share(self, max_history_share: f64) -> Self {
         Self { max_history_share: history_share(max_history_share), ..self }
     }
 
-    /// See [`Self::with_max_history_share`].
+    /// Returns the share of the window beyond which safeguard mode summarises older history apart.
     pub fn max_history_share(&self) -> f64 {
         self.max_history_share
     }
 
-    /// Whether calls inside a tool loop must leave the reserve free too. Off by default.
+    /// Sets whether calls inside a tool loop must leave the reserve free too. Off by default.
     #[must_use]
     pub fn with_mid_turn_precheck(self, mid_turn_precheck: bool) -> Self {
         Self { mid_turn_precheck, ..self }
     }
 
-    /// See [`Self::with_mid_turn_precheck`].
+    /// Returns whether calls inside a tool loop must leave the reserve free too.
     pub fn mid_turn_precheck(&self) -> bool {
         self.mid_turn_precheck
     }
 
-    /// Whether a compaction moves the session to a file without the summarised history.
+    /// Sets whether a compaction moves the session to a file without the summarised history.
     #[must_use]
     pub fn with_truncate_after_compaction(self, truncate_after_compaction: bool) -> Self {
         Self { truncate_after_compaction, ..self }
     }
 
-    /// See [`Self::with_truncate_after_compaction`].
+    /// Returns whether a compaction moves the session to a file without the summarised history.
     pub fn truncate_after_compaction(&self) -> bool {
         self.truncate_after_compaction
     }
 
-    /// Whether the user is told when an automatic compaction starts and ends.
+    /// Sets whether the user is told when an automatic compaction starts and ends.
     #[must_use]
     pub fn with_notify_user(self, notify_user: bool) -> Self {
         Self { notify_user, ..self }
     }
 
-    /// See [`Self::with_notify_user`].
+    /// Returns whether the user is told when an automatic compaction starts and ends.
     pub fn notify_user(&self) -> bool {
         self.notify_user
     }
 
-    /// Whether excerpts stand in for a summary when the summariser fails. Off by default.
+    /// Sets whether to fall back to excerpts when the summariser fails. Off by default.
     #[must_use]
     pub fn with_extractive_fallback(self, extractive_fallback: bool) -> Self {
         Self { extractive_fallback, ..self }
     }
 
-    /// See [`Self::with_extractive_fallback`].
+    /// Returns whether to fall back to excerpts when the summariser fails.
     pub fn extractive_fallback(&self) -> bool {
         self.extractive_fallback
     }
 
-    /// The silent turn that saves notes before a compaction.
+    /// Sets the options of the memory flush, the silent turn that saves notes before a compaction.
     #[must_use]
     pub fn with_memory_flush(self, memory_flush: FlushSettings) -> Self {
         Self { memory_flush, ..self }
     }
 
-    /// See [`Self::with_memory_flush`].
+    /// Returns the options of the memory flush, the silent turn that saves notes before a
+    /// compaction.
     pub fn memory_flush(&self) -> &FlushSettings {
         &self.memory_flush
     }
 
-    /// How much of the end of the conversation stays as it is. 20,000 by default.
+    /// Sets how many tokens at the end of the conversation are kept as they are. 20,000 by default.
     /// Once this is set, a manual compaction keeps that tail too.
     #[must_use]
     pub fn with_keep_recent_tokens(self, keep_recent_tokens: u64) -> Self {
         Self { keep_recent_tokens: Some(keep_recent_tokens), ..self }
     }
 
-    /// See [`Self::with_keep_recent_tokens`].
+    /// Returns how many tokens at the end of the conversation are kept as they are.
     pub fn keep_recent_tokens(&self) -> u64 {
         self.keep_recent_tokens.unwrap_or(DEFAULT_KEEP_RECENT_TOKENS)
     }
 
-    /// Whether a manual compaction keeps a tail, rather than summarising everything.
+    /// Returns whether a manual compaction keeps a tail, rather than summarising everything.
     pub(crate) fn manual_keeps_tail(&self) -> bool {
         self.keep_recent_tokens.is_some()
     }
 
-    /// How summaries are written.
+    /// Sets how summaries are written.
     #[must_use]
     pub fn with_mode(self, mode: CompactionMode) -> Self {
         Self { mode, ..self }
     }
 
-    /// The mode in effect, which is safeguard whenever a provider is set.
+    /// Returns the mode in effect, which is safeguard whenever a provider is set.
     pub fn mode(&self) -> CompactionMode {
         if self.provider.is_some() { CompactionMode::Safeguard } else { self.mode }
     }
 
-    /// The transcript size at which a turn starts with a compaction, or 0 for never.
+    /// Sets the transcript size at which a turn starts with a compaction, or 0 for never.
     #[must_use]
     pub fn with_max_active_transcript_bytes(self, max_active_transcript_bytes: u64) -> Self {
         Self { max_active_transcript_bytes, ..self }
     }
 
-    /// The transcript size limit in effect. Only a successor file makes a transcript smaller, so
-    /// there is none without [`Self::with_truncate_after_compaction`].
+    /// Returns the transcript size limit in effect. Only a successor file makes a transcript
+    /// smaller, so there is none without [`Self::with_truncate_after_compaction`].
     pub fn byte_guard(&self) -> Option<u64> {
         Some(self.max_active_transcript_bytes)
             .filter(|limit| *limit > 0 && self.truncate_after_compaction)
     }
 
-    /// The headings of `AGENTS.md` whose sections are repeated after a compaction.
+    /// Sets the headings of `AGENTS.md` whose sections are repeated after a compaction.
     #[must_use]
     pub fn with_post_compaction_sections(
         self,
@@ -314,13 +315,13 @@ impl CompactionSettings {
         Self { post_compaction_sections: names.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// See [`Self::with_post_compaction_sections`].
+    /// Returns the headings of `AGENTS.md` whose sections are repeated after a compaction.
     pub fn post_compaction_sections(&self) -> &[String] {
         &self.post_compaction_sections
     }
 }
 
-/// How summaries are written.
+/// The strategy for writing summaries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum CompactionMode {
@@ -332,16 +333,16 @@ pub enum CompactionMode {
     Safeguard,
 }
 
-/// What the summariser is told about ids, addresses and file names.
+/// The policy that tells the summariser how to treat ids, addresses and file names.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum IdentifierPolicy {
-    /// Copy them exactly. Safeguard mode checks the recent ones.
+    /// Asks for identifiers to be copied exactly. Safeguard mode checks the recent ones.
     #[default]
     Strict,
-    /// Nothing.
+    /// Adds no instruction about identifiers.
     Off,
-    /// These instructions. Blank ones mean [`Self::Strict`].
+    /// Uses these instructions about identifiers. Blank ones mean [`Self::Strict`].
     Custom(String),
 }
 

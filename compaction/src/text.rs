@@ -1,4 +1,4 @@
-//! Cuts text to size. Characters are counted in UTF-16 units, as the file format counts them.
+//! Truncates text to fit. Characters are counted in UTF-16 units, as the file format counts them.
 
 use std::borrow::Cow;
 
@@ -9,7 +9,7 @@ pub(crate) fn char_count(text: &str) -> u64 {
     text.encode_utf16().count() as u64
 }
 
-/// The first `chars` characters.
+/// Returns the first `chars` characters.
 pub(crate) fn head(text: &str, chars: usize) -> &str {
     let mut seen = 0;
     let end = text.char_indices().find_map(|(index, character)| {
@@ -19,7 +19,7 @@ pub(crate) fn head(text: &str, chars: usize) -> &str {
     &text[..end.unwrap_or(text.len())]
 }
 
-/// At most `chars` characters on one line, so that nothing in it can pass for a heading.
+/// Returns at most `chars` characters on one line, so that nothing in it can pass for a heading.
 pub(crate) fn excerpt(text: &str, chars: usize) -> String {
     let mut line = String::new();
     for word in text.split_whitespace() {
@@ -37,7 +37,7 @@ pub(crate) fn excerpt(text: &str, chars: usize) -> String {
     line
 }
 
-/// The largest count up to `most` that was seen to fit, or 0.
+/// Returns the largest count up to `most` that was seen to fit, or 0.
 pub(crate) fn largest_fitting(most: usize, fits: impl Fn(usize) -> bool) -> usize {
     if fits(most) {
         return most;
@@ -54,13 +54,14 @@ pub(crate) fn largest_fitting(most: usize, fits: impl Fn(usize) -> bool) -> usiz
     fitting
 }
 
-/// The longest beginning that fits.
+/// Returns the longest beginning that fits.
 pub(crate) fn fit_head(text: &str, fits: impl Fn(&str) -> bool) -> &str {
     let first = |bytes| &text[..text.floor_char_boundary(bytes)];
     first(largest_fitting(text.len(), |bytes| fits(first(bytes))))
 }
 
-/// Takes out as much of the middle as it must. A long message tends to ask at one end or the other.
+/// Removes as much of the middle as it takes to fit. A long message tends to ask at one end or the
+/// other.
 pub(crate) fn fit_ends(text: &str, fits: impl Fn(&str) -> bool) -> Cow<'_, str> {
     let ends = |bytes: usize| {
         if bytes == text.len() {
@@ -73,7 +74,7 @@ pub(crate) fn fit_ends(text: &str, fits: impl Fn(&str) -> bool) -> Cow<'_, str> 
     ends(largest_fitting(text.len(), |bytes| fits(&ends(bytes))))
 }
 
-/// Shortens a summary to `limit` and says so. The longest sections give way first, so that every
+/// Truncates a summary to `limit`, with a note. The longest sections are cut first, so that every
 /// heading survives.
 pub(crate) fn fit_summary(summary: &str, limit: u64, measure: impl Fn(&str) -> u64) -> String {
     if measure(summary) <= limit {
@@ -109,7 +110,7 @@ fn split_sections(summary: &str) -> Vec<&str> {
     starts.windows(2).map(|pair| &summary[pair[0]..pair[1]]).collect()
 }
 
-/// The most that any one of `sizes` may keep if together they are to stay within `limit`.
+/// Returns the most that any one of `sizes` may keep if together they are to stay within `limit`.
 pub(crate) fn fair_cap(sizes: &[u64], limit: u64) -> u64 {
     let mut ascending = sizes.to_vec();
     ascending.sort_unstable();

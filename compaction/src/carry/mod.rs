@@ -1,4 +1,4 @@
-//! Text that outlasts every compaction word for word: pins, standing rules and the open request.
+//! Preserved text: the pins, standing rules and open request that outlast every compaction.
 
 pub(crate) mod pins;
 pub(crate) mod preserved;

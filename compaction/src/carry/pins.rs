@@ -1,16 +1,16 @@
-//! The pins and standing rules that a branch holds.
+//! Reads the preserved text (pins and standing rules) of a branch.
 
 use serde_json::{Value, json};
 use turnkeep_transcript::{Branch, Draft, Entry, EntryKind};
 
 use crate::{PinChange, PreservedText};
 
-/// The texts that are pinned on this branch, oldest first.
+/// Returns the texts that are pinned on this branch, oldest first.
 pub fn pins(branch: &Branch) -> Vec<String> {
     preserved(branch).pins().to_vec()
 }
 
-/// The pins and standing rules that are in force on this branch.
+/// Returns the pins and standing rules that are in force on this branch.
 ///
 /// None from before a reset entry is among them, until a [`PreservedTextSearch`] has found the pins that
 /// outlive a timed one and they have been reinstated.
@@ -20,20 +20,19 @@ pub fn preserved(branch: &Branch) -> PreservedText {
     preserved
 }
 
-/// The entry that brings pins and rules back into view after a summary that does not carry them.
-/// `None` if there are none.
+/// Returns the entry that restores pins and rules after a summary that left them out, if any.
 pub fn restore_pins_entry(preserved: PreservedText) -> Option<Draft> {
     let text = Some(preserved.standing_text()).filter(|text| !text.is_empty())?;
     let draft = Draft::custom_message(PinChange::CUSTOM_TYPE, Value::String(text), false);
     Some(draft.with_details(json!(PinChange::Reinstate(preserved))))
 }
 
-/// Finds what was in force before another program compacted a transcript, or reset it on a timer.
+/// A search for the preserved text from before another program's compaction or a timed reset.
 #[derive(Debug)]
 pub struct PreservedTextSearch(PreservedText);
 
 impl PreservedTextSearch {
-    /// `None` unless the context starts at another writer's summary or at a timed reset, with
+    /// Creates a search if the context starts at another writer's summary or at a timed reset, with
     /// nothing reinstated since.
     pub fn if_needed(branch: &Branch) -> Option<Self> {
         let boundary =
@@ -59,14 +58,14 @@ impl PreservedTextSearch {
         }
     }
 
-    /// What is in force at the leaf.
+    /// Returns the preserved text in force at the leaf.
     pub fn finish(self) -> PreservedText {
         self.0
     }
 }
 
-/// The changes since the last reset. Those in the kept tail are read again, which does no harm.
-/// One of them may have been appended while the last summary was being written.
+/// Returns the pin changes since the last reset. Those in the kept tail are read again, which does
+/// no harm. One of them may have been appended while the last summary was being written.
 pub(crate) fn changes(branch: &Branch) -> impl Iterator<Item = PinChange> {
     let since_reset = branch.entries().rsplit(|entry| entry.kind() == EntryKind::Reset).take(1);
     since_reset.flatten().filter_map(change)

@@ -1,4 +1,4 @@
-//! What code, not a model, carries from one compaction to the next.
+//! Preserved text, which code and not a model copies from one compaction to the next.
 
 use std::collections::HashSet;
 
@@ -22,21 +22,21 @@ pub(crate) const RESERVED_HEADINGS: [&str; 3] = [PINS_HEADING, RULES_HEADING, RE
 const MOST_REQUESTS: usize = 8;
 const LONGEST_REQUEST_CHARS: u64 = 16_000;
 
-/// The host pins or unpins a text. It is stored as the data of a custom entry.
+/// A change to the pinned text. It is stored as the data of a custom entry.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum PinChange {
-    /// Every later summary holds this text word for word.
+    /// Pins a text, so that every later summary holds it word for word.
     Pin(String),
-    /// Later summaries no longer hold this pin, or this standing rule.
+    /// Removes a pin or a standing rule from later summaries.
     Unpin(String),
-    /// These pins and rules still hold, though another writer's summary left them out.
+    /// Restores pins and rules that another writer's summary left out.
     Reinstate(PreservedText),
 }
 
 impl PinChange {
-    /// The type of the custom entry.
+    /// The type of the custom entry that stores a pin change.
     pub const CUSTOM_TYPE: &str = "turnkeep.pin";
 }
 
@@ -62,27 +62,27 @@ pub struct PreservedText {
 }
 
 impl PreservedText {
-    /// What the compaction with these `details` carried. `None` if another writer made it.
+    /// Reads the preserved text from a compaction's `details`. `None` if another writer made it.
     pub fn from_details(details: &Value) -> Option<Self> {
         Self::deserialize(details.get(DETAILS_KEY)?).ok()
     }
 
-    /// Puts it into the `details` of a compaction entry.
+    /// Writes the preserved text into the `details` of a compaction entry.
     pub(crate) fn write_to(&self, details: &mut serde_json::Map<String, Value>) {
         details.insert(DETAILS_KEY.to_owned(), serde_json::json!(self));
     }
 
-    /// What the host pinned, oldest first.
+    /// Returns the texts that the host pinned, oldest first.
     pub fn pins(&self) -> &[String] {
         &self.pins
     }
 
-    /// The user's standing rules, oldest first.
+    /// Returns the user's standing rules, oldest first.
     pub fn rules(&self) -> &[String] {
         &self.rules
     }
 
-    /// Pins or unpins. Doing either twice is the same as doing it once.
+    /// Applies a pin change. Applying it twice is the same as applying it once.
     pub fn apply(&mut self, change: &PinChange) {
         match change {
             PinChange::Pin(text) if text.trim().is_empty() || self.pins.contains(text) => {}
@@ -98,7 +98,11 @@ impl PreservedText {
         }
     }
 
-    /// Fails if pinning `text` as well would leave a compacted conversation no room.
+    /// Checks that there is room to pin `text` as well.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::PinTooLarge`] if the pins would leave a compacted conversation no room.
     pub fn check_pin(
         &self,
         text: &str,
@@ -111,7 +115,7 @@ impl PreservedText {
         if tokens > limit { Err(Error::PinTooLarge { tokens, limit }) } else { Ok(()) }
     }
 
-    /// Takes up the rules that the user gave or withdrew in what was summarised.
+    /// Applies the rules that the user gave or withdrew in the summarised messages.
     pub(crate) fn learn(&mut self, narrative: &Narrative) {
         for change in &narrative.rule_changes {
             change.apply(&mut self.rules);
@@ -135,7 +139,7 @@ impl PreservedText {
         self.open_requests = newest.iter().map(bounded).collect();
     }
 
-    /// The pins and all the rules, as a summary shows them. Empty if there are none.
+    /// Returns the pins and all the rules, as a summary shows them. Empty if there are none.
     pub fn standing_text(&self) -> String {
         (self.pins_text() + &self.rules_text(0, |_| 0).0).trim_start().to_owned()
     }
@@ -148,8 +152,8 @@ impl PreservedText {
         )
     }
 
-    /// The rules and the open request within `limit`, and how many rules did not fit. Each is sure
-    /// of half, and may use what the other leaves.
+    /// Returns the rules and the open request within `limit`, and how many rules did not fit. Each
+    /// is sure of half, and may use what the other leaves.
     pub(crate) fn unpinned_text(
         &self,
         limit: u64,
@@ -161,7 +165,8 @@ impl PreservedText {
         (rules + &request, left_out)
     }
 
-    /// Half a rule could say the opposite of the whole, so the longest are left out whole.
+    /// Returns the rules within `limit`, and how many did not fit. half a rule could say the
+    /// opposite of the whole, so the longest are left out whole.
     fn rules_text(&self, limit: u64, measure: impl Fn(&str) -> u64) -> (String, usize) {
         let mut shortest_first: Vec<usize> = (0..self.rules.len()).collect();
         shortest_first.sort_by_key(|index| self.rules[*index].len());
@@ -206,10 +211,11 @@ fn section<'a>(heading: &str, lead_in: &str, items: impl Iterator<Item = &'a str
 struct OpenRequests {
     covered: Vec<String>,
     was_aborted: bool,
-    /// Inside a heartbeat or a memory flush, whose end settles nothing that the user asked.
+    /// Set inside a heartbeat or a memory flush, whose end answers nothing that the user asked.
     background: Option<Background>,
 }
 
+/// A heartbeat or memory flush prompt that has had no reply yet.
 #[derive(Clone, Copy)]
 struct Background {
     is_covered: bool,

@@ -1,4 +1,4 @@
-//! Standing rules, as a summariser names them and as the user's own words bear them out.
+//! Extracts standing rules from a summariser's answer, and verifies them against the user's words.
 
 use crate::summarize::quote::{Quote, Speaker};
 use crate::text::char_count;
@@ -7,7 +7,7 @@ const MOST_RULES: usize = 64;
 const SHORTEST_RULE_CHARS: u64 = 4;
 const LONGEST_RULE_CHARS: u64 = 600;
 
-/// A change to the standing rules that the user's words bear out.
+/// A change to the standing rules, verified against the user's words.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum RuleChange {
     Given(String),
@@ -108,7 +108,7 @@ fn whole_sentence(text: &str, start: usize, end: usize) -> &str {
     text[from..to].trim()
 }
 
-/// The offset after each sentence's last character.
+/// Returns the offset after each sentence's last character.
 pub(crate) fn sentence_ends(text: &str) -> impl Iterator<Item = usize> {
     text.char_indices().filter_map(|(index, character)| {
         let end = index + character.len_utf8();

@@ -11,19 +11,45 @@ use super::driver::Driver;
 use crate::internal::JobBuilder;
 use crate::{CompactionSettings, Error, Narrative, Plan, SummaryCache};
 
-/// An author's summary, once it is written.
+/// The future that [`SummaryAuthor::write`] returns.
 pub type AuthorFuture<'a> = Pin<Box<dyn Future<Output = Result<Authored, Error>> + Send + 'a>>;
 
-/// Writes a summary's body in place of the built-in job. The cut, the hook, what is carried word
-/// for word, the deadline and the commit stay those of built-in compaction.
+/// An engine's writer of a summary's body, in place of the built-in job. The cut, the hook, the
+/// preserved text, the deadline and the commit stay those of built-in compaction.
 ///
 /// After a failure it may be called again, with the extractive summariser behind the span.
+///
+/// ```
+/// use turnkeep::context::{AuthorFuture, Authored, SummaryAuthor, SummarySpan};
+///
+/// /// Summarises the new messages alone, then merges that with the previous summary.
+/// #[derive(Debug)]
+/// struct Layered;
+///
+/// impl SummaryAuthor for Layered {
+///     fn write<'a>(&'a self, span: &'a mut SummarySpan<'_>) -> AuthorFuture<'a> {
+///         Box::pin(async move {
+///             let limit = span.max_tokens();
+///             let mut body = span.summarize(limit).await?;
+///             if let Some(previous) = span.previous_body() {
+///                 body = span.merge(&[previous, &body], limit).await?;
+///             }
+///             Ok(Authored::new(body))
+///         })
+///     }
+/// }
+/// ```
 pub trait SummaryAuthor: fmt::Debug + Send + Sync {
-    /// Gives a body of at most [`SummarySpan::max_tokens`], to replace the previous one.
+    /// Writes a body of at most [`SummarySpan::max_tokens`], to replace the previous one.
+    ///
+    /// # Errors
+    ///
+    /// Any error fails the compaction, unless the settings allow the extractive fallback. Pass on
+    /// those of [`SummarySpan::summarize`] and [`SummarySpan::merge`].
     fn write<'a>(&'a self, span: &'a mut SummarySpan<'_>) -> AuthorFuture<'a>;
 }
 
-/// A summary's body, and what to add to its details.
+/// The result of a [`SummaryAuthor`]: a summary's body, and what to add to its details.
 #[derive(Debug)]
 pub struct Authored {
     pub(super) body: String,
@@ -31,7 +57,7 @@ pub struct Authored {
 }
 
 impl Authored {
-    /// A body with no details.
+    /// Creates a body with no details.
     pub fn new(body: impl Into<String>) -> Self {
         Self { body: body.into(), details: Map::new() }
     }
@@ -58,32 +84,37 @@ pub struct SummarySpan<'a> {
 }
 
 impl<'a> SummarySpan<'a> {
-    /// The messages, with their entry ids.
+    /// Returns the messages to summarise, with their entry ids.
     pub fn messages(&self) -> &[Item] {
         &self.messages
     }
 
-    /// The compaction whose summary is now in view.
+    /// Returns the compaction entry whose summary is now in view.
     pub fn previous(&self) -> Option<&'a Entry> {
         self.previous
     }
 
-    /// Its summary, less what code added.
+    /// Returns the previous summary's body, without the lists and the preserved text.
     pub fn previous_body(&self) -> Option<&'a str> {
         self.plan.previous_summary()
     }
 
-    /// The room for the body.
+    /// Returns the token limit for the body.
     pub fn max_tokens(&self) -> u64 {
         self.plan.target_tokens()
     }
 
-    /// What the room is measured with.
+    /// Returns the estimator that the body is measured with.
     pub fn estimator(&self) -> &'a Estimator {
         self.estimator
     }
 
     /// Summarises the span alone, without the previous summary.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Summarizer`] or [`Error::BadSummary`] if the summariser gives no usable answer, and
+    /// [`Error::WindowTooSmall`] if no request fits its window.
     pub async fn summarize(&mut self, max_tokens: u64) -> Result<String, Error> {
         let (writer, messages, preserved) = (self.writer(), &self.messages, self.plan.preserved());
         let make_job =
@@ -92,7 +123,11 @@ impl<'a> SummarySpan<'a> {
         Ok(self.narrative.insert(narrative).text().to_owned())
     }
 
-    /// Merges summaries, given oldest first.
+    /// Merges summaries, given oldest first, into one.
+    ///
+    /// # Errors
+    ///
+    /// The same as for [`Self::summarize`].
     pub async fn merge(&mut self, summaries: &[&str], max_tokens: u64) -> Result<String, Error> {
         let writer = self.writer();
         let make_job = |window, limit| writer(window, limit).merge(summaries, max_tokens);

@@ -10,7 +10,7 @@ use crate::{Error, Narrative, SummaryCache, SummaryError, SummaryJob};
 const SMALLEST_RETRY_WINDOW: u64 = 2_048;
 const MOST_HALVINGS: usize = 3;
 
-/// A summariser with its limits settled.
+/// A runner of summary jobs: a summariser with its window and output limit.
 #[derive(Clone, Copy)]
 pub(super) struct Driver<'a> {
     summarizer: &'a dyn Summarizer,
@@ -19,7 +19,7 @@ pub(super) struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
-    /// The chat model's limits stand in for those that the summariser does not state.
+    /// Creates a driver. The chat model's limits are the fallback for those the summariser omits.
     pub(super) fn new(
         summarizer: &'a dyn Summarizer,
         window: u64,
@@ -32,7 +32,8 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// `make_job` gets the window and the output limit to plan for.
+    /// Runs a job, retrying with half the window after an overflow. `make_job` gets the window and
+    /// the output limit to plan for.
     pub(super) async fn run(
         mut self,
         cache: &mut SummaryCache,

@@ -1,4 +1,4 @@
-//! Where a host can step into a compaction.
+//! The hook and provider traits, through which a host takes part in a compaction.
 
 use std::pin::Pin;
 
@@ -7,7 +7,7 @@ use turnkeep_transcript::{Branch, Item};
 use super::written::NewCompaction;
 use crate::{CompactionReason, IdentifierPolicy, Plan, SummaryError};
 
-/// What a hook or a provider is told about a compaction that is about to happen.
+/// The input to a hook or a provider: a compaction that is about to happen.
 #[derive(Clone, Copy, Debug)]
 pub struct PendingCompaction<'a> {
     pub(super) plan: &'a Plan<'a, Item>,
@@ -17,63 +17,63 @@ pub struct PendingCompaction<'a> {
 }
 
 impl<'a> PendingCompaction<'a> {
-    /// What set it off.
+    /// Returns what triggered the compaction.
     pub fn reason(&self) -> CompactionReason {
         self.reason
     }
 
-    /// The live part of the transcript, for a hook that chooses a cut of its own.
+    /// Returns the live part of the transcript, for a hook that chooses a cut of its own.
     pub fn branch(&self) -> &'a Branch {
         self.branch
     }
 
-    /// The compaction that puts `summary` in place of the history and the turn's prefix.
+    /// Returns a compaction that keeps the planned cut and uses `summary`, for a hook to supply.
     pub fn with_summary(&self, summary: impl Into<String>) -> NewCompaction {
         let first_kept = self.plan.first_kept().and_then(|index| self.branch.entries().get(index));
         NewCompaction::new(summary, first_kept.map(|entry| entry.id().clone()))
     }
 
-    /// The whole turns that go out of view, oldest first.
+    /// Returns the whole turns that go out of view, oldest first.
     pub fn history(&self) -> &'a [&'a Item] {
         self.plan.history()
     }
 
-    /// The beginning of the turn that the cut splits, which goes out of view too.
+    /// Returns the beginning of the turn that the cut splits, which goes out of view too.
     pub fn turn_prefix(&self) -> &'a [&'a Item] {
         self.plan.turn_prefix()
     }
 
-    /// The summary that the new one replaces, less what code added to it.
+    /// Returns the previous summary's body, without the lists and the preserved text.
     pub fn previous_summary(&self) -> Option<&'a str> {
         self.plan.previous_summary()
     }
 
-    /// What the summary should dwell on: the caller's focus, or else the configured instructions.
+    /// Returns the summary's focus: the caller's, or else the configured instructions.
     pub fn focus(&self) -> Option<&'a str> {
         self.plan.focus()
     }
 
-    /// How ids, addresses and file names are to be treated.
+    /// Returns the policy for ids, addresses and file names.
     pub fn identifier_policy(&self) -> &'a IdentifierPolicy {
         self.identifier_policy
     }
 
-    /// The size of the context now.
+    /// Returns the size of the context before the compaction, in tokens.
     pub fn tokens_before(&self) -> u64 {
         self.plan.tokens_before()
     }
 
-    /// The length to aim for. A much longer text is cut.
+    /// Returns the summary's target length in tokens. A much longer text is truncated.
     pub fn target_tokens(&self) -> u64 {
         self.plan.target_tokens()
     }
 }
 
-/// Is asked before every built-in compaction, and may forbid it or supply its result.
+/// A hook that runs before every built-in compaction, and may veto it or supply its result.
 ///
 /// ```
-/// use turnkeep_compaction::CompactionReason;
-/// use turnkeep_compaction::{CompactionHook, HookFuture, HookVerdict, PendingCompaction};
+/// use turnkeep::CompactionReason;
+/// use turnkeep::context::{CompactionHook, HookFuture, HookVerdict, PendingCompaction};
 ///
 /// struct OnlyWhenNeeded;
 ///
@@ -85,14 +85,14 @@ impl<'a> PendingCompaction<'a> {
 /// }
 /// ```
 pub trait CompactionHook: Send + Sync {
-    /// Runs under the compaction's deadline.
+    /// Returns the verdict on a compaction. It runs under the compaction's deadline.
     fn before_compact<'a>(&'a self, compaction: PendingCompaction<'a>) -> HookFuture<'a>;
 }
 
-/// A hook's verdict, once it has one.
+/// The future that [`CompactionHook::before_compact`] returns.
 pub type HookFuture<'a> = Pin<Box<dyn Future<Output = HookVerdict> + Send + 'a>>;
 
-/// What a [`CompactionHook`] wants done.
+/// A [`CompactionHook`]'s decision: proceed, veto, or supply the result.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum HookVerdict {
@@ -106,13 +106,35 @@ pub enum HookVerdict {
     Supply(NewCompaction),
 }
 
-/// Writes summaries in its own way. It is registered under an id, which the settings select.
+/// A custom writer of summaries, registered under an id that the settings select.
+///
+/// ```
+/// use turnkeep::SummaryError;
+/// use turnkeep::context::{CompactionProvider, PendingCompaction, ProviderFuture};
+///
+/// # async fn call_service(_: &str, _: &[String]) -> std::io::Result<String> { Ok("Notes.".into()) }
+/// struct Service;
+///
+/// impl CompactionProvider for Service {
+///     fn summarize<'a>(&'a self, compaction: PendingCompaction<'a>) -> ProviderFuture<'a> {
+///         let items = compaction.history().iter().chain(compaction.turn_prefix());
+///         let texts: Vec<String> = items.map(|item| item.message().text().into()).collect();
+///         let previous = compaction.previous_summary().unwrap_or_default();
+///         Box::pin(async move { call_service(previous, &texts).await.map_err(SummaryError::failed) })
+///     }
+/// }
+/// ```
 pub trait CompactionProvider: Send + Sync {
-    /// The text is used without an audit. After an error or a blank text the built-in summariser
-    /// takes over, but a cancellation or a timeout ends the compaction.
+    /// Writes the summary's text, which is used without an audit.
+    ///
+    /// # Errors
+    ///
+    /// [`SummaryError::Cancelled`] and [`SummaryError::Timeout`] end the compaction, though a
+    /// timeout still allows the extractive fallback. After any other error, or a blank text,
+    /// compaction falls back to the summariser.
     fn summarize<'a>(&'a self, compaction: PendingCompaction<'a>) -> ProviderFuture<'a>;
 }
 
-/// A provider's summary, once it has one.
+/// The future that [`CompactionProvider::summarize`] returns.
 pub type ProviderFuture<'a> =
     Pin<Box<dyn Future<Output = Result<String, SummaryError>> + Send + 'a>>;

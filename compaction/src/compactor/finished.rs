@@ -1,27 +1,27 @@
-//! What a compaction comes to.
+//! The result of running the compactor, before it is stored.
 
 use serde_json::Value;
 use turnkeep_transcript::{Branch, Draft, Entry, EntryId, Role};
 
 use crate::{CompactionReason, Error, Summary};
 
-/// What a [`Compactor`](crate::Compactor) came to, if not an error.
+/// The outcome of a [`Compactor`](super::Compactor) run that did not fail.
 #[derive(Clone, Debug)]
 #[expect(clippy::large_enum_variant, reason = "it is made once a compaction, and matched at once")]
 pub enum Summarized {
     /// There was nothing to summarise, or too little for a summary to be smaller.
     Nothing,
-    /// The hook forbade it.
+    /// The hook vetoed the compaction.
     Vetoed,
     /// A summary is ready to be stored.
     Done(FinishedCompaction),
 }
 
-/// Who wrote a summary.
+/// The writer of a summary, which shows any fallback.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SummarySource {
-    /// The hook.
+    /// The hook supplied the summary.
     Hook,
     /// The provider that the settings select.
     Provider,
@@ -29,7 +29,7 @@ pub enum SummarySource {
     Summarizer,
     /// The host's summariser, because the selected provider was unknown or failed.
     SummarizerAfterProvider,
-    /// The extractive last resort, after this error.
+    /// The extractive fallback, after this error.
     Extractive(Error),
 }
 
@@ -45,8 +45,8 @@ pub struct FinishedCompaction {
 }
 
 impl FinishedCompaction {
-    /// The entry to append to the branch as it is now. Whatever was appended meanwhile is kept.
-    /// Fails if what the summary covers is no longer the branch's history.
+    /// Returns the entry to append to the branch as it is now. Whatever was appended meanwhile is
+    /// kept. Fails if what the summary covers is no longer the branch's history.
     pub fn draft(&self, branch: &Branch) -> Result<Draft, Error> {
         let draft = Draft::compaction(
             self.summary.text(),
@@ -58,7 +58,7 @@ impl FinishedCompaction {
     }
 }
 
-/// The entries that a summary stands for.
+/// The entries that a summary replaces, kept to detect a history that changed before the commit.
 #[derive(Clone, Debug)]
 pub(super) struct Coverage {
     boundary: Option<EntryId>,

@@ -1,4 +1,4 @@
-//! Runs a compaction with the host's hook, providers and summariser.
+//! The compactor, which runs a compaction with the host's hook, providers and summariser.
 
 mod author;
 mod driver;

@@ -1,4 +1,4 @@
-//! What a compaction did.
+//! The report of a committed compaction.
 
 use serde_json::Value;
 use turnkeep_transcript::EntryId;
@@ -6,7 +6,8 @@ use turnkeep_transcript::EntryId;
 use super::finished::{FinishedCompaction, SummarySource};
 use crate::CompactionReason;
 
-/// A compaction that was committed. An engine that compacts in a store of its own makes one itself.
+/// The report of a committed compaction. An engine that compacts in a store of its own makes one
+/// itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CompactionReport {
     reason: CompactionReason,
@@ -22,7 +23,7 @@ pub struct CompactionReport {
 }
 
 impl CompactionReport {
-    /// A compaction of a context of `tokens_before`.
+    /// Creates a report for a context that had `tokens_before`.
     pub fn new(tokens_before: u64) -> Self {
         Self {
             reason: CompactionReason::Threshold,
@@ -38,13 +39,13 @@ impl CompactionReport {
         }
     }
 
-    /// For hosts, which know what set it off.
+    /// Sets what triggered the compaction.
     #[must_use]
     pub fn with_reason(self, reason: CompactionReason) -> Self {
         Self { reason, ..self }
     }
 
-    /// Sets the new size.
+    /// Sets the size of the context after the compaction, in tokens.
     #[must_use]
     pub fn with_tokens_after(self, tokens: u64) -> Self {
         Self { tokens_after: Some(tokens), ..self }
@@ -62,71 +63,72 @@ impl CompactionReport {
         Self { first_kept: Some(entry_id), ..self }
     }
 
-    /// Sets whatever else the engine wants reported.
+    /// Sets any other details that the engine wants reported.
     #[must_use]
     pub fn with_details(self, details: Value) -> Self {
         Self { details: Some(details), ..self }
     }
 
-    /// Names the session that the retry and later turns must use.
+    /// Sets the session that the retry and later turns must use.
     #[must_use]
     pub fn with_successor(self, successor: SessionTarget) -> Self {
         Self { successor: Some(successor), ..self }
     }
 
-    /// What set it off.
+    /// Returns what triggered the compaction.
     pub fn reason(&self) -> CompactionReason {
         self.reason
     }
 
-    /// The size of the context before.
+    /// Returns the size of the context before the compaction, in tokens.
     pub fn tokens_before(&self) -> u64 {
         self.tokens_before
     }
 
-    /// The size after, unless an engine compacted and did not say.
+    /// Returns the size of the context after the compaction, unless an engine did not report it.
     pub fn tokens_after(&self) -> Option<u64> {
         self.tokens_after
     }
 
-    /// The summary, unless an engine keeps it to itself.
+    /// Returns the summary, unless an engine keeps it to itself.
     pub fn summary(&self) -> Option<&str> {
         self.summary.as_deref()
     }
 
-    /// The first entry that stayed in view.
+    /// Returns the first entry that stayed in view.
     pub fn first_kept(&self) -> Option<&EntryId> {
         self.first_kept.as_ref()
     }
 
-    /// What was stored with the summary, or whatever else an engine reported.
+    /// Returns the details stored with the summary, or those that an engine reported.
     pub fn details(&self) -> Option<&Value> {
         self.details.as_ref()
     }
 
-    /// The session that the retry and later turns use, if it is another.
+    /// Returns the session that the retry and later turns use, if it is another.
     pub fn successor(&self) -> Option<&SessionTarget> {
         self.successor.as_ref()
     }
 
-    /// Who wrote the summary, which shows any fallback. `None` if an engine did all the work.
+    /// Returns who wrote the summary, which shows any fallback. `None` if an engine did all the
+    /// work.
     pub fn source(&self) -> Option<&SummarySource> {
         self.source.as_ref()
     }
 
-    /// How many of the user's standing rules had no room in the summary's text.
+    /// Returns how many of the user's standing rules had no room in the summary's text.
     pub fn rules_left_out(&self) -> usize {
         self.rules_left_out
     }
 
-    /// How many very large messages the summariser failed on, and so never read.
+    /// Returns how many very large messages the summariser failed on, and so never read.
     pub fn omitted_messages(&self) -> usize {
         self.omitted_messages
     }
 }
 
 impl FinishedCompaction {
-    /// The report, for the host to complete with what it stores.
+    /// Returns the report, for the facade to complete with what it stores.
     pub fn report(&self) -> CompactionReport {
         CompactionReport {
             source: Some(self.source.clone()),
@@ -145,23 +147,23 @@ pub struct SessionTarget {
 }
 
 impl SessionTarget {
-    /// The session with this id, in the transcript that is named after it.
+    /// Creates a target for the session with this id, in the transcript that is named after it.
     pub fn new(session_id: impl Into<String>) -> Self {
         Self { session_id: session_id.into(), file: None }
     }
 
-    /// Names another transcript.
+    /// Sets the transcript's file, in place of the one named after the session.
     #[must_use]
     pub fn with_file(self, file: impl Into<String>) -> Self {
         Self { file: Some(file.into()), ..self }
     }
 
-    /// The session's id.
+    /// Returns the session's id.
     pub fn session_id(&self) -> &str {
         &self.session_id
     }
 
-    /// The session's transcript.
+    /// Returns the transcript's file, if one was set.
     pub fn file(&self) -> Option<&str> {
         self.file.as_deref()
     }

@@ -1,4 +1,4 @@
-//! Who is asked for a summary, and in which order.
+//! Runs one compaction: the hook, then the provider, the summariser and the extractive fallback.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -24,8 +24,8 @@ use crate::{
 /// The only details of ours that a summary's author may give instead. It knows its own tools.
 const FILE_LISTS: [&str; 2] = ["readFiles", "modifiedFiles"];
 
-/// Built-in compaction. It asks the hook, then the selected provider, then the summariser, and
-/// last, if the settings allow, picks excerpts. It stores nothing.
+/// The runner of built-in compaction. It asks the hook, then the selected provider, then the
+/// summariser, and last, if the settings allow, picks excerpts. It stores nothing.
 #[derive(Clone)]
 pub struct Compactor {
     settings: CompactionSettings,
@@ -36,12 +36,12 @@ pub struct Compactor {
 }
 
 impl Compactor {
-    /// A compactor with no summariser yet.
+    /// Creates a compactor with no summariser yet.
     pub fn new(settings: CompactionSettings, estimator: Estimator) -> Self {
         Self { settings, estimator, summarizer: None, providers: BTreeMap::new(), hook: None }
     }
 
-    /// Sets what writes the summaries.
+    /// Sets the summariser.
     #[must_use]
     pub fn with_summarizer(self, summarizer: Arc<dyn Summarizer>) -> Self {
         Self { summarizer: Some(summarizer), ..self }
@@ -184,7 +184,7 @@ impl Run<'_> {
         }
     }
 
-    /// The summary, and what its author adds to the details.
+    /// Writes the summary, and returns it with what its author adds to the details.
     async fn write(
         &self,
         summarizer: &dyn Summarizer,
@@ -256,7 +256,7 @@ impl Run<'_> {
         }
     }
 
-    /// A host's error text may quote the conversation, so it is not logged.
+    /// Logs the outcome. a host's error text may quote the conversation, so it is not logged.
     fn log_end(&self, result: &Result<Summarized, Error>) {
         match (result, self.task.options.order().reason()) {
             (Ok(Summarized::Done(done)), reason) => {

@@ -1,18 +1,18 @@
-//! The host's way to a model that writes summaries.
+//! The trait through which the host calls a summarising model.
 
 use std::pin::Pin;
 
 use crate::{SummaryError, SummaryReply, SummaryRequest};
 
-/// A summariser's answer, once it has come.
+/// The future that [`Summarizer::summarize`] returns.
 pub type SummaryFuture<'a> =
     Pin<Box<dyn Future<Output = Result<SummaryReply, SummaryError>> + Send + 'a>>;
 
-/// Calls a model for a summary. A closure from a request to a future is one.
+/// The host's client for the model that writes summaries. A closure from a request to a future
+/// implements it.
 ///
 /// ```
-/// use turnkeep_compaction::{SummaryReply, SummaryRequest};
-/// use turnkeep_compaction::Summarizer;
+/// use turnkeep::{Summarizer, SummaryReply, SummaryRequest};
 ///
 /// # async fn ask_model(_: &str, _: &str, _: u64) -> String { String::new() }
 /// fn summarizer() -> impl Summarizer {
@@ -23,15 +23,21 @@ pub type SummaryFuture<'a> =
 /// }
 /// ```
 pub trait Summarizer: Send + Sync {
-    /// Makes one call. Several may be under way at once, and dropping the future cancels one.
+    /// Sends one request to the model and returns its reply. Several may be under way at once, and
+    /// dropping the future cancels one.
+    ///
+    /// # Errors
+    ///
+    /// Return [`SummaryError::Failed`] to have the call retried, and [`SummaryError::Overflow`] to
+    /// get smaller requests. A timeout or a cancellation is not retried.
     fn summarize<'a>(&'a self, request: &'a SummaryRequest) -> SummaryFuture<'a>;
 
-    /// The summarising model's window, if it is not the chat model's.
+    /// Returns the summarising model's window, if it is not the chat model's.
     fn window(&self) -> Option<u64> {
         None
     }
 
-    /// The most that the summarising model can write, if that is not the chat model's limit.
+    /// Returns the summarising model's output limit, if it is not the chat model's.
     fn max_output_tokens(&self) -> Option<u64> {
         None
     }

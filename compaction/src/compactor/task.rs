@@ -60,7 +60,7 @@ impl CompactionTask {
         self.tokens_before.into_iter().fold(brief, Brief::with_tokens_before)
     }
 
-    /// One slot for each live entry.
+    /// Returns one slot for each live entry.
     pub(super) fn slots(&self, estimator: &Estimator) -> Vec<Slot<Item>> {
         let sizes: HashMap<&EntryId, u64> = self
             .shown

@@ -15,7 +15,8 @@ pub struct NewCompaction {
 }
 
 impl NewCompaction {
-    /// `summary` stands for everything before `first_kept`, or for everything if that is `None`.
+    /// Creates a compaction whose `summary` replaces everything before `first_kept`. With `None` it
+    /// replaces everything.
     pub fn new(summary: impl Into<String>, first_kept: Option<EntryId>) -> Self {
         Self { summary: summary.into(), first_kept, details: None }
     }
@@ -26,7 +27,7 @@ impl NewCompaction {
         Self { details: Some(details), ..self }
     }
 
-    /// For hosts: the entry to append to `branch`, whose context has `tokens_before`. Fails if the
+    /// Returns the entry to append to `branch`, whose context has `tokens_before`. Fails if the
     /// summary is blank, or if the tail cannot begin at the first kept entry.
     pub fn into_draft(self, branch: &Branch, tokens_before: u64) -> Result<Draft, Error> {
         if self.summary.trim().is_empty() {

@@ -16,7 +16,7 @@ const NAME_CHARS: usize = 64;
 const PATH_CHARS: usize = 1_024;
 pub(crate) const SAFEGUARD_FILE_LIST_CHARS: u64 = 900;
 
-/// Lines between an opening and a closing. It shrinks by whole lines.
+/// A list appended to a summary, which is truncated by whole lines.
 #[derive(Debug)]
 pub(crate) struct List {
     opening: &'static str,
@@ -61,7 +61,7 @@ impl List {
     }
 }
 
-/// The lists in order, within `limit`. The longest give way first.
+/// Renders the lists in order, within `limit`. The longest are truncated first.
 pub(crate) fn render(lists: &[List], limit: u64, measure: impl Fn(&str) -> u64) -> String {
     let sizes: Vec<u64> =
         lists.iter().map(|list| measure(&list.render(list.lines.len()))).collect();
@@ -77,7 +77,7 @@ pub(crate) fn recent_turns(history: &[impl MessageView], turns: u64) -> List {
     List { keeps_newest: true, ..List::new("## Recent turns preserved verbatim", lines, "") }
 }
 
-/// One line a message, so that no text can pass for another speaker's.
+/// Returns one line a message, so that no text can pass for another speaker's.
 pub(crate) fn message_lines(messages: &[impl MessageView]) -> Vec<String> {
     let line = |message: &_| {
         let speaker = match MessageView::role(message) {
@@ -131,6 +131,7 @@ pub(crate) struct Files {
     modified: BTreeSet<String>,
 }
 
+/// The `path` argument of a file tool's call.
 #[derive(Deserialize)]
 struct PathArgument {
     path: String,

@@ -1,4 +1,4 @@
-//! What a compaction needs to know besides the messages.
+//! The input of a plan, apart from the messages.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -12,8 +12,10 @@ use crate::trigger::order::Order;
 /// Code wrote the rest. The second shows whether the text is still the one that was measured.
 pub(super) const NARRATIVE_BYTES_KEY: &str = "turnkeepNarrativeBytes";
 
-/// What a [`Plan`](crate::Plan) needs to know besides the messages.
+/// The input of a [`Plan`](crate::Plan) apart from the messages: settings, order and previous
+/// summary.
 #[derive(Clone, Debug)]
+#[doc(alias = "PlanInput")]
 pub struct Brief<'a> {
     pub(super) settings: &'a CompactionSettings,
     pub(super) estimator: &'a Estimator,
@@ -27,7 +29,7 @@ pub struct Brief<'a> {
 }
 
 impl<'a> Brief<'a> {
-    /// For the first compaction of a conversation with nothing pinned.
+    /// Creates the input for the first compaction of a conversation with nothing pinned.
     pub fn new(settings: &'a CompactionSettings, estimator: &'a Estimator, order: Order) -> Self {
         Self {
             settings,
@@ -42,31 +44,31 @@ impl<'a> Brief<'a> {
         }
     }
 
-    /// The text and the details of the summary that is now in view.
+    /// Sets the text and the details of the summary that is now in view.
     #[must_use]
     pub fn with_previous(self, summary: &'a str, details: Option<&'a Value>) -> Self {
         Self { previous_summary: Some(summary), previous_details: details, ..self }
     }
 
-    /// What the host has pinned and unpinned since that summary, oldest first.
+    /// Sets the pin changes since the previous summary, oldest first.
     #[must_use]
     pub fn with_pin_changes(self, changes: impl IntoIterator<Item = PinChange>) -> Self {
         Self { pin_changes: changes.into_iter().collect(), ..self }
     }
 
-    /// The size of the whole context, where more is known of it than its messages' sizes.
+    /// Sets the size of the whole context, where more is known of it than its messages' sizes.
     #[must_use]
     pub fn with_tokens_before(self, tokens_before: u64) -> Self {
         Self { tokens_before: Some(tokens_before), ..self }
     }
 
-    /// What the summary should dwell on, in place of the configured instructions.
+    /// Sets the summary's focus, in place of the configured instructions.
     #[must_use]
     pub fn with_focus(self, focus: &'a str) -> Self {
         Self { focus: Some(focus), ..self }
     }
 
-    /// The text of the workspace's `AGENTS.md`.
+    /// Sets the text of the workspace's `AGENTS.md`.
     #[must_use]
     pub fn with_workspace_instructions(self, agents_md: &'a str) -> Self {
         Self { agents_md, ..self }
@@ -79,8 +81,8 @@ impl<'a> Brief<'a> {
         preserved
     }
 
-    /// The previous summary without what code added, which code adds afresh. Left in, an unpinned
-    /// text or a settled request would live on in the summariser's words.
+    /// Returns the previous summary's body, without what code adds afresh. Left in, an unpinned
+    /// text or an answered request would live on in the summariser's words.
     pub(super) fn previous_narrative(&self) -> Option<&'a str> {
         let summary = self.previous_summary?;
         let narrative = self

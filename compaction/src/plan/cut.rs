@@ -1,4 +1,4 @@
-//! Where the summarised history ends and the kept tail begins.
+//! Finds the cut point, where the summarised history ends and the kept tail begins.
 
 use std::ops::Range;
 
@@ -10,19 +10,20 @@ use crate::trigger::order::{Allowance, CompactionReason, Depth, Order};
 /// One entry of a conversation's branch, as compaction sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias = "HistoryEntry")]
 pub enum Slot<Message> {
-    /// Something that the model sees, and its size in tokens as the model sees it.
+    /// A message that the model sees, and its size in tokens as the model sees it.
     Message(Message, u64),
     /// An earlier compaction.
     Compaction {
         /// The index of the first slot that it kept. `None` if it kept nothing.
         first_kept: Option<usize>,
     },
-    /// Anything else, such as a label or a change of model.
+    /// Any other entry, such as a label or a change of model.
     Other,
 }
 
-/// Whether a kept tail can begin at this slot without parting a tool call from its result.
+/// Returns whether a kept tail can begin at this slot without parting a tool call from its result.
 pub fn can_keep_from<Message: MessageView>(slots: &[Slot<Message>], first_kept: usize) -> bool {
     LiveMessages::new(slots).cut_at(Some(first_kept)).is_some()
 }
@@ -40,7 +41,8 @@ pub(crate) struct LiveMessages<'a, Message> {
     ends_in_compaction: bool,
 }
 
-/// Indices into [`LiveMessages::messages`]. Before `prefix` is the history, and after it the kept tail.
+/// A cut point, as indices into [`LiveMessages::messages`]. Before `prefix` is the history, and
+/// after it the kept tail.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Cut {
     /// The summarised beginning of the turn that the cut splits. Empty if it splits none.
@@ -79,7 +81,7 @@ impl<'a, Message: MessageView> LiveMessages<'a, Message> {
         live
     }
 
-    /// `None` if there is nothing to compact.
+    /// Returns the cut point, or `None` if there is nothing to compact.
     pub(crate) fn cut(&self, order: &Order, allowance: Allowance) -> Option<Cut> {
         // Only a prompt that still does not fit is a reason to compact twice running, or to
         // condense a summary that nothing has followed.
@@ -102,14 +104,16 @@ impl<'a, Message: MessageView> LiveMessages<'a, Message> {
         }
     }
 
-    /// The last reply, if its tools are still running, as when one of them asks for the compaction.
+    /// Returns the last reply, if its tools are still running, as when one of them asks for the
+    /// compaction.
     fn awaiting_results(&self) -> Option<usize> {
         let step = self.messages.iter().rposition(|message| message.role() != Role::ToolResult)?;
         let is_waiting = find_results(&self.messages[step..])[0].contains(&None);
         (is_waiting && !broke_off(self.messages[step])).then_some(step)
     }
 
-    /// The cut that someone else chose. `None` if it parts a call from its result.
+    /// Returns the cut that a hook or an engine chose, or `None` if it parts a call from its
+    /// result.
     pub(crate) fn cut_at(&self, first_kept: Option<usize>) -> Option<Cut> {
         let cut = self.places.partition_point(|place| first_kept.is_none_or(|kept| *place < kept));
         (cut == self.messages.len() || self.candidates().contains(&cut))
@@ -132,7 +136,7 @@ impl<'a, Message: MessageView> LiveMessages<'a, Message> {
         (cut > 0).then(|| Cut { prefix: turn_start..cut, first_kept: Some(self.tail_starts[cut]) })
     }
 
-    /// The messages that a tail can begin with, without parting a call from its result.
+    /// Returns the messages that a tail can begin with, without parting a call from its result.
     fn candidates(&self) -> Vec<usize> {
         let mut last_owed_result = None;
         let mut candidates = Vec::new();

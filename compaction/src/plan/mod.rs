@@ -1,4 +1,4 @@
-//! One compaction, from its cut to its finished summary.
+//! Plans one compaction, from its cut point to its finished summary.
 
 pub(crate) mod appendix;
 mod brief;
@@ -30,7 +30,7 @@ const LEAST_TARGET_TOKENS: u64 = 48;
 /// With less room than this, no request is worth making.
 const LEAST_SUMMARY_TOKENS: u64 = 64;
 
-/// One compaction: which messages it summarises, and which it keeps.
+/// The plan of one compaction: which messages it summarises, and which it keeps.
 ///
 /// Get a narrative from its [`job`](Self::job), then [`finish`](Self::finish) it. A plan changes
 /// nothing, so one that fails is simply dropped.
@@ -45,7 +45,8 @@ pub struct Plan<'a, Message> {
 }
 
 impl<'a, Message: MessageView> Plan<'a, Message> {
-    /// Finds the cut in a branch, given root first. `None` means that there is nothing to compact.
+    /// Plans a compaction of a branch, given root first. Returns `None` if there is nothing to
+    /// compact.
     pub fn new(slots: &'a [Slot<Message>], brief: Brief<'a>) -> Option<Self> {
         let order = brief.order;
         Self::cutting(slots, brief, |live, allowance| live.cut(&order, allowance)).filter(|plan| {
@@ -54,7 +55,11 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
         })
     }
 
-    /// The same compaction with a cut that someone else chose, given as by [`Self::first_kept`].
+    /// Returns the same plan with another cut, given as by [`Self::first_kept`].
+    ///
+    /// # Errors
+    ///
+    /// [`Error::BadCut`] if the cut parts a tool call from its result.
     pub fn keeping_from(&self, first_kept: Option<usize>) -> Result<Self, Error> {
         Self::cutting(self.slots, self.brief.clone(), |live, _| live.cut_at(first_kept))
             .ok_or(Error::BadCut)
@@ -75,42 +80,43 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
         Some(Self { brief, slots, live, cut, allowance, preserved })
     }
 
-    /// The index of the first slot that stays. `None` for a hard checkpoint, which keeps nothing.
+    /// Returns the index of the first slot that stays. `None` for a hard checkpoint, which keeps
+    /// nothing.
     pub fn first_kept(&self) -> Option<usize> {
         self.cut.first_kept
     }
 
-    /// The whole turns that are summarised.
+    /// Returns the whole turns that are summarised.
     pub fn history(&self) -> &[&'a Message] {
         &self.live.messages[..self.cut.prefix.start]
     }
 
-    /// The beginning of the turn that the cut splits, which is summarised too.
+    /// Returns the beginning of the turn that the cut splits, which is summarised too.
     pub fn turn_prefix(&self) -> &[&'a Message] {
         &self.live.messages[self.cut.prefix.clone()]
     }
 
-    /// What a summariser wrote of the summary that is now in view.
+    /// Returns the previous summary's body, without the lists and the preserved text.
     pub fn previous_summary(&self) -> Option<&'a str> {
         self.brief.previous_narrative()
     }
 
-    /// The pins, the rules from before this compaction, and the open request.
+    /// Returns the preserved text: the pins, the rules from before now, and the open request.
     pub fn preserved(&self) -> &PreservedText {
         &self.preserved
     }
 
-    /// What the summary should dwell on, in at most 800 characters.
+    /// Returns the summary's focus, in at most 800 characters.
     pub fn focus(&self) -> Option<&'a str> {
         effective_focus(self.brief.settings, self.brief.focus)
     }
 
-    /// The size of the context now.
+    /// Returns the size of the context before the compaction, in tokens.
     pub fn tokens_before(&self) -> u64 {
         self.brief.tokens_before.unwrap_or(self.covered_tokens().saturating_add(self.kept_tokens()))
     }
 
-    /// The length that a summariser should aim for. It leaves room for what code adds.
+    /// Returns the body's target length in tokens, which leaves room for what code adds.
     pub fn target_tokens(&self) -> u64 {
         let (preserved, _) =
             self.preserved.unpinned_text(self.carried_limit(), |text| self.weigh(text));
@@ -121,7 +127,12 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
             .max(LEAST_TARGET_TOKENS)
     }
 
-    /// The requests that write the narrative, for a summariser with this window and output limit.
+    /// Creates the job that writes the body, for a summariser with this window and output limit.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoGain`] if there is no room for a useful summary, and [`Error::WindowTooSmall`] if
+    /// no request fits `window`.
     pub fn job(&self, window: u64, output_limit: Option<u64>) -> Result<SummaryJob, Error> {
         if self.summary_limit() < LEAST_SUMMARY_TOKENS {
             return Err(Error::NoGain);
@@ -142,12 +153,21 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
             })
     }
 
-    /// Adds the lists and the carried text to a narrative. Fails unless the context shrinks.
+    /// Builds the summary from a body, adding the lists and the preserved text.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::BadSummary`] if the body is blank, and [`Error::NoGain`] unless the context
+    /// shrinks.
     pub fn finish(&self, narrative: &Narrative) -> Result<Summary, Error> {
         self.assemble(narrative, true)
     }
 
-    /// Finishes with a text that was written some other way. The split turn is quoted after it.
+    /// Builds the summary from a body that no job wrote. The split turn is quoted after it.
+    ///
+    /// # Errors
+    ///
+    /// The same as for [`Self::finish`].
     pub fn finish_with(&self, text: &str) -> Result<Summary, Error> {
         if text.trim().is_empty() {
             return Err(Flaw::Blank.into());
@@ -158,7 +178,11 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
         self.finish(&Narrative::new(text, Some(&*quoted).filter(|_| !lines.is_empty())))
     }
 
-    /// Finishes with a text that is the whole summary. Only the carried text is added.
+    /// Builds the summary from a complete text, adding only the preserved text.
+    ///
+    /// # Errors
+    ///
+    /// The same as for [`Self::finish`].
     pub fn finish_as_is(&self, text: &str) -> Result<Summary, Error> {
         self.assemble(&Narrative::new(text, None), false)
     }
@@ -232,7 +256,7 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
         &self.live.messages[..self.cut.prefix.end]
     }
 
-    /// The size of what the summary replaces, the previous summary included.
+    /// Returns the size of what the summary replaces, the previous summary included.
     fn covered_tokens(&self) -> u64 {
         let previous =
             self.brief.previous_summary.map(|summary| self.brief.estimator.text(summary));
@@ -248,15 +272,16 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
         self.allowance.summary.min(SUMMARY_CHARS)
     }
 
-    /// Rules and the open request may have half of the summary. A hard checkpoint has no tail, so
-    /// there they may have the tail's room as well.
+    /// Returns the room for preserved text other than pins. rules and the open request may have
+    /// half of the summary. A hard checkpoint has no tail, so there they may have the tail's room
+    /// as well.
     fn carried_limit(&self) -> u64 {
         let tail_room = if self.cut.first_kept.is_none() { self.allowance.tail_limit } else { 0 };
         self.summary_limit() / 2 + tail_room.min(self.covered_tokens() / 2)
     }
 
-    /// One measure for both caps: what weighs no more than the summary's limit is within that many
-    /// tokens, and within the cap on characters.
+    /// Measures a text against both caps. What weighs no more than the summary's limit is within
+    /// that many tokens, and within the cap on characters.
     fn weigh(&self, text: &str) -> u64 {
         let by_chars =
             char_count(text).saturating_mul(self.summary_limit()).div_ceil(SUMMARY_CHARS);
@@ -275,28 +300,28 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// What the model sees in place of the history.
+    /// Returns the text that the model sees in place of the history.
     pub fn text(&self) -> &str {
         &self.text
     }
 
-    /// What to store beside it, and to hand to the next compaction's [`Brief`].
+    /// Returns the details to store with the summary and pass to the next compaction's [`Brief`].
     pub fn details(&self) -> &Value {
         &self.details
     }
 
-    /// The estimated size of the summary and the kept tail.
+    /// Returns the estimated size of the summary and the kept tail.
     pub fn tokens_after(&self) -> u64 {
         self.tokens_after
     }
 
-    /// How many standing rules had no room in the text. They are still in the details, and come
-    /// back when there is room.
+    /// Returns how many standing rules had no room in the text. They are still in the details, and
+    /// come back when there is room.
     pub fn rules_left_out(&self) -> usize {
         self.rules_left_out
     }
 
-    /// How many very large messages the summariser never read, because it failed on them.
+    /// Returns how many very large messages the summariser never read, because it failed on them.
     pub fn omitted_messages(&self) -> usize {
         self.omitted_messages
     }

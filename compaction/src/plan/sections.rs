@@ -8,11 +8,11 @@ const REMINDER_CHARS: usize = 1_800;
 const USUAL_NAMES: [&str; 2] = ["session startup", "red lines"];
 const OLDER_NAMES: [&str; 2] = ["every session", "safety"];
 
-/// What to tell the model in the turn after an automatic compaction, if the settings name sections
+/// Returns the reminder for the turn after an automatic compaction, if the settings name sections
 /// that `agents_md` has. `today` is the user's date, as `YYYY-MM-DD`.
 ///
 /// ```
-/// use turnkeep_compaction::{CompactionSettings, reminder};
+/// use turnkeep_compaction::{CompactionSettings, internal::reminder};
 ///
 /// let settings = CompactionSettings::default().with_post_compaction_sections(["Startup"]);
 /// let text = reminder(&settings, "## Startup\nRead memory/YYYY-MM-DD.md", "2026-03-14");
@@ -44,6 +44,7 @@ pub(crate) fn extract(names: &[String], markdown: &str, max_chars: usize) -> Opt
     Some(if kept.len() < text.len() { format!("{kept}\n...[truncated]...") } else { text })
 }
 
+/// A Markdown heading and its byte offset.
 struct Heading {
     offset: usize,
     level: usize,

@@ -1,4 +1,4 @@
-//! What safeguard mode demands of a summary.
+//! The audit of a summary in safeguard mode.
 
 use std::collections::HashSet;
 
@@ -29,8 +29,8 @@ const STOP_WORDS: &str = "a about after again all also an and any are as at be b
     you your al con de del el en es la las los para por que un una y au avec ce des du est et je le les \
     pour une das dem den der die ein eine ich ist mit und zu в и на не с что это";
 
-/// What a summary must hold. The summariser is shown the same list, so an audit asks for nothing
-/// that it was not told.
+/// A checklist of what a summary must hold. The summariser is shown the same list, so an audit asks
+/// for nothing that it was not told.
 #[derive(Clone, Debug)]
 pub(crate) struct Audit {
     identifiers: Vec<String>,
@@ -38,8 +38,8 @@ pub(crate) struct Audit {
 }
 
 impl Audit {
-    /// The identifiers and the request each take at most `limit` tokens: a small summary cannot
-    /// be made to hold more than fits in it.
+    /// Creates the checklist. the identifiers and the request each take at most `limit` tokens: a
+    /// small summary cannot be made to hold more than fits in it.
     pub(crate) fn new(
         messages: &[impl MessageView],
         is_strict: bool,
@@ -110,7 +110,7 @@ fn first_identifiers(messages: &[impl MessageView]) -> Vec<String> {
     found
 }
 
-/// URLs, paths, `host:port` pairs, and runs of eight hex digits or six decimal ones.
+/// Finds URLs, paths, `host:port` pairs, and runs of eight hex digits or six decimal ones.
 pub(crate) fn identifiers(text: &str) -> impl Iterator<Item = &str> {
     text.split(|character: char| {
         !character.is_ascii_graphic() || "\"'`<>()[]{},;|*".contains(character)
@@ -156,7 +156,8 @@ fn keywords(request: &str) -> Vec<String> {
     keywords
 }
 
-/// In scripts that are written without spaces, each pair of neighbouring characters is a word.
+/// Splits text into words. in scripts that are written without spaces, each pair of neighbouring
+/// characters is a word.
 fn words(text: &str) -> Vec<String> {
     let mut words = Vec::new();
     for run in text.split(|character: char| !character.is_alphanumeric()) {
@@ -169,7 +170,7 @@ fn words(text: &str) -> Vec<String> {
     words
 }
 
-/// Thai, Lao, Burmese, Khmer, kana and Han.
+/// Returns whether the character is Thai, Lao, Burmese, Khmer, kana or Han.
 fn is_unspaced(character: char) -> bool {
     matches!(
         character,

@@ -8,8 +8,8 @@ use turnkeep_transcript::{MessageView, Role};
 use crate::content::{broke_off, calls_of};
 use crate::trigger::budget::{less_margin, total};
 
-/// The runs that must stay whole: single messages, and blocks. A block lasts from an assistant
-/// message with calls until its last result, or else until the next assistant message.
+/// Returns the runs that must stay whole: single messages, and blocks. A block lasts from an
+/// assistant message with calls until its last result, or else until the next assistant message.
 fn runs(messages: &[impl MessageView]) -> Vec<Run> {
     let mut runs: Vec<Run> = Vec::new();
     let mut unanswered = HashSet::new();
@@ -36,11 +36,13 @@ fn runs(messages: &[impl MessageView]) -> Vec<Run> {
     runs
 }
 
+/// A range of messages that must stay in one chunk.
 struct Run {
     range: Range<usize>,
     kind: RunKind,
 }
 
+/// The shape of a run: one message, or tool calls with their results.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum RunKind {
     Single,

@@ -1,4 +1,4 @@
-//! What is sent to a summariser, and what comes back.
+//! A summariser's requests and replies.
 
 use std::fmt;
 
@@ -14,12 +14,12 @@ pub struct SummaryRequest {
     /// The length that the system text asks for.
     pub(crate) target_tokens: u64,
     pub(crate) wants_headings: bool,
-    /// The strand of the job that waits for the answer.
+    /// The index of the job's chain that waits for the answer.
     pub(crate) chain: usize,
 }
 
 impl SummaryRequest {
-    /// A request in your own words, for an engine that calls the host's summariser itself.
+    /// Creates a request in your own words, for an engine that calls the host's summariser itself.
     pub fn new(system: impl Into<String>, user: impl Into<String>, max_output_tokens: u64) -> Self {
         Self {
             system: system.into(),
@@ -32,22 +32,23 @@ impl SummaryRequest {
         }
     }
 
-    /// The instructions, for the system prompt.
+    /// Returns the instructions, for the system prompt.
     pub fn system(&self) -> &str {
         &self.system
     }
 
-    /// The quoted history, for the one user message.
+    /// Returns the quoted history, for the one user message.
     pub fn user(&self) -> &str {
         &self.user
     }
 
-    /// The output limit to call the model with.
+    /// Returns the output limit to call the model with.
     pub fn max_output_tokens(&self) -> u64 {
         self.max_output_tokens
     }
 
-    /// The model that the settings name, to be used with no fallback. `None` means the session's.
+    /// Returns the model that the settings name, to be used with no fallback. `None` means the
+    /// session's.
     pub fn model(&self) -> Option<&str> {
         self.model.as_deref()
     }
@@ -72,23 +73,23 @@ pub struct SummaryReply {
 }
 
 impl SummaryReply {
-    /// An answer that the model finished.
+    /// Creates an answer that the model finished.
     pub fn new(text: impl Into<String>) -> Self {
         Self { text: text.into(), stop_reason: StopReason::Stop }
     }
 
-    /// Says why the model stopped, so that an answer that was cut off is never taken for a summary.
+    /// Sets why the model stopped, so that a truncated answer is never taken for a summary.
     #[must_use]
     pub fn with_stop_reason(self, stop_reason: StopReason) -> Self {
         Self { stop_reason, ..self }
     }
 
-    /// What the model wrote.
+    /// Returns the text that the model wrote.
     pub fn text(&self) -> &str {
         &self.text
     }
 
-    /// Why it stopped.
+    /// Returns why the model stopped.
     pub fn stop_reason(&self) -> StopReason {
         self.stop_reason
     }

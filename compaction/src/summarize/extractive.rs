@@ -1,4 +1,4 @@
-//! A summariser that needs no model: it picks excerpts, and says so.
+//! The extractive summariser, which picks excerpts and needs no model.
 
 use std::collections::HashSet;
 
@@ -22,7 +22,7 @@ const STATEMENT_CHARS: usize = 160;
 const TOOL_CHARS: usize = 80;
 const RULE_CHARS: usize = 240;
 const RULE_MARKS: [&str; 5] = ["always ", "never ", "from now on", "ask before", "ask me before"];
-/// Begins with a mark, and is no rule.
+/// A phrase that begins as a rule does, and is not one.
 const IDIOM: &str = "never mind";
 
 impl SummaryRequest {
@@ -44,7 +44,7 @@ impl SummaryRequest {
     }
 }
 
-/// Candidate lines, oldest first.
+/// The candidate lines of an extractive summary, oldest first.
 #[derive(Default)]
 struct Notes {
     events: Vec<String>,
@@ -164,7 +164,8 @@ fn rule_sentences(text: &str) -> impl Iterator<Item = &str> {
         .map(str::trim)
 }
 
-/// A standing rule is carried for good, so "I never liked peas" must not become one.
+/// Returns whether a sentence is an order. A standing rule is preserved for good, so "I never liked
+/// peas" must not become one.
 fn is_command(sentence: &str) -> bool {
     let lower = sentence.to_lowercase();
     let words = lower.strip_prefix("please ").unwrap_or(&lower);
@@ -173,7 +174,7 @@ fn is_command(sentence: &str) -> bool {
         && !words.ends_with('?')
 }
 
-/// Chooses distinct lines within a number of tokens.
+/// A selection of distinct lines within a token budget.
 struct Picker<'a> {
     estimator: Estimator,
     free: u64,
@@ -196,7 +197,7 @@ impl<'a> Picker<'a> {
         }
     }
 
-    /// The picked ones among `lines`, each once, in their order.
+    /// Returns the picked ones among `lines`, each once, in their order.
     fn take(&mut self, lines: &'a [String]) -> Vec<&'a str> {
         lines.iter().map(String::as_str).filter(|line| self.picked.remove(line)).collect()
     }

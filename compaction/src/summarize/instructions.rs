@@ -1,4 +1,4 @@
-//! What a summariser is told. It is short because it must fit a small window many times over.
+//! The summariser's system prompt. It is short because it must fit a small window many times over.
 
 use crate::error::Flaw;
 use crate::summarize::audit::HEADINGS;
@@ -18,7 +18,7 @@ and WITHDRAWN: \"exact words\" ENDS: \"the rule\" for each that the user took ba
 pub(crate) const STRICT_IDENTIFIERS: &str =
     "Copy ids, hashes, hosts, ports, URLs and file names exactly, and all of any keep_exact line.";
 
-/// What one strand of requests is for.
+/// The task of one chain of requests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Purpose {
     History,
@@ -26,7 +26,7 @@ pub(crate) enum Purpose {
     Merge,
 }
 
-/// Why the last answer was refused, told to the summariser on the next try.
+/// The reason that the last answer was rejected, told to the summariser on the retry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Correction {
     TooLong,
@@ -64,6 +64,7 @@ impl Correction {
     }
 }
 
+/// The inputs of one request's system prompt.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Instructions<'a> {
     pub(crate) purpose: Purpose,

@@ -4,8 +4,9 @@ use crate::carry::rules::RuleChange;
 
 const TURN_CONTEXT: &str = "\n\n---\n\n**Turn Context (split turn):**\n\n";
 
-/// What a summariser wrote, before code adds pins, rules and file lists to it.
+/// A summary's body as a summariser wrote it, before code adds preserved text and file lists.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(alias = "SummaryBody")]
 pub struct Narrative {
     pub(crate) text: String,
     pub(crate) rule_changes: Vec<RuleChange>,
@@ -21,18 +22,18 @@ impl Narrative {
         Self { text, rule_changes: Vec::new(), omitted_messages: 0 }
     }
 
-    /// The same rule changes under another text, such as several summaries put together.
+    /// Replaces the text, such as with several summaries put together, and keeps the rule changes.
     #[must_use]
     pub fn with_text(self, text: &str) -> Self {
         Self { text: text.trim().to_owned(), ..self }
     }
 
-    /// The summary.
+    /// Returns the body's text.
     pub fn text(&self) -> &str {
         &self.text
     }
 
-    /// How many very large messages the summariser never read, because it failed on them.
+    /// Returns how many very large messages the summariser never read, because it failed on them.
     pub fn omitted_messages(&self) -> usize {
         self.omitted_messages
     }

@@ -17,7 +17,7 @@ const TOOL_NAME_CHARS: usize = 64;
 /// Bounds the search for the end of one piece of a long summary.
 const MOST_BYTES_PER_TOKEN: u64 = 16;
 
-/// Where a quoted text comes from.
+/// The source of a quoted text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Speaker {
@@ -34,6 +34,7 @@ pub(crate) enum Speaker {
     LatestRequest,
 }
 
+/// One line of the history that a summariser reads: a text and its source.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Quote {
     pub(crate) from: Speaker,
@@ -63,14 +64,14 @@ impl Quote {
         estimator.text(&self.line())
     }
 
-    /// Loses as much of its middle as it must to stay within `limit`.
+    /// Returns the quote with as much of its middle removed as it takes to stay within `limit`.
     pub(crate) fn trimmed(&self, limit: u64, estimator: &Estimator) -> Self {
         self.with_text(&fit_ends(&self.text, |text| {
             self.with_text(text).tokens(estimator) <= limit
         }))
     }
 
-    /// The same text in as many quotes of at most `limit` as it takes.
+    /// Splits the text into as many quotes of at most `limit` as it takes.
     pub(crate) fn pieces(&self, limit: u64, estimator: &Estimator) -> Vec<Self> {
         let reach =
             usize::try_from(limit.saturating_mul(MOST_BYTES_PER_TOKEN)).unwrap_or(usize::MAX);
@@ -92,7 +93,8 @@ impl Quote {
     }
 }
 
-/// JSON on one line, with Unicode's line breaks and chat templates' control tokens escaped too.
+/// Returns jSON on one line, with Unicode's line breaks and chat templates' control tokens escaped
+/// too.
 pub(crate) fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value)
         .expect("strings and plain structs serialise")
@@ -148,8 +150,8 @@ pub(crate) fn into_chunks<'a>(
         .collect()
 }
 
-/// The passages of each message. A result is quoted with its call, so its own list is empty, and
-/// one that answers no call is left out.
+/// Returns the passages of each message. A result is quoted with its call, so its own list is
+/// empty, and one that answers no call is left out.
 pub(crate) fn quote_messages(
     messages: &[impl MessageView],
     estimator: &Estimator,

@@ -1,4 +1,4 @@
-//! How a model's window is shared out.
+//! Divides a model's context window into the reserve, the kept tail and the summary.
 
 use crate::error::Error;
 use crate::settings::CompactionSettings;
@@ -8,7 +8,7 @@ pub(crate) const SMALLEST_WINDOW: u64 = 1_024;
 /// However large the reserve, a prompt may use this much, or half of a smaller window.
 const LEAST_PROMPT_TOKENS: u64 = 8_000;
 
-/// The settings' sizes, scaled to one model's window.
+/// The token budget for one model: the settings' sizes, scaled to its context window.
 ///
 /// ```
 /// use turnkeep_compaction::{Budget, CompactionSettings};
@@ -29,7 +29,11 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// Fails for a window under 1,024 tokens.
+    /// Creates the budget for a context window of `window` tokens.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::WindowTooSmall`] if the window is under 1,024 tokens.
     pub fn new(window: u64, settings: &CompactionSettings) -> Result<Self, Error> {
         if window < SMALLEST_WINDOW {
             return Err(Error::WindowTooSmall { window });
@@ -45,60 +49,60 @@ impl Budget {
         })
     }
 
-    /// The model's window.
+    /// Returns the model's window.
     pub fn window(self) -> u64 {
         self.window
     }
 
-    /// The part of the window that is kept free for a turn and its reply.
+    /// Returns the part of the window that is kept free for a turn and its reply.
     pub fn reserve(self) -> u64 {
         self.reserve
     }
 
-    /// The size at which the context is compacted: the window less the reserve.
+    /// Returns the size at which the context is compacted: the window less the reserve.
     pub fn threshold(self) -> u64 {
         self.window - self.reserve
     }
 
-    /// How much of the conversation's end a compaction keeps: at most half the threshold.
+    /// Returns how much of the conversation's end a compaction keeps: at most half the threshold.
     pub fn keep_recent(self) -> u64 {
         self.keep_recent
     }
 
-    /// How many tokens may come back into view after a compaction without undoing it: half of what
-    /// it freed, and no more than leads to the threshold.
+    /// Returns how many tokens may come back into view after a compaction without undoing it: half
+    /// of what it freed, and no more than leads to the threshold.
     pub fn regainable(self, tokens_before: u64, tokens_after: u64) -> u64 {
         let freed = tokens_before.saturating_sub(tokens_after);
         self.threshold().saturating_sub(tokens_after).min(freed / 2)
     }
 
-    /// The size at which a memory flush falls due.
+    /// Returns the size at which a memory flush falls due.
     pub(crate) fn flush_threshold(self) -> u64 {
         self.threshold() - self.flush_margin
     }
 
-    /// The most that a summary takes, pinned text aside: a quarter of the threshold.
+    /// Returns the most that a summary takes, pinned text aside: a quarter of the threshold.
     pub(crate) fn summary_tokens(self) -> u64 {
         self.threshold() / 4
     }
 
-    /// The most that the host may pin: what a full tail and a full summary leave.
+    /// Returns the most that the host may pin: what a full tail and a full summary leave.
     pub(crate) fn pin_tokens(self) -> u64 {
         self.threshold() - self.keep_recent - self.summary_tokens()
     }
 }
 
-/// An estimate with a fifth added, for what the estimator may have missed.
+/// Returns an estimate with a fifth added, for what the estimator may have missed.
 pub(crate) fn with_margin(tokens: u64) -> u64 {
     tokens.saturating_add(tokens.div_ceil(5))
 }
 
-/// The largest estimate that stays within `tokens` once the margin is added.
+/// Returns the largest estimate that stays within `tokens` once the margin is added.
 pub(crate) fn less_margin(tokens: u64) -> u64 {
     share(tokens, 5, 6)
 }
 
-/// `tokens * numerator / denominator`, rounded down.
+/// Returns `tokens * numerator / denominator`, rounded down.
 pub(crate) fn share(tokens: u64, numerator: u64, denominator: u64) -> u64 {
     let exact = u128::from(tokens) * u128::from(numerator) / u128::from(denominator.max(1));
     u64::try_from(exact).unwrap_or(u64::MAX)

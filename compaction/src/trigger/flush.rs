@@ -1,4 +1,4 @@
-//! The silent turn that saves lasting notes before a compaction.
+//! The memory flush: a silent turn that saves lasting notes before a compaction.
 
 use crate::settings::CompactionSettings;
 use crate::trigger::budget::Budget;
@@ -9,7 +9,7 @@ const PROMPT: &str = "The older part of this conversation is about to be summari
 const SYSTEM_PROMPT: &str =
     "This turn is housekeeping before a compaction. The user did not write it and will not see it.";
 
-/// What a session's row says of its last memory flush.
+/// The counters from a session's row that show whether this cycle's memory flush has run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct FlushState {
     compaction_count: u64,
@@ -17,7 +17,7 @@ pub struct FlushState {
 }
 
 impl FlushState {
-    /// `flushed_at_count` is the number of compactions that there had been at the last flush.
+    /// Creates the state from the number of compactions now, and the number at the last flush.
     pub fn new(compaction_count: u64, flushed_at_count: Option<u64>) -> Self {
         Self { compaction_count, flushed_at_count }
     }
@@ -37,7 +37,8 @@ pub(crate) fn is_near_compaction(
     tokens >= budget.flush_threshold() || (byte_limit > 0 && transcript_bytes >= byte_limit)
 }
 
-/// What the host needs in order to run a memory flush. Nothing of that turn is delivered.
+/// The prompts, model and file with which the host runs a memory flush. Nothing of that turn is
+/// delivered.
 ///
 /// ```
 /// use turnkeep_compaction::{CompactionSettings, FlushDirective};
@@ -55,7 +56,7 @@ pub struct FlushDirective {
 }
 
 impl FlushDirective {
-    /// `today` is the user's date, as `YYYY-MM-DD`.
+    /// Creates the directive for `today`, which is the user's date as `YYYY-MM-DD`.
     pub fn new(settings: &CompactionSettings, today: &str) -> Self {
         let settings = settings.memory_flush();
         let path = format!("memory/{today}.md");
@@ -75,22 +76,22 @@ impl FlushDirective {
         }
     }
 
-    /// The user message of the turn.
+    /// Returns the user message of the flush turn.
     pub fn prompt(&self) -> &str {
         &self.prompt
     }
 
-    /// What to add to the system prompt for the turn.
+    /// Returns the text to add to the system prompt for the flush turn.
     pub fn system_prompt(&self) -> &str {
         &self.system_prompt
     }
 
-    /// The model to run it with, with no fallback. `None` means the session's.
+    /// Returns the model to run the flush with, with no fallback. `None` means the session's.
     pub fn model(&self) -> Option<&str> {
         self.model.as_deref()
     }
 
-    /// The one file, relative to the workspace, that the turn may append to.
+    /// Returns the one file, relative to the workspace, that the flush may append to.
     pub fn path(&self) -> &str {
         &self.path
     }

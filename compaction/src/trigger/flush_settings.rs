@@ -1,6 +1,8 @@
+//! The settings of the memory flush.
+
 use crate::text::non_blank;
 
-/// When the memory flush falls due, and how it is worded.
+/// The settings for when the memory flush is due, and how it is worded.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct FlushSettings {
@@ -26,68 +28,69 @@ impl Default for FlushSettings {
 }
 
 impl FlushSettings {
-    /// Whether flushes are offered. On by default.
+    /// Sets whether flushes are offered. On by default.
     #[must_use]
     pub fn with_enabled(self, enabled: bool) -> Self {
         Self { enabled, ..self }
     }
 
-    /// See [`Self::with_enabled`].
+    /// Returns whether flushes are offered.
     pub fn enabled(&self) -> bool {
         self.enabled
     }
 
-    /// How far below the compaction threshold a flush falls due. 4,000 by default.
+    /// Sets how far below the compaction threshold a flush falls due. 4,000 by default.
     #[must_use]
     pub fn with_soft_threshold_tokens(self, soft_threshold_tokens: u64) -> Self {
         Self { soft_threshold_tokens, ..self }
     }
 
-    /// See [`Self::with_soft_threshold_tokens`].
+    /// Returns how far below the compaction threshold a flush falls due.
     pub fn soft_threshold_tokens(&self) -> u64 {
         self.soft_threshold_tokens
     }
 
-    /// The transcript size at which a flush is due anyway. 2 MiB by default, and 0 for never.
+    /// Sets the transcript size at which a flush is due anyway. 2 MiB by default, and 0 for never.
     #[must_use]
     pub fn with_force_transcript_bytes(self, force_transcript_bytes: u64) -> Self {
         Self { force_transcript_bytes, ..self }
     }
 
-    /// See [`Self::with_force_transcript_bytes`].
+    /// Returns the transcript size at which a flush is due anyway.
     pub fn force_transcript_bytes(&self) -> u64 {
         self.force_transcript_bytes
     }
 
-    /// Replaces the flush's user message. The rules of the flush are still added.
+    /// Sets the custom user message of the flush. The rules of the flush are still added.
     #[must_use]
     pub fn with_prompt(self, prompt: impl Into<String>) -> Self {
         Self { prompt: non_blank(prompt.into()), ..self }
     }
 
-    /// See [`Self::with_prompt`].
+    /// Returns the custom user message of the flush.
     pub fn prompt(&self) -> Option<&str> {
         self.prompt.as_deref()
     }
 
-    /// Replaces the addition to the system prompt. The rules of the flush are still added.
+    /// Sets the custom text that the flush adds to the system prompt. The rules of the flush are
+    /// still added.
     #[must_use]
     pub fn with_system_prompt(self, system_prompt: impl Into<String>) -> Self {
         Self { system_prompt: non_blank(system_prompt.into()), ..self }
     }
 
-    /// See [`Self::with_system_prompt`].
+    /// Returns the custom text that the flush adds to the system prompt.
     pub fn system_prompt(&self) -> Option<&str> {
         self.system_prompt.as_deref()
     }
 
-    /// The model that runs the flush in place of the session's, with no fallback.
+    /// Sets the model that runs the flush in place of the session's, with no fallback.
     #[must_use]
     pub fn with_model(self, model: impl Into<String>) -> Self {
         Self { model: non_blank(model.into()), ..self }
     }
 
-    /// See [`Self::with_model`].
+    /// Returns the model that runs the flush in place of the session's, with no fallback.
     pub fn model(&self) -> Option<&str> {
         self.model.as_deref()
     }

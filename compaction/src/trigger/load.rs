@@ -1,12 +1,13 @@
-//! The size of one prompt, held against its budget.
+//! The size of one prompt, compared with its budget.
 
 use turnkeep_pruning::ContextSize;
 
 use crate::trigger::budget::{Budget, less_margin, with_margin};
 use crate::trigger::flush::FlushState;
 
-/// What the [`Governor`](crate::Governor) is told about the prompt that is next to be sent.
+/// The token usage of the next prompt, which is the input to a [`Governor`](crate::Governor).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(alias = "PromptUsage")]
 pub struct Load {
     pub(crate) budget: Budget,
     size: ContextSize,
@@ -20,7 +21,7 @@ pub struct Load {
 }
 
 impl Load {
-    /// `size` is that of the whole request, with no margin added.
+    /// Creates a load from the `size` of the whole request, with no margin added.
     pub fn new(budget: Budget, size: ContextSize) -> Self {
         Self {
             budget,
@@ -35,49 +36,49 @@ impl Load {
         }
     }
 
-    /// For an order that no prompt has set off.
+    /// Creates an empty load, for a compaction that no prompt triggered.
     pub(crate) fn empty(budget: Budget) -> Self {
         Self::new(budget, ContextSize::default())
     }
 
-    /// How much of the size no compaction can remove: the system prompt and the tool schemas.
+    /// Sets how much of the size no compaction can remove: the system prompt and the tool schemas.
     #[must_use]
     pub fn with_overhead(self, overhead: u64) -> Self {
         Self { overhead, ..self }
     }
 
-    /// The room that the request asks for its reply.
+    /// Sets the output limit that the request asks for.
     #[must_use]
     pub fn with_output_limit(self, output_limit: u64) -> Self {
         Self { output_limit, ..self }
     }
 
-    /// How many characters truncating tool results would free.
+    /// Sets how many characters truncating tool results would free.
     #[must_use]
     pub fn with_freeable_chars(self, freeable_chars: u64) -> Self {
         Self { freeable_chars, ..self }
     }
 
-    /// The size of the stored transcript.
+    /// Sets the size of the stored transcript in bytes.
     #[must_use]
     pub fn with_transcript_bytes(self, transcript_bytes: u64) -> Self {
         Self { transcript_bytes, ..self }
     }
 
-    /// What the session's row says of its last memory flush.
+    /// Sets the state of the session's memory flush.
     #[must_use]
     pub fn with_flush_state(self, flush_state: FlushState) -> Self {
         Self { flush_state, ..self }
     }
 
-    /// The part that the context engine takes in compaction.
+    /// Sets the context engine's role in compaction.
     #[must_use]
     pub fn with_engine(self, engine: EngineRole) -> Self {
         Self { engine, ..self }
     }
 
-    /// The engine's own estimate of the messages. A larger one brings the flush and the threshold
-    /// forward. Whether a prompt fits is not the engine's to say.
+    /// Sets the engine's own token estimate of the messages. A larger one brings the flush and the
+    /// threshold forward. Whether a prompt fits is not the engine's to say.
     #[must_use]
     pub fn with_engine_estimate(self, engine_estimate: u64) -> Self {
         Self { engine_estimate, ..self }
@@ -91,7 +92,7 @@ impl Load {
         self.size.total()
     }
 
-    /// The largest prompt that leaves room for the reply.
+    /// Returns the largest prompt that leaves room for the reply.
     pub(crate) fn ceiling(&self) -> u64 {
         self.budget.window().saturating_sub(self.output_limit)
     }
@@ -100,21 +101,21 @@ impl Load {
         self.size().saturating_add(self.output_limit) <= self.budget.window()
     }
 
-    /// How far the prompt, with the margin on its estimated part, is over the threshold.
+    /// Returns how far the prompt, with the margin on its estimated part, is over the threshold.
     pub(crate) fn over_threshold(&self) -> u64 {
         let assembled = self.size.reported().saturating_add(with_margin(self.size.estimated()));
         let history = with_margin(self.engine.history_tokens().unwrap_or(0));
         assembled.max(history).saturating_sub(self.budget.threshold())
     }
 
-    /// False when the overhead all but fills the threshold. Aiming for it would then compact
-    /// before every call and never get there, so only the window itself is enforced.
+    /// Returns false when the overhead all but fills the threshold. Aiming for it would then
+    /// compact before every call and never get there, so only the window itself is enforced.
     pub(crate) fn can_meet_threshold(&self) -> bool {
         let threshold = self.budget.threshold();
         less_margin(threshold).saturating_sub(self.overhead) >= threshold / 4
     }
 
-    /// The tokens that a summary and the kept tail may take together.
+    /// Returns the tokens that a summary and the kept tail may take together.
     pub(crate) fn room(&self) -> u64 {
         let under_ceiling = less_margin(self.ceiling().saturating_sub(self.overhead));
         if self.can_meet_threshold() {
@@ -125,23 +126,23 @@ impl Load {
     }
 }
 
-/// The part that a context engine takes in compaction.
+/// A context engine's role in compaction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum EngineRole {
-    /// It leaves the timing of compaction to the governor.
+    /// The engine leaves the timing of compaction to the governor.
     #[default]
     Plain,
-    /// As [`Self::Plain`], and the history before assembly must fit as well.
+    /// The governor times compaction, and the history before assembly must fit as well.
     PlainMayOverflow {
-        /// The estimated size of that history.
+        /// The estimated size of the history before assembly.
         history_tokens: u64,
     },
-    /// It compacts when it sees fit, and answers for the size of its prompts.
+    /// The engine times its own compaction, and is responsible for the size of its prompts.
     Owner,
-    /// It compacts when it sees fit, but wants its prompts and the history before assembly checked.
+    /// The engine times its own compaction, but has its prompts and unassembled history checked.
     OwnerMayOverflow {
-        /// The estimated size of that history.
+        /// The estimated size of the history before assembly.
         history_tokens: u64,
     },
 }

@@ -1,8 +1,8 @@
-//! Lines that tell people about compaction.
+//! User-facing notices about compaction.
 
 use std::fmt;
 
-/// A line about compaction for a person to read. `Display` gives its text.
+/// A notice about compaction for a person to read. `Display` prints its text.
 ///
 /// ```
 /// use turnkeep_compaction::Notice;
@@ -13,20 +13,20 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Notice {
-    /// For a user who asked to be told: an automatic compaction has begun.
+    /// An automatic compaction has begun. It is for a user who asked to be told.
     Started,
-    /// For that user: it is done.
+    /// An automatic compaction is done. It is for a user who asked to be told.
     Completed,
-    /// For that user: it ended with no summary.
+    /// An automatic compaction ended with no summary. It is for a user who asked to be told.
     Failed,
-    /// For a session in verbose mode, after an automatic compaction.
+    /// The line that a session in verbose mode shows after an automatic compaction.
     Verbose {
-        /// The session's automatic compactions, this one included.
+        /// The number of the session's automatic compactions, this one included.
         count: u64,
     },
-    /// For a status report.
+    /// The compaction count's line in a status report.
     Status {
-        /// The session's automatic compactions.
+        /// The number of the session's automatic compactions.
         count: u64,
     },
 }

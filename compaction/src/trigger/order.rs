@@ -1,4 +1,4 @@
-//! One compaction that was asked for, and how much it may keep.
+//! The request for one compaction, and how much it may keep.
 
 use std::fmt;
 
@@ -11,8 +11,9 @@ pub(crate) const WRAPPER_TOKENS: u64 = 56;
 /// A summary that is smaller than this says next to nothing.
 const USEFUL_SUMMARY_TOKENS: u64 = 192;
 
-/// A compaction that the [`Governor`](crate::Governor) or the user asked for.
+/// A request for one compaction, from the [`Governor`](crate::Governor) or the user.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(alias = "CompactionRequest")]
 pub struct Order {
     pub(crate) reason: CompactionReason,
     pub(crate) depth: Depth,
@@ -24,8 +25,8 @@ pub struct Order {
 }
 
 impl Order {
-    /// A compaction that the user asked for. It summarises everything, unless the settings state
-    /// how much to keep.
+    /// Creates the order for a compaction that the user asked for. It summarises everything, unless
+    /// the settings state how much to keep.
     pub fn manual(budget: Budget, settings: &CompactionSettings) -> Self {
         let depth = if settings.manual_keeps_tail() { Depth::Normal } else { Depth::Everything };
         Self {
@@ -34,7 +35,7 @@ impl Order {
         }
     }
 
-    /// A compaction such as the threshold sets off, for a host or engine that times its own.
+    /// Creates the order for a threshold compaction, for a host or engine that times its own.
     pub fn threshold(budget: Budget) -> Self {
         Self::new(CompactionReason::Threshold, Depth::Normal, &Load::empty(budget))
     }
@@ -56,27 +57,28 @@ impl Order {
         Self { room: Load::empty(self.budget).with_overhead(overhead).room(), ..self }
     }
 
-    /// What set it off.
+    /// Returns what triggered the compaction.
     pub fn reason(&self) -> CompactionReason {
         self.reason
     }
 
-    /// Whether the active context engine carries it out, rather than built-in compaction.
+    /// Returns whether the active context engine runs the compaction, rather than the built-in one.
     pub fn through_engine(&self) -> bool {
         self.reason != CompactionReason::Threshold
     }
 
-    /// After a provider's overflow: its count of the prompt, or else one more than the window.
+    /// Returns the provider's token count after an overflow, or one more than the window if it gave
+    /// none.
     pub fn observed_tokens(&self) -> Option<u64> {
         self.observed_tokens
     }
 
-    /// The budget of the model that it makes room for.
+    /// Returns the budget of the model that the compaction makes room for.
     pub fn budget(&self) -> Budget {
         self.budget
     }
 
-    /// The tokens that the summary and the kept tail may take together.
+    /// Returns the tokens that the summary and the kept tail may take together.
     pub fn target_tokens(&self) -> u64 {
         self.room
     }
@@ -102,22 +104,22 @@ impl Order {
     }
 }
 
-/// What set a compaction off.
+/// The trigger of a compaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum CompactionReason {
-    /// The user.
+    /// The user asked for the compaction.
     Manual,
-    /// The size of the context or of the transcript, before or after a turn.
+    /// The context or the transcript reached its size threshold, before or after a turn.
     Threshold,
-    /// A prompt that was too large, by the estimate or by the provider's word.
+    /// A prompt was too large, by the estimate or according to the provider.
     Overflow,
-    /// A large prompt that timed out.
+    /// A large prompt timed out.
     Timeout,
 }
 
 impl CompactionReason {
-    /// The name that a checkpoint stores.
+    /// Returns the name that a checkpoint stores.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Manual => "manual",
@@ -134,7 +136,7 @@ impl fmt::Display for CompactionReason {
     }
 }
 
-/// How deep a compaction cuts.
+/// The depth of a compaction's cut, which sets how much of the tail is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Depth {
     Normal,
@@ -154,6 +156,7 @@ impl Depth {
     }
 }
 
+/// The tokens that one compaction allots to its summary and its kept tail.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Allowance {
     pub(crate) summary: u64,

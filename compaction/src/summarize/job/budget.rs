@@ -1,4 +1,4 @@
-//! How one request shares out the summariser's window.
+//! Divides the summariser's window among the parts of a request.
 
 use turnkeep_pruning::Estimator;
 
@@ -19,7 +19,7 @@ const MESSAGE_FRAMING_TOKENS: u64 = 24;
 /// A call and its result, both cut to almost nothing.
 const LEAST_CHUNK_TOKENS: u64 = 64;
 
-/// What all the requests of one job have in common.
+/// The token budget, model and guidance that all the requests of one job share.
 #[derive(Clone, Debug)]
 pub(super) struct RequestBudget {
     pub(super) estimator: Estimator,
@@ -89,7 +89,7 @@ impl RequestBudget {
     }
 }
 
-/// The caller's focus, or else the configured one.
+/// Returns the caller's focus, or else the configured one.
 pub(crate) fn effective_focus<'a>(
     settings: &'a CompactionSettings,
     focus: Option<&'a str>,

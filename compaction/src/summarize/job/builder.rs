@@ -1,4 +1,4 @@
-//! Lays out the strands of a job.
+//! Builds a summary job's chains of requests.
 
 use std::ops::Range;
 
@@ -26,10 +26,11 @@ const NOTHING_TO_SUMMARISE: &str = "The earlier messages held nothing to summari
 /// What one line of the audit's list takes besides its text.
 const CHECKLIST_LINE_TOKENS: u64 = 20;
 
-/// Makes summary jobs for one summarising model.
+/// A builder of summary jobs for one summarising model.
 ///
 /// ```
-/// use turnkeep_compaction::{PreservedText, CompactionSettings, SummaryCache, SummaryReply, JobBuilder};
+/// use turnkeep_compaction::internal::JobBuilder;
+/// use turnkeep_compaction::{CompactionSettings, PreservedText, SummaryCache, SummaryReply};
 /// use turnkeep_pruning::Estimator;
 /// use turnkeep_transcript::Message;
 ///
@@ -53,7 +54,7 @@ pub struct JobBuilder<'a> {
     focus: Option<&'a str>,
 }
 
-/// What a compaction has to summarise.
+/// The messages that a compaction summarises, with their sizes and the summary's limits.
 pub(crate) struct SummaryInput<'a, Message> {
     /// The history, then the prefix of the split turn.
     pub(crate) messages: &'a [Message],
@@ -70,25 +71,25 @@ pub(crate) struct SummaryInput<'a, Message> {
 }
 
 impl<'a> JobBuilder<'a> {
-    /// `window` is the summarising model's.
+    /// Creates a builder for a summarising model with this `window`.
     pub fn new(settings: &'a CompactionSettings, estimator: &'a Estimator, window: u64) -> Self {
         Self { settings, estimator, window, output_limit: u64::MAX, focus: None }
     }
 
-    /// The most that the summarising model can write.
+    /// Sets the summarising model's output limit.
     #[must_use]
     pub fn with_output_limit(self, output_limit: u64) -> Self {
         Self { output_limit, ..self }
     }
 
-    /// What the summary should dwell on, in place of the configured instructions.
+    /// Sets the summary's focus, in place of the configured instructions.
     #[must_use]
     pub fn with_focus(self, focus: &'a str) -> Self {
         Self { focus: Some(focus), ..self }
     }
 
-    /// A job that summarises `messages` in at most `max_tokens`, and finds the rules given or
-    /// withdrawn in them.
+    /// Creates a job that summarises `messages` in at most `max_tokens`, and finds the rules given
+    /// or withdrawn in them.
     pub fn summarize(
         &self,
         messages: &[impl MessageView],
@@ -113,7 +114,7 @@ impl<'a> JobBuilder<'a> {
         Ok(SummaryJob { max_tokens, ..layout.into_job(history, None) })
     }
 
-    /// A job that merges `summaries`, oldest first, into one of at most `max_tokens`.
+    /// Creates a job that merges `summaries`, oldest first, into one of at most `max_tokens`.
     pub fn merge(&self, summaries: &[&str], max_tokens: u64) -> Result<SummaryJob, Error> {
         let leads =
             summaries.iter().map(|summary| ChainInput::Text((*summary).to_owned())).collect();
@@ -195,11 +196,12 @@ impl<'a> JobBuilder<'a> {
     }
 }
 
+/// A summary job under construction.
 struct Layout<'a, Message> {
     settings: &'a CompactionSettings,
     material: &'a SummaryInput<'a, Message>,
     frame: RequestBudget,
-    /// For each message.
+    /// The quoted passages of each message.
     passages: Vec<Vec<Passage>>,
     chains: Vec<SummaryChain>,
 }
@@ -242,14 +244,15 @@ impl<'a, Message: MessageView> Layout<'a, Message> {
         total(self.material.sizes[range].iter().copied())
     }
 
-    /// Where the newer half begins, if the range can be split at all.
+    /// Returns where the newer half begins, if the range can be split at all.
     fn midpoint(&self, range: Range<usize>) -> Option<usize> {
         let SummaryInput { messages, sizes, .. } = self.material;
         let halves = chunk::by_share(&messages[range.clone()], &sizes[range.clone()], 2);
         halves.get(1).map(|newer| range.start + newer.start)
     }
 
-    /// When much stays in view, the older history is summarised first, and leads into the rest.
+    /// Adds the history's chains. when much stays in view, the older history is summarised first,
+    /// and leads into the rest.
     fn staged_history(&mut self, previous: ChainInput, target_tokens: u64) -> ChainInput {
         let mut recent = 0..self.material.prefix_start;
         let limit = (self.frame.window as f64 * self.settings.max_history_share()) as u64;
@@ -267,7 +270,8 @@ impl<'a, Message: MessageView> Layout<'a, Message> {
         self.staged(Purpose::History, vec![lead], recent, target_tokens)
     }
 
-    /// In safeguard mode a long range is summarised as two halves at once, which are then merged.
+    /// Adds the chains for a range. in safeguard mode a long range is summarised as two halves at
+    /// once, which are then merged.
     fn staged(
         &mut self,
         purpose: Purpose,
@@ -287,7 +291,8 @@ impl<'a, Message: MessageView> Layout<'a, Message> {
         self.push(SummaryChain::new(Purpose::Merge, vec![older, newer], Vec::new(), target_tokens))
     }
 
-    /// The size of one stage: 0.4 of the window, and down to 0.15 where single messages are large.
+    /// Returns the size of one stage: 0.4 of the window, and down to 0.15 where single messages are
+    /// large.
     fn stage_tokens(&self) -> u64 {
         let count = self.material.messages.len();
         let window = self.frame.window as f64;
@@ -349,7 +354,7 @@ impl<'a, Message: MessageView> Layout<'a, Message> {
         Some(WithoutLargeMessages { chunks: self.chunks(range, &passages), omitted })
     }
 
-    /// Asks the first `count` strands for the required headings, and audits the last of them.
+    /// Asks the first `count` chains for the required headings, and audits the last of them.
     fn demand_headings(&mut self, count: usize) {
         let chains = &mut self.chains[..count];
         chains.iter_mut().for_each(|chain| chain.wants_headings = true);

@@ -1,4 +1,4 @@
-//! Finished requests, remembered so that a failed compaction does not pay for them again.
+//! A cache of finished requests, so that the retry of a failed compaction does not repeat them.
 
 use std::collections::VecDeque;
 
@@ -7,7 +7,7 @@ use crate::carry::rules::RuleChange;
 const MOST_ENTRIES: usize = 32;
 const MOST_BYTES: usize = 512 * 1024;
 
-/// How far a strand of requests has come.
+/// The summary and rule changes that a chain of requests has produced so far.
 #[derive(Clone, Debug, Default)]
 pub(super) struct ChainProgress {
     pub(super) summary: String,
@@ -20,16 +20,17 @@ impl ChainProgress {
     }
 }
 
-/// The newest answers of a session's summariser, keyed by the history that they cover.
+/// A cache of a session's newest summariser answers, keyed by the history that they cover.
 ///
 /// Keep one for each session. After a failure or a timeout, the next attempt goes on from where
 /// the last one stopped. It holds at most 32 answers and 512 KiB.
 #[derive(Clone, Debug, Default)]
 pub struct SummaryCache {
-    /// Oldest first. An answer stands for all those before it in its strand.
+    /// Oldest first. An answer stands for all those before it in its chain.
     entries: VecDeque<Entry>,
 }
 
+/// One cached answer.
 #[derive(Clone, Debug)]
 struct Entry {
     key: u128,
@@ -38,12 +39,12 @@ struct Entry {
 }
 
 impl SummaryCache {
-    /// The memory that it holds.
+    /// Returns the size of the cached answers in bytes.
     pub fn bytes_held(&self) -> u64 {
         self.entries.iter().map(|entry| entry.progress.bytes() as u64).sum()
     }
 
-    /// Forgets everything, as is right once a compaction is stored.
+    /// Empties the cache. Call it once a compaction is stored.
     pub fn clear(&mut self) {
         self.entries.clear();
     }
@@ -55,7 +56,7 @@ impl SummaryCache {
     pub(super) fn put(&mut self, key: u128, chain: usize, progress: ChainProgress) {
         self.entries.push_back(Entry { key, chain, progress });
         while self.entries.len() > MOST_ENTRIES || self.bytes_held() > MOST_BYTES as u64 {
-            // A long strand gives up its own early answers before another strand's last.
+            // A long chain evicts its own early answers before another chain's last.
             let is_superseded = |index: &usize| {
                 self.entries
                     .iter()

@@ -1,4 +1,4 @@
-//! A run of requests, each of which folds one chunk into the summary so far.
+//! Chains of requests, in which each request folds one chunk into the summary so far.
 
 use turnkeep_transcript::StopReason;
 use xxhash_rust::xxh3::Xxh3;
@@ -21,30 +21,32 @@ use crate::trigger::budget::share;
 const TRIES_PER_REQUEST: u8 = 3;
 const MOST_RULE_CHANGES: usize = 256;
 
-/// A summary that a strand starts from.
+/// A summary that a chain starts from.
 #[derive(Clone, Debug)]
 pub(super) enum ChainInput {
     Text(String),
-    /// What an earlier strand of the job comes to.
+    /// The result of an earlier chain of the job, by index.
     SummaryChain(usize),
 }
 
+/// The stage that a chain has reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
-    /// Its leads may not be written yet.
+    /// The chain's inputs may not be written yet.
     Waiting,
     Ready,
     Asked,
     Done,
 }
 
-/// The same history without its very large messages, for a second attempt.
+/// A chain's history without its very large messages, as the fallback after a failure.
 #[derive(Debug)]
 pub(super) struct WithoutLargeMessages {
     pub(super) chunks: Vec<Chunk>,
     pub(super) omitted: usize,
 }
 
+/// A sequence of requests, each of which folds one chunk into the summary so far.
 #[derive(Debug)]
 pub(super) struct SummaryChain {
     pub(super) purpose: Purpose,
@@ -115,7 +117,7 @@ impl SummaryChain {
         self.move_on();
     }
 
-    /// Each key covers all that the strand has read up to there.
+    /// Pairs each chunk with a cache key, which covers all that the chain has read up to there.
     fn keyed(&self, chunks: Vec<Chunk>, lead: &str, frame: &RequestBudget) -> Vec<(Chunk, u128)> {
         let mut hasher = Xxh3::new();
         let setting = (self.purpose, self.wants_headings, &frame.guidance, &frame.model, lead);
@@ -143,7 +145,7 @@ impl SummaryChain {
         self.position + 1 == self.steps.len()
     }
 
-    /// `rules` are the standing rules from before this job.
+    /// Returns the next request. `rules` are the standing rules from before this job.
     pub(super) fn request(
         &mut self,
         index: usize,

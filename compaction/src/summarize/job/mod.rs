@@ -19,7 +19,7 @@ use crate::summarize::exchange::{SummaryReply, SummaryRequest};
 use crate::summarize::narrative::Narrative;
 use crate::text::fit_summary;
 
-/// The requests that write one summary.
+/// A state machine that produces the requests for one summary and takes their answers.
 ///
 /// Take [`requests`](Self::requests), send them in any order or all at once, give each
 /// [`answer`](Self::answer) back, and repeat until there is a [`narrative`](Self::narrative). Each
@@ -28,7 +28,7 @@ use crate::text::fit_summary;
 #[derive(Debug)]
 pub struct SummaryJob {
     frame: RequestBudget,
-    /// A strand's leads come before it.
+    /// A chain's inputs come before it.
     chains: Vec<SummaryChain>,
     history: ChainInput,
     turn_prefix: Option<ChainInput>,
@@ -38,7 +38,8 @@ pub struct SummaryJob {
 }
 
 impl SummaryJob {
-    /// The requests that can be sent now and have not been handed out. None depends on another.
+    /// Returns the requests that can be sent now and have not been handed out. None depends on
+    /// another.
     pub fn requests(&mut self, cache: &SummaryCache) -> Vec<SummaryRequest> {
         let mut requests = Vec::new();
         if self.failure.is_some() {
@@ -56,7 +57,12 @@ impl SummaryJob {
         requests
     }
 
-    /// Takes the outcome of a request. After an error the job is over, and nothing may be stored.
+    /// Records the outcome of a request.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Summarizer`] or [`Error::BadSummary`] once a request has no retry left. The job is
+    /// then over, and nothing may be stored.
     pub fn answer(
         &mut self,
         request: &SummaryRequest,
@@ -72,7 +78,7 @@ impl SummaryJob {
         self.failure.clone().map_or(Ok(()), Err)
     }
 
-    /// The summary, once every request has been answered well.
+    /// Returns the summary's body, once every request has a usable answer.
     pub fn narrative(&self) -> Option<Narrative> {
         let turn_prefix = match &self.turn_prefix {
             Some(lead) => Some(self.text_of(lead)?),
@@ -93,7 +99,11 @@ impl SummaryJob {
         Some(narrative)
     }
 
-    /// Answers every request with `summarize`, one after another.
+    /// Runs the job to its end, answering one request after another with `summarize`.
+    ///
+    /// # Errors
+    ///
+    /// The same as for [`Self::answer`].
     pub fn run(
         mut self,
         cache: &mut SummaryCache,

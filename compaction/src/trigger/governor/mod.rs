@@ -17,7 +17,8 @@ const SLOW_PROMPT_PERCENT: u64 = 65;
 /// A provider's count scales the room down, but not below this.
 const LEAST_CORRECTED_ROOM: u64 = 768;
 
-/// Decides, before each model call of one turn, whether the prompt may go or what must happen first.
+/// The trigger policy of one turn, which decides before each model call whether to send, flush,
+/// truncate or compact.
 ///
 /// Ask [`decide`](Self::decide), do what it says, and ask again until it says to send. Remedies
 /// grow harsher, and each is tried a bounded number of times between two successful model calls,
@@ -39,6 +40,7 @@ const LEAST_CORRECTED_ROOM: u64 = 768;
 /// # Ok::<(), turnkeep_compaction::Error>(())
 /// ```
 #[derive(Clone, Debug)]
+#[doc(alias = "TriggerPolicy")]
 pub struct Governor {
     settings: CompactionSettings,
     is_heartbeat: bool,
@@ -51,7 +53,7 @@ pub struct Governor {
     attempts: Attempts,
 }
 
-/// What has been tried since the last successful model call.
+/// The remedies that have been tried since the last successful model call.
 #[derive(Clone, Copy, Debug)]
 struct Attempts {
     /// `None` once every depth has been tried, or a compaction has failed.
@@ -80,14 +82,14 @@ impl Attempts {
     };
 }
 
-/// What the provider said of the last prompt.
+/// The way that the provider failed on the last prompt.
 #[derive(Clone, Copy, Debug)]
 enum ProviderRejection {
     Overflow { observed: Option<u64> },
     Timeout,
 }
 
-/// What to do before the next model call.
+/// The action that a [`Governor`] chooses before the next model call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Decision {
@@ -98,7 +100,7 @@ pub enum Decision {
     /// Truncate tool results, then ask again.
     #[non_exhaustive]
     Truncate {
-        /// How much smaller the prompt should become.
+        /// The number of tokens by which the prompt should shrink.
         excess_tokens: u64,
     },
     /// Compact, then ask again. Unless there was nothing to compact, first report with
@@ -107,7 +109,7 @@ pub enum Decision {
 }
 
 impl Governor {
-    /// A governor for one turn.
+    /// Creates a governor for one turn.
     pub fn new(settings: &CompactionSettings) -> Self {
         Self {
             settings: settings.clone(),
@@ -122,28 +124,34 @@ impl Governor {
         }
     }
 
-    /// A heartbeat gets no memory flush and no compaction ahead of need.
+    /// Sets whether the turn is a heartbeat, which gets no memory flush and no early compaction.
     #[must_use]
     pub fn with_heartbeat(self, is_heartbeat: bool) -> Self {
         Self { is_heartbeat, ..self }
     }
 
-    /// Nor does a turn that a command-line agent runs.
+    /// Sets whether a command-line agent runs the turn. Such a turn gets no memory flush and no
+    /// early compaction.
     #[must_use]
     pub fn with_cli_backend(self, is_cli_backend: bool) -> Self {
         Self { is_cli_backend, ..self }
     }
 
-    /// Whether the host runs memory flushes and has a workspace to write to. Off by default.
+    /// Sets whether the host runs memory flushes and has a workspace to write to. Off by default.
     #[must_use]
     pub fn with_flushes(self, host_runs_flushes: bool) -> Self {
         Self { host_runs_flushes, ..self }
     }
 
-    /// Says what to do about this prompt, or gives up with the size of each of its parts.
+    /// Returns the next action for this prompt.
     ///
     /// It never says to send a prompt that leaves the window no room for the output limit, unless
     /// the engine is an [`EngineRole::Owner`].
+    ///
+    /// # Errors
+    ///
+    /// [`Error::ContextOverflow`] if no remedy is left, or [`Error::CompactionFailure`] if the
+    /// summariser overflowed too. Both hold the size of each part of the prompt.
     pub fn decide(&mut self, load: &Load) -> Result<Decision, Error> {
         self.last_load = Some(*load);
         match self.attempts.unanswered {
@@ -172,8 +180,12 @@ impl Governor {
         self.reduce(load, excess)
     }
 
-    /// As [`Self::decide`], for a prompt with more bytes than its provider takes. That needs what
-    /// an overflow needs, however few its tokens are.
+    /// Returns the next action for a prompt with more bytes than its provider takes. That needs
+    /// what an overflow needs, however few its tokens are.
+    ///
+    /// # Errors
+    ///
+    /// The same as for [`Self::decide`].
     pub fn decide_oversized(&mut self, load: &Load) -> Result<Decision, Error> {
         match self.decide(load)? {
             Decision::Send => {
@@ -193,8 +205,8 @@ impl Governor {
         }
     }
 
-    /// Reports that an order failed, and says whether the turn goes on. A cancellation ends it, and
-    /// so does the failure of a preflight.
+    /// Reports that a compaction failed, and returns whether the turn can continue. A cancellation
+    /// ends it, and so does the failure of a preflight.
     #[must_use = "when it is false, the error is the turn's"]
     pub fn can_go_on_after(&mut self, order: Order, error: &Error) -> bool {
         if matches!(error, Error::NoGain | Error::HistoryChanged) {
@@ -234,8 +246,8 @@ impl Governor {
         retries
     }
 
-    /// The compaction to run after a successful turn, if any. While a memory flush is owed it is
-    /// left to the next turn, which can hand the flush out first.
+    /// Returns the compaction to run after a successful turn, if any. While a memory flush is owed
+    /// it is left to the next turn, which can hand the flush out first.
     pub fn after_turn(&self, load: &Load) -> Option<Order> {
         let limit =
             if load.can_meet_threshold() { load.budget.threshold() } else { load.ceiling() };
@@ -250,7 +262,7 @@ impl Governor {
         !self.is_heartbeat && !self.is_cli_backend
     }
 
-    /// Whether this cycle's flush has yet to run, in this turn or in a later one.
+    /// Returns whether this cycle's flush has yet to run, in this turn or in a later one.
     fn is_flush_pending(&self, load: &Load) -> bool {
         self.host_runs_flushes
             && !self.is_cli_backend
@@ -258,8 +270,8 @@ impl Governor {
             && !load.flush_state.is_done_this_cycle()
     }
 
-    /// The margin on estimates can call for a cut below the flush threshold. The flush still
-    /// comes first.
+    /// Returns whether a flush is due now. the margin on estimates can call for a cut below the
+    /// flush threshold. The flush still comes first.
     fn owes_flush(&self, load: &Load, is_cut_next: bool) -> bool {
         let settings = self.settings.memory_flush();
         self.is_interactive()
@@ -286,7 +298,7 @@ impl Governor {
             && (is_full || is_long)
     }
 
-    /// How many tokens should come out of the prompt.
+    /// Returns how many tokens should come out of the prompt.
     fn excess(&self, load: &Load) -> u64 {
         let over_window = load.size().saturating_sub(load.ceiling());
         let guards_reserve = !self.is_mid_turn || self.settings.mid_turn_precheck();

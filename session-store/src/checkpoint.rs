@@ -40,6 +40,7 @@ pub struct Checkpoint {
 
 impl Checkpoint {
     /// A checkpoint of the conversation under `key`. Its `id` is a fresh UUID.
+    #[doc(hidden)]
     pub fn new(
         id: &str,
         key: &SessionKey,
@@ -63,6 +64,7 @@ impl Checkpoint {
 
     /// Sets the size of the context before and after the compaction, in tokens.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_tokens(mut self, before: u64, after: impl Into<Option<u64>>) -> Self {
         self.fields.set_value("tokensBefore", before);
         if let Some(after) = after.into() {
@@ -73,6 +75,7 @@ impl Checkpoint {
 
     /// Sets the id of the first entry that the compaction kept.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_first_kept_entry(mut self, id: &str) -> Self {
         self.fields.set_text("firstKeptEntryId", id);
         self
@@ -130,6 +133,7 @@ pub struct CheckpointSide(Row);
 
 impl CheckpointSide {
     /// Creates a position in `session`.
+    #[doc(hidden)]
     pub fn new(session: &SessionId) -> Self {
         let mut fields = Row::default();
         fields.set_text("sessionId", session.as_str());
@@ -138,6 +142,7 @@ impl CheckpointSide {
 
     /// Sets the transcript's path.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_file(mut self, session_file: &str) -> Self {
         self.0.set_session_file(session_file);
         self
@@ -145,6 +150,7 @@ impl CheckpointSide {
 
     /// Sets the id of the last entry to copy.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_entry(mut self, id: &str) -> Self {
         self.0.set_text("leafId", id);
         self.0.set_text("entryId", id);
@@ -167,6 +173,7 @@ impl CheckpointSide {
     }
 
     /// Returns a row that names the same transcript, for finding it as any other is found.
+    #[doc(hidden)]
     pub fn to_row(&self) -> Row {
         self.0.clone()
     }
@@ -181,6 +188,7 @@ impl Row {
     /// Adds a checkpoint, and forgets all but the newest 25.
     ///
     /// Any summaries that other writers put in the older ones go too. The transcript has them.
+    #[doc(hidden)]
     pub fn add_checkpoint(&mut self, checkpoint: &Checkpoint) {
         let without_summary = |raw: &RawValue| match Self::parse_object(raw.get()) {
             Ok(mut fields) => {
@@ -199,6 +207,7 @@ impl Row {
     /// Returns the row of a new conversation that starts from a copy of a checkpoint. `key` is this
     /// row's.
     #[must_use]
+    #[doc(hidden)]
     pub fn branched(
         &self,
         key: &SessionKey,
@@ -221,6 +230,7 @@ impl Row {
 
     /// Points the row at a copy of a checkpoint. The transcript that it leaves, whose name is
     /// `replaced`, becomes a predecessor.
+    #[doc(hidden)]
     pub fn restore(
         &mut self,
         checkpoint: &Checkpoint,

@@ -61,6 +61,7 @@ impl StoreFolder {
     }
 
     /// Lists the names of a row's transcripts, past and present, that lie in other folders.
+    #[doc(hidden)]
     pub fn names_in_other_folders(&self, row: &Row) -> Vec<String> {
         let lists = [row.predecessors(), row.displaced_files(), row.earlier_files()];
         let files = lists.iter().flatten().map(String::as_str).chain(row.session_file());
@@ -68,6 +69,7 @@ impl StoreFolder {
     }
 
     /// Returns what a transcript's name shares with those of its archives and sidecars.
+    #[doc(hidden)]
     pub fn base_of(name: &str) -> &str {
         base(name)
     }
@@ -89,6 +91,7 @@ impl StoreFolder {
     }
 
     /// Returns a temporary name to write a file under before renaming it, given a fresh UUID.
+    #[doc(hidden)]
     pub fn temp_name(&self, uuid: &str) -> String {
         format!("{}.{uuid}.tmp", self.store_name)
     }

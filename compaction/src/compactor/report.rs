@@ -41,6 +41,7 @@ impl CompactionReport {
 
     /// Sets what triggered the compaction.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_reason(self, reason: CompactionReason) -> Self {
         Self { reason, ..self }
     }

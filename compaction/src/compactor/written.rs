@@ -29,6 +29,7 @@ impl NewCompaction {
 
     /// Returns the entry to append to `branch`, whose context has `tokens_before`. Fails if the
     /// summary is blank, or if the tail cannot begin at the first kept entry.
+    #[doc(hidden)]
     pub fn into_draft(self, branch: &Branch, tokens_before: u64) -> Result<Draft, Error> {
         if self.summary.trim().is_empty() {
             return Err(Flaw::Blank.into());

@@ -28,6 +28,7 @@ impl Records {
 
 impl Inventory {
     /// Returns those of `keys` from which a row or an archive in this store came.
+    #[doc(hidden)]
     pub fn parents_among(&self, keys: &[SessionKey]) -> Vec<SessionKey> {
         let parents = self.parents();
         keys.iter().filter(|key| parents.contains(&Digest::of_key(key))).cloned().collect()

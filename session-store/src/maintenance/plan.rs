@@ -44,12 +44,14 @@ impl MaintenancePlan {
     }
 
     /// Returns the ownership records to write before any row is removed.
+    #[doc(hidden)]
     pub fn new_records(&self) -> &[Record] {
         &self.new_records
     }
 
     /// Returns the names of the records to delete last, once the files that they speak of have
     /// gone.
+    #[doc(hidden)]
     pub fn spent_records(&self) -> &[String] {
         &self.spent_records
     }

@@ -36,6 +36,7 @@ impl FormerKey {
 impl AgentId {
     /// Returns the folded id under which this agent was stored before its id had a hash, unless that
     /// store is another's. `configured` are the agents that the host has listed.
+    #[doc(hidden)]
     pub fn former_store(&self, configured: &[Self]) -> Option<&Self> {
         // `main` is there without being listed, so only a list can show that it is nobody else.
         self.folded().filter(|folded| {
@@ -47,6 +48,7 @@ impl AgentId {
 
 impl Row {
     /// Returns the id of the agent that opened the row. OpenClaw and format 0.1 did not note that.
+    #[doc(hidden)]
     pub fn opened_by(&self) -> Option<&str> {
         self.text(AGENT_FIELD)
     }
@@ -57,6 +59,7 @@ impl Route<'_> {
     ///
     /// `configured` are the agents that the host has listed. An agent whose id ends in a hash looks
     /// in the store of its folded name too, unless that store is another agent's.
+    #[doc(hidden)]
     pub fn former_keys(&self, configured: &[AgentId]) -> Vec<FormerKey> {
         let mut places = self.former_keys_under(&self.agent);
         let Some(folded) = self.agent.folded() else { return places };
@@ -73,6 +76,7 @@ impl Route<'_> {
 
     /// Returns whether the row at one of the [former keys](Self::former_keys) is this
     /// conversation's.
+    #[doc(hidden)]
     pub fn keeps(&self, place: &FormerKey, row: &Row) -> bool {
         let is_this_agents = row.opened_by().is_none_or(|id| id == self.agent.as_str());
         is_this_agents

@@ -139,12 +139,14 @@ impl<'a> Route<'a> {
 
     /// Returns whether [`Self::parent`] is the chat around this conversation, and not one that the
     /// host named.
+    #[doc(hidden)]
     pub fn is_inside_parent(&self) -> bool {
         let is_message = |route: &Self| matches!(route.source, Source::Message(_));
         self.parent().is_some_and(|parent| is_message(parent) == is_message(self))
     }
 
     /// Returns the record that keeps `key` for this sender while it has no row, if another could take it.
+    #[doc(hidden)]
     pub fn reservation(&self, key: &SessionKey) -> Option<Record> {
         let (Source::Message(address), Some(_)) = (&self.source, &self.separate_key) else {
             return None;
@@ -156,6 +158,7 @@ impl<'a> Route<'a> {
     }
 
     /// Returns the key to move a row to, if it is a lowercase one that this spelling is taking over.
+    #[doc(hidden)]
     pub fn relocation(&self, key: &SessionKey, row: Option<&Row>) -> Option<&SessionKey> {
         let is_adopted = matches!(self.source, Source::Host)
             && *key == self.key

@@ -97,6 +97,7 @@ pub enum FlushOutcome {
 impl Row {
     /// Records the end of a turn. With no figure for it, the context's size is marked as out of
     /// date.
+    #[doc(hidden)]
     pub fn record_turn(&mut self, usage: &TurnUsage, now: SystemTime) {
         self.touch(now);
         self.set_value("abortedLastRun", usage.is_aborted);
@@ -125,6 +126,7 @@ impl Row {
 
     /// Records a compaction, which begins a new cycle for the memory flush. A manual one is not
     /// counted.
+    #[doc(hidden)]
     pub fn record_compaction(
         &mut self,
         reason: CheckpointReason,
@@ -141,11 +143,13 @@ impl Row {
     }
 
     /// Marks [`Self::total_tokens`] as stale, because the history has changed.
+    #[doc(hidden)]
     pub fn void_context_size(&mut self) {
         self.set_value("totalTokensFresh", false);
     }
 
     /// Records the outcome of a memory flush.
+    #[doc(hidden)]
     pub fn record_flush(&mut self, outcome: FlushOutcome, now: SystemTime) {
         let failures = self.count(FLUSH_FAILURES).unwrap_or(0).saturating_add(1);
         if outcome == FlushOutcome::Failed && failures < MAX_FLUSH_FAILURES {

@@ -158,11 +158,13 @@ impl Row {
     }
 
     /// Sets the transcript's path, which is absolute or relative to the store's folder.
+    #[doc(hidden)]
     pub fn set_session_file(&mut self, path: &str) {
         self.set_text("sessionFile", path);
     }
 
     /// Sets the time of the last change. It does not postpone a reset.
+    #[doc(hidden)]
     pub fn touch(&mut self, now: SystemTime) {
         // An older row's start is inferred from `updatedAt`, which must not drag it along.
         if self.session_started_at().is_none()

@@ -25,6 +25,7 @@ const EARLIER_FILES: &str = "turnkeepEarlierFiles";
 /// Files of rows that this one replaced with no reset to archive them. They stay while it does.
 const DISPLACED_FILES: &str = "turnkeepDisplacedFiles";
 
+#[doc(hidden)]
 impl Row {
     /// Returns the names that the transcript may have when `sessionFile` is of no use, the likelier
     /// first.

@@ -29,6 +29,7 @@ impl SkillsPrompt {
 
 impl Row {
     /// Replaces a long `skillsSnapshot.prompt` with a reference to a file, and returns that file.
+    #[doc(hidden)]
     pub fn take_skills_prompt(&mut self) -> Option<SkillsPrompt> {
         let mut snapshot = self.object("skillsSnapshot")?;
         let text = snapshot.text("prompt")?.to_owned();
@@ -48,6 +49,7 @@ impl Row {
     }
 
     /// Returns the file that holds the row's skills prompt, as a path from the store's folder.
+    #[doc(hidden)]
     pub fn skills_prompt_file(&self) -> Option<String> {
         file_name(self.object("skillsSnapshot")?.object("promptRef")?.text("hash")?)
     }

@@ -197,8 +197,8 @@ impl CompactionSettings {
         self.quality_retries
     }
 
-    /// Sets the share of the window beyond which safeguard mode summarises older history apart. 0.5
-    /// by default, and held between 0.1 and 0.9.
+    /// Sets the share of the window beyond which safeguard mode summarises older history apart.
+    /// 0.5 by default, and held between 0.1 and 0.9.
     #[must_use]
     pub fn with_max_history_share(self, max_history_share: f64) -> Self {
         Self { max_history_share: history_share(max_history_share), ..self }

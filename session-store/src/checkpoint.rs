@@ -39,7 +39,7 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// A checkpoint of the conversation under `key`. Its `id` is a fresh UUID.
+    /// Creates a checkpoint of the conversation under `key`. Its `id` is a fresh UUID.
     #[doc(hidden)]
     pub fn new(
         id: &str,

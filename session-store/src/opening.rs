@@ -126,7 +126,7 @@ impl<'a> OpenInput<'a> {
         policy.expiry(activity(row, self.header_time, now), now, zone)
     }
 
-    /// Begins a key's first session. a row with no usable session id keeps whatever else was put in
+    /// Begins a key's first session. A row with no usable session id keeps whatever else was put in
     /// it, and its transcript.
     fn first_session(&self) -> OpenDecision {
         let mut row = self.row.cloned().unwrap_or_default();
@@ -322,7 +322,7 @@ fn reset_type(key: &SessionKey, in_thread: bool, in_group: bool) -> ResetType {
     }
 }
 
-/// Returns the session's times, clamped to `now`. a time after `now` means that the clock has
+/// Returns the session's times, clamped to `now`. A time after `now` means that the clock has
 /// stepped back, which is no reason to end a session.
 fn activity(row: &Row, header_time: Option<SystemTime>, now: i64) -> Activity {
     let start = row.session_started_at().or(header_time).or(row.updated_at());

@@ -87,7 +87,7 @@ fn with_preferences(old: &Row, id: &SessionId, now: SystemTime) -> Row {
     row
 }
 
-/// Returns whether the model override is a fallback. rows from before the source was recorded show
+/// Returns whether the model override is a fallback. Rows from before the source was recorded show
 /// a fallback by noting what it fell back from.
 fn has_automatic_model(row: &Row) -> bool {
     match row.model_override_source() {

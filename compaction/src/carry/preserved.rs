@@ -165,7 +165,7 @@ impl PreservedText {
         (rules + &request, left_out)
     }
 
-    /// Returns the rules within `limit`, and how many did not fit. half a rule could say the
+    /// Returns the rules within `limit`, and how many did not fit. Half a rule could say the
     /// opposite of the whole, so the longest are left out whole.
     fn rules_text(&self, limit: u64, measure: impl Fn(&str) -> u64) -> (String, usize) {
         let mut shortest_first: Vec<usize> = (0..self.rules.len()).collect();

@@ -256,7 +256,7 @@ impl Run<'_> {
         }
     }
 
-    /// Logs the outcome. a host's error text may quote the conversation, so it is not logged.
+    /// Logs the outcome. A host's error text may quote the conversation, so it is not logged.
     fn log_end(&self, result: &Result<Summarized, Error>) {
         match (result, self.task.options.order().reason()) {
             (Ok(Summarized::Done(done)), reason) => {

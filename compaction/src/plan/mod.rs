@@ -272,7 +272,7 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
         self.allowance.summary.min(SUMMARY_CHARS)
     }
 
-    /// Returns the room for preserved text other than pins. rules and the open request may have
+    /// Returns the room for preserved text other than pins. Rules and the open request may have
     /// half of the summary. A hard checkpoint has no tail, so there they may have the tail's room
     /// as well.
     fn carried_limit(&self) -> u64 {

@@ -38,7 +38,7 @@ pub(crate) struct Audit {
 }
 
 impl Audit {
-    /// Creates the checklist. the identifiers and the request each take at most `limit` tokens: a
+    /// Creates the checklist. The identifiers and the request each take at most `limit` tokens: a
     /// small summary cannot be made to hold more than fits in it.
     pub(crate) fn new(
         messages: &[impl MessageView],
@@ -156,7 +156,7 @@ fn keywords(request: &str) -> Vec<String> {
     keywords
 }
 
-/// Splits text into words. in scripts that are written without spaces, each pair of neighbouring
+/// Splits text into words. In scripts that are written without spaces, each pair of neighbouring
 /// characters is a word.
 fn words(text: &str) -> Vec<String> {
     let mut words = Vec::new();

@@ -67,8 +67,8 @@ impl Order {
         self.reason != CompactionReason::Threshold
     }
 
-    /// Returns the provider's token count after an overflow, or one more than the window if it gave
-    /// none.
+    /// Returns the prompt's size after a provider's overflow. That is the provider's count, or
+    /// else one more than the window.
     pub fn observed_tokens(&self) -> Option<u64> {
         self.observed_tokens
     }

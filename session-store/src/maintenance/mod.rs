@@ -152,7 +152,7 @@ fn remove_unwanted_rows(builder: &mut PlanBuilder<'_>, pass: &Pass) {
     }
 }
 
-/// Returns whether the row's transcript is known to be missing. the listing says nothing of other
+/// Returns whether the row's transcript is known to be missing. The listing says nothing of other
 /// folders, or of a file named after an id that we would refuse.
 fn has_no_transcript(builder: &PlanBuilder<'_>, row: &Holder) -> bool {
     let has_unsafe_id = row.row.filled("sessionId").is_some() && row.row.session_id().is_none();
@@ -207,7 +207,7 @@ fn capped_rows<'a>(
     })
 }
 
-/// Deletes the archives that are past their retention. an archive that nothing shows to be an
+/// Deletes the archives that are past their retention. An archive that nothing shows to be an
 /// automated session's counts as a person's.
 fn delete_expired_archives(
     builder: &mut PlanBuilder<'_>,

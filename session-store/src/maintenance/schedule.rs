@@ -64,7 +64,7 @@ impl MaintenanceSchedule {
         due
     }
 
-    /// Returns whether new rows have filled the store. a store that a pass could not bring under
+    /// Returns whether new rows have filled the store. A store that a pass could not bring under
     /// its cap must grow by another batch first.
     fn has_filled(&self, maintenance: &MaintenanceSettings) -> bool {
         let usual = cap_trigger(maintenance.max_entries());

@@ -94,7 +94,7 @@ impl Default for ResetRules {
 }
 
 impl ResetRules {
-    /// Returns the rules for one session. a session that a provider's own program holds expires
+    /// Returns the rules for one session. A session that a provider's own program holds expires
     /// only by a rule that someone wrote.
     pub(crate) fn policy(&self, chat: ResetType, channel: &str, is_cli_session: bool) -> Policy {
         let written = self.written_rule(chat, channel);

@@ -56,7 +56,7 @@ pub(super) fn boundary_after(start: i64, hour: u8, zone: &dyn Zone) -> i64 {
     boundaries_around(start, hour, zone).find(|boundary| *boundary > start).unwrap_or(start + DAY)
 }
 
-/// Returns the reset instants around `at`. two days either way is enough even where a zone has
+/// Returns the reset instants around `at`. Two days either way is enough even where a zone has
 /// skipped a whole day.
 fn boundaries_around(at: i64, hour: u8, zone: &dyn Zone) -> impl DoubleEndedIterator<Item = i64> {
     let today = (at + offset(zone, at)).div_euclid(DAY);
@@ -64,7 +64,7 @@ fn boundaries_around(at: i64, hour: u8, zone: &dyn Zone) -> impl DoubleEndedIter
         .map(move |day| when_clocks_show(day * DAY + i64::from(hour) * HOUR, zone))
 }
 
-/// Converts a local time to an instant. a time that is shown twice means the first. One that is
+/// Converts a local time to an instant. A time that is shown twice means the first. One that is
 /// skipped is read by the old offset.
 fn when_clocks_show(wall_time: i64, zone: &dyn Zone) -> i64 {
     let [before, after] = [wall_time - DAY, wall_time + DAY].map(|at| offset(zone, at));

@@ -29,7 +29,7 @@ use crate::{epoch, json};
 /// The record of one conversation: its current session, counters, preferences and address.
 ///
 /// It is a JSON object that keeps its order and every field, known or not. A clone shares its
-/// memory with the original. A getter gives `None` for a field that is absent or of another type.
+/// memory with the original. A getter returns `None` for a field that is absent or mistyped.
 ///
 /// ```
 /// use turnkeep_session_store::Row;

@@ -251,7 +251,7 @@ impl<'a, Message: MessageView> Layout<'a, Message> {
         halves.get(1).map(|newer| range.start + newer.start)
     }
 
-    /// Adds the history's chains. when much stays in view, the older history is summarised first,
+    /// Adds the history's chains. When much stays in view, the older history is summarised first,
     /// and leads into the rest.
     fn staged_history(&mut self, previous: ChainInput, target_tokens: u64) -> ChainInput {
         let mut recent = 0..self.material.prefix_start;
@@ -270,7 +270,7 @@ impl<'a, Message: MessageView> Layout<'a, Message> {
         self.staged(Purpose::History, vec![lead], recent, target_tokens)
     }
 
-    /// Adds the chains for a range. in safeguard mode a long range is summarised as two halves at
+    /// Adds the chains for a range. In safeguard mode a long range is summarised as two halves at
     /// once, which are then merged.
     fn staged(
         &mut self,

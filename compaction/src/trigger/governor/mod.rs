@@ -270,7 +270,7 @@ impl Governor {
             && !load.flush_state.is_done_this_cycle()
     }
 
-    /// Returns whether a flush is due now. the margin on estimates can call for a cut below the
+    /// Returns whether a flush is due now. The margin on estimates can call for a cut below the
     /// flush threshold. The flush still comes first.
     fn owes_flush(&self, load: &Load, is_cut_next: bool) -> bool {
         let settings = self.settings.memory_flush();

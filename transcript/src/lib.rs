@@ -6,12 +6,12 @@
 //! for ranges of bytes and is fed them. A writer returns the bytes to append, and nothing changes
 //! in memory until the caller says that they were written.
 //!
-//! A [`Message`] is one thing that was said, and an [`Entry`] is one line of the log. A [`Branch`]
-//! holds the entries that are in context, and grows by [`Draft`]s.
+//! A [`Message`] is one message of a conversation, and an [`Entry`] is one line of the log. A
+//! [`Branch`] holds the entries that are in context, and a [`Draft`] is a new entry to append.
 //!
 //! ```
 //! use std::time::SystemTime;
-//! use turnkeep_transcript::{Branch, Draft, Header, Message, CommitStatus};
+//! use turnkeep_transcript::{Branch, CommitStatus, Draft, Header, Message};
 //!
 //! let now = SystemTime::now();
 //! let header = Header::new("7f3a", "/srv/garden", now);
@@ -28,6 +28,12 @@
 //! assert_eq!(resumed.items()[1].message().text(), "Peas.");
 //! # Ok::<(), turnkeep_transcript::Error>(())
 //! ```
+//!
+//! # Adding an entry type or a reader
+//!
+//! A host's own data needs no new type: use [`Draft::custom`]. A new entry type is an [`EntryKind`]
+//! in `format/entry.rs` and a constructor in `branch/draft.rs`. A new reader is a function in
+//! `history/` that returns a [`Scan`].
 
 mod branch;
 mod copy;

@@ -1,5 +1,5 @@
-//! The rules that make stored messages fit to use. Resume applies them in memory; only an explicit
-//! repair writes them.
+//! Repairs for stored messages: blank content, corrupt images and missing tool results. Resume
+//! applies them in memory; only an explicit repair writes them.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -15,7 +15,7 @@ pub(crate) fn has_role(message: &Message) -> bool {
     !is_blank(message.role_name())
 }
 
-/// The message with its content mended, or `None` if nothing is wrong with it.
+/// Returns the message with its content repaired, or `None` if nothing is wrong with it.
 pub(crate) fn mended(message: &Message) -> Option<Message> {
     let is_user = message.role() == Role::User;
     if let Some(text) = message.str_field("content") {
@@ -51,8 +51,9 @@ pub(crate) fn mended(message: &Message) -> Option<Message> {
     Some(message.with_blocks(kept))
 }
 
-/// The message without the signatures of its reasoning, or `None` if it has none. A signature
-/// vouches for reasoning after the history that it followed, so it is void once that is gone.
+/// Returns the message without the signatures of its reasoning, or `None` if it has none. A
+/// signature vouches for reasoning after the history that it followed, so it is void once that is
+/// gone.
 pub(crate) fn unsigned(message: &Message) -> Option<Message> {
     let strip = |block: &Block| {
         let names: &[&str] = match block.part() {
@@ -68,7 +69,7 @@ pub(crate) fn unsigned(message: &Message) -> Option<Message> {
     (blocks != message.blocks()).then(|| message.with_blocks(blocks))
 }
 
-/// The calls that get a made-up result if they have none of their own.
+/// Returns the calls that get a synthetic result if they have none of their own.
 pub(crate) fn calls_owed_a_result(
     message: &Message,
     next_is_mirror: bool,
@@ -83,7 +84,7 @@ pub(crate) fn calls_owed_a_result(
     calls.filter(move |call| !call.id().is_empty() && (owes_all || call.name() == "message"))
 }
 
-/// The call that a message answers, if it is a tool result.
+/// Returns the call that a message answers, if it is a tool result.
 pub(crate) fn answered_call(message: &Message) -> Option<&str> {
     message.tool_call_id().filter(|_| message.role() == Role::ToolResult)
 }
@@ -94,7 +95,7 @@ pub(crate) fn aborted_result(reply: &Message, call: ToolCall<'_>) -> Message {
         .with_timestamp(reply.timestamp().unwrap_or(std::time::UNIX_EPOCH))
 }
 
-/// Whitespace as JavaScript has it, since the files are shared with it.
+/// Returns whether JavaScript, which shares these files, counts this as whitespace.
 pub(crate) fn is_space(letter: char) -> bool {
     letter == '\u{feff}' || (letter.is_whitespace() && letter != '\u{85}')
 }

@@ -1,4 +1,4 @@
-//! Turns drafts into bytes, and takes appended entries into a branch.
+//! Encodes new entries for appending, and applies appended entries to a branch.
 
 use std::collections::HashSet;
 use std::time::SystemTime;
@@ -13,7 +13,7 @@ use crate::format::{
 };
 use crate::message::EntryId;
 
-/// Entries that are ready to be written to the end of a log.
+/// A batch of encoded entries, ready to be appended to a log.
 #[derive(Clone, Debug)]
 #[must_use = "write its bytes, then commit it"]
 pub struct Batch {
@@ -25,32 +25,37 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// Whole lines. Empty if every draft had an id that is stored already.
+    /// Returns the lines to append, which are empty if every draft's id is already stored.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
-    /// The id of each draft, in order.
+    /// Returns the id of each draft, in order.
     pub fn ids(&self) -> &[EntryId] {
         &self.ids
     }
 }
 
-/// Whether a branch could follow what was appended to its log.
+/// The state of a branch after an append: up to date, or in need of a resume.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use = "a branch that could not follow must be resumed again"]
 pub enum CommitStatus {
-    /// It is as a fresh resume would find it.
+    /// The branch is up to date, as a fresh resume would find it.
     Current,
-    /// The conversation moved to entries that it does not hold. It stages nothing more.
+    /// The branch is stale: the conversation moved to entries that it does not hold. Staging fails.
     NeedsResume,
 }
 
 impl Branch {
-    /// Encodes `drafts` for the end of the log, and changes nothing.
+    /// Encodes `drafts` as a batch to append to the log, without changing the branch.
     ///
     /// The bytes start with a newline if the log's last line is torn, and with `header` if the log
     /// has nothing yet. A draft whose id the branch [`contains`](Self::contains) is left out.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NeedsResume`] or [`Error::NeedsMigration`] if the branch cannot be written to, and
+    /// [`Error::EmptyId`], [`Error::EntryTooLong`] or [`Error::EntryTooDeep`] for an invalid draft.
     pub fn stage(
         &self,
         drafts: impl IntoIterator<Item = Draft>,
@@ -70,7 +75,7 @@ impl Branch {
         Ok(stage.batch)
     }
 
-    /// Takes in a batch whose bytes have been written.
+    /// Applies a batch to the branch, once its bytes have been written.
     pub fn commit(&mut self, batch: Batch) -> CommitStatus {
         self.is_stale |= batch.offset != self.log_len;
         if let Some(header) = batch.header {
@@ -80,7 +85,7 @@ impl Branch {
         self.follow(batch.entries, &batch.bytes)
     }
 
-    /// Takes in the bytes that another writer put after [`log_len`](Self::log_len).
+    /// Applies the bytes that another writer appended after [`log_len`](Self::log_len).
     pub fn absorb(&mut self, bytes: &[u8]) -> CommitStatus {
         let joins_torn_line = self.is_torn && !bytes.starts_with(b"\n");
         self.is_stale |=
@@ -121,7 +126,7 @@ impl Branch {
         if self.is_stale { CommitStatus::NeedsResume } else { CommitStatus::Current }
     }
 
-    /// Returns false if the entry leads away from what is held.
+    /// Applies one entry, or returns false if it leads away from the entries held.
     fn take(&mut self, entry: Entry) -> bool {
         if entry.kind() == EntryKind::Leaf || !self.seen.insert(entry.id().clone()) {
             return false;
@@ -156,7 +161,7 @@ impl Branch {
     }
 }
 
-/// A batch in the making, and the state that its entries so far would leave.
+/// A batch builder, with the branch state that its entries so far would leave.
 struct Stage<'a> {
     branch: &'a Branch,
     batch: Batch,

@@ -1,4 +1,4 @@
-//! The messages that a branch's entries yield, as stored and as mended.
+//! Builds a branch's context messages, both as stored and as repaired.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -8,6 +8,7 @@ use crate::format::{Entry, EntryKind};
 use crate::mend::{aborted_result, answered_call, calls_owed_a_result, has_role, mended, unsigned};
 use crate::message::{Item, Message, Role};
 
+/// The messages in a branch's context, as stored and as repaired.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Context {
     plain: Vec<Item>,
@@ -17,7 +18,7 @@ pub(super) struct Context {
 }
 
 impl Context {
-    /// The context of a branch's live entries, of which `boundary` is the last compaction or reset.
+    /// Builds the context of live entries, of which `boundary` is the last compaction or reset.
     pub(super) fn of(entries: &[Entry], boundary: Option<&Entry>) -> Self {
         let mut context = Self::default();
         boundary.and_then(Entry::item).into_iter().for_each(|summary| context.add(summary));
@@ -81,8 +82,8 @@ impl Context {
     }
 }
 
-/// A reply's token count and signatures speak of the prompt that it answered, most of which a reset
-/// has cleared. The count would bring on a needless compaction.
+/// Strips a reply's usage and signatures, which refer to a prompt that a reset has mostly cleared.
+/// The usage would trigger a needless compaction.
 fn detach_from_cleared_history(item: &mut Item) {
     let message = item.message();
     if message.role() == Role::Assistant {
@@ -91,7 +92,8 @@ fn detach_from_cleared_history(item: &mut Item) {
     }
 }
 
-/// An excluded shell command is part of the stored context, and is dropped on its way to a model.
+/// Returns whether a message is left out of the stored context. An excluded shell command is not:
+/// it is dropped on its way to a model.
 fn is_excluded(message: &Message) -> bool {
     message.role() != Role::BashExecution && message.fields().is_true("excludeFromContext")
 }

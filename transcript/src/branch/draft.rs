@@ -1,3 +1,5 @@
+//! New entries, before they are appended.
+
 use std::time::SystemTime;
 
 use serde_json::{Value, json};
@@ -8,7 +10,7 @@ use crate::message::decode::Shape;
 use crate::message::object::{Field, Object};
 use crate::message::{EntryId, Message};
 
-/// An entry that is yet to be given its id, parent and time by [`Branch::stage`](super::Branch::stage).
+/// A new entry, before [`Branch::stage`](super::Branch::stage) assigns its id, parent and time.
 ///
 /// ```
 /// use serde_json::json;
@@ -24,24 +26,24 @@ pub struct Draft {
     fields: Vec<(&'static str, Field)>,
     details: Option<Value>,
     id: Option<EntryId>,
-    /// The entry to hang from, where that is not the end of the conversation.
+    /// The parent entry, if that is not the end of the conversation.
     pub(super) parent: Option<Option<EntryId>>,
     is_side: bool,
 }
 
 impl Draft {
-    /// Something that was said. Fields that the format requires and it lacks are filled in.
+    /// Creates a message entry. Fields that the format requires and it lacks are filled in.
     pub fn message(message: Message) -> Self {
         Self::of(EntryKind::Message).with("message", Field::Message(message))
     }
 
-    /// An extension's state, which no model sees.
+    /// Creates a custom entry: an extension's state, which no model sees.
     pub fn custom(custom_type: &str, data: Value) -> Self {
         Self::of(EntryKind::Custom).with("customType", custom_type).with("data", data)
     }
 
-    /// Something that an extension tells the model. `content` is a string or a list of blocks, and
-    /// `display` says whether people see it too.
+    /// Creates a message from an extension to the model. `content` is a string or a list of blocks,
+    /// and `display` is true if people see it too.
     pub fn custom_message(custom_type: &str, content: Value, display: bool) -> Self {
         let parsed = Shape::Entry.decode(&json!({"content": content}).to_string()).ok();
         let parsed = parsed.and_then(|fields| fields.get("content").cloned());
@@ -51,8 +53,8 @@ impl Draft {
             .with("display", Value::Bool(display))
     }
 
-    /// A summary that takes the place of everything before `first_kept`. With `None` it is a hard
-    /// checkpoint, which keeps nothing.
+    /// Creates a compaction, whose summary replaces everything before `first_kept`. With `None` it
+    /// is a hard checkpoint, which keeps nothing.
     pub fn compaction(summary: &str, first_kept: Option<EntryId>, tokens_before: u64) -> Self {
         Self::of(EntryKind::Compaction)
             .with("summary", summary)
@@ -60,7 +62,7 @@ impl Draft {
             .with("tokensBefore", Value::from(tokens_before))
     }
 
-    /// Goes back to `from`, or to before the first entry, with a summary of what is left behind.
+    /// Creates a summary of an abandoned branch, which rewinds to `from` (`None`: the root).
     ///
     /// `from` must be in the transcript: [`find_entry`](crate::find_entry) can tell.
     pub fn branch_summary(from: Option<EntryId>, summary: &str) -> Self {
@@ -70,29 +72,29 @@ impl Draft {
         Self { parent: Some(from), ..draft }
     }
 
-    /// Gives an entry a name, or takes it away.
+    /// Creates an entry that sets the label of `target`, or removes it.
     pub fn label(target: EntryId, label: Option<&str>) -> Self {
         let draft = Self::of(EntryKind::Label).with("targetId", target.as_str());
         label.into_iter().fold(draft, |draft, label| draft.with("label", label))
     }
 
-    /// Names the session. A blank name takes the name away.
+    /// Creates an entry that sets the session's name. A blank name removes it.
     pub fn session_info(name: &str) -> Self {
         Self::of(EntryKind::SessionInfo).with("name", name.trim())
     }
 
-    /// Notes a switch to another model.
+    /// Creates an entry that records a switch to another model.
     pub fn model_change(provider: &str, model_id: &str) -> Self {
         Self::of(EntryKind::ModelChange).with("provider", provider).with("modelId", model_id)
     }
 
-    /// Notes a switch to another thinking level.
+    /// Creates an entry that records a switch to another thinking level.
     pub fn thinking_level_change(level: &str) -> Self {
         Self::of(EntryKind::ThinkingLevelChange).with("thinkingLevel", level)
     }
 
-    /// The entry that a label, a leaf move or a branch summary refers to. Staging does not check
-    /// that it exists, since a branch may have read only the end of its log.
+    /// Returns the entry that a label, a leaf move or a branch summary refers to. Staging does not
+    /// check that it exists, since a branch may have read only the end of its log.
     pub fn target(&self) -> Option<EntryId> {
         let named = self.fields.iter().find_map(|field| match field {
             ("targetId", Field::Text(id)) => Some(EntryId::new(id)),
@@ -101,19 +103,19 @@ impl Draft {
         named.or_else(|| self.parent.clone().flatten())
     }
 
-    /// Moves the end of the conversation to `target`, or to before the first entry.
+    /// Creates an entry that moves the conversation's end to `target` (`None`: the root).
     ///
     /// A target that is not in the transcript moves nothing.
     pub fn leaf(target: Option<EntryId>) -> Self {
         Self::of(EntryKind::Leaf).with("targetId", reference(target.as_ref()))
     }
 
-    /// Gives the entry an id of the caller's, which makes it safe to append twice.
+    /// Sets the entry's id, which makes appending it idempotent.
     pub fn with_id(self, id: EntryId) -> Self {
         Self { id: Some(id), ..self }
     }
 
-    /// Adds details to a compaction, a branch summary or a custom message.
+    /// Sets the details of a compaction, a branch summary or a custom message.
     pub fn with_details(self, details: Value) -> Self {
         Self { details: Some(details), ..self }
     }
@@ -123,12 +125,12 @@ impl Draft {
         self.with("fromHook", Value::Bool(true))
     }
 
-    /// Stores the entry beside the conversation, whose end stays where it is.
+    /// Marks the entry as a side entry, which does not move the conversation's end.
     pub fn on_side(self) -> Self {
         Self { is_side: true, ..self }
     }
 
-    /// The id that the caller gave it.
+    /// Returns the id set by [`with_id`](Self::with_id), if any.
     pub fn id(&self) -> Option<&EntryId> {
         self.id.as_ref()
     }
@@ -142,7 +144,7 @@ impl Draft {
         self
     }
 
-    /// The stored form. A message comes last, so that the start of a line tells where it belongs.
+    /// Returns the stored form. A message comes last, so a line's start tells where it belongs.
     pub(super) fn into_fields(self, place: &Place<'_>) -> Object {
         let mut fields = Object::with_capacity(5 + self.fields.len())
             .with("type", self.kind.name())
@@ -169,7 +171,7 @@ impl Draft {
     }
 }
 
-/// Where and when a draft is appended.
+/// The id, parent, time and settings with which a draft is appended.
 pub(super) struct Place<'a> {
     pub(super) id: &'a EntryId,
     pub(super) parent: Option<&'a EntryId>,

@@ -1,4 +1,4 @@
-//! The live end of a session: what is in context, and how it grows.
+//! The active branch of a transcript: resuming it, reading its context and appending to it.
 
 mod append;
 mod context;
@@ -56,7 +56,7 @@ pub struct Branch {
 }
 
 impl Branch {
-    /// The branch of a log that has no bytes yet.
+    /// Creates the branch of an empty log.
     pub fn empty() -> Self {
         Self {
             header: None,
@@ -78,55 +78,55 @@ impl Branch {
         }
     }
 
-    /// `None` for an empty log, and for one that has lost its header.
+    /// Returns the header, or `None` if the log is empty or has lost it.
     pub fn header(&self) -> Option<&Header> {
         self.header.as_ref()
     }
 
-    /// Whether the log must go through [`migrate`](crate::migrate) before it is written to.
+    /// Returns whether the log must go through [`migrate`](crate::migrate) before it is written to.
     pub fn needs_migration(&self) -> bool {
         self.header().is_some_and(Header::is_legacy)
     }
 
-    /// The length of the log that it reflects, which is where the next batch goes.
+    /// Returns the log's length as the branch knows it, which is the next batch's offset.
     pub fn log_len(&self) -> u64 {
         self.log_len
     }
 
-    /// The entry at which the conversation ends.
+    /// Returns the id of the entry at which the conversation ends.
     pub fn leaf(&self) -> Option<&EntryId> {
         self.entries.last().map(Entry::id)
     }
 
-    /// The parent that the next entry will name. It differs from the leaf after a side entry.
+    /// Returns the parent that the next entry will name. After a side entry it is not the leaf.
     #[cfg(test)]
     pub(crate) fn cursor(&self) -> Option<&EntryId> {
         self.cursor.as_ref()
     }
 
-    /// The live entries of every kind, oldest first. Not every message among them is in context:
-    /// [`items`](Self::items) has those that are.
+    /// Returns the live entries of every kind, oldest first. Not every message among them is in
+    /// context: [`items`](Self::items) has those that are.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
     }
 
-    /// The newest custom entries that are not on the branch, and were written after its first live
-    /// entry. Oldest first.
+    /// Returns the newest custom entries that are not on the branch, and were written after its
+    /// first live entry. Oldest first.
     pub fn off_branch(&self) -> &[Entry] {
         &self.off_branch[self.off_branch.len().saturating_sub(MAX_OFF_BRANCH)..]
     }
 
-    /// The last compaction or reset, which decides where the context starts.
+    /// Returns the last compaction or reset, which decides where the context starts.
     pub fn boundary(&self) -> Option<&Entry> {
         self.boundary.as_ref()
     }
 
-    /// The compaction whose summary opens the context. `None` if a reset has followed it.
+    /// Returns the compaction whose summary opens the context. `None` if a reset has followed it.
     pub fn compaction(&self) -> Option<&Entry> {
         self.boundary().filter(|entry| entry.kind() == EntryKind::Compaction)
     }
 
-    /// The context as it is stored: the summary, if there is one, and the messages after it.
+    /// Returns the context as it is stored: the summary, if any, and the messages after it.
     ///
     /// It lacks what a reset cleared, and the messages marked `excludeFromContext`. A shell command
     /// with that mark is listed, and [`Message::for_model`](crate::Message::for_model) drops it.
@@ -134,40 +134,40 @@ impl Branch {
         self.context.plain()
     }
 
-    /// The context as it should be used: without blank or corrupt content, and with the results
-    /// that some APIs insist on. The replies that a reset kept lose their token counts and
-    /// signatures. Untouched messages are shared with [`items`](Self::items).
+    /// Returns the context with in-memory repairs applied. It has no blank or corrupt content, and
+    /// has the results that some APIs require. The replies that a reset kept lose their token
+    /// counts and signatures. Untouched messages are shared with [`items`](Self::items).
     pub fn repaired(&self) -> Cow<'_, [Item]> {
         self.context.repaired()
     }
 
-    /// The model last used or chosen, if the part that was read names one.
+    /// Returns the model last used or chosen, if the part that was read names one.
     pub fn model(&self) -> Option<&ModelRef> {
         self.settings.model.as_ref()
     }
 
-    /// `None` if it was set before the part that was read, where
-    /// [`resume_with_settings`](Self::resume_with_settings) would find it.
+    /// Returns the thinking level, or `None` if it was set before the part that was read.
+    /// [`resume_with_settings`](Self::resume_with_settings) finds it in that case.
     pub fn thinking_level(&self) -> Option<&str> {
         self.settings.thinking_level.as_deref()
     }
 
-    /// Whether the part of the log that was read has an entry with this id.
+    /// Returns whether the part of the log that was read has an entry with this id.
     pub fn contains(&self, id: &EntryId) -> bool {
         self.seen.contains(id)
     }
 
-    /// Whether all of the log was read, so that [`contains`](Self::contains) speaks for all of it.
+    /// Returns whether the whole log was read, so that [`contains`](Self::contains) covers it all.
     pub fn has_seen_all(&self) -> bool {
         self.has_seen_all
     }
 
-    /// The faults in the part of the log that was read, up to a thousand.
+    /// Returns the faults in the part of the log that was read, up to a thousand.
     pub fn damage(&self) -> &[Damage] {
         &self.damage
     }
 
-    /// About how much memory it takes, for the bound of a cache.
+    /// Returns the approximate memory use in bytes, for bounding a cache.
     pub fn bytes_held(&self) -> u64 {
         self.entry_bytes + (size_of::<Self>() + self.seen.capacity() * size_of::<EntryId>()) as u64
     }
@@ -187,7 +187,7 @@ impl Branch {
         }
     }
 
-    /// Lets go of the entries before `first_kept`, and builds the context from the rest.
+    /// Drops the entries before `first_kept`, and builds the context from the rest.
     fn start_at(&mut self, first_kept: usize) {
         self.entries.drain(..first_kept);
         self.boundary = self.entries.iter().rfind(|entry| entry.kind().is_boundary()).cloned();

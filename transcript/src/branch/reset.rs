@@ -1,4 +1,4 @@
-//! Which of a branch's live entries its resets have cleared.
+//! Finds the live entries that a branch's resets have cleared.
 
 use std::collections::HashSet;
 
@@ -6,7 +6,7 @@ use crate::format::{Entry, EntryKind};
 use crate::mend::answered_call;
 use crate::message::Role;
 
-/// Says for each entry whether a later reset took it out of the context.
+/// Returns, for each entry, whether a later reset removed it from the context.
 ///
 /// Every reset among the entries counts, so that a later compaction or reset which keeps entries
 /// from before one does not bring back what it cleared.
@@ -27,7 +27,7 @@ pub(super) fn cleared(entries: &[Entry]) -> Vec<bool> {
     is_cleared
 }
 
-/// Whether the entry is a user message, a reply, or the result of one of the open `calls`.
+/// Returns whether the entry is a user message, a reply, or the result of one of the open `calls`.
 fn is_dialogue<'a>(entry: &'a Entry, calls: &mut HashSet<&'a str>) -> bool {
     let Some(message) = entry.message() else { return false };
     match message.role() {

@@ -1,4 +1,4 @@
-//! Finds the live branch by reading a log backwards, or through its index where that cannot.
+//! Resumes the live branch by reading a log backwards, with its index as the fallback.
 
 use std::collections::HashSet;
 
@@ -23,8 +23,8 @@ impl Branch {
         Scan::new(|mut log| async move { resume(&mut log).await })
     }
 
-    /// Like [`resume`](Self::resume), and looks further back if that is where the model or the
-    /// thinking level was set. Only other programs' compactions and resets make that necessary.
+    /// Reads the live branch, and further back if the model or thinking level was set there. Only
+    /// other programs' compactions and resets make that necessary.
     pub fn resume_with_settings() -> Scan<Self> {
         Scan::new(|mut log| async move {
             let mut branch = resume(&mut log).await?;
@@ -51,7 +51,7 @@ impl Branch {
         branch
     }
 
-    /// The newest custom entries that are not live, from the start of the branch on.
+    /// Returns the newest custom entries that are not live, from the start of the branch on.
     fn off_branch_nodes(&self, tree: &Tree, live: &LiveRange) -> Vec<Node> {
         let mut is_live = tree.table(false);
         live.nodes.iter().for_each(|node| is_live[node.index()] = true);
@@ -93,7 +93,7 @@ async fn resume(log: &mut Log) -> Result<Branch> {
     from_index(log, &opening).await
 }
 
-/// `None` if the end of the log does not settle the branch at a fair price.
+/// Resumes from the log's end, or returns `None` if that exceeds the read budget or cannot tell.
 async fn from_tail(log: &mut Log, opening: &FileStart) -> Result<Option<Branch>> {
     let mut window = Window::open(log, u64::MAX).await?;
     let mut awaited: HashSet<EntryId> = HashSet::new();

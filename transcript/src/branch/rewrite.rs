@@ -12,7 +12,7 @@ use crate::format::{Entry, EntryKind, Patch, format_time};
 use crate::message::{EntryId, Message};
 use crate::read::{Loader, Log, Scan};
 
-/// The lines that put new messages in the place of old ones.
+/// The lines to append in order to replace messages on a branch.
 ///
 /// The copies are side entries, and the last line is a `leaf` entry that moves the conversation to
 /// them. So a write that is cut short anywhere leaves the conversation as it was.
@@ -27,36 +27,37 @@ pub struct Rewrite {
 }
 
 impl Rewrite {
-    /// What to append at the branch's [`log_len`](Branch::log_len). Empty if nothing changes.
+    /// Returns the bytes to append at [`Branch::log_len`], which are empty if nothing changes.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
-    /// The bytes without their last line, for a writer that syncs them before it moves the leaf
-    /// to the last of [`new_ids`](Self::new_ids) itself.
+    /// Returns the bytes without their last line, for a writer that syncs them before it moves the
+    /// leaf to the last of [`new_ids`](Self::new_ids) itself.
     pub fn copies(&self) -> &[u8] {
         &self.bytes[..self.copies_len]
     }
 
-    /// Each copied entry's id, with that of its copy. Oldest first.
+    /// Returns each copied entry's id with the id of its copy. Oldest first.
     pub fn new_ids(&self) -> &[(EntryId, EntryId)] {
         &self.new_ids
     }
 
-    /// How many messages were replaced.
+    /// Returns how many messages were replaced.
     pub fn rewritten_entries(&self) -> usize {
         self.rewritten_entries
     }
 
-    /// By how much the messages that got shorter did so.
+    /// Returns the bytes saved by the messages that got shorter.
     pub fn bytes_freed(&self) -> u64 {
         self.bytes_freed
     }
 }
 
+/// The new message for each entry to replace.
 type Replacements = HashMap<EntryId, Message>;
 
-/// The branch from the earliest replaced message on.
+/// The entries of a branch from the earliest replaced message on.
 #[derive(Default)]
 struct Suffix {
     parent: Option<EntryId>,
@@ -64,10 +65,15 @@ struct Suffix {
 }
 
 impl Branch {
-    /// Copies the branch from the earliest replaced message on, with the replacements in place.
+    /// Replaces messages by copying the branch from the earliest replaced one on.
     ///
     /// Replacements for anything but a message entry on the branch are ignored. Nothing changes if
     /// `allowed_suffix` is given and lacks an entry that would be copied.
+    ///
+    /// # Errors
+    ///
+    /// The scan fails as [`stage`](Self::stage) does: if the branch is stale or needs migration, or
+    /// if a copied entry is too long or too deep.
     pub fn rewrite(
         &self,
         replacements: Vec<(EntryId, Message)>,
@@ -92,7 +98,7 @@ impl Branch {
         })
     }
 
-    /// `None` unless every replaced entry is held, and the parent of the earliest too.
+    /// Returns the suffix from memory, if every replaced entry and the earliest's parent are held.
     fn live_suffix(&self, replacements: &Replacements) -> Option<Suffix> {
         let held = self.entries.iter().filter(|entry| replacements.contains_key(entry.id()));
         if held.count() < replacements.len() {

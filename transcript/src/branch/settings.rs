@@ -1,4 +1,4 @@
-//! The model and the thinking level that are in force.
+//! Tracks a branch's current model and thinking level.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -10,7 +10,7 @@ use crate::message::Role;
 const MODEL: &str = "turnkeepModel";
 const THINKING_LEVEL: &str = "turnkeepThinkingLevel";
 
-/// Names a model as a transcript does.
+/// A model's provider and id, as a transcript records them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ModelRef {
@@ -19,18 +19,18 @@ pub struct ModelRef {
 }
 
 impl ModelRef {
-    /// Who serves the model, such as `anthropic`.
+    /// Returns the provider, such as `anthropic`.
     pub fn provider(&self) -> &str {
         &self.provider
     }
 
-    /// The provider's name for it.
+    /// Returns the provider's id for the model.
     pub fn model_id(&self) -> &str {
         &self.model_id
     }
 }
 
-/// Each is `None` until some entry has set it.
+/// A branch's model and thinking level, each `None` until an entry sets it.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Settings {
     pub(super) model: Option<ModelRef>,
@@ -38,7 +38,7 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    /// What holds at the root of a branch.
+    /// Returns the settings at the root of a branch.
     pub(super) fn initial() -> Self {
         Self { model: None, thinking_level: Some("off".into()) }
     }
@@ -70,7 +70,7 @@ impl Settings {
         self.thinking_level = self.thinking_level.take().or(earlier.thinking_level);
     }
 
-    /// A compaction's details with the settings added. Details that are no object have no room.
+    /// Adds the settings to a compaction's details, unless those are not an object.
     pub(super) fn noted_in(&self, details: Option<Value>) -> Value {
         let mut details = match details {
             None | Some(Value::Null) => Map::new(),

@@ -1,4 +1,4 @@
-//! One branch of a transcript, as a session of its own.
+//! Forks one branch of a transcript into a session of its own.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,10 +9,10 @@ use crate::message::{EntryId, Role};
 use crate::read::{Loader, Log, Scan, parse_whole};
 use crate::tree::{Index, Node, Tree};
 
-/// Copies the active branch, compacted history too, as one chain under `header`.
+/// Forks the active branch, compacted history included, into a new log under `header`.
 ///
-/// A branch that has no reply yet gives the header alone. The source's working directory takes
-/// the place of the header's.
+/// A branch that has no reply yet yields the header alone. The source's working directory takes the
+/// place of the header's.
 pub fn fork(header: Header) -> Scan<Copied, Vec<u8>> {
     Scan::streaming(|mut log, output| async move {
         let index = parse_whole(&mut log).await?;
@@ -23,7 +23,11 @@ pub fn fork(header: Header) -> Scan<Copied, Vec<u8>> {
     })
 }
 
-/// Like [`fork`], for the branch that ends at `last`, with or without a reply.
+/// Forks the branch that ends at `last`, like [`fork`] but with or without a reply.
+///
+/// # Errors
+///
+/// The scan fails with [`Error::UnknownEntry`] if no entry has the id `last`.
 pub fn fork_through(header: Header, last: EntryId) -> Scan<Copied, Vec<u8>> {
     Scan::streaming(|mut log, output| async move {
         let index = parse_whole(&mut log).await?;
@@ -89,7 +93,7 @@ fn with_unknown_entries(tree: &Tree, branch: Vec<Node>) -> Vec<Node> {
     chain
 }
 
-/// The labels on other branches that name a copied entry, less those that a copied label overrode.
+/// Returns other branches' labels of copied entries, except those that a copied label overrode.
 async fn outside_labels(
     loader: &mut Loader<'_>,
     index: &Index,

@@ -1,10 +1,10 @@
-//! Copies that change a file's version or its header, and keep every other byte.
+//! Migrates a log's version or restores its header, keeping every other byte.
 
 use super::writer::Writer;
 use crate::format::{EntryKind, Header, Record, Span, Upgrader, decode};
 use crate::read::{FileStart, Forward, Line, Scan};
 
-/// Copies a version 1 or 2 transcript as version 3. Gives false, and no bytes, for any other.
+/// Copies a version 1 or 2 transcript as version 3. Returns false, and no bytes, for any other.
 ///
 /// Entries get the ids that reading the old file gave them. Unreadable lines are kept.
 pub fn migrate() -> Scan<bool, Vec<u8>> {
@@ -33,8 +33,8 @@ fn upgrade_line(line: &Line<'_>, upgrader: &mut Upgrader, writer: &mut Writer) {
     writer.line(&line.bytes[copied..]);
 }
 
-/// Copies a transcript that does not start with a header, with one on top: its own first header if
-/// it has one further down, or else `header`. Gives false, and no bytes, if there is no need.
+/// Copies a transcript that does not start with a header, adding one at the top. It uses the log's
+/// own first header, or else `header`. Returns false, and no bytes, if there is no need.
 pub fn restore_header(header: Header) -> Scan<bool, Vec<u8>> {
     Scan::streaming(|mut log, output| async move {
         if !matches!(FileStart::read(&mut log).await?, FileStart::Headerless) {
@@ -60,6 +60,7 @@ pub fn restore_header(header: Header) -> Scan<bool, Vec<u8>> {
     })
 }
 
+/// The first header found in a log, and whether the entries read so far have ids.
 #[derive(Default)]
 struct Survey {
     header: Option<(Span, Vec<u8>)>,

@@ -1,4 +1,5 @@
-//! New logs made from an old one. Each streams out in batches of bytes, and the source stays as it is.
+//! Copies of a log: forks, successors, migrations and repairs. Each streams out in batches of
+//! bytes, and the source is unchanged.
 
 mod fork;
 mod migration;

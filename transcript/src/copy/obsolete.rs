@@ -1,4 +1,4 @@
-//! The entries other than messages that a successor leaves behind in its predecessor.
+//! Finds the entries other than messages that a successor log omits.
 //!
 //! Each successor is made from the last, so whatever one always copies is stored once for every
 //! later compaction, and disk use grows with the square of the conversation's length.
@@ -19,7 +19,7 @@ const REINSTATE: &str = "reinstate";
 /// The key under which a compaction's details list all pins and rules.
 const CARRIED: &str = "turnkeepCarried";
 
-/// What a successor has no use for.
+/// The entries that a successor log omits.
 pub(super) struct Obsolete {
     pub(super) nodes: Vec<Node>,
     /// A summarised message that is the last to list all pins and rules. It stays, as state.
@@ -27,8 +27,8 @@ pub(super) struct Obsolete {
 }
 
 impl Obsolete {
-    /// The numbers are places on `branch`. The successor's context starts at `live`, which is the
-    /// last summarised reply if that stays, and otherwise the compaction's first kept entry.
+    /// Finds the obsolete entries. The numbers are positions on `branch`. The successor's context
+    /// starts at `live`: the last summarised reply if that stays, or else the first kept entry.
     pub(super) async fn find(
         index: &Index,
         loader: &mut Loader<'_>,
@@ -104,7 +104,7 @@ fn is_short_lived(entry: &Entry) -> bool {
     entry.custom_type().is_some_and(|name| SHORT_LIVED_TYPES.contains(&name))
 }
 
-/// Whether the pins and rules in force after the entry depend on nothing before it.
+/// Returns whether the pins and rules in force after the entry depend on nothing before it.
 fn settles_pins(entry: &Entry) -> bool {
     let has = |value: Option<Value>, key| value.is_some_and(|value| value.get(key).is_some());
     match entry.kind() {

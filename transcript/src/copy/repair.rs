@@ -1,4 +1,4 @@
-//! Writes out the repairs that are otherwise made in memory.
+//! Copies a transcript with the repairs that are otherwise made only in memory.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -14,7 +14,7 @@ use crate::message::{EntryId, Message};
 use crate::read::{Forward, Line, Log, Scan, parse_whole};
 use crate::tree::{Index, Node, Tree};
 
-/// What an explicit repair changed.
+/// The counts of what [`repair`] changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Repaired {
     dropped_lines: usize,
@@ -23,25 +23,25 @@ pub struct Repaired {
 }
 
 impl Repaired {
-    /// How many unreadable lines and messages without a role were left out.
+    /// Returns how many unreadable lines and messages without a role were left out.
     pub fn dropped_lines(&self) -> usize {
         self.dropped_lines
     }
 
-    /// How many messages had blank or corrupt content.
+    /// Returns how many messages were rewritten for blank or corrupt content.
     pub fn rewritten_messages(&self) -> usize {
         self.rewritten_messages
     }
 
-    /// How many calls were given a result.
+    /// Returns how many missing tool results were inserted.
     pub fn inserted_results(&self) -> usize {
         self.inserted_results
     }
 }
 
-/// Copies a transcript without its unreadable lines, and with its messages mended.
+/// Copies a transcript without its unreadable lines, and with its messages repaired.
 ///
-/// Gives `None`, and no bytes, if nothing is wrong or the file has no header: see
+/// Returns `None`, and no bytes, if nothing is wrong or the file has no header: see
 /// [`restore_header`](crate::restore_header). The copy is in the current version of the format.
 pub fn repair() -> Scan<Option<Repaired>, Vec<u8>> {
     Scan::streaming(|mut log, output| async move {
@@ -57,7 +57,7 @@ pub fn repair() -> Scan<Option<Repaired>, Vec<u8>> {
     })
 }
 
-/// The records of a line with their bytes, in the current version of the format.
+/// Returns the records of a line with their bytes, in the current version of the format.
 fn upgraded<'a>(line: &Line<'a>, upgrader: &mut Option<Upgrader>) -> Vec<(Record, Cow<'a, [u8]>)> {
     let upgrade = |(span, record): (Span, Record)| {
         let bytes = span.within(line.bytes, line.offset);
@@ -78,12 +78,12 @@ fn is_dropped(record: &Record) -> bool {
     }
 }
 
-/// `None` if a later entry with the same id has taken this one's place.
+/// Returns the entry's node, or `None` if a later entry with the same id replaced it.
 fn node_of(tree: &Tree, entry: &Entry) -> Option<Node> {
     tree.find(entry.id().as_str()).filter(|&node| tree.span(node) == entry.span())
 }
 
-/// What a first pass over the file finds.
+/// The repairs that a first pass over the file finds necessary.
 struct Survey<'a> {
     tree: &'a Tree,
     report: Repaired,
@@ -187,7 +187,7 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
-    /// `boundary` is the live compaction or reset, with its first kept entry that stays.
+    /// Writes one entry. `boundary` is the live compaction or reset, and its first kept survivor.
     fn write_entry(
         &mut self,
         entry: &Entry,
@@ -222,7 +222,7 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// What the children of an entry hang from: the entry, or the last result put after it.
+    /// Returns the parent for an entry's children: the entry, or the last result put after it.
     fn attachment(&self, node: Node) -> Option<EntryId> {
         let id = self.tree.id(node)?;
         let last_result = self.results.get(&node).and_then(|results| results.last());
@@ -234,7 +234,7 @@ fn call_hash(message: &Message) -> Option<u64> {
     answered_call(message).map(|id| xxh3_64(id.as_bytes()))
 }
 
-/// `repair-` and a UUID, which is a hash so that a repair needs no randomness.
+/// Returns `repair-` and a UUID, which is a hash so that a repair needs no randomness.
 fn result_id(reply_id: &str, result: &Message) -> EntryId {
     let hash = format!(
         "{:032x}",

@@ -1,4 +1,4 @@
-//! A copy without the history that a compaction has summarised.
+//! Successor logs: copies without the history that a compaction has summarised.
 
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, SystemTime};
@@ -23,14 +23,14 @@ const MIN_REPEAT_LENGTH: usize = 24;
 ///
 /// The last summarised reply stays with its results, and so do a host's custom entries and the
 /// branches that were left since the compaction before. Older summaries, notes and branches, and
-/// turnkeep's own spent records, do not, so a successor's size does not depend on its age. Gives
-/// `None`, and no bytes, if the active branch has no compaction since its last reset.
+/// turnkeep's own obsolete records, do not, so a successor's size does not depend on its age.
+/// Returns `None`, and no bytes, if the active branch has no compaction since its last reset.
 pub fn successor(header: Header) -> Scan<Option<Copied>, Vec<u8>> {
     copy_successor(header, true)
 }
 
-/// Like [`successor`], without the last summarised reply and its results, which may be large. The
-/// copy's context is then no more than the compaction left.
+/// Copies a transcript like [`successor`], but without the last summarised reply and its results.
+/// Those may be large. The copy's context is then no more than the compaction left.
 pub fn bare_successor(header: Header) -> Scan<Option<Copied>, Vec<u8>> {
     copy_successor(header, false)
 }
@@ -46,13 +46,14 @@ fn copy_successor(header: Header, keeps_anchor: bool) -> Scan<Option<Copied>, Ve
     })
 }
 
+/// The choice of entries that a successor log keeps.
 struct Plan<'a> {
     index: &'a Index,
     tree: &'a Tree,
     loader: Loader<'a>,
     survivors: Survivors<'a>,
     branch: Vec<Node>,
-    /// Places on the branch. They are equal at a hard checkpoint.
+    /// Positions on the branch. They are equal at a hard checkpoint.
     first_kept: usize,
     compaction: usize,
     /// See [`Obsolete::pin_list`].
@@ -229,7 +230,7 @@ impl<'a> Plan<'a> {
         Ok(Copied::new(&header, leaf, copy.entry_count()))
     }
 
-    /// The survivors with their parents: in file order, except that a parent precedes its child.
+    /// Returns the survivors with their parents, in file order but with parents before children.
     fn parents_first(&mut self) -> Vec<(Node, Node)> {
         let tree = self.tree;
         let mut walk = tree.ancestry(tree.leaf());

@@ -1,4 +1,4 @@
-//! What the copies share: batched output, and the re-hanging of entries whose parents are gone.
+//! Helpers that all copies share: batched output, and reparenting entries whose parents are gone.
 
 use std::borrow::Cow;
 use std::mem;
@@ -14,7 +14,7 @@ use crate::tree::{Index, Node, Tree};
 
 const BATCH_BYTES: usize = 1 << 20;
 
-/// A fork or a successor, all of whose bytes have been handed out.
+/// A description of a finished fork or successor log.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Copied {
     file_name: String,
@@ -27,29 +27,30 @@ impl Copied {
         Self { file_name: header.file_name(), leaf: leaf.map(EntryId::new), entries }
     }
 
-    /// What the new file is called. It belongs beside its source.
+    /// Returns the new file's name. It belongs in the same directory as its source.
     pub fn file_name(&self) -> &str {
         &self.file_name
     }
 
-    /// The entry at which its conversation ends.
+    /// Returns the id of the entry at which the copy's conversation ends.
     pub fn leaf(&self) -> Option<&EntryId> {
         self.leaf.as_ref()
     }
 
-    /// How many entries it has.
+    /// Returns the number of entries in the copy.
     pub fn entries(&self) -> usize {
         self.entries
     }
 }
 
-/// The header of a copy: it has the source's directory, and new ids that follow the source's.
+/// Returns a copy's header, with the source's directory and new ids that follow the source's.
 pub(super) fn inherit(header: Header, source: &Index) -> Header {
     let origin = IdSource::new(source.header.as_ref(), source.log_len).origin_of_copy();
     let cwd = source.header.as_ref().and_then(Header::cwd);
     cwd.into_iter().fold(header, Header::with_cwd).with_id_origin(origin)
 }
 
+/// A buffer that streams a copy's bytes out in batches.
 pub(super) struct Writer {
     output: Output<Vec<u8>>,
     batch: Vec<u8>,
@@ -82,7 +83,7 @@ impl Writer {
     }
 }
 
-/// Writes entries under the parents that they are meant to have.
+/// A writer that keeps each entry under its intended parent.
 ///
 /// What a `parentId` means depends on the lines before it, so this reads along with what it writes,
 /// and adds a leaf entry wherever a reader would otherwise go astray.
@@ -100,7 +101,7 @@ impl<'a> TreeWriter<'a> {
         Self { writer, source, written: Tree::whole(), ids, timestamp }
     }
 
-    /// Whether the entry, written as it is, would hang from `parent`.
+    /// Returns whether the entry, written as it is, would hang from `parent`.
     pub(super) fn would_hang_from(&self, entry: &Entry, parent: Option<&str>) -> bool {
         let stored = entry.parent();
         match stored == Reference::Absent || self.means_leaf(entry, stored.id()) {
@@ -164,7 +165,7 @@ impl<'a> TreeWriter<'a> {
     }
 }
 
-/// Finds what stands in for an entry that a copy leaves out: its nearest ancestor that stays.
+/// The entries that a copy keeps, with a lookup of each omitted entry's nearest kept ancestor.
 pub(super) struct Survivors<'a> {
     tree: &'a Tree,
     is_removed: Vec<bool>,
@@ -176,7 +177,7 @@ impl<'a> Survivors<'a> {
         Self { tree, is_removed: tree.table(false), stand_ins: tree.table(None) }
     }
 
-    /// All removals come before the first search.
+    /// Omits an entry. All removals must come before the first lookup.
     pub(super) fn remove(&mut self, node: Node) {
         self.is_removed[node.index()] = true;
     }
@@ -185,7 +186,8 @@ impl<'a> Survivors<'a> {
         self.is_removed.get(node.index()) == Some(&true)
     }
 
-    /// Leaf entries are passed too, so that no parent depends on whether one is obeyed.
+    /// Returns the nearest kept entry at or above `start`. Leaf entries are skipped too, so that no
+    /// parent depends on whether one takes effect.
     pub(super) fn nearest(&mut self, start: Node) -> Node {
         let (mut node, mut passed) = (start, Vec::new());
         while self.is_removed(node) || self.tree.kind(node) == Some(EntryKind::Leaf) {
@@ -202,7 +204,7 @@ impl<'a> Survivors<'a> {
         node
     }
 
-    /// The references of a leaf entry that name an entry of the source, each with its stand-in.
+    /// Returns a leaf entry's references to entries of the source, each with its stand-in.
     pub(super) fn leaf_references(&mut self, entry: &Entry) -> Vec<(&'static str, Node)> {
         let names =
             ["targetId", "appendParentId"].into_iter().filter(|_| entry.kind() == EntryKind::Leaf);

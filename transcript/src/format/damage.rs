@@ -1,9 +1,11 @@
+//! Reports of the corruption that readers skip.
+
 use std::fmt;
 
 /// A report lists this many faults at most, so that a file of rubbish costs no memory.
 const MAX_REPORTED: usize = 1000;
 
-/// A fault that a reader went around.
+/// A corrupt spot in a transcript, which a reader worked around.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Damage {
     kind: DamageKind,
@@ -11,7 +13,7 @@ pub struct Damage {
     line: Option<u64>,
 }
 
-/// What is wrong at one place in a transcript.
+/// The kinds of [`Damage`] in a transcript.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DamageKind {
@@ -25,7 +27,7 @@ pub enum DamageKind {
     MissingParent,
     /// The active branch ends at an entry whose parent is one of its own descendants.
     Cycle,
-    /// An entry has the id of an earlier one, and takes its place.
+    /// An entry has the id of an earlier one, and replaces it.
     DuplicateId,
 }
 
@@ -34,17 +36,17 @@ impl Damage {
         Self { kind, offset, line }
     }
 
-    /// What is wrong.
+    /// Returns the kind of damage.
     pub fn kind(&self) -> DamageKind {
         self.kind
     }
 
-    /// The byte at which it starts.
+    /// Returns the byte offset at which the damage starts.
     pub fn offset(&self) -> u64 {
         self.offset
     }
 
-    /// The line, counted from 1. A reader that saw only the end of the file does not know it.
+    /// Returns the line number from 1, or `None` if the reader saw only the end of the file.
     pub fn line(&self) -> Option<u64> {
         self.line
     }
@@ -67,7 +69,7 @@ impl fmt::Display for Damage {
     }
 }
 
-/// The first faults that a reader met.
+/// A bounded list of the first damage that a reader found.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct DamageList(Vec<Damage>);
 

@@ -1,3 +1,5 @@
+//! Transcript entries and their kinds.
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -17,6 +19,7 @@ use crate::message::{EntryId, Item, Message, epoch};
 #[derive(Clone)]
 pub struct Entry(Arc<Stored>);
 
+/// The shared data of an [`Entry`].
 struct Stored {
     id: EntryId,
     kind: EntryKind,
@@ -27,23 +30,23 @@ struct Stored {
     span: Span,
 }
 
-/// What an entry is for.
+/// The type of a transcript entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum EntryKind {
-    /// Something that was said.
+    /// A message of the conversation.
     Message,
-    /// Something that an extension tells the model.
+    /// A message from an extension to the model.
     CustomMessage,
     /// An extension's state, which no model sees.
     Custom,
-    /// A summary that stands for the history before its first kept entry.
+    /// A summary that replaces the history before its first kept entry.
     Compaction,
-    /// A fresh start, which clears the history before its first kept entry and leaves no summary.
+    /// A reset, which clears the history before its first kept entry and leaves no summary.
     Reset,
-    /// A summary of a branch that was left.
+    /// A summary of an abandoned branch.
     BranchSummary,
-    /// A name for another entry.
+    /// A label for another entry.
     Label,
     /// The session's name.
     SessionInfo,
@@ -53,7 +56,7 @@ pub enum EntryKind {
     ThinkingLevelChange,
     /// A move of the conversation's end to another entry.
     Leaf,
-    /// A type that we do not know. In the tree it stands for its parent.
+    /// An unknown entry type. In the tree it stands for its parent.
     Unknown,
 }
 
@@ -84,12 +87,12 @@ impl EntryKind {
         TYPE_NAMES.iter().find(|(kind, _)| *kind == self).map_or("", |(_, name)| name)
     }
 
-    /// The context starts at the last boundary on the branch, or at the first entry that it keeps.
+    /// Returns whether this is a compaction or reset, the last of which starts the context.
     pub(crate) fn is_boundary(self) -> bool {
         matches!(self, Self::Compaction | Self::Reset)
     }
 
-    /// A link is never part of a branch: the chain of parents passes through it.
+    /// Returns whether this is a link, which parent chains pass through but no branch includes.
     pub(crate) fn is_link(self) -> bool {
         matches!(self, Self::Leaf | Self::Unknown)
     }
@@ -126,37 +129,37 @@ impl<'a> Reference<'a> {
 }
 
 impl Entry {
-    /// What the entry is for.
+    /// Returns the entry's kind.
     pub fn kind(&self) -> EntryKind {
         self.0.kind
     }
 
-    /// The type as it is stored, which tells unknown kinds apart.
+    /// Returns the type as it is stored, which tells unknown kinds apart.
     pub fn type_name(&self) -> &str {
         self.str_field("type").unwrap_or_default()
     }
 
-    /// The entry's id.
+    /// Returns the entry's id.
     pub fn id(&self) -> &EntryId {
         &self.0.id
     }
 
-    /// The parent as it is stored. On a branch, side entries and links may lie between the two.
+    /// Returns the stored parent id. On a branch, side entries and links may lie between the two.
     pub fn parent_id(&self) -> Option<EntryId> {
         self.parent().id().map(EntryId::new)
     }
 
-    /// When it was written, or the epoch if that is unreadable.
+    /// Returns when the entry was written, or the epoch if that is unreadable.
     pub fn timestamp(&self) -> SystemTime {
         epoch::from_millis(self.millis())
     }
 
-    /// Whether it was appended beside the conversation, without becoming its end.
+    /// Returns whether this is a side entry, which does not move the conversation's end.
     pub fn is_side(&self) -> bool {
         self.0.is_side
     }
 
-    /// The message of a message entry.
+    /// Returns the message of a message entry.
     pub fn message(&self) -> Option<&Message> {
         match self.0.fields.get("message") {
             Some(Field::Message(message)) if self.kind() == EntryKind::Message => Some(message),
@@ -164,59 +167,59 @@ impl Entry {
         }
     }
 
-    /// An extension's name for its custom entry or custom message.
+    /// Returns an extension's name for its custom entry or custom message.
     pub fn custom_type(&self) -> Option<&str> {
         self.str_field("customType")
     }
 
-    /// The state in a custom entry, if it is a `T`.
+    /// Returns the state in a custom entry, if it deserialises as a `T`.
     pub fn data<T: DeserializeOwned>(&self) -> Option<T> {
         self.field("data")
     }
 
-    /// The details of a summary or a custom message, if they are a `T`.
+    /// Returns the details of a summary or a custom message, if they are a `T`.
     pub fn details<T: DeserializeOwned>(&self) -> Option<T> {
         self.field("details")
     }
 
-    /// The text of a compaction or a branch summary.
+    /// Returns the text of a compaction or a branch summary.
     pub fn summary(&self) -> Option<&str> {
         self.str_field("summary")
     }
 
-    /// The oldest entry that a compaction or a reset leaves in context. Its own id, or `None`,
-    /// means that it leaves none.
+    /// Returns the oldest entry that a compaction or a reset leaves in context. Its own id, or
+    /// `None`, means that it leaves none.
     pub fn first_kept_entry_id(&self) -> Option<EntryId> {
         self.reference("firstKeptEntryId").id().map(EntryId::new)
     }
 
-    /// Whether it is a daily or idle reset, which no person asked for.
+    /// Returns whether this is a daily or idle reset, which no person asked for.
     pub fn is_timed_reset(&self) -> bool {
         self.kind() == EntryKind::Reset
             && matches!(self.str_field("reason"), Some("daily" | "idle"))
     }
 
-    /// The size of the context before a compaction.
+    /// Returns the context's size in tokens before a compaction.
     pub fn tokens_before(&self) -> Option<u64> {
         self.field::<f64>("tokensBefore").map(|tokens| tokens as u64)
     }
 
-    /// The entry that a label names, or that a leaf entry moves to.
+    /// Returns the entry that a label names, or that a leaf entry moves to.
     pub fn target_id(&self) -> Option<EntryId> {
         self.reference("targetId").id().map(EntryId::new)
     }
 
-    /// The stored field of that name, if it holds a string.
+    /// Returns the stored field of that name, if it holds a string.
     pub fn str_field(&self, name: &str) -> Option<&str> {
         self.0.fields.text(name)
     }
 
-    /// The stored field of that name, if it holds a `T`.
+    /// Returns the stored field of that name, if it holds a `T`.
     pub fn field<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         self.0.fields.decode(name)
     }
 
-    /// The message that stands for this entry in a context, if any does.
+    /// Returns the message that represents this entry in a context, if any.
     pub fn item(&self) -> Option<Item> {
         let message = match self.kind() {
             EntryKind::Message => self.message()?.clone(),
@@ -240,7 +243,7 @@ impl Entry {
         Self(Arc::new(Stored { id, kind, parent, is_side, fields, span }))
     }
 
-    /// Where it is in its log.
+    /// Returns the entry's byte range in its log.
     pub(crate) fn span(&self) -> Span {
         self.0.span
     }

@@ -1,3 +1,5 @@
+//! The transcript header.
+
 use std::time::SystemTime;
 
 use serde::{Serialize, Serializer};
@@ -15,7 +17,7 @@ const ID_ORIGIN: &str = "turnkeepIdOrigin";
 const KEY: &str = "turnkeepKey";
 const PARENT_KEY: &str = "turnkeepParentKey";
 
-/// The first line of a transcript.
+/// The first line of a transcript, with the session's id, start time and working directory.
 ///
 /// ```
 /// use std::time::UNIX_EPOCH;
@@ -27,7 +29,7 @@ const PARENT_KEY: &str = "turnkeepParentKey";
 pub struct Header(Object);
 
 impl Header {
-    /// The header of a session that starts now, in the working directory `cwd`.
+    /// Creates the header of a session that starts at `now`, in the working directory `cwd`.
     pub fn new(session_id: &str, cwd: &str, now: SystemTime) -> Self {
         let fields = Object::default()
             .with("type", "session")
@@ -38,62 +40,63 @@ impl Header {
         Self(fields)
     }
 
-    /// Names the file that this one is a fork or a successor of.
+    /// Sets the path of the file that this one is a fork or a successor of.
     #[must_use]
     pub fn with_parent_session(self, path: &str) -> Self {
         Self(self.0.with("parentSession", path))
     }
 
-    /// Names the conversation, so that the file can be traced to it after its row has gone.
+    /// Sets the session key, so that the file can be traced to it after its row has gone.
     #[must_use]
     pub fn with_session_key(self, key: &str) -> Self {
         Self(self.0.with(KEY, key))
     }
 
-    /// Names the conversation that this one is a thread, a subagent or a run of.
+    /// Sets the key of the conversation that this one is a thread, a subagent or a run of.
     #[must_use]
     pub fn with_parent_key(self, key: &str) -> Self {
         Self(self.0.with(PARENT_KEY, key))
     }
 
-    /// The key of the conversation that this one came from, if its writer noted that.
+    /// Returns the key of the conversation that this one came from, if its writer noted that.
     pub fn parent_key(&self) -> Option<&str> {
         self.0.text(PARENT_KEY)
     }
 
-    /// The key of the conversation that began the transcript, if its writer noted that.
+    /// Returns the key of the conversation that began the transcript, if its writer noted that.
     pub fn session_key(&self) -> Option<&str> {
         self.0.text(KEY)
     }
 
-    /// The session's id.
+    /// Returns the session's id.
     pub fn id(&self) -> &str {
         self.0.text("id").unwrap_or_default()
     }
 
-    /// The version of the format, from 1.
+    /// Returns the version of the format, from 1.
     pub fn version(&self) -> u32 {
         // Taken for version 1, a file with a quoted version would be migrated for nothing.
         let quoted = || self.0.text("version")?.parse().ok();
         self.0.decode::<f64>("version").or_else(quoted).map_or(1, |version| (version as u32).max(1))
     }
 
-    /// When the session began.
+    /// Returns when the session began.
     pub fn timestamp(&self) -> SystemTime {
         epoch::from_millis(parse_millis(self.0.text("timestamp")))
     }
 
-    /// The agent's working directory.
+    /// Returns the agent's working directory.
     pub fn cwd(&self) -> Option<&str> {
         self.0.text("cwd")
     }
 
-    /// The file that this one is a fork or a successor of.
+    /// Returns the file that this one is a fork or a successor of.
     pub fn parent_session(&self) -> Option<&str> {
         self.0.text("parentSession")
     }
 
-    /// What a fork or a successor with this header is called. It belongs beside its source.
+    /// Returns the file name for a fork or a successor with this header. It belongs beside its
+    /// source.
     ///
     /// Whatever the id holds, the name is one component of a path.
     pub fn file_name(&self) -> String {
@@ -106,7 +109,7 @@ impl Header {
         Self(fields)
     }
 
-    /// Where this file's entry ids start in their sequence.
+    /// Returns where this file's entry ids start in their sequence.
     pub(super) fn id_origin(&self) -> u32 {
         self.0.decode(ID_ORIGIN).unwrap_or_else(|| xxh3_64(self.id().as_bytes()) as u32)
     }
@@ -115,8 +118,8 @@ impl Header {
         Self(self.0.with(ID_ORIGIN, Value::from(origin)))
     }
 
-    /// Moves the origin on by an amount that follows from the session id, so that two copies of one
-    /// source, as when a checkpoint is restored twice, do not give out the same ids.
+    /// Offsets the id origin by a hash of the session id, so that two copies of one source, as when
+    /// a checkpoint is restored twice, do not generate the same ids.
     pub(crate) fn apart_from_siblings(self) -> Self {
         const SPREAD: u64 = 1 << 26;
         let origin = self.id_origin().wrapping_add((xxh3_64(self.id().as_bytes()) % SPREAD) as u32);

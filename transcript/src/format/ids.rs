@@ -1,4 +1,4 @@
-//! New entry ids, which must not repeat although a writer has seen only the end of its file.
+//! Generates entry ids that do not repeat, although a writer has seen only the end of its file.
 //!
 //! An id is a counter, scrambled by a permutation of 32 bits, so two counters never give one id.
 //! The counter stays above that of every id seen, and above one for each line that could fit in
@@ -13,6 +13,7 @@ const MIN_LINE_BYTES: u64 = 64;
 /// How far above the file's length a counter may be, and still be taken for one of ours.
 const SLACK: u32 = 1 << 20;
 
+/// A generator of entry ids: a counter behind a 32-bit permutation.
 #[derive(Clone, Debug)]
 pub(crate) struct IdSource {
     origin: u32,
@@ -32,7 +33,7 @@ impl IdSource {
         self.next = self.next.max(self.floor);
     }
 
-    /// Takes note of an id that is in the file.
+    /// Advances the counter past an id that is in the file.
     pub(crate) fn observe(&mut self, id: &str) {
         if id.len() == 8
             && let Ok(number) = u32::from_str_radix(id, 16)
@@ -61,13 +62,14 @@ impl IdSource {
         ))
     }
 
-    /// An origin beyond every counter that this file can have used.
+    /// Returns an origin beyond every counter that this file can have used.
     pub(crate) fn origin_of_copy(&self) -> u32 {
         self.origin.wrapping_add(self.floor).wrapping_add(SLACK)
     }
 }
 
-/// Chris Wellons's `lowbias32`. Each step can be undone, so no two inputs share an output.
+/// Permutes a number with Chris Wellons's `lowbias32`. Each step can be undone, so no two inputs
+/// share an output.
 fn scramble(mut number: u32) -> u32 {
     number = (number ^ number >> 16).wrapping_mul(0x7feb_352d);
     number = (number ^ number >> 15).wrapping_mul(0x846c_a68b);

@@ -1,4 +1,4 @@
-//! Versions 1 and 2 of the format.
+//! Upgrades records from versions 1 and 2 of the format.
 //!
 //! A version 1 entry has no id. It gets one from its position, so that a reader and a later
 //! migration give it the same.
@@ -12,7 +12,7 @@ use super::{EntryKind, Header, IdSource, Patch, Record, Reference, VERSION};
 use crate::message::EntryId;
 use crate::message::object::Object;
 
-/// Brings each record of a file, in order, up to the current version.
+/// A converter of a file's records, in order, to the current version.
 #[derive(Clone, Debug)]
 pub(crate) struct Upgrader {
     version: u32,
@@ -22,7 +22,7 @@ pub(crate) struct Upgrader {
 }
 
 impl Upgrader {
-    /// `None` if the file is current.
+    /// Creates an upgrader, or returns `None` if the file is current.
     pub(crate) fn for_header(header: Option<&Header>) -> Option<Self> {
         let version = header.filter(|header| header.is_legacy())?.version();
         let ids = IdSource::new(header, 0);
@@ -72,7 +72,7 @@ impl Upgrader {
     }
 }
 
-/// The role `hookMessage` became `custom` in version 3.
+/// Renames the role `hookMessage` to `custom`, as version 3 did.
 pub(crate) fn rename_hook_role(line: Cow<'_, [u8]>) -> Cow<'_, [u8]> {
     const OLD_ROLE: &str = r#""hookMessage""#;
 

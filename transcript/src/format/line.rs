@@ -1,4 +1,4 @@
-//! Decodes one line, and saves what can be saved from a damaged one.
+//! Decodes one line, and salvages what it can from a damaged one.
 
 use std::borrow::Cow;
 
@@ -16,6 +16,7 @@ pub(crate) const MAX_LINE_BYTES: u64 = 128 << 20;
 const MAX_SALVAGE_ATTEMPTS: usize = 8;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
+/// One decoded piece of a line: a header, an entry, another object or damage.
 #[derive(Clone, Debug)]
 pub(crate) enum Record {
     Header(Header),
@@ -56,7 +57,7 @@ impl Record {
         matches!(self, Self::Damaged(_))
     }
 
-    /// The fields of anything but a header or damage.
+    /// Returns the fields of anything but a header or damage.
     pub(crate) fn fields(&self) -> Option<&Object> {
         match self {
             Self::Entry(entry) => Some(entry.fields()),
@@ -66,14 +67,15 @@ impl Record {
     }
 }
 
-/// `from_utf8_lossy` alone checks valid text several times more slowly.
+/// Decodes UTF-8 lossily, several times faster on valid text than `from_utf8_lossy` alone.
 pub(super) fn lossy(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
+/// The records of one line, with their byte ranges.
 type Records = SmallVec<[(Span, Record); 1]>;
 
-/// What the line at `offset` holds: nothing if it is blank, and several records only if damaged.
+/// Decodes the line at `offset`: no record if it is blank, and several only if it is damaged.
 pub(crate) fn decode(line: &[u8], offset: u64) -> Records {
     let (line, offset) = trim(line, offset);
     if line.is_empty() {
@@ -85,7 +87,7 @@ pub(crate) fn decode(line: &[u8], offset: u64) -> Records {
     }
 }
 
-/// Takes off a byte order mark and surrounding whitespace.
+/// Strips a byte order mark and surrounding whitespace.
 pub(crate) fn trim(line: &[u8], offset: u64) -> (&[u8], u64) {
     let rest = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii_start();
     (rest.trim_ascii_end(), offset + (line.len() - rest.len()) as u64)
@@ -97,7 +99,7 @@ fn piece(bytes: &[u8], offset: u64) -> (Span, Record) {
     (span, Record::parse(bytes, span))
 }
 
-/// A crash can leave NUL bytes where a write should be, or half a line that the next one joins.
+/// Recovers records from a line in which a crash left NUL bytes, or half a line joined to the next.
 fn salvage(line: &[u8], offset: u64) -> Records {
     let mut records = Records::new();
     let mut start = offset;
@@ -113,7 +115,7 @@ fn salvage(line: &[u8], offset: u64) -> Records {
     records
 }
 
-/// Parts the bytes where a whole entry starts, if one ends them.
+/// Splits the bytes where a whole entry starts, if one ends them.
 fn unfuse(bytes: &[u8], offset: u64) -> Records {
     let whole = piece(bytes, offset);
     if !whole.1.is_damaged() || !bytes.trim_ascii_end().ends_with(b"}") {

@@ -1,4 +1,4 @@
-//! The stored form: lines, and what each can hold.
+//! The JSONL format: headers, entries, ids and line decoding.
 
 mod damage;
 mod entry;

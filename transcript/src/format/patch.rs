@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::line::lossy;
 
-/// Each field's new JSON text, or `None` to remove it.
+/// A set of field changes: each field's new JSON text, or `None` to remove it.
 #[derive(Debug, Default)]
 pub(crate) struct Patch(Vec<(&'static str, Option<String>)>);
 
@@ -24,8 +24,8 @@ impl Patch {
         self.0.push((name, None));
     }
 
-    /// New fields go after the first, so that `message` stays last. Bytes that are no object, or
-    /// that need no change, come back as they are.
+    /// Returns the patched object. New fields go after the first, so that `message` stays last.
+    /// Bytes that are not an object, or that need no change, are returned as they are.
     pub(crate) fn apply<'a>(&self, object: &'a [u8]) -> Cow<'a, [u8]> {
         if self.0.is_empty() {
             return Cow::Borrowed(object);
@@ -53,7 +53,7 @@ impl Patch {
         Cow::Owned(join(&patched).into_bytes())
     }
 
-    /// Where the value of a field is in the text of an object.
+    /// Returns where the value of a field is in the text of an object.
     pub(crate) fn locate(object: &str, name: &str) -> Option<Range<usize>> {
         let value = members(object)?.iter().rfind(|member| member.is_named(name))?.value;
         let start = value.as_ptr().addr() - object.as_ptr().addr();
@@ -88,6 +88,7 @@ fn members(object: &str) -> Option<Vec<Member<'_>>> {
     serde_json::Deserializer::from_str(object).deserialize_map(Members).ok()
 }
 
+/// A serde visitor that collects an object's members as raw text.
 struct Members;
 
 impl<'de> Visitor<'de> for Members {

@@ -1,4 +1,6 @@
-/// Where some bytes are in a log.
+//! Byte ranges in a log.
+
+/// A byte range in a log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Span {
     pub(crate) offset: u64,
@@ -14,7 +16,7 @@ impl Span {
         self.offset + self.len
     }
 
-    /// These bytes, out of a buffer that starts at `start` and holds them.
+    /// Returns this range out of a buffer that starts at offset `start` and contains it.
     pub(crate) fn within(self, buffer: &[u8], start: u64) -> &[u8] {
         &buffer[(self.offset - start) as usize..(self.end() - start) as usize]
     }

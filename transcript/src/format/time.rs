@@ -1,4 +1,4 @@
-//! The timestamps of headers and entries.
+//! Formats and parses the timestamps of headers and entries.
 
 use std::time::SystemTime;
 
@@ -11,7 +11,7 @@ pub(crate) fn format_time(time: SystemTime) -> String {
     format!("{timestamp:.3}")
 }
 
-/// A timestamp that is absent or unreadable is 0.
+/// Parses a timestamp as milliseconds, or returns 0 if it is absent or unreadable.
 pub(super) fn parse_millis(text: Option<&str>) -> i64 {
     text.and_then(|text| text.parse().ok()).map_or(0, Timestamp::as_millisecond)
 }

@@ -1,4 +1,4 @@
-//! Reads that need no lease and hold no session: pages, single entries, walks and outlines.
+//! History reads that need no lease: pages, single entries, walks and outlines.
 
 mod outline;
 mod page;

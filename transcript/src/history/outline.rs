@@ -1,4 +1,4 @@
-//! The shape of a whole transcript, without its messages.
+//! Outlines the structure of a whole transcript, without its messages.
 
 use std::collections::BTreeMap;
 use std::iter;
@@ -21,7 +21,7 @@ pub struct Outline {
     damage: Vec<Damage>,
 }
 
-/// A run of entries that ends in a tip of the tree, or in the leaf.
+/// A branch in an [`Outline`]: a run of entries that ends in a tip of the tree, or in the leaf.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OutlineBranch {
     tip: EntryId,
@@ -31,7 +31,7 @@ pub struct OutlineBranch {
     is_active: bool,
 }
 
-/// A compaction, without its summary.
+/// A compaction in an [`Outline`], without its summary.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OutlineCompaction {
     id: EntryId,
@@ -74,7 +74,7 @@ pub fn outline() -> Scan<Outline> {
     })
 }
 
-/// Each entry counts towards one branch: the active one, or else the newest that reaches it.
+/// Lists the branches, counting each entry once: in the active one, or the newest to reach it.
 fn branches(tree: &Tree) -> Vec<OutlineBranch> {
     let id = |node| tree.id(node).map(EntryId::new);
     let mut is_counted = tree.table(false);
@@ -101,37 +101,37 @@ fn branches(tree: &Tree) -> Vec<OutlineBranch> {
 }
 
 impl Outline {
-    /// `None` if the file has lost it.
+    /// Returns the header, or `None` if the file has lost it.
     pub fn header(&self) -> Option<&Header> {
         self.header.as_ref()
     }
 
-    /// The name that the session was given.
+    /// Returns the name that the session was given.
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()
     }
 
-    /// How many entries there are, on all branches.
+    /// Returns the number of entries on all branches.
     pub fn entry_count(&self) -> usize {
         self.entry_count
     }
 
-    /// The active branch, then each other that holds a message, newest first.
+    /// Returns the active branch, then each other that holds a message, newest first.
     pub fn branches(&self) -> &[OutlineBranch] {
         &self.branches
     }
 
-    /// The label of each entry that has one.
+    /// Returns the label of each entry that has one.
     pub fn labels(&self) -> &BTreeMap<EntryId, String> {
         &self.labels
     }
 
-    /// In file order.
+    /// Returns the compactions, in file order.
     pub fn compactions(&self) -> &[OutlineCompaction] {
         &self.compactions
     }
 
-    /// The faults that bear on the shape of the tree.
+    /// Returns the damage that affects the structure of the tree.
     pub fn damage(&self) -> &[Damage] {
         &self.damage
     }
@@ -161,54 +161,54 @@ impl Outline {
 }
 
 impl OutlineBranch {
-    /// The leaf of the active branch, or the last message of another.
+    /// Returns the leaf of the active branch, or the last message of another.
     pub fn tip(&self) -> &EntryId {
         &self.tip
     }
 
-    /// The entry at which it leaves a branch listed before it. `None` if it has its own root.
+    /// Returns the entry at which this branch leaves one listed earlier, or `None` for a new root.
     pub fn forks_from(&self) -> Option<&EntryId> {
         self.forks_from.as_ref()
     }
 
-    /// How many entries it has after the fork.
+    /// Returns the number of entries on the branch after its fork.
     pub fn entry_count(&self) -> usize {
         self.entry_count
     }
 
-    /// How many of those are messages.
+    /// Returns the number of messages on the branch after its fork.
     pub fn message_count(&self) -> usize {
         self.message_count
     }
 
-    /// Whether the conversation goes on here.
+    /// Returns whether this is the active branch.
     pub fn is_active(&self) -> bool {
         self.is_active
     }
 }
 
 impl OutlineCompaction {
-    /// The compaction's entry.
+    /// Returns the id of the compaction's entry.
     pub fn id(&self) -> &EntryId {
         &self.id
     }
 
-    /// When it was written.
+    /// Returns when the compaction was written.
     pub fn timestamp(&self) -> SystemTime {
         self.timestamp
     }
 
-    /// The oldest entry that it left in context. Its own id means that it left none.
+    /// Returns the oldest entry that the compaction left in context, or its own id if none.
     pub fn first_kept_entry_id(&self) -> Option<&EntryId> {
         self.first_kept_entry_id.as_ref()
     }
 
-    /// The size of the context before it.
+    /// Returns the context's size in tokens before the compaction.
     pub fn tokens_before(&self) -> Option<u64> {
         self.tokens_before
     }
 
-    /// Whether it is on the active branch.
+    /// Returns whether the compaction is on the active branch.
     pub fn is_active(&self) -> bool {
         self.is_active
     }

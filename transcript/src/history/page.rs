@@ -1,4 +1,4 @@
-//! Pages of history as people see it.
+//! Paginates a branch's history for display.
 
 use std::fmt;
 use std::str::FromStr;
@@ -16,7 +16,7 @@ use crate::tree::{Index, Node};
 const MAX_SHOWN_BYTES: u64 = 256 << 10;
 const TOO_LARGE: &str = "[chat.history omitted: message too large]";
 
-/// Some messages and compactions of a branch. A compaction hides nothing here.
+/// One page of a branch's messages and compactions, compacted history included.
 #[derive(Clone, Debug)]
 pub struct Page {
     items: Vec<Item>,
@@ -25,22 +25,23 @@ pub struct Page {
 }
 
 impl Page {
-    /// Oldest first. A compaction shows as its summary, and a line over 256 KiB as a placeholder.
+    /// Returns the page's items, oldest first. A compaction shows as its summary, and a line over
+    /// 256 KiB as a placeholder.
     pub fn items(&self) -> &[Item] {
         &self.items
     }
 
-    /// What to give [`page_before`], unless this page starts the history.
+    /// Returns the cursor to pass to [`page_before`], or `None` if this is the oldest page.
     pub fn older(&self) -> Option<&PageCursor> {
         self.older.as_ref()
     }
 
-    /// The faults in the part of the log that was read.
+    /// Returns the damage in the part of the log that was read.
     pub fn damage(&self) -> &[Damage] {
         &self.damage
     }
 
-    /// The newest `count` of what was found. One more than that shows that there are older ones.
+    /// Creates a page of the newest `count` items found. One more shows that there are older ones.
     pub(super) fn new(mut found: Found, count: usize) -> Self {
         let has_older = found.is_cut_short || found.items.len() > count;
         found.items.truncate(count);
@@ -53,7 +54,7 @@ impl Page {
     }
 }
 
-/// What a search from the end of a branch came to.
+/// The items that a backward search of a branch found.
 #[derive(Default)]
 pub(super) struct Found {
     /// Newest first.
@@ -64,7 +65,7 @@ pub(super) struct Found {
     pub(super) damage: DamageList,
 }
 
-/// A place in a history. It prints as text that is safe in a URL, and parses back.
+/// A pagination cursor into a history. It prints as text that is safe in a URL, and parses back.
 ///
 /// It stays valid as the transcript grows, and in a fork or a successor that has its entry.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -89,6 +90,10 @@ impl FromStr for PageCursor {
 }
 
 /// Reads up to `count` messages and compactions from before an earlier page.
+///
+/// # Errors
+///
+/// The scan fails with [`Error::UnknownEntry`] if the cursor's entry is not in this log.
 pub fn page_before(cursor: PageCursor, count: usize) -> Scan<Page> {
     Scan::new(|mut log| async move {
         let index = log.index().await?;
@@ -104,7 +109,7 @@ pub fn page_before(cursor: PageCursor, count: usize) -> Scan<Page> {
     })
 }
 
-/// The newest `count` entries that `select` takes, from the leaf or from before an entry.
+/// Returns the newest `count` entries that `select` accepts, from the leaf or before an entry.
 pub(super) async fn search_index(
     log: &mut Log,
     index: &Index,
@@ -138,7 +143,7 @@ pub(super) async fn search_index(
     Ok(found)
 }
 
-/// How an entry looks on a page, if it is shown.
+/// Returns the item that a page shows for an entry, if any.
 pub(super) fn shown(entry: &Entry) -> Option<Item> {
     if !matches!(entry.kind(), EntryKind::Message | EntryKind::Compaction) {
         return None;

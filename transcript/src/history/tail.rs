@@ -1,4 +1,4 @@
-//! The newest messages, from no more of the log's end than it takes.
+//! Reads the newest messages from as little of the log's end as possible.
 
 use super::page::{Found, Page, search_index, shown};
 use crate::error::Result;
@@ -10,7 +10,7 @@ use crate::tree::{End, Node, Tree};
 const DEFAULT_MAX_BYTES: u64 = 8 << 20;
 const LEAST_MAX_BYTES: u64 = 1024;
 
-/// How much [`tail`] returns, and how far back it may look.
+/// The limits on how much [`tail`] returns and how far back it reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TailLimits {
     max_messages: usize,
@@ -19,19 +19,20 @@ pub struct TailLimits {
 }
 
 impl TailLimits {
-    /// The last `max_messages`, from within 8 MiB and twenty lines for each, plus twenty.
+    /// Creates limits for the last `max_messages`. The read is limited to 8 MiB, and to twenty
+    /// lines for each message plus twenty.
     pub fn new(max_messages: usize) -> Self {
         let max_lines = max_messages.saturating_add(1).saturating_mul(20);
         Self { max_messages, max_bytes: DEFAULT_MAX_BYTES, max_lines }
     }
 
-    /// Sets how many bytes of the log's end may be looked at. The least is 1,024.
+    /// Sets how many bytes of the log's end may be read. The minimum is 1,024.
     #[must_use]
     pub fn with_max_bytes(self, max_bytes: u64) -> Self {
         Self { max_bytes: max_bytes.max(LEAST_MAX_BYTES), ..self }
     }
 
-    /// Sets how many lines may be looked at, not counting blank ones.
+    /// Sets how many lines may be read, not counting blank ones.
     #[must_use]
     pub fn with_max_lines(self, max_lines: usize) -> Self {
         Self { max_lines, ..self }
@@ -63,6 +64,7 @@ fn counted_reply(entry: &Entry) -> Option<Item> {
     reply.usage().filter(|usage| usage.total() > 0).and_then(|_| entry.item())
 }
 
+/// A filter that maps an entry to the item to return for it, if any.
 type Select = fn(&Entry) -> Option<Item>;
 
 async fn search(log: &mut Log, limits: TailLimits, select: Select) -> Result<Found> {
@@ -105,7 +107,7 @@ async fn search(log: &mut Log, limits: TailLimits, select: Select) -> Result<Fou
     Ok(found)
 }
 
-/// Follows the branch through the window. Says how it ended, unless `count` were found first.
+/// Follows the branch through the window. Returns how it ended, unless `count` were found first.
 fn follow(window: &Window, tree: &Tree, count: usize, select: Select) -> (Found, Option<End>) {
     let mut found = Found::default();
     let mut ancestry = tree.ancestry(tree.leaf());

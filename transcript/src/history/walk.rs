@@ -1,3 +1,5 @@
+//! Streams the active branch, and looks up the header or one entry.
+
 use std::mem;
 
 use crate::format::{Entry, Header};
@@ -29,12 +31,12 @@ pub fn walk() -> Scan<(), Vec<Entry>> {
     })
 }
 
-/// Reads the header alone. `None` for an empty log, and for one that has lost it.
+/// Reads only the header of a log. `None` for an empty log, and for one that has lost it.
 pub fn find_header() -> Scan<Option<Header>> {
     Scan::new(|mut log| async move { Ok(FileStart::read(&mut log).await?.header().cloned()) })
 }
 
-/// Reads one entry, whichever branch it is on.
+/// Reads the entry with this id, whichever branch it is on.
 pub fn find_entry(id: EntryId) -> Scan<Option<Entry>> {
     Scan::new(|mut log| async move {
         let index = log.index().await?;

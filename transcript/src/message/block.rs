@@ -1,3 +1,5 @@
+//! The content blocks of a message.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -13,7 +15,8 @@ use super::object::{Field, Object};
 pub(super) const CALL_ID_NAMES: &[&str] =
     &["toolCallId", "toolUseId", "tool_call_id", "tool_use_id", "callId", "call_id"];
 
-/// One piece of a message's content. It is cheap to clone, and keeps the fields that we do not know.
+/// A content block of a message: text, an image, reasoning or a tool call. It is cheap to clone,
+/// and keeps the fields that we do not know.
 ///
 /// ```
 /// use serde_json::json;
@@ -26,17 +29,17 @@ pub(super) const CALL_ID_NAMES: &[&str] =
 pub struct Block(Arc<Field>);
 
 impl Block {
-    /// Plain text.
+    /// Creates a text block.
     pub fn text(text: impl AsRef<str>) -> Self {
         Self::from_object(typed("text").with("text", text.as_ref()))
     }
 
-    /// An image such as `image/png`, with its bytes in base64.
+    /// Creates an image block from a media type such as `image/png` and base64 data.
     pub fn image(media_type: &str, base64: impl AsRef<str>) -> Self {
         Self::from_object(typed("image").with("data", base64.as_ref()).with("mimeType", media_type))
     }
 
-    /// The model's reasoning, with the provider's signature if it gave one.
+    /// Creates a reasoning block, with the provider's signature if there is one.
     pub fn thinking(text: impl AsRef<str>, signature: Option<&str>) -> Self {
         let mut fields = typed("thinking").with("thinking", text.as_ref());
         if let Some(signature) = signature {
@@ -45,13 +48,13 @@ impl Block {
         Self::from_object(fields)
     }
 
-    /// The model's request to run a tool.
+    /// Creates a tool call block.
     pub fn tool_call(id: &str, name: &str, arguments: Value) -> Self {
         let call = typed("toolCall").with("id", id).with("name", name);
         Self::from_object(call.with("arguments", Field::Json(arguments.to_smolstr())))
     }
 
-    /// What the block holds, whichever spelling its writer used.
+    /// Returns a typed view of the block, whichever spelling its writer used.
     pub fn part(&self) -> Part<'_> {
         let Some(fields) = self.fields() else { return Part::Other };
         let text = |names| fields.any_text(names).unwrap_or_default();
@@ -76,7 +79,7 @@ impl Block {
         }
     }
 
-    /// The text of a text block.
+    /// Returns the text of a text block.
     pub fn as_text(&self) -> Option<&str> {
         match self.part() {
             Part::Text(text) => Some(text),
@@ -84,17 +87,17 @@ impl Block {
         }
     }
 
-    /// The field of that name, if it holds a string.
+    /// Returns the field of that name, if it holds a string.
     pub fn str_field(&self, name: &str) -> Option<&str> {
         self.fields()?.text(name)
     }
 
-    /// The field of that name, if it holds a `T`.
+    /// Returns the field of that name, if it holds a `T`.
     pub fn field<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         self.fields()?.decode(name)
     }
 
-    /// A copy with one field set.
+    /// Returns a copy with one field set.
     #[must_use]
     pub fn with_field(&self, name: &str, value: impl Into<Value>) -> Self {
         let field = match name {
@@ -104,7 +107,7 @@ impl Block {
         Self::from_object(self.fields().cloned().unwrap_or_default().with(name, field))
     }
 
-    /// A copy without that field.
+    /// Returns a copy without that field.
     #[must_use]
     pub fn without_field(&self, name: &str) -> Self {
         self.fields().map_or(self.clone(), |fields| Self::from_object(fields.clone().without(name)))
@@ -118,7 +121,7 @@ impl Block {
         Self::from_field(Field::Block(fields))
     }
 
-    /// `None` where a writer put something other than an object into a content list.
+    /// Returns the fields, or `None` if a writer put a non-object into a content list.
     fn fields(&self) -> Option<&Object> {
         match &*self.0 {
             Field::Block(fields) => Some(fields),

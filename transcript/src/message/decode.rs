@@ -14,7 +14,7 @@ use super::{Block, Message};
 
 pub(crate) const MAX_DEPTH: usize = 512;
 
-/// What an object stands for, which decides how its fields are decoded.
+/// The kind of object being decoded, which decides how its fields are decoded.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Shape {
     Entry,
@@ -22,6 +22,7 @@ pub(crate) enum Shape {
     Block,
 }
 
+/// An error in decoding a stored object.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum DecodeError {
     #[error("{0}")]
@@ -36,6 +37,7 @@ impl From<JiterError> for DecodeError {
     }
 }
 
+/// A result with a [`DecodeError`].
 type Result<T> = std::result::Result<T, DecodeError>;
 
 impl Shape {
@@ -59,7 +61,7 @@ impl Shape {
     }
 }
 
-/// Each `depth` is that of the value about to be read. The outermost has 1.
+/// A decoder of one JSON line. Each `depth` is that of the value about to be read, from 1.
 struct Decoder<'a> {
     json: &'a str,
     parser: Jiter<'a>,
@@ -113,7 +115,7 @@ impl Decoder<'_> {
         Ok(Field::Json(self.json[offset..self.parser.current_index()].into()))
     }
 
-    /// The parser's own skipping gives up at a lesser depth than ours.
+    /// Skips a value, since the parser's own skipping has a lower depth limit than ours.
     fn skip(&mut self, start: Peek, depth: usize) -> Result<()> {
         match start {
             Peek::Object | Peek::Array if depth > MAX_DEPTH => return Err(DecodeError::TooDeep),

@@ -1,4 +1,4 @@
-//! Stored times are milliseconds since the Unix epoch.
+//! Converts times to and from their stored form, milliseconds since the Unix epoch.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -7,7 +7,7 @@ pub(crate) fn to_millis(time: SystemTime) -> i64 {
     time.duration_since(UNIX_EPOCH).map_or_else(|before| -millis(before.duration()), millis)
 }
 
-/// A time that this system cannot represent reads as the epoch.
+/// Converts milliseconds to a time, or to the epoch if this system cannot represent it.
 pub(crate) fn from_millis(millis: i64) -> SystemTime {
     let span = Duration::from_millis(millis.unsigned_abs());
     let time = if millis < 0 { UNIX_EPOCH.checked_sub(span) } else { UNIX_EPOCH.checked_add(span) };

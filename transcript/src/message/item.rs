@@ -1,3 +1,5 @@
+//! Entry ids, and messages paired with them.
+
 use std::borrow::Borrow;
 use std::fmt;
 
@@ -7,17 +9,17 @@ use smol_str::SmolStr;
 use super::view::delegate_view;
 use super::{Message, MessageView};
 
-/// Names one entry of a transcript. Forks and successors keep it.
+/// The id of a transcript entry. Forks and successors keep it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct EntryId(SmolStr);
 
 impl EntryId {
-    /// Any text can be an id, though a transcript takes no empty one.
+    /// Creates an id from any text, though a transcript rejects an empty one.
     pub fn new(id: impl AsRef<str>) -> Self {
         Self(id.as_ref().into())
     }
 
-    /// The id as it is stored.
+    /// Returns the id as it is stored.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -59,7 +61,7 @@ impl<'de> Deserialize<'de> for EntryId {
     }
 }
 
-/// A message of the context, with the entry that it came from.
+/// A message of the context, with the id of the entry that it came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Item {
     entry_id: Option<EntryId>,
@@ -67,22 +69,23 @@ pub struct Item {
 }
 
 impl Item {
-    /// A message that is stored as `entry_id`. For one that is not stored, use `Item::from`.
+    /// Creates an item for a message that is stored as `entry_id`. Otherwise use `Item::from`.
     pub fn new(entry_id: EntryId, message: Message) -> Self {
         Self { entry_id: Some(entry_id), message }
     }
 
-    /// `None` for a message that a repair, an engine or the host made for one request.
+    /// Returns the entry's id, or `None` if the message is not stored. A repair, an engine or the
+    /// host makes such a message for one request.
     pub fn entry_id(&self) -> Option<&EntryId> {
         self.entry_id.as_ref()
     }
 
-    /// The message.
+    /// Returns the message.
     pub fn message(&self) -> &Message {
         &self.message
     }
 
-    /// The same entry, shown as another message.
+    /// Returns an item with the same entry id and another message.
     #[must_use]
     pub fn with_message(&self, message: Message) -> Self {
         Self { entry_id: self.entry_id.clone(), message }

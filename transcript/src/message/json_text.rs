@@ -1,4 +1,4 @@
-//! Mends JSON text that JavaScript or a pretty printer wrote.
+//! Normalises JSON text that JavaScript or a pretty printer wrote.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;

@@ -1,3 +1,5 @@
+//! The message type, and the tool calls in it.
+
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::SystemTime;
@@ -18,7 +20,7 @@ use super::{Block, MessageView, Part, Role, StopReason, Usage, epoch, json_text,
 /// A host that makes a new tokenizer for each request must not grow its messages for ever.
 const MAX_REMEMBERED_MEASURES: usize = 8;
 
-/// One thing that was said: by the user, the model, a tool or the host.
+/// A message from the user, the model, a tool or the host.
 ///
 /// A message is immutable and cheap to clone; each `with_` method makes a new one that shares the
 /// old one's text. It keeps the fields that we do not know, and goes to and from its stored form
@@ -39,6 +41,7 @@ const MAX_REMEMBERED_MEASURES: usize = 8;
 #[derive(Clone)]
 pub struct Message(Arc<Shared>);
 
+/// The shared data of a [`Message`], with its cached values.
 struct Shared {
     fields: Object,
     role: Role,
@@ -49,6 +52,7 @@ struct Shared {
     measures: Mutex<SmallVec<[(u64, u64); 4]>>,
 }
 
+/// The length and hash of a message's stored JSON.
 #[derive(Clone, Copy)]
 struct Encoding {
     length: u64,
@@ -56,27 +60,27 @@ struct Encoding {
 }
 
 impl Message {
-    /// What the user wrote.
+    /// Creates a user message from text.
     pub fn user(text: impl AsRef<str>) -> Self {
         Self::from_object(spoken_by("user").with("content", text.as_ref()))
     }
 
-    /// What the user sent, as text and image blocks.
+    /// Creates a user message from text and image blocks.
     pub fn user_blocks(blocks: impl IntoIterator<Item = Block>) -> Self {
         Self::from_object(spoken_by("user").with("content", Vec::from_iter(blocks)))
     }
 
-    /// A reply that is only text.
+    /// Creates an assistant message from text.
     pub fn assistant(text: impl AsRef<str>) -> Self {
         Self::assistant_blocks([Block::text(text)])
     }
 
-    /// A reply made of reasoning, text and tool calls.
+    /// Creates an assistant message from reasoning, text and tool call blocks.
     pub fn assistant_blocks(blocks: impl IntoIterator<Item = Block>) -> Self {
         Self::from_object(spoken_by("assistant").with("content", Vec::from_iter(blocks)))
     }
 
-    /// A tool's answer to a call. [`with_blocks`](Self::with_blocks) can give it images.
+    /// Creates a tool result from text. Use [`with_blocks`](Self::with_blocks) for images.
     pub fn tool_result(call_id: &str, tool_name: &str, text: impl AsRef<str>) -> Self {
         let result =
             spoken_by("toolResult").with("toolCallId", call_id).with("toolName", tool_name);
@@ -84,24 +88,24 @@ impl Message {
         Self::from_object(result.with("isError", Value::Bool(false)))
     }
 
-    /// A tool's report that a call failed.
+    /// Creates a tool result that reports a failed call.
     pub fn tool_error(call_id: &str, tool_name: &str, text: impl AsRef<str>) -> Self {
         Self::tool_result(call_id, tool_name, text).with_field("isError", true)
     }
 
-    /// Something that the host tells the model. `custom_type` is the host's name for its kind.
+    /// Creates a message from the host to the model. `custom_type` is the host's name for its kind.
     pub fn custom(custom_type: &str, text: impl AsRef<str>) -> Self {
         let custom = spoken_by("custom").with("customType", custom_type);
         Self::from_object(custom.with("content", text.as_ref()).with("display", Value::Bool(true)))
     }
 
-    /// A copy with other content.
+    /// Returns a copy with its content replaced by `blocks`.
     #[must_use]
     pub fn with_blocks(&self, blocks: impl IntoIterator<Item = Block>) -> Self {
         self.edited(|fields| fields.with("content", Vec::from_iter(blocks)))
     }
 
-    /// A copy that names the model that wrote it, and the API that it came through.
+    /// Returns a copy with the API, provider and model that produced it.
     #[must_use]
     pub fn with_model(&self, api: &str, provider: &str, model: &str) -> Self {
         self.edited(|fields| {
@@ -109,25 +113,25 @@ impl Message {
         })
     }
 
-    /// A copy with the provider's token counts.
+    /// Returns a copy with the provider's token counts.
     #[must_use]
     pub fn with_usage(&self, usage: Usage) -> Self {
         self.with_field("usage", usage.to_stored())
     }
 
-    /// A copy that says why the model stopped.
+    /// Returns a copy with the stop reason set.
     #[must_use]
     pub fn with_stop_reason(&self, reason: StopReason) -> Self {
         self.with_field("stopReason", reason.name())
     }
 
-    /// A copy with the time at which it was written. A message without one gets the time of its append.
+    /// Returns a copy with the timestamp set. A message without one gets the time of its append.
     #[must_use]
     pub fn with_timestamp(&self, time: SystemTime) -> Self {
         self.with_field("timestamp", epoch::to_millis(time))
     }
 
-    /// A copy with one field of the stored form set.
+    /// Returns a copy with one field of the stored form set.
     #[must_use]
     pub fn with_field(&self, name: &str, value: impl Into<Value>) -> Self {
         self.edited(|fields| match (name, value.into()) {
@@ -139,7 +143,7 @@ impl Message {
         })
     }
 
-    /// A copy without that field.
+    /// Returns a copy without that field.
     #[must_use]
     pub fn without_field(&self, name: &str) -> Self {
         match self.fields().get(name) {
@@ -148,17 +152,17 @@ impl Message {
         }
     }
 
-    /// Who speaks.
+    /// Returns the message's role.
     pub fn role(&self) -> Role {
         self.0.role
     }
 
-    /// The role as it is stored, which tells unknown roles apart.
+    /// Returns the role as it is stored, which tells unknown roles apart.
     pub fn role_name(&self) -> &str {
         self.str_field("role").unwrap_or_default()
     }
 
-    /// The stored content. A string reads as one text block.
+    /// Returns the stored content blocks. A string reads as one text block.
     pub fn blocks(&self) -> &[Block] {
         if let Some(block) = &self.0.plain_content {
             return slice::from_ref(block);
@@ -169,14 +173,14 @@ impl Message {
         }
     }
 
-    /// The text that a model would see, with a line break between blocks. Reasoning is left out.
+    /// Returns the text that a model would see, without reasoning, with a newline between blocks.
     pub fn text(&self) -> Cow<'_, str> {
         let mut texts = self.visible_blocks().iter().filter_map(Block::as_text);
         let first = Cow::Borrowed(texts.next().unwrap_or_default());
         texts.fold(first, |joined, text| Cow::Owned(joined.into_owned() + "\n" + text))
     }
 
-    /// The tools that the model asks to run.
+    /// Returns the message's tool calls.
     pub fn tool_calls(&self) -> impl Iterator<Item = ToolCall<'_>> {
         self.blocks().iter().filter_map(|block| match block.part() {
             Part::ToolCall { id, name, arguments } => Some(ToolCall { id, name, arguments }),
@@ -184,68 +188,68 @@ impl Message {
         })
     }
 
-    /// The call that a tool result answers.
+    /// Returns the id of the call that a tool result answers.
     pub fn tool_call_id(&self) -> Option<&str> {
         self.fields().any_text(CALL_ID_NAMES)
     }
 
-    /// The tool that gave a result.
+    /// Returns the name of the tool that produced a result.
     pub fn tool_name(&self) -> Option<&str> {
         self.str_field("toolName")
     }
 
-    /// Whether a tool result reports a failure.
+    /// Returns whether a tool result reports a failure.
     pub fn is_error(&self) -> bool {
         self.fields().is_true("isError")
     }
 
-    /// Why the model stopped.
+    /// Returns why the model stopped.
     pub fn stop_reason(&self) -> Option<StopReason> {
         self.str_field("stopReason").map(StopReason::from_name)
     }
 
-    /// What the provider counted for the call that gave this reply.
+    /// Returns the token usage that the provider reported for this reply.
     pub fn usage(&self) -> Option<Usage> {
         self.field("usage").as_ref().map(Usage::from_stored)
     }
 
-    /// When the message was written.
+    /// Returns when the message was written.
     pub fn timestamp(&self) -> Option<SystemTime> {
         self.field::<f64>("timestamp").map(|millis| epoch::from_millis(millis as i64))
     }
 
-    /// The API that a reply came through, such as `anthropic-messages`.
+    /// Returns the API that a reply came through, such as `anthropic-messages`.
     pub fn api(&self) -> Option<&str> {
         self.str_field("api")
     }
 
-    /// The provider of the model that wrote a reply.
+    /// Returns the provider of the model that wrote a reply.
     pub fn provider(&self) -> Option<&str> {
         self.str_field("provider")
     }
 
-    /// The model that wrote a reply.
+    /// Returns the model that wrote a reply.
     pub fn model(&self) -> Option<&str> {
         self.str_field("model")
     }
 
-    /// Whether this is a gateway's record of something that it delivered, which no model wrote.
+    /// Returns whether this is a gateway's record of a delivery, which no model wrote.
     pub fn is_mirror(&self) -> bool {
         self.provider() == Some("openclaw")
             && matches!(self.model(), Some("delivery-mirror" | "gateway-injected"))
     }
 
-    /// The stored field of that name, if it holds a string.
+    /// Returns the stored field of that name, if it holds a string.
     pub fn str_field(&self, name: &str) -> Option<&str> {
         self.fields().text(name)
     }
 
-    /// The stored field of that name, if it holds a `T`.
+    /// Returns the stored field of that name, if it holds a `T`.
     pub fn field<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         self.fields().decode(name)
     }
 
-    /// The message in a role that providers know, or `None` if no model is to see it.
+    /// Returns the message in a role that providers know, or `None` if no model is to see it.
     ///
     /// Summaries, custom messages and shell commands become user messages.
     pub fn for_model(&self) -> Option<&Self> {
@@ -257,17 +261,17 @@ impl Message {
         }
     }
 
-    /// A hash of the stored form, the same in every process. It is computed once.
+    /// Returns a hash of the stored form, the same in every process. It is computed once.
     pub fn fingerprint(&self) -> u64 {
         self.encoding().fingerprint
     }
 
-    /// The bytes of the stored form. It is computed once.
+    /// Returns the length of the stored JSON, in bytes. It is computed once.
     pub fn json_len(&self) -> u64 {
         self.encoding().length
     }
 
-    /// Whether both are clones of one message, which is cheaper to know than equality.
+    /// Returns whether both are clones of one message, which is cheaper to test than equality.
     pub fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
@@ -340,7 +344,7 @@ fn spoken_by(role: &str) -> Object {
     Object::default().with("role", role)
 }
 
-/// The model's request to run a tool, borrowed from its message.
+/// A tool call, borrowed from its message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ToolCall<'a> {
     id: &'a str,
@@ -349,17 +353,17 @@ pub struct ToolCall<'a> {
 }
 
 impl<'a> ToolCall<'a> {
-    /// What the result must refer to.
+    /// Returns the call's id, which its result must refer to.
     pub fn id(self) -> &'a str {
         self.id
     }
 
-    /// The tool.
+    /// Returns the tool's name.
     pub fn name(self) -> &'a str {
         self.name
     }
 
-    /// JSON text, usually of an object.
+    /// Returns the arguments as JSON text, usually of an object.
     pub fn arguments(self) -> &'a str {
         self.arguments
     }

@@ -8,7 +8,7 @@ const COMPACTION_LEAD_IN: &str = "The earlier part of this conversation is out o
 const BRANCH_LEAD_IN: &str = "The conversation went another way for a while and then came back here. \
     This is a summary of that detour:";
 
-/// `None` where a model is to see nothing of the message.
+/// Converts a message to a user message, or returns `None` if no model is to see it.
 pub(super) fn as_user_message(message: &Message) -> Option<Message> {
     let fields = message.fields();
     let blocks = match message.role() {

@@ -8,9 +8,11 @@ use smol_str::{SmolStr, ToSmolStr};
 
 use super::{Block, Message};
 
+/// A JSON object as an ordered list of fields.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Object(Vec<(SmolStr, Field)>);
 
+/// A field's value: decoded text, blocks or a message, or undecoded JSON.
 #[derive(Clone, Debug)]
 pub(crate) enum Field {
     Text(SmolStr),
@@ -31,7 +33,7 @@ impl Object {
         self.0.push((name, field));
     }
 
-    /// Of a repeated name the last counts, as in JavaScript.
+    /// Returns the field of that name, or the last if it repeats, as in JavaScript.
     pub(crate) fn get(&self, name: &str) -> Option<&Field> {
         self.0.iter().rfind(|(key, _)| key == name).map(|(_, field)| field)
     }
@@ -43,12 +45,12 @@ impl Object {
         }
     }
 
-    /// The first of several spellings that holds a string.
+    /// Returns the first of several spellings that holds a string.
     pub(crate) fn any_text(&self, names: &[&str]) -> Option<&str> {
         names.iter().find_map(|name| self.text(name))
     }
 
-    /// The JSON text of a value that was left undecoded.
+    /// Returns the JSON text of a value that was left undecoded.
     pub(crate) fn json(&self, name: &str) -> Option<&str> {
         match self.get(name)? {
             Field::Json(json) => Some(json),
@@ -60,7 +62,7 @@ impl Object {
         self.json(name) == Some("true")
     }
 
-    /// `None` if the field is absent or is no `T`.
+    /// Deserialises a field, or returns `None` if it is absent or is not a `T`.
     pub(crate) fn decode<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         match self.get(name)? {
             Field::Json(json) => serde_json::from_str(json).ok(),

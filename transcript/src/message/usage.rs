@@ -1,6 +1,8 @@
+//! Token usage, as providers report it.
+
 use serde_json::{Map, Value, json};
 
-/// The tokens that a provider counted for one model call.
+/// The token usage that a provider reported for one model call.
 ///
 /// ```
 /// let usage = turnkeep_transcript::Usage::new(900, 40).with_cache_read(200);
@@ -16,18 +18,18 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// `input` leaves out the tokens that were read from or written to the cache.
+    /// Creates a usage record, where `input` excludes tokens read from or written to the cache.
     pub fn new(input: u64, output: u64) -> Self {
         Self { input, output, ..Self::default() }
     }
 
-    /// Sets the prompt tokens that came from the provider's cache.
+    /// Sets the prompt tokens read from the provider's cache.
     #[must_use]
     pub fn with_cache_read(self, cache_read: u64) -> Self {
         Self { cache_read, ..self }
     }
 
-    /// Sets the prompt tokens that went into the provider's cache.
+    /// Sets the prompt tokens written to the provider's cache.
     #[must_use]
     pub fn with_cache_write(self, cache_write: u64) -> Self {
         Self { cache_write, ..self }
@@ -39,32 +41,32 @@ impl Usage {
         Self { stated_total, ..self }
     }
 
-    /// The prompt tokens that the cache had no part in.
+    /// Returns the uncached prompt tokens.
     pub fn input(self) -> u64 {
         self.input
     }
 
-    /// The tokens of the reply, reasoning included.
+    /// Returns the tokens of the reply, reasoning included.
     pub fn output(self) -> u64 {
         self.output
     }
 
-    /// The prompt tokens that came from the cache.
+    /// Returns the prompt tokens read from the cache.
     pub fn cache_read(self) -> u64 {
         self.cache_read
     }
 
-    /// The prompt tokens that went into the cache.
+    /// Returns the prompt tokens written to the cache.
     pub fn cache_write(self) -> u64 {
         self.cache_write
     }
 
-    /// The size of the whole prompt.
+    /// Returns all prompt tokens, cached and uncached.
     pub fn prompt(self) -> u64 {
         self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
     }
 
-    /// The stated total, or else the prompt and the reply together. Zero means unknown.
+    /// Returns the stated total, or else the prompt and the reply together. Zero means unknown.
     pub fn total(self) -> u64 {
         match self.stated_total {
             0 => self.prompt().saturating_add(self.output),
@@ -100,7 +102,7 @@ impl Usage {
         }
     }
 
-    /// The format requires a cost. Prices are the host's to know, so ours is zero.
+    /// Returns the stored form, whose required cost is zero since only the host knows prices.
     pub(super) fn to_stored(self) -> Value {
         json!({
             "input": self.input,

@@ -1,12 +1,14 @@
+//! The read-only view of a message, with its roles, parts and stop reasons.
+
 use std::time::SystemTime;
 
 use super::Usage;
 
-/// A borrowed look at a message. Pruning and compaction read messages only through this trait, so
-/// a runtime with its own message type can use them without converting anything.
+/// A read-only view of a message of any type. Pruning and compaction read messages only through
+/// this trait, so a runtime with its own message type can use them without converting anything.
 ///
 /// ```
-/// use turnkeep_transcript::{MessageView, Part, Role};
+/// use turnkeep::pruning::{Estimator, MessageView, Part, Role};
 ///
 /// struct Line {
 ///     from_user: bool,
@@ -22,57 +24,60 @@ use super::Usage;
 ///         [Part::Text(&self.text)].into_iter()
 ///     }
 /// }
+///
+/// let line = Line { from_user: true, text: "What grows in March?".into() };
+/// assert!(Estimator::default().message(&line) > 0);
 /// ```
 pub trait MessageView {
-    /// Who speaks.
+    /// Returns the message's role.
     fn role(&self) -> Role;
 
-    /// The content as a model would see it, in order.
+    /// Returns the content as a model would see it, in order.
     fn parts(&self) -> impl Iterator<Item = Part<'_>>;
 
-    /// The type under which the part at `index` is stored, where writers spell it in several ways.
+    /// Returns the stored type name of the part at `index`, which writers spell in several ways.
     fn part_type(&self, index: usize) -> Option<&str> {
         let _ = index;
         None
     }
 
-    /// The call that a tool result answers.
+    /// Returns the id of the call that a tool result answers.
     fn tool_call_id(&self) -> Option<&str> {
         None
     }
 
-    /// The tool that gave a result.
+    /// Returns the name of the tool that produced a result.
     fn tool_name(&self) -> Option<&str> {
         None
     }
 
-    /// Whether a tool result reports a failure.
+    /// Returns whether a tool result reports a failure.
     fn is_error(&self) -> bool {
         false
     }
 
-    /// Why the model ended an assistant message.
+    /// Returns why the model ended an assistant message.
     fn stop_reason(&self) -> Option<StopReason> {
         None
     }
 
-    /// What the provider counted for the call that gave an assistant message.
+    /// Returns the token usage that the provider reported for an assistant message.
     fn usage(&self) -> Option<Usage> {
         None
     }
 
-    /// When the message was written.
+    /// Returns when the message was written.
     fn timestamp(&self) -> Option<SystemTime> {
         None
     }
 
-    /// JSON text that a tool attached to its result for the host. No model sees it.
+    /// Returns the JSON text that a tool attached to its result for the host. No model sees it.
     fn details(&self) -> Option<&str> {
         None
     }
 
-    /// Returns what `measure` gives. An immutable message may remember the result under `key`,
-    /// which names the way of measuring.
+    /// Returns the result of `measure`, which an immutable message may cache under `key`. Each way
+    /// of measuring has its own key.
     fn measured(&self, key: u64, measure: impl FnOnce() -> u64) -> u64 {
         let _ = key;
         measure()
@@ -123,25 +128,25 @@ impl<View: MessageView> MessageView for &View {
     delegate_view!(self => **self);
 }
 
-/// Who speaks in a message.
+/// The role of a message's author.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Role {
-    /// The person, or whatever stands in for one.
+    /// The user, or whatever acts as one.
     User,
     /// The model.
     Assistant,
-    /// A tool, answering one call.
+    /// A tool's result for one call.
     ToolResult,
     /// A shell command that the user ran, with its output.
     BashExecution,
     /// The host or one of its extensions.
     Custom,
-    /// A summary of a branch that the conversation left.
+    /// A summary of an abandoned branch.
     BranchSummary,
-    /// A summary of the history that compaction took out of view.
+    /// A summary of the history that compaction removed from the context.
     CompactionSummary,
-    /// A role that we do not know. It is stored, and never sent to a model.
+    /// An unknown role. It is stored, and never sent to a model.
     Other,
 }
 
@@ -160,7 +165,7 @@ impl Role {
     }
 }
 
-/// One piece of a message's content, borrowed.
+/// A borrowed part of a message's content.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Part<'a> {
@@ -168,16 +173,16 @@ pub enum Part<'a> {
     Text(&'a str),
     /// An inline image.
     Image {
-        /// Such as `image/png`.
+        /// The media type, such as `image/png`.
         media_type: &'a str,
         /// The bytes, in base64.
         data: &'a str,
     },
     /// The model's reasoning.
     Thinking {
-        /// What the model thought.
+        /// The text of the reasoning.
         text: &'a str,
-        /// What its provider needs in order to take the reasoning back.
+        /// The signature that the provider needs in order to accept the reasoning back.
         signature: Option<&'a str>,
     },
     /// Reasoning that only its provider can read.
@@ -185,39 +190,39 @@ pub enum Part<'a> {
         /// The encrypted reasoning.
         data: &'a str,
     },
-    /// The model's request to run a tool.
+    /// A tool call.
     ToolCall {
-        /// What the result will refer to.
+        /// The call's id, which its result refers to.
         id: &'a str,
-        /// The tool.
+        /// The tool's name.
         name: &'a str,
-        /// JSON text, usually of an object.
+        /// The arguments as JSON text, usually of an object.
         arguments: &'a str,
     },
-    /// Content that we do not know.
+    /// Content of an unknown type.
     Other,
 }
 
-/// Why the model ended a message.
+/// The reason that the model ended a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum StopReason {
-    /// It had finished.
+    /// The model finished its reply.
     Stop,
-    /// It reached the output limit.
+    /// The model reached the output limit.
     Length,
-    /// It waits for tool results.
+    /// The model is waiting for tool results.
     ToolUse,
     /// The provider failed, refused or filtered the reply.
     Error,
     /// The host cancelled the call.
     Aborted,
-    /// A reason that we do not know.
+    /// An unknown stop reason.
     Other,
 }
 
 impl StopReason {
-    /// Whether the reply broke off, so that its calls were never run and its usage means nothing.
+    /// Returns whether the reply failed or was aborted: its calls never ran and its usage is void.
     pub fn is_failure(self) -> bool {
         matches!(self, Self::Error | Self::Aborted)
     }

@@ -8,6 +8,7 @@ use crate::format::MAX_LINE_BYTES;
 
 const MAX_CHUNK_PAGES: u64 = 512;
 
+/// One line of a log, with its offset and number.
 pub(crate) struct Line<'a> {
     /// Without the newline.
     pub(crate) bytes: &'a [u8],
@@ -17,6 +18,7 @@ pub(crate) struct Line<'a> {
     pub(crate) following: &'a [u8],
 }
 
+/// A reader of a log's lines from front to back.
 #[derive(Debug, Default)]
 pub(crate) struct Forward {
     offset: u64,
@@ -33,7 +35,7 @@ impl Forward {
         self.line_count
     }
 
-    /// Shows `visit` the lines of one more chunk. Returns false at the end of the log.
+    /// Calls `visit` with each line of the next chunk. Returns false at the end of the log.
     pub(crate) async fn advance(
         &mut self,
         log: &mut Log,
@@ -54,7 +56,7 @@ impl Forward {
         Ok(!chunk.is_empty())
     }
 
-    /// A line that the chunk cuts is read again with the next, which costs less than joining them.
+    /// Reads a chunk of whole lines. A cut line is read again with the next: cheaper than joining.
     async fn read_lines(&mut self, log: &mut Log) -> Result<Vec<u8>> {
         let len = log.len().await?;
         self.chunk_bytes = (self.chunk_bytes * 16).clamp(log.pages(1), log.pages(MAX_CHUNK_PAGES));

@@ -22,12 +22,12 @@ use crate::tree::{Index, Tree};
 const SEARCHED_BYTES: usize = 160;
 
 impl Index {
-    /// Reads a whole log once, in bounded memory.
+    /// Builds an index by reading a whole log once, in bounded memory.
     pub fn build() -> Scan<Self> {
         Scan::new(|mut log| async move { build(&mut log).await })
     }
 
-    /// Takes in what has been appended to the same log since, reading only that.
+    /// Extends the index with what has since been appended to the same log, reading only that.
     pub fn extend(self) -> Scan<Self> {
         Scan::new(|mut log| async move { extend(self, &mut log).await })
     }
@@ -38,7 +38,7 @@ async fn build(log: &mut Log) -> Result<Index> {
     skim(index, log).await
 }
 
-/// An index for which every line was parsed, as a copy needs.
+/// Builds an index by parsing every line, as a copy needs.
 pub(crate) async fn parse_whole(log: &mut Log) -> Result<Index> {
     let index = start(log).await?;
     add_lines(index, log, false).await
@@ -142,7 +142,7 @@ fn add_skimmed(tree: &mut Tree, line: &Line<'_>) -> bool {
     })
 }
 
-/// The id, parent and role of a message entry whose keys are in their usual order.
+/// Returns the id, parent and role of a message entry whose keys are in their usual order.
 fn read_start(line: &[u8]) -> Option<(&str, &str, Role)> {
     let (id, rest) = plain_string(line.strip_prefix(br#"{"type":"message","id":""#)?)?;
     let (parent, rest) = plain_string(rest.strip_prefix(br#","parentId":""#)?)?;
@@ -166,7 +166,8 @@ fn first_parent(lines: &[u8]) -> Option<&str> {
     plain_string(&start[key + PARENT.needle().len()..]).map(|(parent, _)| parent)
 }
 
-/// The text up to a closing quote and what follows that, unless it is empty or has an escape.
+/// Returns the text up to a closing quote and what follows that, unless it is empty or has an
+/// escape.
 fn plain_string(bytes: &[u8]) -> Option<(&str, &[u8])> {
     let end = bytes.iter().position(|&byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
     let rest = bytes[end..].strip_prefix(b"\"").filter(|_| end > 0)?;

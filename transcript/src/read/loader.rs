@@ -10,6 +10,7 @@ use crate::tree::{Index, Node};
 const MIN_READ_PAGES: u64 = 16;
 const MAX_READ_PAGES: u64 = 512;
 
+/// A buffered reader of indexed entries.
 pub(crate) struct Loader<'a> {
     log: &'a mut Log,
     log_len: u64,
@@ -31,7 +32,7 @@ impl<'a> Loader<'a> {
         Ok(span.within(&self.buffer, self.buffered.offset))
     }
 
-    /// Reads grow while they follow on from each other, and start small again after a jump.
+    /// Returns the range to read, which grows with sequential reads and shrinks after a jump.
     fn around(&self, span: Span) -> Span {
         let (least, most) = (self.log.pages(MIN_READ_PAGES), self.log.pages(MAX_READ_PAGES));
         let is_backwards = span.offset < self.buffered.offset;
@@ -45,7 +46,7 @@ impl<'a> Loader<'a> {
         Span { offset, len: size.min(self.log_len - offset) }
     }
 
-    /// An entry's bytes, in the current version of the format.
+    /// Returns an entry's bytes, in the current version of the format.
     pub(crate) async fn line(&mut self, index: &Index, node: Node) -> Result<Cow<'_, [u8]>> {
         let tree = &index.tree;
         let bytes = self.bytes(tree.span(node)).await?;
@@ -64,8 +65,8 @@ impl<'a> Loader<'a> {
         Ok(rename_hook_role(patch.apply(bytes)))
     }
 
-    /// `None` for a line that was only skimmed and proves unreadable. Leaving it out is exact,
-    /// since its child would have been hung from its parent.
+    /// Loads an entry, or returns `None` for a line that was only skimmed and proves unreadable.
+    /// Leaving it out is exact, since its child would have been hung from its parent.
     pub(crate) async fn entry(&mut self, index: &Index, node: Node) -> Result<Option<Entry>> {
         let span = index.tree.span(node);
         match Record::parse(&self.line(index, node).await?, span) {

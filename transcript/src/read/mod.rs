@@ -1,4 +1,4 @@
-//! Reading a log without touching it: the protocol, and the ways of moving through the bytes.
+//! Sans-IO log reading: the scan protocol, and forward, backward and indexed readers.
 
 mod forward;
 mod indexing;

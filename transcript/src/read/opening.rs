@@ -1,4 +1,4 @@
-//! What the start of a log says: its header, and whether it is a transcript at all.
+//! Reads the start of a log, to find its header and check that it is a transcript.
 
 use memchr::memmem;
 
@@ -12,6 +12,7 @@ const MAX_FOREIGN_RECORDS: usize = 1000;
 /// A power cut can leave zeros in place of the start of a write, and keep its end.
 const HOLE: [u8; 16] = [0; 16];
 
+/// The start of a log: blank, a header, or entries without one.
 #[derive(Debug)]
 pub(crate) enum FileStart {
     /// Nothing was written yet, or the first write was torn.
@@ -50,6 +51,7 @@ impl FileStart {
     }
 }
 
+/// The state of the search for a log's first header or entry.
 #[derive(Default)]
 struct Search {
     found: Option<FileStart>,

@@ -1,4 +1,4 @@
-//! The one protocol of every reader.
+//! The sans-IO protocol that every reader uses.
 //!
 //! A reader is written as an `async` function over a [`Log`], so that the compiler makes the state
 //! machine. It awaits nothing but its [`Scan`]'s caller, and so needs no executor.
@@ -17,10 +17,11 @@ use crate::tree::Index;
 const PAGE_BYTES: u64 = 4096;
 const FIRST_READ_PAGES: u64 = 32;
 
-/// A read of a transcript that is under way. It asks for bytes and is fed them, until it has a `T`.
+/// A sans-IO read of a transcript, which requests byte ranges until it can return a `T`. It asks
+/// for bytes and is fed them, until it has a `T`.
 ///
-/// A scan that streams also hands out batches of `Y` on the way. Reads are few and grow in size,
-/// and a small log takes one.
+/// A streaming scan also yields batches of `Y` on the way. Reads are few and grow in size, and a
+/// small log takes one.
 ///
 /// ```
 /// use turnkeep_transcript::{Branch, Index, ScanStep};
@@ -47,27 +48,35 @@ pub struct Scan<T, Y = Infallible> {
     batch: Shared<Option<Y>>,
 }
 
+/// The boxed future that a [`Scan`] polls.
 type Reader<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
 
-/// What a [`Scan`] wants next.
+/// The outcome of one step of a [`Scan`]: a request for input, a batch or the result.
 #[derive(Debug)]
 pub enum ScanStep<T, Y = Infallible> {
-    /// [`feed`](Scan::feed) it these bytes of the log.
+    /// A request to [`feed`](Scan::feed) the scan this byte range of the log.
     Read(Range<u64>),
-    /// [`feed`](Scan::feed) it this many bytes from the end of the log, or all if it has fewer.
+    /// A request to [`feed`](Scan::feed) the scan this many last bytes, or all of a shorter log.
     /// The scan ignores whatever is appended after that.
     ReadLast(u64),
-    /// [`feed_index`](Scan::feed_index) with an index of the log as it is now. If the log has
-    /// grown since the scan began, the scan goes by the index.
+    /// A request to call [`feed_index`](Scan::feed_index) with an index of the log as it is now. If
+    /// the log has grown since the scan began, the scan goes by the index.
     Index,
-    /// Take this batch, and step again.
+    /// A batch of output, after which the caller steps again.
     Yield(Y),
-    /// The scan is over.
+    /// The result of the finished scan.
     Done(T),
 }
 
 impl<T, Y> Scan<T, Y> {
-    /// Works on what it has been fed, until it needs something or is done.
+    /// Advances the scan until it needs input, yields a batch or is done.
+    ///
+    /// # Errors
+    ///
+    /// - [`Error::NotATranscript`], [`Error::LineTooLong`] or [`Error::TooManyEntries`] for a log
+    ///   that cannot be read, and [`Error::Changed`] if it was truncated or replaced meanwhile.
+    /// - [`Error::OutOfTurn`] if the scan is over, or was not fed what it requested.
+    /// - Any error listed by the function that created the scan.
     pub fn step(&mut self) -> Result<ScanStep<T, Y>> {
         let mut reader = self.reader.lock().take().ok_or(Error::OutOfTurn)?;
         if let Poll::Ready(result) = reader.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
@@ -84,12 +93,13 @@ impl<T, Y> Scan<T, Y> {
         })
     }
 
-    /// Answers a read. `log_len` is the length that the whole log had at that moment.
+    /// Supplies the bytes that the scan requested. `log_len` is the length that the whole log had
+    /// at that moment.
     pub fn feed(&mut self, bytes: Vec<u8>, log_len: u64) {
         self.exchange.lock().bytes = Some((bytes, log_len));
     }
 
-    /// Answers [`ScanStep::Index`].
+    /// Supplies the index that [`ScanStep::Index`] requested.
     pub fn feed_index(&mut self, index: Arc<Index>) {
         self.exchange.lock().index = Some(index);
     }
@@ -128,12 +138,14 @@ impl<T, Y> fmt::Debug for Scan<T, Y> {
     }
 }
 
+/// The input that a reader is waiting for.
 enum Request {
     Range(Range<u64>),
     Last(u64),
     Index,
 }
 
+/// The request and response that a [`Scan`] and its reader share.
 struct Exchange {
     request: Option<Request>,
     bytes: Option<(Vec<u8>, u64)>,
@@ -141,7 +153,7 @@ struct Exchange {
     page_bytes: u64,
 }
 
-/// A reader's side of the exchange.
+/// A reader's handle to the log, whose reads become a [`Scan`]'s requests.
 pub(crate) struct Log {
     exchange: Shared<Exchange>,
     len: Option<u64>,
@@ -150,7 +162,7 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    /// A number of bytes, stated in pages.
+    /// Converts a number of pages to bytes.
     pub(crate) fn pages(&self, count: u64) -> u64 {
         count * self.exchange.lock().page_bytes
     }
@@ -172,7 +184,7 @@ impl Log {
         Ok(len)
     }
 
-    /// Whether the last line lacks its newline.
+    /// Returns whether the last line lacks its newline.
     pub(crate) async fn is_torn(&mut self) -> Result<bool> {
         self.len().await?;
         Ok(self.end.last().is_some_and(|&byte| byte != b'\n'))
@@ -204,7 +216,7 @@ impl Log {
     }
 }
 
-/// Where a streaming reader puts its batches.
+/// The sink for a streaming reader's batches.
 pub(crate) struct Output<Y>(Shared<Option<Y>>);
 
 impl<Y> Output<Y> {
@@ -223,7 +235,8 @@ async fn pause() {
     .await;
 }
 
-/// The two sides never run at once. The lock is what makes a scan `Send` and `Sync`.
+/// A value shared by a scan and its reader. They never run at once: the lock is only there to make
+/// a scan `Send` and `Sync`.
 struct Shared<T>(Arc<Mutex<T>>);
 
 impl<T> Shared<T> {

@@ -6,13 +6,21 @@ use crate::tree::Index;
 
 impl<T> Scan<T> {
     /// Runs the scan to its end over the bytes of a whole log.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`step`](Self::step) does.
     pub fn run(self, log: &[u8]) -> Result<T, Error> {
         self.run_with(log, |never| match never {})
     }
 }
 
 impl<T, Y> Scan<T, Y> {
-    /// Runs a streaming scan to its end over the bytes of a whole log, giving each batch to `take`.
+    /// Runs a streaming scan over the bytes of a whole log, passing each batch to `take`.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`step`](Self::step) does.
     pub fn run_with(mut self, log: &[u8], mut take: impl FnMut(Y)) -> Result<T, Error> {
         let len = log.len() as u64;
         let copy =

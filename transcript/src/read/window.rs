@@ -1,4 +1,4 @@
-//! The end of a log, parsed line by line from the back.
+//! Reads a log backwards, line by line.
 
 use memchr::memrchr;
 
@@ -9,6 +9,7 @@ use crate::tree::{Node, Tree};
 
 const MAX_READ_PAGES: u64 = 256;
 
+/// The parsed tail of a log, which grows backwards.
 #[derive(Debug)]
 pub(crate) struct Window {
     /// Newest first, each with the number of lines that follow its own.
@@ -26,7 +27,7 @@ pub(crate) struct Window {
 }
 
 impl Window {
-    /// A window that can grow to the last `max_bytes` of the log, less the line that they cut.
+    /// Creates a window that can grow to the log's last `max_bytes`, less the line that they cut.
     pub(crate) async fn open(log: &mut Log, max_bytes: u64) -> Result<Self> {
         let log_len = log.len().await?;
         Ok(Self {
@@ -41,7 +42,7 @@ impl Window {
         })
     }
 
-    /// Takes in one more line that is not blank, and returns its entries. `None` when there is no
+    /// Parses one more line that is not blank, and returns its entries. `None` when there is no
     /// more to take: at the start of the log, at the floor, or at a line that is too long.
     pub(crate) async fn grow(
         &mut self,
@@ -87,17 +88,17 @@ impl Window {
         self.is_whole
     }
 
-    /// The bytes that it covers.
+    /// Returns the number of bytes that the window covers.
     pub(crate) fn len(&self) -> u64 {
         self.records.last().map_or(0, |(span, ..)| self.log_len - span.offset)
     }
 
-    /// Newest first.
+    /// Returns the window's entries, newest first.
     pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> {
         entries_of(&self.records)
     }
 
-    /// The entry for a node of any tree of this log, if the window holds it.
+    /// Returns the entry for a node of any tree of this log, if the window holds it.
     pub(crate) fn entry(&self, tree: &Tree, node: Node) -> Option<&Entry> {
         let offset = tree.span(node).offset;
         let position = self.records.binary_search_by(|(span, ..)| offset.cmp(&span.offset)).ok()?;

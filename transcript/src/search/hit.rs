@@ -1,3 +1,5 @@
+//! Search results and their excerpts.
+
 use std::time::SystemTime;
 
 use serde::{Serialize, Serializer};
@@ -8,8 +10,8 @@ use crate::{EntryId, Message};
 const CHARACTERS_BEFORE: usize = 60;
 const EXCERPT_CHARACTERS: usize = 240;
 
-/// A message that matches a query. It serialises as `entryId`, `role`, `timestamp` (milliseconds
-/// since the epoch) and `excerpt`.
+/// A message that matches a search query. It serialises as `entryId`, `role`, `timestamp`
+/// (milliseconds since the epoch) and `excerpt`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SearchHit {
@@ -26,22 +28,22 @@ impl SearchHit {
         Self { entry_id, role, timestamp: message.timestamp(), excerpt: excerpt(text, offset) }
     }
 
-    /// The entry that holds the message.
+    /// Returns the id of the entry that holds the message.
     pub fn entry_id(&self) -> &EntryId {
         &self.entry_id
     }
 
-    /// The message's role, as the transcript spells it.
+    /// Returns the message's role, as the transcript spells it.
     pub fn role_name(&self) -> &str {
         &self.role
     }
 
-    /// When the message was written.
+    /// Returns when the message was written.
     pub fn timestamp(&self) -> Option<SystemTime> {
         self.timestamp
     }
 
-    /// The text around the best match, on one line and free of control characters.
+    /// Returns the text around the best match, on one line and free of control characters.
     pub fn excerpt(&self) -> &str {
         &self.excerpt
     }

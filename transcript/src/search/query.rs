@@ -1,3 +1,5 @@
+//! Parses a query into terms, and finds them in a text.
+
 use super::words::{Form, for_each_term};
 
 /// Words past this many terms are ignored, which bounds the work for each word of a message.
@@ -5,7 +7,7 @@ const MAX_TERMS: usize = 128;
 /// A stem says less than the word itself.
 const LOOSE_WEIGHT: f64 = 0.3;
 
-/// The terms of a query, numbered. The readings of one word's stem are one term.
+/// A parsed query, as numbered terms. The readings of one word's stem are one term.
 #[derive(Debug)]
 pub(super) struct Query {
     /// By last byte, so that most words of a message are turned away by an empty list.
@@ -13,6 +15,7 @@ pub(super) struct Query {
     weights: Vec<f64>,
 }
 
+/// One spelling of a query term.
 #[derive(Clone, Debug)]
 struct Spelling {
     text: String,
@@ -20,7 +23,7 @@ struct Spelling {
     term: usize,
 }
 
-/// One term's showing in one message.
+/// The count and first offset of one term in one message.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Occurrence {
     pub(super) term: usize,

@@ -1,3 +1,5 @@
+//! Ranks messages against a query, with a variant of BM25.
+
 use std::collections::HashSet;
 
 use serde_json::Value;
@@ -46,6 +48,7 @@ pub struct Search {
     repeats: Repeats,
 }
 
+/// A matching message, with what is needed to score it again.
 #[derive(Debug)]
 struct Candidate {
     hit: SearchHit,
@@ -58,7 +61,7 @@ struct Candidate {
 }
 
 impl Search {
-    /// Starts a search for the words of `query`, which has no operators. It gives ten hits at most.
+    /// Creates a search for the words of `query`, which has no operators. The default limit is ten.
     pub fn new(query: &str) -> Self {
         let query = Query::new(query);
         Self {
@@ -72,13 +75,13 @@ impl Search {
         }
     }
 
-    /// Sets the most hits to give.
+    /// Sets the maximum number of hits.
     #[must_use]
     pub fn with_limit(self, limit: usize) -> Self {
         Self { limit, ..self }
     }
 
-    /// Takes the next message, oldest first. One without an entry, or fed before, is passed over.
+    /// Searches the next message, oldest first. One without an entry id, or fed before, is skipped.
     pub fn feed(&mut self, item: &Item) {
         let Some(entry_id) = item.entry_id().filter(|_| self.repeats.is_new(item)) else { return };
         let text = searchable_text(item.message());
@@ -105,19 +108,19 @@ impl Search {
         }
     }
 
-    /// The hits, best first.
+    /// Returns the hits, best first.
     pub fn finish(mut self) -> Vec<SearchHit> {
         self.keep_best(self.limit);
         self.candidates.into_iter().map(|candidate| candidate.hit).collect()
     }
 
-    /// What a term is worth, by what has been read so far.
+    /// Returns a term's weight times its inverse document frequency so far.
     fn worth(&self, term: usize) -> f64 {
         let rarity = (self.messages as f64 + 1.0) / (self.messages_with[term] as f64 + 0.5);
         self.query.weights()[term] * rarity.ln()
     }
 
-    /// Where an excerpt would show the most.
+    /// Returns the offset at which an excerpt would show the most.
     fn best_offset(&self, occurrences: &[Occurrence]) -> Option<usize> {
         let worth_from = |start: usize| -> f64 {
             let is_near =
@@ -129,8 +132,8 @@ impl Search {
         best.map(|(_, offset)| offset)
     }
 
-    /// BM25 with a floor under each term, so that a long message with every word beats a short
-    /// one with some.
+    /// Scores by BM25 with a floor under each term, so that a long message with every word beats a
+    /// short one with some.
     fn score(&self, candidate: &Candidate) -> f64 {
         let relative_length = candidate.bytes as f64 * self.messages as f64 / self.bytes as f64;
         let damping = 0.3 + 0.9 * relative_length;
@@ -176,7 +179,7 @@ fn searchable_text(message: &Message) -> String {
     found
 }
 
-/// Arguments are decoded, or the `n` of an escaped line break would stick to the next word.
+/// Appends decoded arguments, since the `n` of an escaped line break would join the next word.
 fn push_arguments(found: &mut String, arguments: &str) {
     let Ok(decoded) = serde_json::from_str(arguments) else { return push_line(found, arguments) };
     let mut pending: Vec<Value> = vec![decoded];

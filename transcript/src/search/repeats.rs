@@ -1,3 +1,5 @@
+//! Deduplicates the entries that successor logs copy.
+
 use std::collections::HashSet;
 use std::hash::{Hash, Hasher};
 
@@ -8,7 +10,7 @@ use crate::Item;
 /// A successor repeats only the end of the file before it, so recent entries are enough.
 const REMEMBERED_ENTRIES: usize = 1 << 16;
 
-/// Spots the entries that a successor copied, in bounded memory.
+/// A bounded set of recent entries, for skipping those that a successor log copied.
 #[derive(Debug, Default)]
 pub struct Repeats {
     recent: HashSet<u64>,
@@ -26,7 +28,7 @@ impl Repeats {
     }
 }
 
-/// An id alone is unique only within one file.
+/// Hashes an item's id, time and role, since an id alone is unique only within one file.
 pub(super) fn identity(item: &Item) -> u64 {
     let mut hasher = Xxh3Default::new();
     (item.entry_id(), item.message().timestamp(), item.message().role()).hash(&mut hasher);

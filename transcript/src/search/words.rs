@@ -1,4 +1,4 @@
-//! Text as search terms. Queries and messages go through the same steps, so they meet.
+//! Splits text into normalised search terms, in the same way for queries and messages.
 
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
@@ -17,7 +17,7 @@ const ARABIC_SUFFIXES: &[&str] = &[
 ];
 const HEBREW_PREFIXES: &[&str] = &["", "ו", "ה", "ב", "ל", "מ", "ש", "כ", "וה", "וב", "ול", "מה"];
 
-/// How closely a term stands for the text that it came from.
+/// The form of a search term: exact, or loose like a stem.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Form {
     /// A whole word, or two neighbouring characters of a script without spaces.
@@ -26,6 +26,7 @@ pub(super) enum Form {
     Loose,
 }
 
+/// Whether a writing system separates its words with spaces.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Script {
     Spaced,
@@ -61,7 +62,7 @@ pub(super) fn for_each_term(text: &str, mut found: impl FnMut(&str, Form, usize)
     }
 }
 
-/// `None` for what separates words. A mark belongs to the run that it is in.
+/// Returns a character's script, or `None` for a separator. A mark takes its run's script.
 fn script_of(character: char, current: Option<Script>) -> Option<Script> {
     if character.is_ascii() {
         return character.is_ascii_alphanumeric().then_some(Script::Spaced);
@@ -87,8 +88,9 @@ fn script_of(character: char, current: Option<Script>) -> Option<Script> {
     }
 }
 
-/// What writers leave out at will: accents, Hebrew and Arabic vowel marks, the tatweel, soft
-/// hyphens, joiners and variation selectors. The vowel signs of Indic scripts are letters, and stay.
+/// Returns whether a character is optional in writing: accents, Hebrew and Arabic vowel marks, the
+/// tatweel, soft hyphens, joiners and variation selectors. The vowel signs of Indic scripts are
+/// letters, and stay.
 fn is_ornament(character: char) -> bool {
     match u32::from(character) {
         0x0300..=0x06FF => character == 'ـ' || is_combining_mark(character),

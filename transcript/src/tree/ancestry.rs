@@ -3,7 +3,7 @@
 use super::{Node, Tree};
 use crate::format::{DamageKind, DamageList, EntryKind};
 
-/// Why a walk ended. A node is the last one visited.
+/// The reason that a walk towards the root ended. A variant's node is the last one visited.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum End {
     Root,
@@ -29,7 +29,7 @@ impl End {
     }
 }
 
-/// An entry and its ancestors, nearest first, without links.
+/// An iterator over an entry and its ancestors, nearest first, without links.
 #[derive(Debug)]
 pub(crate) struct Ancestry<'a> {
     tree: &'a Tree,
@@ -39,7 +39,7 @@ pub(crate) struct Ancestry<'a> {
 }
 
 impl Ancestry<'_> {
-    /// Why there is no next entry, once the iterator has said so.
+    /// Returns why there is no next entry, once the iterator has said so.
     pub(crate) fn end(&self) -> End {
         match self.tree.kind(self.next) {
             Some(_) => End::Cycle(self.last),
@@ -91,15 +91,15 @@ impl Tree {
         Ancestry { tree: self, last: start, next: start, visited: self.table(false) }
     }
 
-    /// The entries from the root to `end`.
+    /// Returns the entries from the root to `end`.
     pub(crate) fn branch_to(&self, end: Node) -> Vec<Node> {
         let mut branch: Vec<Node> = self.ancestry(end).collect();
         branch.reverse();
         branch
     }
 
-    /// The live part of the branch that ends at `end`. If that is unsettled, the nodes are those
-    /// that may yet prove live.
+    /// Returns the live part of the branch that ends at `end`. If that is unsettled, the nodes are
+    /// those that may yet prove live.
     pub(crate) fn live(&self, end: Node) -> LiveRange {
         let mut walk = self.ancestry(end);
         let mut live = LiveRange { nodes: Vec::new(), boundary: None, end: None };
@@ -119,7 +119,7 @@ impl Tree {
         live
     }
 
-    /// Goes on past a boundary, as far as the entry that it names.
+    /// Extends `live` past a boundary, as far as the first kept entry that it names.
     fn add_kept(&self, named: Node, mut walk: Ancestry<'_>, live: &mut LiveRange) {
         let mut lookup = self.ancestry(named);
         let first_kept = lookup.next();
@@ -142,7 +142,7 @@ impl Tree {
         }
     }
 
-    /// Whether `node` was written as the child of `named`, which is a link or was lost.
+    /// Returns whether `node` was written as the child of `named`, which is a link or was lost.
     fn follows(&self, node: Node, named: Node) -> bool {
         let parent = self.bypassed_links.get(&node).copied().unwrap_or(self.stored_parent(node));
         (parent == named && self.foster_parent(node).is_some())

@@ -1,8 +1,10 @@
+//! The index of a whole transcript.
+
 use super::Tree;
 use crate::format::{DamageList, EntryKind, Header, IdSource, Span};
 use crate::message::EntryId;
 
-/// Where each entry of a transcript is, and what it hangs from, in about 45 bytes an entry.
+/// An index of each transcript entry's offset and parent, in about 45 bytes an entry.
 ///
 /// Readers that need more than the end of a log ask for one with [`ScanStep::Index`](crate::ScanStep).
 /// Keep it for as long as the log only grows, and [`extend`](Self::extend) it when it has.
@@ -20,35 +22,35 @@ pub struct Index {
 }
 
 impl Index {
-    /// The length of the log that it covers.
+    /// Returns the length of the log that the index covers.
     pub fn log_len(&self) -> u64 {
         self.log_len
     }
 
-    /// How many entries there are, on all branches.
+    /// Returns the number of entries on all branches.
     pub fn entry_count(&self) -> usize {
         self.tree.entries().count()
     }
 
-    /// Whether an entry has this id.
+    /// Returns whether an entry has this id.
     pub fn contains(&self, id: &EntryId) -> bool {
         self.tree.find(id.as_str()).is_some()
     }
 
-    /// The ids on the active branch from its root, compacted history too.
+    /// Returns the ids on the active branch from its root, compacted history too.
     pub fn active_branch(&self) -> impl Iterator<Item = EntryId> {
         let branch = self.tree.branch_to(self.tree.leaf());
         branch.into_iter().filter_map(|node| self.tree.id(node).map(EntryId::new))
     }
 
-    /// The id of the last reset entry on the active branch.
+    /// Returns the id of the last reset entry on the active branch.
     pub fn last_reset(&self) -> Option<EntryId> {
         let mut ancestry = self.tree.ancestry(self.tree.leaf());
         let reset = ancestry.find(|&node| self.tree.kind(node) == Some(EntryKind::Reset))?;
         self.tree.id(reset).map(EntryId::new)
     }
 
-    /// About how much memory it takes, for the bound of a cache.
+    /// Returns the approximate memory use in bytes, for bounding a cache.
     pub fn bytes_held(&self) -> u64 {
         self.tree.bytes_held() + (size_of::<Self>() + size_of_val(self.loose.as_slice())) as u64
     }

@@ -1,4 +1,4 @@
-//! The shape of a transcript: which entry hangs from which, and where the conversation ends.
+//! The tree structure of a transcript: each entry's parent, and where the conversation ends.
 //!
 //! A [`Tree`] is fed entries in file order and keeps a few bytes for each. The same rules serve a
 //! whole file and the tail of one. In a tail, whatever depends on the unread part is *unsettled*.
@@ -22,6 +22,7 @@ use crate::message::{Message, Role};
 /// branch follows whatever is left.
 const MAX_LINK_HOPS: usize = 256;
 
+/// The parent links and the leaf of a whole transcript, or of its tail.
 #[derive(Clone, Debug)]
 pub(crate) struct Tree {
     nodes: Nodes,
@@ -68,7 +69,7 @@ impl Tree {
         }
     }
 
-    /// Takes the next entry of the file. Returns whether it replaces one with the same id.
+    /// Adds the next entry of the file. Returns whether it replaces one with the same id.
     pub(crate) fn push(&mut self, entry: &Entry) -> bool {
         let node = self.nodes.intern(entry.id().as_str());
         let is_duplicate = self.forget(node);
@@ -94,7 +95,7 @@ impl Tree {
         is_duplicate
     }
 
-    /// Takes a message that was not parsed, if all it does is continue the line before it.
+    /// Adds a message that was not parsed, if all it does is continue the line before it.
     pub(crate) fn push_skimmed(&mut self, id: &str, parent: &str, role: Role, span: Span) -> bool {
         if self.last != self.cursor || self.nodes.id(self.cursor) != Some(parent) {
             return false;
@@ -126,7 +127,7 @@ impl Tree {
         is_defined
     }
 
-    /// The parent of an entry that does not move the leaf elsewhere.
+    /// Returns the parent of an entry that does not move the leaf elsewhere.
     fn hang(&mut self, node: Node, entry: &Entry) -> Node {
         let named = match entry.parent() {
             Reference::Absent => return self.leaf,
@@ -162,7 +163,7 @@ impl Tree {
         }
     }
 
-    /// Obeys a leaf entry and returns the new leaf, unless it names an entry not yet seen.
+    /// Applies a leaf entry and returns the new leaf, unless it names an entry not yet seen.
     fn move_leaf(&mut self, entry: &Entry) -> Option<Node> {
         let target = entry.reference("targetId");
         if target == Reference::Absent {
@@ -194,7 +195,7 @@ impl Tree {
         }
     }
 
-    /// `start` and its ancestors, for as long as they are links.
+    /// Returns `start` and its ancestors, for as long as they are links.
     fn links_from(&self, start: Node) -> impl Iterator<Item = Node> {
         iter::successors(Some(start), |&link| Some(self.stored_parent(link)))
             .take_while(|&node| self.kind(node).is_some_and(EntryKind::is_link))
@@ -215,12 +216,12 @@ impl Tree {
         self.nodes.find(id).filter(|&node| self.kind(node).is_some())
     }
 
-    /// `None` for the root and for what is unsettled.
+    /// Returns the node's id, or `None` for the root and for [`Node::UNSETTLED`].
     pub(crate) fn id(&self, node: Node) -> Option<&str> {
         self.nodes.id(node)
     }
 
-    /// `None` unless the node is an entry that was pushed.
+    /// Returns the node's kind, or `None` unless it is an entry that was pushed.
     pub(crate) fn kind(&self, node: Node) -> Option<EntryKind> {
         self.nodes.slot(node)?.kind
     }
@@ -237,7 +238,7 @@ impl Tree {
         self.nodes.slot(node).is_some_and(|slot| slot.kind.is_some() && !slot.is_parsed)
     }
 
-    /// The parent by the tree's rules. It may be a link, or an id that no entry has.
+    /// Returns the parent by the tree's rules. It may be a link, or an id that no entry has.
     pub(crate) fn parent(&self, node: Node) -> Node {
         match self.foster_parent(node) {
             Some(foster_parent) if self.is_whole => foster_parent,
@@ -256,28 +257,28 @@ impl Tree {
         }
     }
 
-    /// Whether an id was used twice, or some entry names a parent that the tree lacks.
+    /// Returns whether an id was used twice, or some entry names a parent that the tree lacks.
     pub(crate) fn is_irregular(&self) -> bool {
         let is_missing = |parent| self.id(parent).is_some() && self.kind(parent).is_none();
         self.has_duplicates || self.entries().any(|node| is_missing(self.stored_parent(node)))
     }
 
-    /// The id that a compaction or a reset gives for its first kept entry.
+    /// Returns the id that a compaction or a reset gives for its first kept entry.
     pub(crate) fn first_kept_id(&self, boundary: Node) -> Option<&str> {
         self.id(*self.first_kept.get(&boundary)?)
     }
 
-    /// Where the active branch ends. It may be a link.
+    /// Returns where the active branch ends. It may be a link.
     pub(crate) fn leaf(&self) -> Node {
         self.leaf
     }
 
-    /// Whether `node` is the leaf, or a link that stands for it.
+    /// Returns whether `node` is the leaf, or a link that stands for it.
     pub(crate) fn is_leaf(&self, node: Node) -> bool {
         self.through_links(node) == self.through_links(self.leaf)
     }
 
-    /// Whether a leaf entry was the last to set the leaf.
+    /// Returns whether a leaf entry was the last to set the leaf.
     pub(crate) fn was_leaf_moved(&self) -> bool {
         self.was_leaf_moved
     }
@@ -286,7 +287,7 @@ impl Tree {
         self.cursor
     }
 
-    /// Every entry, in no particular order.
+    /// Returns every entry, in no particular order.
     pub(crate) fn entries(&self) -> impl Iterator<Item = Node> {
         self.nodes.all().filter(|&node| self.kind(node).is_some())
     }
@@ -298,7 +299,7 @@ impl Tree {
         nodes
     }
 
-    /// A table with one `value` for each node.
+    /// Returns a table with one `value` for each node.
     pub(crate) fn table<T: Clone>(&self, value: T) -> Vec<T> {
         vec![value; self.nodes.len()]
     }

@@ -1,4 +1,4 @@
-//! Gives each id a number, and keeps what the tree knows of it in 24 bytes.
+//! Interns entry ids, and stores the tree's record of each in 24 bytes.
 
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry as TableEntry;
@@ -7,22 +7,23 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::format::{EntryKind, Span};
 use crate::message::Role;
 
-/// An id that some line has or refers to.
+/// An interned id that some line has or refers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Node(u32);
 
 impl Node {
-    /// What a null reference names.
+    /// The node that a null reference names.
     pub(crate) const ROOT: Self = Self(u32::MAX);
-    /// What only the unread part of the file can tell.
+    /// A node that only the unread part of the file can identify.
     pub(crate) const UNSETTLED: Self = Self(u32::MAX - 1);
 
-    /// Its place in a [`Tree::table`](super::Tree::table).
+    /// Returns the node's index in a [`Tree::table`](super::Tree::table).
     pub(crate) fn index(self) -> usize {
         self.0 as usize
     }
 }
 
+/// A node's byte range, parent, kind and role.
 #[derive(Clone, Debug)]
 pub(super) struct NodeRecord {
     offset: u64,
@@ -63,6 +64,7 @@ impl NodeRecord {
     }
 }
 
+/// An id interner, with the record of each node.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Nodes {
     slots: Vec<NodeRecord>,
@@ -111,7 +113,7 @@ impl Nodes {
         self.slots.len()
     }
 
-    /// Until then, one more line cannot overflow a position in 32 bits.
+    /// Returns whether one more line could overflow a 32-bit position.
     pub(super) fn is_full(&self) -> bool {
         self.ids.len() > i32::MAX as usize
     }

@@ -1,3 +1,5 @@
+//! Tracks when each model's prompt cache was last refreshed.
+
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -5,11 +7,11 @@ use serde_json::{Value, json};
 
 use crate::measure::folded;
 
-/// When each model's prompt cache was last refreshed, as a transcript's `custom` entries tell it.
+/// The last refresh time of each model's prompt cache, read from a transcript's `custom` entries.
 ///
 /// ```
 /// use std::time::{Duration, UNIX_EPOCH};
-/// use turnkeep_pruning::CacheClock;
+/// use turnkeep_pruning::internal::CacheClock;
 ///
 /// let end_of_turn = UNIX_EPOCH + Duration::from_secs(1_800_000_000);
 /// let data = CacheClock::entry_data("anthropic", "claude-opus-4-5", end_of_turn);
@@ -27,14 +29,14 @@ impl CacheClock {
     /// The type of the `custom` entry that ends a turn which refreshed the cache.
     pub const CUSTOM_TYPE: &str = "openclaw.cache-ttl";
 
-    /// The `data` of such an entry.
+    /// Returns the `data` of a [`CUSTOM_TYPE`](Self::CUSTOM_TYPE) entry.
     pub fn entry_data(provider: &str, model_id: &str, time: SystemTime) -> Value {
         let millis = time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
         let timestamp = u64::try_from(millis).unwrap_or(u64::MAX);
         json!({"timestamp": timestamp, "provider": provider, "modelId": model_id})
     }
 
-    /// Takes in the `data` of one entry, in file order. One without a usable time is ignored.
+    /// Records the `data` of one entry, in file order. One without a usable time is ignored.
     pub fn read(&mut self, data: &Value) {
         let name = |field| folded(data[field].as_str().unwrap_or_default());
         if let Some(time) = data["timestamp"].as_f64().and_then(time_from_millis) {
@@ -42,7 +44,7 @@ impl CacheClock {
         }
     }
 
-    /// The time in the last entry for this model.
+    /// Returns the model's last recorded cache refresh.
     pub fn refreshed_at(&self, provider: &str, model_id: &str) -> Option<SystemTime> {
         self.by_provider_and_model.get(&(folded(provider), folded(model_id))).copied()
     }

@@ -1,4 +1,4 @@
-//! Defaults that follow from how the host signs in to Anthropic.
+//! Defaults that depend on how the host authenticates with Anthropic.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use crate::measure::folded;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-/// One of the host's stored ways to sign in to a provider.
+/// One of the host's stored authentication profiles for a provider.
 #[derive(Clone, Copy, Debug)]
 pub struct AuthProfile<'a> {
     id: &'a str,
@@ -15,7 +15,7 @@ pub struct AuthProfile<'a> {
 }
 
 impl<'a> AuthProfile<'a> {
-    /// `mode` is `oauth`, `token` or `api_key`.
+    /// Creates a profile whose `mode` is `oauth`, `token` or `api_key`.
     pub fn new(id: &'a str, provider: &str, mode: &str) -> Self {
         let anthropic = match (folded(provider).as_str(), folded(mode).as_str()) {
             ("claude-cli", _) | ("anthropic", "oauth" | "token") => Some(AnthropicAuth::OAuth),
@@ -26,19 +26,19 @@ impl<'a> AuthProfile<'a> {
     }
 }
 
-/// How the host signs in to Anthropic.
+/// The host's method of authentication with Anthropic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum AnthropicAuth {
-    /// With a subscription.
+    /// OAuth, with a subscription.
     OAuth,
-    /// With a key that is billed by the token.
+    /// An API key, billed by the token.
     ApiKey,
 }
 
 impl AnthropicAuth {
-    /// Takes the first Anthropic profile that `order` names, else the only kind among the
-    /// profiles, else whichever of the environment's two credentials is not blank.
+    /// Detects the method from the first Anthropic profile in `order`. The fallbacks are the only
+    /// kind among the profiles, then whichever of the environment's credentials is not blank.
     pub fn detect(
         profiles: &[AuthProfile<'_>],
         order: &[&str],
@@ -58,10 +58,11 @@ impl AnthropicAuth {
     }
 }
 
-/// Values for the settings that a configuration leaves unset.
+/// Defaults for unset settings, chosen by the method of authentication with Anthropic.
 ///
 /// ```
-/// use turnkeep_pruning::{AnthropicAuth, PruningMode, SmartDefaults};
+/// use turnkeep_pruning::PruningMode;
+/// use turnkeep_pruning::internal::{AnthropicAuth, SmartDefaults};
 ///
 /// let auth = AnthropicAuth::detect(&[], &[], None, Some("a key"));
 /// assert_eq!(SmartDefaults::new(auth, false).mode(), Some(PruningMode::EligibleModels));
@@ -73,22 +74,22 @@ pub struct SmartDefaults {
 }
 
 impl SmartDefaults {
-    /// `mode_is_set` says whether the configuration names a pruning mode itself.
+    /// Creates the defaults. `mode_is_set` is true if the configuration names a pruning mode.
     pub fn new(auth: Option<AnthropicAuth>, mode_is_set: bool) -> Self {
         Self { auth, mode_is_set }
     }
 
-    /// The pruning mode.
+    /// Returns the default pruning mode, if one applies.
     pub fn mode(self) -> Option<PruningMode> {
         (self.auth.is_some() && !self.mode_is_set).then_some(PruningMode::EligibleModels)
     }
 
-    /// The life of the cache. It comes only with the mode.
+    /// Returns the default cache TTL, which applies only with the default mode.
     pub fn ttl(self) -> Option<Duration> {
         self.mode().map(|_| HOUR)
     }
 
-    /// The time between heartbeats, which the host runs.
+    /// Returns the time between heartbeats, which the host runs.
     pub fn heartbeat(self) -> Option<Duration> {
         self.auth.map(|auth| match auth {
             AnthropicAuth::OAuth => HOUR,

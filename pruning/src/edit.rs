@@ -1,3 +1,5 @@
+//! Edits that shrink one message: trim, clear, truncate and media removal.
+
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
@@ -8,8 +10,8 @@ use crate::{old_media, truncation};
 
 const IMAGE_NOTE: &str = "[image removed during context pruning]";
 
-/// A rule that shrinks one message. It carries its own figures and none of the message's text, so
-/// a stored edit gives the same result later, whatever the settings have become.
+/// A rule that shrinks one message. It holds its own limits and none of the message's text, so a
+/// stored edit has the same result later, even if the settings change.
 ///
 /// ```
 /// use turnkeep_pruning::Edit;
@@ -27,41 +29,41 @@ pub enum Edit {
     Trim {
         /// The length up to which the text stays whole.
         max_chars: u64,
-        /// How much of its beginning is kept.
+        /// The characters kept from the start of the text.
         head_chars: u64,
-        /// How much of its end is kept.
+        /// The characters kept from the end of the text.
         tail_chars: u64,
     },
-    /// Replaces all content.
+    /// Replaces all content with a placeholder.
     #[non_exhaustive]
     Clear {
-        /// What the model sees instead.
+        /// The text that the model sees instead.
         placeholder: String,
     },
-    /// Shortens the text parts, each ending in a note of what is missing.
+    /// Truncates the text parts, ending each with a note of how much is missing.
     #[non_exhaustive]
     Truncate {
-        /// The length that the parts should reach together.
+        /// The target length of all text parts together.
         max_chars: u64,
-        /// The least text of a part that is worth keeping.
+        /// The minimum length of a part that is worth keeping.
         keep_chars: u64,
     },
     /// Replaces images, and references to attached media, with notes.
     RemoveOldMedia,
 }
 
-/// What an [`Edit`] makes of a message's content, for a host with its own message type.
+/// The new content that an [`Edit`] produces, for a host with its own message type.
 ///
 /// A host must be able to apply every one, so no variant will be added.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Replacement {
-    /// The content becomes this one text.
+    /// One text that replaces all content.
     Whole(String),
-    /// The part at each index becomes that text, and the others stay.
+    /// New text for the part at each index, leaving the other parts unchanged.
     Parts(Vec<(usize, String)>),
 }
 
-/// An edit, and the message that it is meant for.
+/// A planned [`Edit`] with the index of its message.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
     pub(crate) index: usize,
@@ -69,29 +71,29 @@ pub struct Change {
 }
 
 impl Change {
-    /// The place of the message among those that were planned for.
+    /// Returns the message's index in the slice that was planned for.
     pub fn index(&self) -> usize {
         self.index
     }
 
-    /// What to do to it.
+    /// Returns the edit to apply to the message.
     pub fn edit(&self) -> &Edit {
         &self.edit
     }
 }
 
 impl Edit {
-    /// Replaces all content with a placeholder.
+    /// Creates an edit that replaces all content with a placeholder.
     pub fn clear(placeholder: impl Into<String>) -> Self {
         Self::Clear { placeholder: placeholder.into() }
     }
 
-    /// Shortens the text to `max_chars`, however little that leaves of a part.
+    /// Creates an edit that truncates the text to `max_chars`, with no minimum for a part.
     pub fn truncate(max_chars: u64) -> Self {
         Self::Truncate { max_chars, keep_chars: 0 }
     }
 
-    /// The new content, or `None` if the edit leaves this message as it is.
+    /// Returns the new content, or `None` if the edit leaves this message as it is.
     pub fn replacement(&self, message: &impl MessageView) -> Option<Replacement> {
         let parts = |parts: Vec<_>| (!parts.is_empty()).then_some(Replacement::Parts(parts));
         match *self {
@@ -109,7 +111,7 @@ impl Edit {
         }
     }
 
-    /// The edited message. If there was nothing to change, it is a clone of the same one.
+    /// Returns the edited message, or a clone of the original if nothing changes.
     pub fn apply(&self, message: &Message) -> Message {
         match self.replacement(message) {
             None => message.clone(),
@@ -118,7 +120,7 @@ impl Edit {
         }
     }
 
-    /// What [`text_length`] would give after this edit.
+    /// Returns the message's [`text_length`] after this edit.
     pub(crate) fn text_length_after(&self, message: &impl MessageView) -> u64 {
         match self.replacement(message) {
             None => text_length(message),

@@ -1,9 +1,11 @@
+//! The models whose prompt cache is known to expire.
+
 use crate::measure::folded;
 
 const OPENROUTER_FAMILIES: [&str; 5] =
     ["anthropic/", "deepseek/", "moonshot/", "moonshotai/", "zai/"];
 
-/// Whether a model is known to have a prompt cache that expires, so that pruning after a pause is free.
+/// Returns whether a model's prompt cache is known to expire, making pruning after a pause free.
 ///
 /// `api` is the name that transcripts use, such as `anthropic-messages`.
 pub fn is_eligible(api: &str, provider: &str, model_id: &str) -> bool {

@@ -1,13 +1,12 @@
-//! Keeps a model's prompt small: estimates its tokens, shrinks old and oversized tool results, and
-//! takes old images out of view.
+//! Token estimates for a model's prompt, and pruning of its tool results and old images.
 //!
 //! It never changes a stored message, and touches no file, clock or network. It reads messages
-//! through [`MessageView`], so they can be of the host's own type, and answers with indices and
+//! through [`MessageView`], so they can be of the host's own type, and returns indices and
 //! edits for the host to apply to one request.
 //!
-//! An [`Estimator`] counts tokens, and [`ContextSize`] joins its count to what the provider
+//! An [`Estimator`] counts tokens, and [`ContextSize`] adds its count to what the provider
 //! reported. A [`Pass`] prunes old results once the provider's cache has expired, and
-//! [`ResultLimits`] holds down large ones at any time. Both answer in [`Edit`]s.
+//! [`ResultLimits`] truncates large ones at any time. Both return [`Edit`]s.
 //!
 //! ```
 //! use std::time::{Duration, UNIX_EPOCH};
@@ -29,6 +28,12 @@
 //! }
 //! assert!(Estimator::o200k().messages(&messages) < 2000);
 //! ```
+//!
+//! # Adding a pruning rule
+//!
+//! A rule for which old results to shrink goes in `pass.rs`, with its setting in `settings.rs`, and
+//! a size limit goes in `limits.rs`. A new way to shrink a message is a variant of [`Edit`] in
+//! `edit.rs`. Sessions run the rules from `prompt/builder.rs` in `turnkeep-context`.
 
 mod clock;
 mod defaults;

@@ -1,3 +1,5 @@
+//! Size limits on tool results, and the truncation plans that enforce them.
+
 use turnkeep_transcript::{MessageView, Role};
 
 use crate::measure::{CHARS_PER_TOKEN, text_length};
@@ -9,17 +11,17 @@ const FIRST_CUT_KEEP: u64 = 2000;
 /// However badly a prompt overflows, a result keeps this much, so that the model can tell what it was.
 const OVERFLOW_FLOOR: u64 = 256;
 
-/// How much text tool results may show to a model with a given window.
+/// The limits on the text of tool results, each and in total, for a given context window.
 ///
 /// ```
-/// use turnkeep_pruning::{PruningSettings, ResultLimits, text_length};
+/// use turnkeep_pruning::{PruningSettings, ResultLimits};
 /// use turnkeep_transcript::Message;
 ///
 /// let limits = ResultLimits::new(32_000, &PruningSettings::default());
 /// let result = Message::tool_result("c1", "read", "line\n".repeat(100_000));
 /// let shown = limits.cap_edits().iter().fold(result, |result, edit| edit.apply(&result));
 ///
-/// assert!(text_length(&shown) <= limits.cap());
+/// assert!(shown.text().len() as u64 <= limits.cap());
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ResultLimits {
@@ -31,7 +33,7 @@ pub struct ResultLimits {
 }
 
 impl ResultLimits {
-    /// `window` is in tokens.
+    /// Creates the limits for a context window of `window` tokens.
     pub fn new(window: u64, settings: &PruningSettings) -> Self {
         let longest = settings.tool_result_max_chars().unwrap_or(match window {
             200_000.. => 64_000,
@@ -43,17 +45,18 @@ impl ResultLimits {
         Self { cap, total: cap.saturating_mul(4), headroom: cap, tool_loop_cap }
     }
 
-    /// The most characters that one result may show.
+    /// Returns the most characters that one result may show.
     pub fn cap(self) -> u64 {
         self.cap
     }
 
-    /// The most characters that all results may show together.
+    /// Returns the most characters that all results may show together.
     pub fn total(self) -> u64 {
         self.total
     }
 
-    /// The edits, in order, that hold a result to the cap. The first spares its short parts.
+    /// Returns the edits, in order, that truncate a result to the cap. The first spares short
+    /// parts.
     pub fn cap_edits(self) -> [Edit; 2] {
         [
             Edit::Truncate { max_chars: self.cap, keep_chars: FIRST_CUT_KEEP },
@@ -61,8 +64,8 @@ impl ResultLimits {
         ]
     }
 
-    /// While the model waits on tool results, cuts each of this turn's to half the window, counted
-    /// in characters. That fits even text that takes a token for each.
+    /// Plans truncating this turn's results while the model waits on them. The limit in characters
+    /// is half the window in tokens, which fits even text that takes a token for each character.
     pub fn plan_tool_loop(self, messages: &[impl MessageView]) -> Vec<Change> {
         let last = |role| messages.iter().rposition(|message| message.role() == role);
         if last(Role::ToolResult) <= last(Role::Assistant) {
@@ -73,7 +76,7 @@ impl ResultLimits {
         cuts_to(self.tool_loop_cap, results)
     }
 
-    /// Brings results that exceed the total under it, oldest first.
+    /// Plans truncating results, oldest first, until together they are within the total.
     ///
     /// Those that the model has already answered are cut by a quarter of the total more. So cuts
     /// come in batches, and the requests between two batches extend each other.
@@ -98,15 +101,15 @@ impl ResultLimits {
         changes
     }
 
-    /// The characters that [`plan_overflow`](Self::plan_overflow) frees at the least: whatever a
-    /// result shows beyond half of what one may.
+    /// Returns the minimum characters that [`plan_overflow`](Self::plan_overflow) frees. That is
+    /// whatever each result shows beyond half of its limit.
     pub fn freeable_chars(self, messages: &[impl MessageView]) -> u64 {
         let level = self.oversized_from();
         result_lengths(messages).map(|(_, length)| length.saturating_sub(level)).sum()
     }
 
-    /// Cuts the longest results to one length: the greatest that frees `excess`, where
-    /// `size` gives each result's size in the same unit, such as tokens.
+    /// Plans truncating the longest results to one length, the greatest that frees `excess`.
+    /// `size` returns each result's size in the unit of `excess`, such as tokens.
     pub fn plan_overflow<View: MessageView>(
         self,
         messages: &[View],
@@ -132,7 +135,7 @@ impl ResultLimits {
     }
 }
 
-/// The index and text length of each tool result that has text.
+/// Returns the index and text length of each tool result that has text.
 fn result_lengths(messages: &[impl MessageView]) -> impl Iterator<Item = (usize, u64)> {
     (messages.iter().enumerate())
         .filter(|(_, message)| message.role() == Role::ToolResult)

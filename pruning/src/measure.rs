@@ -1,4 +1,5 @@
-//! Sizes in characters. A character is a UTF-16 unit, since the settings were defined that way.
+//! Measures and slices text in characters. A character is a UTF-16 unit, since the settings were
+//! defined that way.
 
 use serde_json::Value;
 use turnkeep_transcript::{MessageView, Part, Role};
@@ -10,7 +11,7 @@ const OTHER_ROLE_CHARS: u64 = 256;
 /// The length of the note that stands in for a reply that held only reasoning.
 const OMITTED_REASONING_CHARS: u64 = 29;
 
-/// The ways of measuring whose results a message remembers.
+/// A kind of size that a message caches.
 #[derive(Clone, Copy)]
 pub(crate) enum Measure {
     Chars,
@@ -22,7 +23,7 @@ pub(crate) enum Measure {
 }
 
 impl Measure {
-    /// Keys begin with bytes of our own, since other crates remember sizes in the same place.
+    /// Returns the cache key, with a prefix of our own since other crates share the cache.
     pub(crate) fn key(self) -> u64 {
         let offset = match self {
             Self::Chars => 0,
@@ -36,7 +37,7 @@ impl Measure {
     }
 }
 
-/// The size of a message as pruning's thresholds see it.
+/// Returns a message's size in weighted characters, as pruning's thresholds count it.
 ///
 /// It is the length of the text, with a Chinese, Japanese or Korean character counting 4 and an
 /// image 8,000. Roles other than user, assistant and tool result count 256.
@@ -48,7 +49,7 @@ pub fn char_size(message: &impl MessageView) -> u64 {
     })
 }
 
-/// The size of an assistant message once the host has dropped its reasoning.
+/// Returns the size of an assistant message once the host has dropped its reasoning.
 pub(crate) fn char_size_without_thinking(reply: &impl MessageView) -> u64 {
     let is_thinking =
         |part: Part<'_>| matches!(part, Part::Thinking { .. } | Part::RedactedThinking { .. });
@@ -61,13 +62,13 @@ pub(crate) fn char_size_without_thinking(reply: &impl MessageView) -> u64 {
     })
 }
 
-/// The summed length of a message's text parts, which is what the limits on results count.
+/// Returns the summed length of a message's text parts, which is what the limits on results count.
 pub fn text_length(message: &impl MessageView) -> u64 {
     message
         .measured(Measure::TextLength.key(), || texts(message).map(|(_, text)| length(text)).sum())
 }
 
-/// The text parts of a message, each with its index among all parts.
+/// Returns the text parts of a message, each with its index among all parts.
 pub(crate) fn texts(message: &impl MessageView) -> impl Iterator<Item = (usize, &str)> {
     message.parts().enumerate().filter_map(|(index, part)| match part {
         Part::Text(text) => Some((index, text)),
@@ -100,7 +101,7 @@ fn reply_size(reply: &impl MessageView, counts: impl Fn(Part<'_>) -> bool) -> u6
     reply.parts().enumerate().filter(|&(_, part)| counts(part)).map(size).sum()
 }
 
-/// An escape that a writer need not have used counts as the character that it stands for.
+/// Returns the length of JSON text, counting a needless escape as the character it stands for.
 fn json_length(json: &str) -> u64 {
     let has_needless_escapes = json.contains("\\u") || json.contains("\\/");
     match has_needless_escapes.then(|| serde_json::from_str::<Value>(json)) {
@@ -119,7 +120,7 @@ pub(crate) fn weighted_length(text: &str) -> u64 {
     length(text) + non_ascii_chars(text).map(extra_weight).sum::<u64>()
 }
 
-/// Most text is nearly all ASCII, which this passes over a block at a time.
+/// Returns the non-ASCII characters, skipping ASCII a block at a time since most text is that.
 pub(crate) fn non_ascii_chars(text: &str) -> impl Iterator<Item = char> {
     const BLOCK_BYTES: usize = 32;
     let blocks = text.as_bytes().chunks(BLOCK_BYTES).zip((0..).step_by(BLOCK_BYTES));
@@ -139,20 +140,20 @@ pub(crate) fn length(text: &str) -> u64 {
     text.as_bytes().chunks(64).map(|chunk| u64::from(chunk.iter().map(units).sum::<u8>())).sum()
 }
 
-/// The first `units` of a text, less a character that the cut would split.
+/// Returns the first `units` of a text, less a character that the cut would split.
 pub(crate) fn head(text: &str, units: u64) -> &str {
     let (sure, rest) = text.split_at(text.floor_char_boundary(bytes_sure_to_fit(text, units)));
     &text[..sure.len() + bytes_within(rest.chars(), units - length(sure))]
 }
 
-/// The last `units` of a text, less a character that the cut would split.
+/// Returns the last `units` of a text, less a character that the cut would split.
 pub(crate) fn tail(text: &str, units: u64) -> &str {
     let start = text.ceil_char_boundary(text.len() - bytes_sure_to_fit(text, units));
     let (rest, sure) = text.split_at(start);
     &text[start - bytes_within(rest.chars().rev(), units - length(sure))..]
 }
 
-/// No character has fewer bytes than units.
+/// Returns a byte count that fits within `units`, since no character has fewer bytes than units.
 fn bytes_sure_to_fit(text: &str, units: u64) -> usize {
     units.min(text.len() as u64) as usize
 }
@@ -165,12 +166,12 @@ fn bytes_within(characters: impl Iterator<Item = char>, units: u64) -> usize {
     fitting.sum()
 }
 
-/// Whitespace as JavaScript knows it, which the stored formats follow.
+/// Returns whether JavaScript, which the stored formats follow, counts this as whitespace.
 pub(crate) fn is_space(character: char) -> bool {
     character == '\u{FEFF}' || (character.is_whitespace() && character != '\u{85}')
 }
 
-/// Tools, providers and models are compared in this form.
+/// Normalises the name of a tool, provider or model for comparison.
 pub(crate) fn folded(name: &str) -> String {
     name.trim_matches(is_space).to_lowercase()
 }

@@ -1,4 +1,4 @@
-//! Takes images, and references that would make a host load them again, out of old turns.
+//! Removes images from old turns, with the references that would make a host load them again.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -13,7 +13,7 @@ const IMAGE_NOTE: &str = "[image data removed - already processed by model]";
 const REFERENCE_NOTE: &str = "[media reference removed - already processed by model]";
 const INBOUND_SCHEME: &str = "media://inbound/";
 
-/// How many messages, from the first, are old enough for [`Edit::RemoveOldMedia`](crate::Edit).
+/// Returns how many leading messages are old enough for [`Edit::RemoveOldMedia`](crate::Edit).
 ///
 /// They are those before the last three complete turns. A turn is complete once it has a reply.
 pub fn old_media_end(messages: &[impl MessageView]) -> usize {
@@ -45,7 +45,7 @@ pub(crate) fn replaced_parts(message: &impl MessageView) -> Vec<(usize, String)>
     message.parts().enumerate().filter_map(replace).collect()
 }
 
-/// `None` if the text holds no reference.
+/// Replaces media references with notes, or returns `None` if the text has none.
 fn without_references(text: &str) -> Option<String> {
     let mut text = Cow::Borrowed(text);
     for find in [attachments, image_sources, inbound_addresses] {
@@ -69,7 +69,7 @@ fn with_notes(text: &str, references: &[Range<usize>]) -> String {
     replaced + &text[copied..]
 }
 
-/// `[media attached: …]` and `[media attached 2/3: …]`.
+/// Finds `[media attached: …]` and `[media attached 2/3: …]`.
 fn attachments(text: &str) -> Vec<Range<usize>> {
     bracketed(text, |inside| {
         let rest = after_any_case(inside, "media attached")?;
@@ -81,7 +81,7 @@ fn attachments(text: &str) -> Vec<Range<usize>> {
     })
 }
 
-/// `[Image: source: …]`.
+/// Finds `[Image: source: …]`.
 fn image_sources(text: &str) -> Vec<Range<usize>> {
     bracketed(text, |inside| {
         after_any_case(after_any_case(inside, "image:")?.trim_start_matches(is_space), "source:")
@@ -105,7 +105,7 @@ fn bracketed(text: &str, after_label: impl Fn(&str) -> Option<&str>) -> Vec<Rang
     found
 }
 
-/// `media://inbound/name`, where it does not continue a word.
+/// Finds `media://inbound/name`, where it does not continue a word.
 fn inbound_addresses(text: &str) -> Vec<Range<usize>> {
     let in_word = |character: char| character.is_ascii_alphanumeric() || character == '_';
     let in_name = |character| !matches!(character, ']' | '/' | '\\') && !is_space(character);
@@ -126,7 +126,7 @@ fn after_any_case<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
     start.eq_ignore_ascii_case(prefix).then_some(rest)
 }
 
-/// What follows one or more such characters.
+/// Strips one or more leading characters that match `belongs`, or returns `None`.
 fn after_run(text: &str, belongs: impl Fn(char) -> bool) -> Option<&str> {
     Some(text.trim_start_matches(belongs)).filter(|rest| rest.len() < text.len())
 }

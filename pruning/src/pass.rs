@@ -1,3 +1,5 @@
+//! The pruning pass, which trims and clears old tool results.
+
 use std::time::SystemTime;
 
 use turnkeep_transcript::{MessageView, Role};
@@ -8,13 +10,14 @@ use crate::{Change, Edit, PruningMode, PruningSettings, Replacement};
 /// A pass that gives up a warm cache must free this share of the window to be worth it.
 const SMALLEST_BATCH: f64 = 0.1;
 
-/// One look at whether old tool results should shrink, and which.
+/// A pruning pass, which plans the old tool results to trim or clear.
 ///
 /// Keep the changes that it plans and apply them to every later request. A request that went out
 /// whole again would miss the provider's cache.
 ///
 /// It plans nothing while the mode is off, which is the default, or while the cache is warm and
-/// there is no pressure. It is not told the model: ask [`is_eligible`](crate::is_eligible) first.
+/// there is no pressure. It does not know the model, so it treats [`PruningMode::EligibleModels`]
+/// as [`PruningMode::AllModels`]: the caller decides which models to run it for.
 #[derive(Clone, Copy, Debug)]
 pub struct Pass<'a> {
     settings: &'a PruningSettings,
@@ -22,7 +25,7 @@ pub struct Pass<'a> {
     cache_is_cold: bool,
 }
 
-/// A result that the pass may shrink.
+/// A tool result that the pass may shrink.
 struct Candidate {
     index: usize,
     size: u64,
@@ -30,12 +33,12 @@ struct Candidate {
 }
 
 impl<'a> Pass<'a> {
-    /// A pass for a model whose window is that many tokens. The cache counts as warm.
+    /// Creates a pass for a context window of `window` tokens. The cache counts as warm.
     pub fn new(settings: &'a PruningSettings, window: u64) -> Self {
         Self { settings, window, cache_is_cold: false }
     }
 
-    /// Says when the provider's cache was last refreshed. If that is unknown, it counts as warm.
+    /// Sets when the provider's cache was last refreshed. If that is unknown, it counts as warm.
     #[must_use]
     pub fn with_clock(self, refreshed_at: Option<SystemTime>, now: SystemTime) -> Self {
         let ttl = self.settings.ttl();
@@ -43,13 +46,13 @@ impl<'a> Pass<'a> {
         Self { cache_is_cold: !ttl.is_zero() && idle.is_some_and(|idle| idle >= ttl), ..self }
     }
 
-    /// The changes to make, in order of index. If there are any, the clock starts again.
+    /// Returns the changes to make, in order of index. If there are any, the cache's TTL restarts.
     pub fn plan(&self, messages: &[impl MessageView]) -> Vec<Change> {
         self.plan_after(messages, |_| None)
     }
 
-    /// Like [`plan`](Self::plan), where `earlier` gives the last edit that a pass has already made
-    /// to the message at an index. Nothing is trimmed or cleared twice.
+    /// Plans the changes to make after earlier passes, so that nothing is trimmed or cleared twice.
+    /// `earlier` returns the last edit that a pass made to the message at an index.
     pub fn plan_after<'edit>(
         &self,
         messages: &[impl MessageView],
@@ -92,7 +95,7 @@ impl<'a> Pass<'a> {
         candidates.into_iter().filter_map(change).collect()
     }
 
-    /// How full the window must be for this pass to run, if it may run at all.
+    /// Returns how full the window must be for this pass to run, if it may run at all.
     fn least_ratio(&self) -> Option<f64> {
         if self.settings.mode() == PruningMode::Off || self.window == 0 {
             return None;
@@ -118,7 +121,7 @@ impl<'a> Pass<'a> {
         sizes.fold(0, u64::saturating_add)
     }
 
-    /// Results before the first user message are spared: they are what the agent read to start up.
+    /// Returns the prunable results, except those before the first user message: start-up reads.
     fn candidates(&self, messages: &[impl MessageView]) -> Vec<Candidate> {
         let with_role = |role| (0..messages.len()).filter(move |&at| messages[at].role() == role);
         let start = with_role(Role::User).next();

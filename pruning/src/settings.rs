@@ -1,23 +1,25 @@
+//! The settings of tool-result pruning.
+
 use std::time::Duration;
 
 use crate::measure::{folded, is_space};
 
 const DEFAULT_PLACEHOLDER: &str = "[Old tool result content cleared]";
 
-/// Which models have their old tool results pruned.
+/// The choice of models whose old tool results are pruned.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PruningMode {
-    /// None. Old images and oversized results are still dealt with.
+    /// No model is pruned. Old images are still removed, and oversized results truncated.
     #[default]
     Off,
-    /// Those whose prompt cache is known to expire: see [`is_eligible`](crate::is_eligible).
+    /// Only models whose prompt cache is known to expire are pruned, such as Claude and Gemini 2.5.
     EligibleModels,
-    /// Every model.
+    /// Every model is pruned.
     AllModels,
 }
 
-/// When and how far tool results are pruned. A setter mends a value that is out of range.
+/// The settings for when and how far tool results are pruned. Setters clamp out-of-range values.
 ///
 /// ```
 /// use std::time::Duration;
@@ -82,8 +84,8 @@ impl PruningSettings {
         Self { mode, ..self }
     }
 
-    /// Sets how long the provider's cache lives.
-    /// The default is 5 minutes; zero never prunes by the clock.
+    /// Sets the TTL of the provider's prompt cache. The default is 5 minutes; zero never prunes by
+    /// the clock.
     #[must_use]
     pub fn with_ttl(self, ttl: Duration) -> Self {
         Self { ttl, ..self }
@@ -151,7 +153,7 @@ impl PruningSettings {
         Self { drop_thinking, ..self }
     }
 
-    /// Sets the text that stands in for a cleared result. A blank one means the default.
+    /// Sets the placeholder for a cleared result. A blank one means the default.
     #[must_use]
     pub fn with_placeholder(self, placeholder: impl AsRef<str>) -> Self {
         let placeholder = match placeholder.as_ref().trim_matches(is_space) {
@@ -161,14 +163,14 @@ impl PruningSettings {
         Self { placeholder: placeholder.to_owned(), ..self }
     }
 
-    /// Prunes only the results of these tools. A pattern matches a whole name in any case, and `*`
-    /// stands for any text.
+    /// Sets the patterns of the only tools whose results are pruned. A pattern matches a whole name
+    /// in any case, and `*` stands for any text.
     #[must_use]
     pub fn with_allowed_tools(self, patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         Self { allowed_tools: folded_patterns(patterns), ..self }
     }
 
-    /// Never prunes the results of these tools, even if they are allowed.
+    /// Sets the patterns of the tools whose results are never pruned, even if they are allowed.
     #[must_use]
     pub fn with_denied_tools(self, patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         Self { denied_tools: folded_patterns(patterns), ..self }
@@ -180,93 +182,93 @@ impl PruningSettings {
         Self { tool_result_max_chars: Some(max_chars).filter(|&chars| chars > 0), ..self }
     }
 
-    /// From this share of the window, prunes in batches without waiting for the cache to expire.
+    /// Sets the share of the window from which pruning runs in batches, even with a warm cache.
     #[must_use]
     pub fn with_pressure_ratio(self, ratio: f64) -> Self {
         Self { pressure_ratio: share(ratio).or(self.pressure_ratio), ..self }
     }
 
-    /// Which models are pruned.
+    /// Returns which models are pruned.
     pub fn mode(&self) -> PruningMode {
         self.mode
     }
 
-    /// How long the provider's cache lives.
+    /// Returns the TTL of the provider's prompt cache.
     pub fn ttl(&self) -> Duration {
         self.ttl
     }
 
-    /// How many of the latest replies keep their tool results whole.
+    /// Returns how many of the latest replies keep their tool results whole.
     pub fn keep_last_assistants(&self) -> u64 {
         self.keep_last_assistants
     }
 
-    /// The size that old results must reach together before any is cleared.
+    /// Returns the size that old results must reach together before any is cleared.
     pub fn min_prunable_tool_chars(&self) -> u64 {
         self.min_prunable_tool_chars
     }
 
-    /// The share of the window from which old results are trimmed.
+    /// Returns the share of the window from which old results are trimmed.
     pub fn soft_trim_ratio(&self) -> f64 {
         self.soft_trim_ratio
     }
 
-    /// The share of the window from which old results are cleared.
+    /// Returns the share of the window from which old results are cleared.
     pub fn hard_clear_ratio(&self) -> f64 {
         self.hard_clear_ratio
     }
 
-    /// The length above which an old result is trimmed.
+    /// Returns the length above which an old result is trimmed.
     pub fn soft_trim_max_chars(&self) -> u64 {
         self.soft_trim_max_chars
     }
 
-    /// How much of a trimmed result's beginning is kept.
+    /// Returns how much of a trimmed result's beginning is kept.
     pub fn soft_trim_head_chars(&self) -> u64 {
         self.soft_trim_head_chars
     }
 
-    /// How much of a trimmed result's end is kept.
+    /// Returns how much of a trimmed result's end is kept.
     pub fn soft_trim_tail_chars(&self) -> u64 {
         self.soft_trim_tail_chars
     }
 
-    /// Whether old results may be cleared.
+    /// Returns whether old results may be cleared.
     pub fn hard_clear(&self) -> bool {
         self.hard_clear
     }
 
-    /// Whether old images stay until the cache has expired.
+    /// Returns whether old images stay until the cache has expired.
     pub fn images_held_until_cold(&self) -> bool {
         self.images_held_until_cold
     }
 
-    /// Whether the host sends only the latest reasoning, so that the rest does not count.
+    /// Returns whether the host sends only the latest reasoning, so that the rest does not count.
     pub fn drop_thinking(&self) -> bool {
         self.drop_thinking
     }
 
-    /// The text that stands in for a cleared result.
+    /// Returns the placeholder for a cleared result.
     pub fn placeholder(&self) -> &str {
         &self.placeholder
     }
 
-    /// The patterns of the tools that are pruned. None means all.
+    /// Returns the patterns of the tools that are pruned. An empty list means all.
     pub fn allowed_tools(&self) -> &[String] {
         &self.allowed_tools
     }
 
-    /// The patterns of the tools that are never pruned.
+    /// Returns the patterns of the tools that are never pruned.
     pub fn denied_tools(&self) -> &[String] {
         &self.denied_tools
     }
 
-    /// The longest text that any result may show, if that was set.
+    /// Returns the longest text that any result may show, if that was set.
     pub fn tool_result_max_chars(&self) -> Option<u64> {
         self.tool_result_max_chars
     }
 
-    /// The share of the window from which pruning does not wait for the clock, if any.
+    /// Returns the share of the window from which pruning runs even with a warm cache, if set.
     pub fn pressure_ratio(&self) -> Option<f64> {
         self.pressure_ratio
     }

@@ -1,4 +1,4 @@
-//! Cuts a text to a length, keeping its end too where that is what a reader would want.
+//! Truncates a text, keeping its end too if that seems to report an outcome.
 //!
 //! The work is done in UTF-16 units, so that the figures in a note are those that other readers of
 //! the format compute. Half a surrogate pair is dropped at the very end.
@@ -50,7 +50,7 @@ pub(crate) fn cut_parts(message: &impl MessageView, max: u64, keep: u64) -> Vec<
     texts(message).filter_map(cut_part).collect()
 }
 
-/// The text is longer than `max`.
+/// Truncates a text that is longer than `max`, and appends a note of how much is missing.
 fn cut_text(text: &str, max: usize, keep: usize) -> String {
     let units: Vec<u16> = text.encode_utf16().collect();
     let keep = keep.min(max.saturating_sub(SHORTEST_NOTE));
@@ -76,7 +76,7 @@ fn head_and_tail(units: &[u16], room: usize, keep: usize) -> Option<Vec<u16>> {
         .then(|| [head(units, head_room), &marker, tail(units, tail_room)].concat())
 }
 
-/// Ends at a line break, if that loses less than a fifth of the room.
+/// Returns the start of the text, cut at a line break if that loses under a fifth of the room.
 fn head(units: &[u16], room: usize) -> &[u16] {
     match units[..=room].iter().rposition(|&unit| unit == LINE_FEED) {
         Some(line_end) if line_end as f64 > room as f64 * 0.8 => &units[..line_end],
@@ -84,7 +84,7 @@ fn head(units: &[u16], room: usize) -> &[u16] {
     }
 }
 
-/// Begins after a line break, on the same terms.
+/// Returns the end of the text, cut at a line break if that loses under a fifth of the room.
 fn tail(units: &[u16], room: usize) -> &[u16] {
     let tail = &units[units.len() - room..];
     match tail.iter().position(|&unit| unit == LINE_FEED) {

@@ -1,9 +1,11 @@
+//! The size of a context, from reported usage and estimates.
+
 use turnkeep_transcript::{MessageView, Role, StopReason, Usage};
 
 use super::Estimator;
 use crate::measure::Measure;
 
-/// The tokens of a context: what a provider last counted, and an estimate of the rest.
+/// A context's size in tokens: the provider's last count, plus an estimate of the rest.
 ///
 /// ```
 /// use turnkeep_pruning::{ContextSize, Estimator};
@@ -27,15 +29,16 @@ pub struct ContextSize {
 }
 
 impl ContextSize {
-    /// A size whose two parts are known.
+    /// Creates a size from its reported and estimated tokens.
     pub fn new(reported: u64, estimated: u64) -> Self {
         Self { reported, estimated }
     }
 
-    /// The [`newest_usage`] and an estimate of the messages after it.
+    /// Measures a context as its newest valid usage plus an estimate of the later messages.
     ///
     /// `overhead` is the tokens of the system prompt and tools. Reported usage includes those, so
-    /// they are added only when there is none.
+    /// they are added only when there is none. Usage is not valid if it counts no prompt, if its
+    /// reply failed, or if it is no newer than a compaction summary.
     pub fn of(messages: &[impl MessageView], estimator: &Estimator, overhead: u64) -> Self {
         match newest_usage(messages) {
             Some((index, usage)) => {
@@ -45,25 +48,25 @@ impl ContextSize {
         }
     }
 
-    /// The part that a provider counted. It is 0 if no count still holds.
+    /// Returns the tokens that a provider counted, or 0 if no count is still valid.
     pub fn reported(self) -> u64 {
         self.reported
     }
 
-    /// The part that we estimated.
+    /// Returns the tokens that were estimated.
     pub fn estimated(self) -> u64 {
         self.estimated
     }
 
-    /// Both parts together.
+    /// Returns the sum of the reported and estimated tokens.
     pub fn total(self) -> u64 {
         self.reported.saturating_add(self.estimated)
     }
 }
 
-/// The newest usage that says how large this context is, with the index of its message.
+/// Returns the newest usage that is valid for this context, with the index of its message.
 ///
-/// Usage says nothing if it counts no prompt, if its reply failed, or if it is no newer than a
+/// Usage is ignored if it counts no prompt, if its reply failed, or if it is no newer than a
 /// compaction summary among the messages.
 pub fn newest_usage(messages: &[impl MessageView]) -> Option<(usize, Usage)> {
     let summaries = messages.iter().filter(|message| message.role() == Role::CompactionSummary);
@@ -72,7 +75,7 @@ pub fn newest_usage(messages: &[impl MessageView]) -> Option<(usize, Usage)> {
         let is_stale = || compacted_at.is_some() && message.timestamp() <= compacted_at;
         let counts_prompt = |usage: &Usage| usage.total() > usage.output();
         let total = || message.usage().filter(counts_prompt).map_or(0, Usage::total);
-        // Remembered, since a provider that counts nothing sends every search past every reply.
+        // Cached, since with a provider that reports no usage every search visits every reply.
         if message.role() != Role::Assistant
             || message.measured(Measure::ReportedTokens.key(), total) == 0
             || message.stop_reason().is_some_and(StopReason::is_failure)

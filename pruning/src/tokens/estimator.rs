@@ -1,3 +1,5 @@
+//! Token counts for texts, messages and tools, estimated or from the host's tokenizer.
+
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -17,10 +19,10 @@ const CAUTIOUS_IMAGE: u64 = 1600;
 /// Encrypted reasoning is billed as the text inside it, not as its base64.
 const SEALED_CHARS_PER_TOKEN: u64 = 6;
 
-/// An exact way to count tokens, for [`Estimator::exact`].
+/// A host's exact token counter, for [`Estimator::exact`].
 ///
 /// ```
-/// use turnkeep_pruning::{Estimator, Tokenizer};
+/// use turnkeep::pruning::{Estimator, Tokenizer};
 ///
 /// /// A model that reads raw bytes. A real tokenizer would return `encode(text).len()`.
 /// struct Bytes;
@@ -34,17 +36,17 @@ const SEALED_CHARS_PER_TOKEN: u64 = 6;
 /// assert_eq!(Estimator::exact(Bytes).text("héllo"), 6);
 /// ```
 pub trait Tokenizer: Send + Sync {
-    /// The tokens of a text. The same text must always give the same count.
+    /// Returns the number of tokens in a text, which must be the same on every call.
     fn count(&self, text: &str) -> u64;
 
-    /// The tokens of an image, given in base64.
+    /// Returns the number of tokens in a base64 image. The default is 1,600.
     fn count_image(&self, base64: &str) -> u64 {
         let _ = base64;
         CAUTIOUS_IMAGE
     }
 }
 
-/// Counts the tokens of texts, messages and tools. It is cheap to clone.
+/// A token counter for texts, messages and tools. It is cheap to clone.
 ///
 /// The default is cautious: it aims at Claude, which counts higher than OpenAI's encodings.
 ///
@@ -57,6 +59,7 @@ pub trait Tokenizer: Send + Sync {
 #[derive(Clone)]
 pub struct Estimator(Method);
 
+/// An estimator's way of counting: a fitted profile, or the host's tokenizer.
 #[derive(Clone)]
 enum Method {
     Fitted(Profile),
@@ -64,17 +67,17 @@ enum Method {
 }
 
 impl Estimator {
-    /// For `o200k_base`: GPT-4o, GPT-4.1, GPT-5 and the o series.
+    /// Creates an estimator for `o200k_base`: GPT-4o, GPT-4.1, GPT-5 and the o series.
     pub fn o200k() -> Self {
         Self(Method::Fitted(Profile::O200k))
     }
 
-    /// For `cl100k_base`: GPT-4 and GPT-3.5.
+    /// Creates an estimator for `cl100k_base`: GPT-4 and GPT-3.5.
     pub fn cl100k() -> Self {
         Self(Method::Fitted(Profile::Cl100k))
     }
 
-    /// The profile for a model such as `gpt-4o` or `openai/o3`, or the default for one we do not know.
+    /// Creates the estimator for a model such as `gpt-4o` or `openai/o3`, or else the default.
     pub fn for_model(model_id: &str) -> Self {
         let name = model_id.trim().to_ascii_lowercase();
         let name = name.rsplit('/').next().unwrap_or_default();
@@ -94,15 +97,15 @@ impl Estimator {
         }
     }
 
-    /// Counts with the host's tokenizer. Make it once and clone it: a message remembers its size
-    /// for each estimator that has measured it.
+    /// Creates an estimator that counts with the host's tokenizer. Create it once and clone it: a
+    /// message caches its size for each estimator that has measured it.
     pub fn exact(tokenizer: impl Tokenizer + 'static) -> Self {
         static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
         let serial = NEXT_SERIAL.fetch_add(1, Ordering::Relaxed);
         Self(Method::Exact { tokenizer: Arc::new(tokenizer), serial })
     }
 
-    /// The tokens of a bare text.
+    /// Returns the tokens of a text, without message overhead.
     pub fn text(&self, text: &str) -> u64 {
         match &self.0 {
             Method::Fitted(profile) => profile.count(text),
@@ -110,7 +113,7 @@ impl Estimator {
         }
     }
 
-    /// The tokens that a message takes in a prompt, with its frame.
+    /// Returns the tokens of a message, including its role and delimiters.
     pub fn message(&self, message: &impl MessageView) -> u64 {
         message.measured(self.measure().key(), || {
             let frame = MESSAGE_FRAME + message.tool_call_id().map_or(0, |_| TOOL_FRAME);
@@ -118,17 +121,17 @@ impl Estimator {
         })
     }
 
-    /// The tokens of all these messages.
+    /// Returns the total tokens of the messages.
     pub fn messages(&self, messages: &[impl MessageView]) -> u64 {
         messages.iter().map(|message| self.message(message)).fold(0, u64::saturating_add)
     }
 
-    /// The tokens that a system prompt takes, with its frame.
+    /// Returns the tokens of a system prompt, including its role and delimiters.
     pub fn system(&self, prompt: &str) -> u64 {
         if prompt.is_empty() { 0 } else { self.text(prompt).saturating_add(MESSAGE_FRAME) }
     }
 
-    /// The tokens that a tool's definition takes. `schema` is JSON text.
+    /// Returns the tokens that a tool's definition takes. `schema` is JSON text.
     pub fn tool(&self, name: &str, description: &str, schema: &str) -> u64 {
         self.framed_tool(&[name, description, schema])
     }

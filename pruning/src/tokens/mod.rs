@@ -1,4 +1,4 @@
-//! Sizes in tokens: estimated from text, and anchored on what a provider reported.
+//! Token counts, estimated from text and combined with a provider's reported usage.
 
 mod context_size;
 mod estimator;

@@ -1,4 +1,4 @@
-//! Counts tokens in one pass, without a vocabulary.
+//! Estimates tokens in one pass, without a vocabulary.
 //!
 //! A byte-pair encoding breaks text where words, numbers and punctuation meet, and inside words
 //! that it has seldom seen. So an ASCII character is priced by the one before it and by how far
@@ -16,6 +16,7 @@ const CLASSES: usize = NON_ASCII as usize + 1;
 /// Runs are followed this far. After that their last three places repeat, as groups of digits do.
 const RUN_PLACES: u8 = 15;
 
+/// The tokenizer that an estimate is fitted to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Profile {
     O200k,
@@ -42,6 +43,7 @@ impl Profile {
     }
 }
 
+/// The class of a character, which decides its cost.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
     Letter,
@@ -77,7 +79,7 @@ impl Kind {
     }
 }
 
-/// One profile's costs, laid out so that counting only looks up and adds.
+/// One profile's lookup tables of costs, laid out so that counting only looks up and adds.
 struct Tables {
     pairs: Box<[[Pair; CLASSES]; CLASSES]>,
     /// By [`Pair::run`] plus the place in the run. Its size lets any `u8` index it.
@@ -85,7 +87,7 @@ struct Tables {
     scripts: Vec<(u32, u16)>,
 }
 
-/// What follows from a character and the one before it.
+/// The table entry for a character and the one before it.
 #[derive(Clone, Copy)]
 struct Pair {
     cost: u16,
@@ -185,7 +187,7 @@ fn letters_cost(before: u8, letter: u8) -> Cost {
     }
 }
 
-/// `place` counts from 0 within a run of one kind.
+/// Returns the cost of a character at `place`, counted from 0, in a run of one kind.
 fn run_cost(kind: Kind, place: usize) -> Cost {
     match (kind, place) {
         (Kind::Letter, 12..) => weights::VERY_LONG_WORD,

@@ -1,6 +1,6 @@
-//! What each feature of a text costs. `docs/pruning.md` says how the figures were fitted.
+//! The token cost of each feature of a text. `docs/pruning.md` says how the figures were fitted.
 
-/// Hundredths of a token under each encoding.
+/// A cost in hundredths of a token under each encoding.
 #[derive(Clone, Copy)]
 pub(super) struct Cost {
     pub(super) o200k: u16,
@@ -28,21 +28,21 @@ pub(super) const WORD_AFTER_SCRIPT: Cost = cost(16, 27);
 pub(super) const CASE_CHANGE: Cost = cost(61, 74);
 /// Two letters that seldom meet in English or code.
 pub(super) const RARE_LETTERS: Cost = cost(62, 94);
-/// The same, where the second is a capital.
+/// Two letters that seldom meet, where the second is a capital.
 pub(super) const RARE_CAPITALS: Cost = cost(106, 94);
 /// Each letter of a word from the seventh to the twelfth.
 pub(super) const LONG_WORD: Cost = cost(5, 3);
-/// Each letter after that.
+/// Each letter of a word after the twelfth.
 pub(super) const VERY_LONG_WORD: Cost = cost(12, 12);
 /// The first digit of a number.
 pub(super) const NUMBER: Cost = cost(106, 109);
-/// The same after a space, which a number never absorbs.
+/// The first digit after a space, which a number never absorbs.
 pub(super) const NUMBER_AFTER_SPACE: Cost = cost(238, 258);
 /// Each further group of three digits.
 pub(super) const DIGIT_TRIPLE: Cost = cost(72, 78);
 /// The first of a run of punctuation.
 pub(super) const MARK: Cost = cost(96, 76);
-/// The same after a space.
+/// The first of a run of punctuation after a space.
 pub(super) const MARK_AFTER_SPACE: Cost = cost(132, 125);
 /// Punctuation after other punctuation.
 pub(super) const FURTHER_MARK: Cost = cost(28, 28);
@@ -58,7 +58,7 @@ pub(super) const BLANK: Cost = cost(3, 3);
 pub(super) const CONTROL: Cost = cost(101, 100);
 /// A space before a character outside ASCII.
 pub(super) const SCRIPT_AFTER_SPACE: Cost = cost(0, 10);
-/// A line that opens with one.
+/// A character outside ASCII that opens a line.
 pub(super) const SCRIPT_OPENING_LINE: Cost = cost(86, 0);
 
 // Outside ASCII each character has the cost of its script.

@@ -1,26 +1,35 @@
-//! What each LLM provider accepts and answers: history repair, wire formats and error classification.
+//! History repair, wire formats and error classification for LLM providers.
 //!
 //! This crate never touches a file, a socket, a clock or a thread, and never changes a stored message.
 //!
-//! A [`Model`] names an API and its limits. [`Hygiene`] repairs a history until that API would accept
-//! it, a [`Body`] encodes the request, and [`Model::read_reply`] decodes the response. A [`Classifier`]
-//! says what kind of failure an error is.
+//! A [`Model`] names an API and its limits. [`Hygiene`] repairs a history so that the API accepts it,
+//! a [`Body`] encodes the request, and [`Model::read_reply`] decodes the response. A [`Classifier`]
+//! classifies a failed call. None of them needs the `turnkeep` crate:
 //!
 //! ```
-//! use turnkeep_providers::{Api, Body, BodyInput, Hygiene, Model};
+//! # #[cfg(feature = "wire")] {
+//! use turnkeep_providers::{Api, Body, BodyInput, Hygiene, Model, RepairKind, ToolSpec};
 //! use turnkeep_transcript::{Block, Item, Message};
 //!
+//! let model = Model::new(Api::OpenAiChat, "gpt-5", 400_000);
+//! let tools = [ToolSpec::new("read", "Reads the notes.", &serde_json::json!({"type": "object"}))];
 //! let call = Block::tool_call("c1", "read", serde_json::json!({}));
 //! let history = [Message::user("Read it."), Message::assistant_blocks([call])].map(Item::from);
 //!
-//! // The call has no result, which the API would refuse.
-//! let model = Model::new(Api::OpenAiChat, "gpt-5", 400_000);
-//! let repaired = Hygiene::default().apply(&history, &model, true);
-//! assert_eq!((repaired.items().len(), repaired.repairs().len()), (3, 1));
+//! // The call has no result, which the API would reject.
+//! let repaired = Hygiene::default().apply(&history, &model, !tools.is_empty());
+//! assert_eq!(repaired.repairs()[0].kind(), RepairKind::ResultAdded);
 //!
-//! let body = serde_json::to_value(Body::new(BodyInput::new(&model, repaired.items(), 1024)))?;
+//! let input = BodyInput::new(&model, repaired.items(), 1024).with_tools(&tools);
+//! let body = serde_json::to_value(Body::new(input))?;
 //! assert_eq!(body["messages"][2]["role"], "tool");
-//! # Ok::<(), serde_json::Error>(())
+//!
+//! // Post `body` with your own HTTP client, and decode the response.
+//! let response = br#"{"choices": [{"message": {"content": "I could not read it."}}]}"#;
+//! let reply = model.read_reply(response, std::time::SystemTime::now())?;
+//! assert_eq!(reply.text(), "I could not read it.");
+//! # }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
 //! # Adding a provider

@@ -1,4 +1,4 @@
-//! The model that a request is for, and the API that it is reached through.
+//! Models, their limits and their APIs.
 
 use std::fmt;
 use std::str::FromStr;
@@ -29,7 +29,7 @@ impl Api {
         Api::BedrockConverse,
     ];
 
-    /// The name that transcripts use.
+    /// Returns the API's name as transcripts store it.
     pub fn as_str(self) -> &'static str {
         match self {
             Api::AnthropicMessages => "anthropic-messages",
@@ -40,7 +40,7 @@ impl Api {
         }
     }
 
-    /// The provider that defined the API.
+    /// Returns the provider that defined the API.
     pub fn default_provider(self) -> &'static str {
         match self {
             Api::AnthropicMessages => "anthropic",
@@ -74,7 +74,7 @@ impl FromStr for Api {
     }
 }
 
-/// A name that is none of [`Api::ALL`].
+/// The error from parsing an API name that is not in [`Api::ALL`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("unknown API {name:?}: use one of {}", known_names())]
 pub struct UnknownApi {
@@ -85,7 +85,7 @@ fn known_names() -> String {
     Api::ALL.iter().map(|api| api.as_str()).collect::<Vec<_>>().join(", ")
 }
 
-/// A model, with the limits that shape what it is sent.
+/// A model's API, provider, id and limits.
 ///
 /// ```
 /// use turnkeep_providers::{Api, Model};
@@ -109,7 +109,7 @@ pub struct Model {
 }
 
 impl Model {
-    /// A model of the API's own provider, with a context window of `window` tokens.
+    /// Creates a model of the API's default provider, with a context window of `window` tokens.
     ///
     /// It accepts images and is called with thinking off.
     pub fn new(api: Api, id: impl Into<String>, window: u64) -> Self {
@@ -125,7 +125,7 @@ impl Model {
         }
     }
 
-    /// Names who serves the model. Servers that copy an API get stricter hygiene than its owner.
+    /// Sets the provider. Servers that copy an API get stricter hygiene than its owner.
     #[must_use]
     pub fn with_provider(self, provider: impl Into<String>) -> Self {
         Self { provider: provider.into(), ..self }
@@ -143,61 +143,61 @@ impl Model {
         Self { max_output_tokens: Some(tokens), ..self }
     }
 
-    /// Sets the largest request body. The default is 32 MB for Anthropic, 50 MB for OpenAI, and
-    /// 20 MB for Gemini and Converse.
+    /// Sets the maximum size of a request body, in bytes. The default is 32 MB for Anthropic, 50 MB
+    /// for OpenAI, and 20 MB for Gemini and Converse.
     #[must_use]
     pub fn with_max_request_bytes(self, max_request_bytes: u64) -> Self {
         Self { max_request_bytes, ..self }
     }
 
-    /// Says whether the model is called with thinking on.
+    /// Sets whether the model is called with thinking on.
     #[must_use]
     pub fn with_reasoning(self, reasoning: bool) -> Self {
         Self { reasoning, ..self }
     }
 
-    /// Says whether the model reads images. One that does not gets a note in their place.
+    /// Sets whether the model accepts images. One that does not gets a note in their place.
     #[must_use]
     pub fn with_images(self, accepts_images: bool) -> Self {
         Self { accepts_images, ..self }
     }
 
-    /// The API that the model is reached through.
+    /// Returns the API that the model is reached through.
     pub fn api(&self) -> Api {
         self.api
     }
 
-    /// Who serves the model.
+    /// Returns the provider that serves the model.
     pub fn provider(&self) -> &str {
         &self.provider
     }
 
-    /// The provider's name for the model.
+    /// Returns the provider's id for the model.
     pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// The context window, in tokens.
+    /// Returns the context window, in tokens.
     pub fn window(&self) -> u64 {
         self.window
     }
 
-    /// The most tokens that the model can write in one reply, if known.
+    /// Returns the most tokens that the model can write in one reply, if known.
     pub fn max_output_tokens(&self) -> Option<u64> {
         self.max_output_tokens
     }
 
-    /// The largest request body that the provider takes.
+    /// Returns the maximum size of a request body, in bytes.
     pub fn max_request_bytes(&self) -> u64 {
         self.max_request_bytes
     }
 
-    /// Whether the model is called with thinking on.
+    /// Returns whether the model is called with thinking on.
     pub fn reasoning(&self) -> bool {
         self.reasoning
     }
 
-    /// Whether the model reads images.
+    /// Returns whether the model accepts images.
     pub fn accepts_images(&self) -> bool {
         self.accepts_images
     }

@@ -12,7 +12,7 @@ pub struct ToolSpec {
 }
 
 impl ToolSpec {
-    /// Describes a tool whose arguments follow the JSON Schema `schema`.
+    /// Creates a tool definition whose arguments follow the JSON Schema `schema`.
     pub fn new(name: impl Into<String>, description: impl Into<String>, schema: &Value) -> Self {
         let schema = to_raw_value(schema).unwrap_or_default();
         Self { name: name.into(), description: description.into(), schema }

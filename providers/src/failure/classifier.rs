@@ -1,3 +1,5 @@
+//! Classifies a provider's error by the host's rules, then by the built-in patterns.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,7 +10,7 @@ use super::wording::Wording;
 /// A stated limit below this is that of one field, which no change to the history would meet.
 const LEAST_REQUEST_BYTES: u64 = 8 << 10;
 
-/// A model call that failed, as the host saw it.
+/// A failed model call: its error text and HTTP status, or a timeout.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
     message: String,
@@ -17,12 +19,12 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// A failure with the provider's error text. Pass the whole response body if you have it.
+    /// Creates a failure from the provider's error text. Pass the whole body if you have it.
     pub fn new(message: impl Into<String>) -> Self {
         Self { message: message.into(), status: None, is_timeout: false }
     }
 
-    /// A call that the host gave up waiting for.
+    /// Creates a failure for a call that timed out in the host.
     pub fn timeout() -> Self {
         Self { is_timeout: true, ..Self::new("the model did not answer in time") }
     }
@@ -33,17 +35,17 @@ impl Failure {
         Self { status: Some(status), ..self }
     }
 
-    /// The error text.
+    /// Returns the error text.
     pub fn message(&self) -> &str {
         &self.message
     }
 
-    /// The HTTP status, if there was one.
+    /// Returns the HTTP status, if there was one.
     pub fn status(&self) -> Option<u16> {
         self.status
     }
 
-    /// Whether the host gave up waiting.
+    /// Returns whether the call timed out in the host.
     pub fn is_timeout(&self) -> bool {
         self.is_timeout
     }
@@ -60,9 +62,10 @@ impl fmt::Display for Failure {
     }
 }
 
+/// A host's classification rule, which returns `None` for a failure that it does not recognise.
 type Rule = dyn Fn(&Failure) -> Option<Diagnosis> + Send + Sync;
 
-/// Reads a provider's error and says what would cure it.
+/// Classifies a provider's error as a context overflow, a retryable fault or another [`Diagnosis`].
 ///
 /// ```
 /// use turnkeep_providers::{Classifier, Diagnosis, Failure};
@@ -81,7 +84,7 @@ pub struct Classifier {
 }
 
 impl Classifier {
-    /// Adds a rule. Rules are asked in the order added, before the built-in ones.
+    /// Adds a classification rule. Rules are asked in the order added, before the built-in ones.
     #[must_use]
     pub fn with_rule(
         mut self,
@@ -91,7 +94,7 @@ impl Classifier {
         self
     }
 
-    /// Diagnoses a failure. One that nothing recognises is [`Diagnosis::Permanent`].
+    /// Classifies a failure, with [`Diagnosis::Permanent`] as the fallback.
     pub fn classify(&self, failure: &Failure) -> Diagnosis {
         self.rules.iter().find_map(|rule| rule(failure)).unwrap_or_else(|| diagnose(failure))
     }
@@ -103,8 +106,8 @@ impl fmt::Debug for Classifier {
     }
 }
 
-/// The order matters: billing and rate errors borrow the words of overflow, and gateways pass
-/// overflows on with a 500.
+/// Applies the built-in rules. The order matters: billing and rate errors borrow the words of
+/// overflow, and gateways pass overflows on with a 500.
 fn diagnose(failure: &Failure) -> Diagnosis {
     if failure.is_timeout {
         return Diagnosis::Timeout;

@@ -1,4 +1,6 @@
-/// What went wrong with a model call, named for what would cure it.
+//! The classes of provider error, and the token counts of a context overflow.
+
+/// The class of a failed model call, which decides whether to retry, shrink the request or fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Diagnosis {
@@ -6,23 +8,23 @@ pub enum Diagnosis {
     Overflow(Overflow),
     /// The request body is too big, whatever its tokens. Leaving out media would pass.
     TooManyBytes {
-        /// The most bytes that the provider takes, if it said.
+        /// The provider's limit in bytes, if the error stated it.
         limit: Option<u64>,
     },
-    /// The provider will not take one of the images.
+    /// The provider rejected one of the images.
     RefusedImage,
-    /// The provider objects to the shape of the history: pairing, order, ids or signatures.
+    /// The provider rejected the history's structure: pairing, order, ids or signatures.
     RefusedHistory,
-    /// No answer came in time.
+    /// The call timed out.
     Timeout,
-    /// A rate limit, an outage or a broken connection. The same request may pass later.
+    /// A rate limit, an outage or a broken connection. A retry of the same request may succeed.
     Transient,
-    /// Nothing that a retry or a change to the history cures, such as a bad key or no credit.
+    /// An error that no retry or change to the history fixes, such as a bad key or no credit.
     Permanent,
 }
 
 impl Diagnosis {
-    /// The diagnosis given that the refused request carried images.
+    /// Returns the diagnosis adjusted for a request that contained images.
     ///
     /// "Too large" with no word of tokens can mean either size. With images aboard it is most
     /// likely the bytes, and compacting would lose history for nothing.
@@ -37,7 +39,7 @@ impl Diagnosis {
     }
 }
 
-/// The token counts that an overflow error stated.
+/// The token counts stated in a context overflow error.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Overflow {
     pub(super) prompt_tokens: Option<u64>,
@@ -48,39 +50,39 @@ pub struct Overflow {
 }
 
 impl Overflow {
-    /// The size of the prompt, tools included and output reserve excluded.
+    /// Returns the prompt's tokens, tools included and output reserve excluded.
     pub fn prompt_tokens(&self) -> Option<u64> {
         self.prompt_tokens
     }
 
-    /// The size of the prompt and the output reserve together.
+    /// Returns the tokens of the prompt and the output reserve together.
     pub fn total_tokens(&self) -> Option<u64> {
         self.total_tokens
     }
 
-    /// The size to hand to compaction: the total if it was stated, else the prompt's.
+    /// Returns the token count to pass to compaction: the total if stated, else the prompt's.
     pub fn observed_tokens(&self) -> Option<u64> {
         self.total_tokens.or(self.prompt_tokens)
     }
 
-    /// The model's limit, which may be lower than its advertised window.
+    /// Returns the model's token limit, which may be lower than its advertised window.
     pub fn limit(&self) -> Option<u64> {
         self.limit
     }
 
-    /// Sets the size of the prompt.
+    /// Sets the prompt's tokens.
     #[must_use]
     pub fn with_prompt_tokens(self, tokens: u64) -> Self {
         Self { prompt_tokens: Some(tokens), ..self }
     }
 
-    /// Sets the size with the output reserve.
+    /// Sets the tokens of the prompt and the output reserve together.
     #[must_use]
     pub fn with_total_tokens(self, tokens: u64) -> Self {
         Self { total_tokens: Some(tokens), ..self }
     }
 
-    /// Sets the model's limit.
+    /// Sets the model's token limit.
     #[must_use]
     pub fn with_limit(self, tokens: u64) -> Self {
         Self { limit: Some(tokens), ..self }

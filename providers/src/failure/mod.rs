@@ -1,4 +1,4 @@
-//! Failed model calls, told apart by what would cure them.
+//! Error classification for failed model calls.
 
 mod classifier;
 mod diagnosis;

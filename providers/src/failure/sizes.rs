@@ -1,4 +1,4 @@
-//! The figures in an error's normalised text.
+//! Extracts token counts and byte limits from an error's normalised text.
 
 use std::sync::LazyLock;
 
@@ -66,7 +66,7 @@ static BYTE_LIMIT: LazyLock<Regex> = LazyLock::new(|| {
     any_of(&[r"(?:limit|max\w*|exceeds?|larger than|>)\D{0,20}(\d+) ?(bytes|[kmg])(?:i?b)?\b"])
 });
 
-/// Ways of stating one figure, the most telling first. Each captures the figure.
+/// Alternative patterns that each capture the same number, the most specific first.
 struct Forms(Vec<Regex>);
 
 impl Forms {
@@ -83,7 +83,7 @@ fn figure(digits: Match<'_>) -> Option<u64> {
     digits.as_str().parse().ok()
 }
 
-/// Token counts, each where the error states it.
+/// The token counts that an error states.
 pub(super) struct Sizes {
     pub(super) prompt: Option<u64>,
     pub(super) total: Option<u64>,
@@ -110,7 +110,7 @@ impl Sizes {
         }
     }
 
-    /// No history is short enough then.
+    /// Returns whether the output reserve alone reaches the limit, so that no history would fit.
     pub(super) fn output_fills_the_window(&self) -> bool {
         self.output.zip(self.limit).is_some_and(|(output, limit)| output >= limit)
     }

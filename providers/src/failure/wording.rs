@@ -1,4 +1,4 @@
-//! The words in which providers report each kind of failure.
+//! Patterns for the text in which providers report each kind of failure.
 
 use std::sync::LazyLock;
 
@@ -7,7 +7,7 @@ use regex_lite::Regex;
 /// Some servers echo the whole request after the error, which always comes first.
 const MAX_BYTES_READ: usize = 8 * 1024;
 
-/// A pattern that matches any of `alternatives`, which are constants.
+/// Compiles a pattern that matches any of `alternatives`, which are constants.
 pub(super) fn any_of(alternatives: &[&str]) -> Regex {
     Regex::new(&alternatives.join("|")).expect("the built-in patterns are valid")
 }
@@ -75,7 +75,7 @@ patterns! {
         "input prompt.*too long|max_new_tokens.*must be <=",
         "上下文过长|上下文超出|上下文长度超|超出最大上下文|请压缩上下文",
     ];
-    /// The idea in other words: the input, over, a limit.
+    /// Looser wordings of overflow, which say that the input is over a limit.
     OVERFLOW_IDEA = [
         r#"(\b|_)(input|prompt|context|conversation|history|sequence)s?(\b|_)[^."]{0,60}(exceed|too[ _](long|large|big)|(longer|larger|greater) than|(over|above|beyond) (the|its)|surpass)"#,
         r#"\b(request|messages?|text|total)\b[^."]{0,60}(exceed|too (long|large)|more than|(longer|larger|greater) than)[^"]{0,60}(token|context)"#,
@@ -123,7 +123,7 @@ patterns! {
     ];
 }
 
-/// An error's text in one case and spacing, with the status in front of it.
+/// An error's text, normalised in case and spacing and prefixed with its HTTP status.
 pub(super) struct Wording {
     text: String,
     status: Option<u16>,
@@ -168,7 +168,7 @@ impl Wording {
         RATE_LIMIT.is_match(&COUNT_LIKE_STATUS.replace_all(&self.text, ""))
     }
 
-    /// A person writing about overflow, as when a host passes on a reply in place of an error.
+    /// Returns whether the text only discusses overflow, as a reply passed on as an error may.
     pub(super) fn is_prose(&self) -> bool {
         let is_talk = self.has(&QUESTION) || (self.has(&DISCUSSION) && !self.has(&REPORT));
         is_talk && self.is_overflow()

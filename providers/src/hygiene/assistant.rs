@@ -18,7 +18,7 @@ const UNNAMED_TOOL: &str = "unknown_tool";
 /// Gemini takes this in place of the signature of a call that it did not write.
 const UNSIGNED_CALL: &str = "skip_thought_signature_validator";
 
-/// What only the rest of the history can say about a message.
+/// The repairs to an assistant message that depend on the rest of the history.
 #[derive(Default, Hash)]
 pub(super) struct Verdicts {
     /// Positions, among the message's calls and in order, of those to leave out.
@@ -85,6 +85,7 @@ fn has_arguments(call: &Block) -> bool {
         .any(|name| call.field::<Option<IgnoredAny>>(name).flatten().is_some())
 }
 
+/// The state for cleaning one assistant message's blocks.
 struct Cleaner<'a> {
     target: &'a Target,
     origin: Origin,
@@ -206,7 +207,7 @@ fn tool_name(stored: &str, api: Api) -> String {
     letters.map(|letter| if is_allowed(letter) { letter } else { '_' }).collect()
 }
 
-/// Arguments as an object. Anything else that a model wrote is kept under `value`.
+/// Converts a call's arguments to an object. Any other value is kept under `value`.
 fn as_object(arguments: &str) -> Value {
     match serde_json::from_str(arguments).unwrap_or_else(|_| Value::from(arguments)) {
         Value::Null => json!({}),

@@ -1,10 +1,10 @@
-//! Small questions about text and blocks that every pass asks.
+//! Helpers for text and blocks that all hygiene passes share.
 
 use turnkeep_transcript::{Block, Message, Part};
 
 use super::repair::{Findings, RepairKind};
 
-/// Whether a provider could call this text empty; their runtimes differ on what white space is.
+/// Returns whether a provider could call this text empty; they differ on what white space is.
 pub(crate) fn is_blank(text: &str) -> bool {
     text.chars()
         .all(|letter| letter.is_whitespace() || matches!(letter, '\u{feff}' | '\u{1c}'..='\u{1f}'))
@@ -18,7 +18,7 @@ pub(super) fn is_reasoning(block: &Block) -> bool {
     matches!(block.part(), Part::Thinking { .. } | Part::RedactedThinking { .. })
 }
 
-/// The payload of redacted reasoning, in either of its stored forms.
+/// Returns the payload of redacted reasoning, in either of its stored forms.
 pub(crate) fn redacted_data(block: &Block) -> Option<&str> {
     match block.part() {
         Part::RedactedThinking { data } => Some(data),
@@ -29,7 +29,7 @@ pub(crate) fn redacted_data(block: &Block) -> Option<&str> {
     }
 }
 
-/// The block as text, if it has any. One of an unknown type may still have words in it.
+/// Returns the block as text, if it has any. One of an unknown type may still have words in it.
 pub(super) fn text_of(block: &Block, findings: &mut Findings) -> Option<Block> {
     match block.str_field("text").filter(|text| !is_blank(text)) {
         Some(_) if block.as_text().is_some() => Some(block.clone()),
@@ -41,7 +41,7 @@ pub(super) fn text_of(block: &Block, findings: &mut Findings) -> Option<Block> {
     }
 }
 
-/// The message itself where its blocks are unchanged, so that it stays shared.
+/// Returns the message with `blocks`, still shared if they are unchanged.
 pub(super) fn with_content(message: &Message, blocks: Vec<Block>) -> Message {
     if blocks == message.blocks() { message.clone() } else { message.with_blocks(blocks) }
 }

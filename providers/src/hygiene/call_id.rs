@@ -1,4 +1,4 @@
-//! Call ids in the spelling that each provider takes.
+//! Rewrites tool call ids into the form that each provider accepts.
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -7,7 +7,7 @@ use super::target::IdStyle;
 const STRICT_LENGTH: usize = 40;
 const HASH_LENGTH: usize = 9;
 
-/// Parts a stored `call id|item id`, as Responses gives them.
+/// Splits a stored Responses id of the form `call id|item id`.
 pub(crate) fn split_call_id(id: &str) -> (&str, Option<&str>) {
     id.split_once('|').map_or((id, None), |(call_id, item_id)| (call_id, Some(item_id)))
 }
@@ -19,7 +19,7 @@ pub(super) fn join_call_id(call_id: String, item_id: Option<&str>) -> String {
     }
 }
 
-/// Whether `word` is one to `longest` ASCII letters, digits, `_` and `-`.
+/// Returns whether `word` is one to `longest` ASCII letters, digits, `_` and `-`.
 pub(super) fn is_plain(word: &str, longest: usize) -> bool {
     (1..=longest).contains(&word.len()) && word.chars().all(is_plain_character)
 }
@@ -28,7 +28,7 @@ pub(super) fn is_plain_character(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
 }
 
-/// The id to send unless an earlier call has taken it. Its own output stays as it is.
+/// Returns the id to send unless an earlier call has taken it. It is idempotent.
 pub(super) fn preferred(id: &str, style: IdStyle, is_signed_turn: bool) -> String {
     let stays = match style {
         IdStyle::Anthropic => (is_signed_turn || id.starts_with("toolu_")) && is_plain(id, 64),
@@ -47,7 +47,7 @@ pub(super) fn preferred(id: &str, style: IdStyle, is_signed_turn: bool) -> Strin
     if strict.len() < shortest { alternative(id, style, 0) } else { strict }
 }
 
-/// Another id for a call whose preferred one is taken; each `attempt` gives a different one.
+/// Returns a fallback id for a call whose preferred one is taken, a different one each `attempt`.
 pub(super) fn alternative(id: &str, style: IdStyle, attempt: u64) -> String {
     let stem = match style {
         IdStyle::Nine => String::new(),

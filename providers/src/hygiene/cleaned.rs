@@ -1,4 +1,4 @@
-//! A message on its way through hygiene, and the memo that spares doing a step twice.
+//! Cleaned messages, and the cache that avoids repeating a hygiene step.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, OnceLock};
@@ -13,12 +13,12 @@ use super::image;
 use super::repair::{Findings, Repair, RepairKind};
 use super::target::Target;
 
-/// A message with the facts that the passes ask for, so that a warm call reads no content.
+/// A cleaned message with the facts that later passes need, so that a cache hit reads no content.
 pub(super) struct CleanedMessage {
     pub(super) message: Message,
     /// [`Role::Other`] for a message that is left out.
     pub(super) role: Role,
-    /// What cleaning the stored message took.
+    /// The repairs that cleaning the stored message needed.
     pub(super) findings: Findings,
     /// One for each call of an assistant message, and one for a result.
     pub(super) labels: Vec<Label>,
@@ -36,7 +36,7 @@ pub(super) struct CleanedMessage {
 pub(super) struct Label {
     pub(super) id: String,
     pub(super) name: String,
-    /// Of the call id alone, which must be unique in a request.
+    /// The hash of the call id alone, which must be unique in a request.
     pub(super) id_hash: u64,
     pub(super) hash: u64,
 }
@@ -48,6 +48,7 @@ impl Label {
     }
 }
 
+/// The stored id that ties a call to its result, before any rewriting.
 #[derive(Clone, Copy)]
 pub(super) struct Link {
     pub(super) stored_id_hash: u64,
@@ -100,11 +101,11 @@ impl CleanedMessage {
     }
 }
 
-/// A draft at its place in the history.
+/// A cleaned message at its place in the history.
 #[derive(Clone)]
 pub(super) struct Line<'a> {
     pub(super) entry_id: Option<&'a EntryId>,
-    /// Stands for the stored message and every step that was applied to it.
+    /// The cache key, which covers the stored message and every step applied to it.
     pub(super) key: u64,
     pub(super) draft: Arc<CleanedMessage>,
 }
@@ -123,16 +124,17 @@ impl Line<'_> {
     }
 }
 
-/// The drafts that the last call used, and no others.
+/// A cache of the cleaned messages that the last run used, and no others.
 #[derive(Default)]
 pub(super) struct Memo(FxHashMap<u64, Remembered>);
 
+/// A cache entry, with whether the current run has used it.
 struct Remembered {
     draft: Arc<CleanedMessage>,
     is_used: bool,
 }
 
-/// One run over one history.
+/// The state of one hygiene run over one history.
 pub(super) struct RepairRun<'a> {
     pub(super) target: &'a Target,
     memo: &'a mut Memo,
@@ -144,7 +146,7 @@ impl<'a> RepairRun<'a> {
         Self { target, memo, repairs: Vec::new() }
     }
 
-    /// The line for `key`, which must cover everything that `make` depends on but the target.
+    /// Returns the line for `key`, which must cover all that `make` depends on but the target.
     pub(super) fn line<'item>(
         &mut self,
         entry_id: Option<&'item EntryId>,
@@ -158,7 +160,8 @@ impl<'a> RepairRun<'a> {
         Line { entry_id, key, draft: Arc::clone(&remembered.draft) }
     }
 
-    /// A line that no entry holds. `step` names the message and covers all that it depends on.
+    /// Creates a synthetic line, which no entry holds. `step` names the message and covers all that
+    /// it depends on.
     pub(super) fn invent(
         &mut self,
         step: impl Hash,

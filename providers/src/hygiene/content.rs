@@ -31,8 +31,9 @@ pub(super) fn clean<'a>(
     })
 }
 
-/// A stored marker for a missing result, which must not take the place of a real one that is late.
+/// Returns whether this is a placeholder for a missing result, which must not displace a late one.
 fn is_stand_in(message: &Message) -> bool {
+    /// The flag in a result's details that marks it as a placeholder.
     #[derive(Deserialize)]
     struct Details {
         #[serde(rename = "openclawSyntheticMissingToolResult")]

@@ -1,4 +1,4 @@
-//! Single images: their type, their size and the host's resizer. Only headers are read.
+//! Checks one image's type and size, and calls the host's resizer. Only headers are read.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -18,18 +18,33 @@ const CORRUPT_NOTE: &str = "[image omitted: corrupted base64 payload]";
 const FORMAT_NOTE: &str = "[image omitted: unsupported format]";
 const SIZE_NOTE: &str = "[image omitted: too large for this model]";
 
-/// Shrinks or converts images, which this library never decodes itself.
+/// A host's hook to shrink or convert images, which this library never decodes itself.
 ///
 /// Without one, an image that the provider would refuse is replaced by a note.
+///
+/// ```
+/// use turnkeep::providers::{ImageResizer, ResizeRequest};
+/// # fn thumbnail_jpeg(_file: &[u8], _max_side: u32) -> Option<Vec<u8>> { None }
+///
+/// struct Thumbnails;
+///
+/// impl ImageResizer for Thumbnails {
+///     fn resize(&self, request: ResizeRequest<'_>) -> Option<Vec<u8>> {
+///         // `thumbnail_jpeg` stands for a call to your image library.
+///         let jpeg = thumbnail_jpeg(request.bytes(), request.max_side())?;
+///         (jpeg.len() as u64 <= request.max_bytes()).then_some(jpeg)
+///     }
+/// }
+/// ```
 pub trait ImageResizer: Send + Sync {
     /// Returns a PNG or JPEG within the request's limits, or `None` if it cannot.
     ///
-    /// It should give the same bytes for the same image, or the provider's cache is lost at each
-    /// restart. It runs on the caller's task, and its answer is remembered.
+    /// It should return the same bytes for the same image, or the provider's cache is lost at each
+    /// restart. It runs on the caller's task, and its result is cached.
     fn resize(&self, request: ResizeRequest<'_>) -> Option<Vec<u8>>;
 }
 
-/// An image that is too large, or in a format that the provider does not take.
+/// A request to resize an image that is too large, or in a format that the provider rejects.
 #[derive(Clone, Copy, Debug)]
 pub struct ResizeRequest<'a> {
     bytes: &'a [u8],
@@ -37,28 +52,28 @@ pub struct ResizeRequest<'a> {
 }
 
 impl<'a> ResizeRequest<'a> {
-    /// The image file.
+    /// Returns the bytes of the image file.
     pub fn bytes(&self) -> &'a [u8] {
         self.bytes
     }
 
-    /// The media type that was stored with it.
+    /// Returns the media type that was stored with the image.
     pub fn media_type(&self) -> &'a str {
         self.media_type
     }
 
-    /// The most pixels that the longer side should have.
+    /// Returns the maximum length of the new image's longer side, in pixels.
     pub fn max_side(&self) -> u32 {
         RESIZED_SIDE
     }
 
-    /// The most bytes that the new file should have.
+    /// Returns the maximum size of the new file, in bytes.
     pub fn max_bytes(&self) -> u64 {
         RESIZED_BYTES
     }
 }
 
-/// What to send in place of an image, or `None` if it can go as it is.
+/// Returns what to send in place of an image, or `None` if it can go as it is.
 pub(super) fn replacement(
     media_type: &str,
     data: &str,
@@ -96,7 +111,7 @@ pub(super) fn longest_side_of_base64(data: &str) -> usize {
     decode(data).map_or(0, |bytes| longest_side(&bytes))
 }
 
-/// The image's true media type, or the note that says why the API would refuse it.
+/// Returns the image's true media type, or the note that says why the API would refuse it.
 fn accepted_type(bytes: &[u8], api: Api) -> Result<&'static str, &'static str> {
     let media_type = match bytes {
         [0x89, b'P', b'N', b'G', ..] => "image/png",
@@ -114,7 +129,7 @@ fn accepted_type(bytes: &[u8], api: Api) -> Result<&'static str, &'static str> {
     if fits { Ok(media_type) } else { Err(SIZE_NOTE) }
 }
 
-/// Zero where the header does not say.
+/// Returns the longer side in pixels, or zero if the header does not state it.
 fn longest_side(bytes: &[u8]) -> usize {
     let is_png = matches!(imagesize::image_type(bytes), Ok(ImageType::Png));
     if is_png && bytes.get(12..16) != Some(b"IHDR") {

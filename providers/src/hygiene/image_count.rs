@@ -1,4 +1,4 @@
-//! Images in the request as a whole: how many there may be, and where.
+//! Limits the number of images in a request, and moves them out of text-only tool results.
 
 use std::ops::Range;
 
@@ -35,7 +35,7 @@ pub(super) fn limit(pass: &mut RepairRun<'_>, lines: &mut [Line<'_>]) {
     }
 }
 
-/// Everything between two assistant messages travels as one Converse message.
+/// Limits the images in each Converse message, which is everything between two replies.
 fn limit_each_message(pass: &mut RepairRun<'_>, lines: &mut [Line<'_>]) {
     for message in lines.split_mut(|line| line.role() == Role::Assistant) {
         let mut room = CONVERSE_MESSAGE_IMAGES;
@@ -47,7 +47,7 @@ fn limit_each_message(pass: &mut RepairRun<'_>, lines: &mut [Line<'_>]) {
     }
 }
 
-/// How many of the newest images the provider takes together.
+/// Returns how many of the newest images the provider takes together.
 fn allowed_images(pass: &RepairRun<'_>, lines: &[Line<'_>], total: usize) -> usize {
     match (pass.target.api(), pass.target.family) {
         (Api::AnthropicMessages | Api::BedrockConverse, _) if total > CLAUDE_LARGE_IMAGES => {
@@ -76,7 +76,7 @@ fn omit(pass: &mut RepairRun<'_>, line: &mut Line<'_>, omitted: Range<usize>) {
     });
 }
 
-/// Where results hold only text, gathers the images of each run of them into a user message.
+/// Moves the images of each run of tool results into a user message, where results hold only text.
 pub(super) fn move_out_of_results<'a>(
     pass: &mut RepairRun<'_>,
     lines: Vec<Line<'a>>,

@@ -1,8 +1,8 @@
-//! Turns any history into one that its provider accepts, in memory only.
+//! History repair: turns any history into one that its provider accepts, in memory only.
 //!
-//! Each message is first cleaned alone, and the result remembered. The passes that follow put the
-//! messages in order. They decide from what came before a message wherever the provider allows
-//! it, so that each request begins with the last.
+//! Each message is first cleaned alone, and the result cached. The passes that follow put the
+//! messages in order. They decide from what came before a message wherever the provider allows it,
+//! so that the previous request is a prefix of the next.
 
 mod assistant;
 mod blocks;
@@ -37,7 +37,7 @@ pub(crate) use {
     target::{Family, is_openai},
 };
 
-/// A history that its provider accepts, and what it took.
+/// A history that its provider accepts, with the repairs that were made to it.
 #[derive(Debug)]
 pub struct RepairedHistory {
     pub(crate) items: Vec<Item>,
@@ -51,7 +51,7 @@ impl RepairedHistory {
         &self.items
     }
 
-    /// Returns what was changed.
+    /// Returns the repairs that were made.
     pub fn repairs(&self) -> &[Repair] {
         &self.repairs
     }
@@ -62,23 +62,23 @@ impl RepairedHistory {
     }
 }
 
-/// Repairs the histories of one session, remembering its work on the last one.
+/// Repairs one session's history so that a provider accepts it, and caches the work between calls.
 #[derive(Default)]
 pub struct Hygiene {
     resizer: Option<Arc<dyn ImageResizer>>,
-    /// Whom the memo's drafts were made for.
+    /// The target that the cached messages were cleaned for.
     target: Option<Target>,
     memo: Memo,
 }
 
 impl Hygiene {
-    /// Sets what shrinks an image that is over the provider's limit.
+    /// Sets the resizer for images that are over the provider's limit.
     pub fn set_resizer(&mut self, resizer: Arc<dyn ImageResizer>) {
         self.resizer = Some(resizer);
         self.memo = Memo::default();
     }
 
-    /// Repairs `items` for `model`. `has_tools` says whether the request declares any tool.
+    /// Returns `items` repaired for `model`. Set `has_tools` if the request declares any tool.
     pub fn apply(&mut self, items: &[Item], model: &Model, has_tools: bool) -> RepairedHistory {
         let mut messages = items.iter().map(Item::message);
         let summary = messages.rfind(|message| message.role() == Role::CompactionSummary);

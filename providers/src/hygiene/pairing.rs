@@ -1,4 +1,4 @@
-//! Gives every call a unique id and exactly one result, directly behind it.
+//! Pairs every tool call with a unique id and exactly one result, directly after it.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use turnkeep_transcript::{Block, Item, Message, Part, Role};
@@ -64,7 +64,7 @@ pub(super) fn pair<'a>(
     paired
 }
 
-/// Positions in the history.
+/// The positions in the history of each call's result, and of the results that match no call.
 struct Matches {
     /// For each call, in order, its result.
     answers: Vec<Option<usize>>,
@@ -82,7 +82,7 @@ struct CallsWithId {
 fn match_results(lines: &[Line<'_>]) -> Matches {
     let mut by_id = FxHashMap::<u64, CallsWithId>::default();
     by_id.reserve(lines.len() / 2);
-    // For each call: its label, and the namesake that waits behind it.
+    // For each call: its label, and the next unanswered call with the same id.
     let mut calls: Vec<(&Label, Option<usize>)> = Vec::new();
     let mut matches = Matches { answers: Vec::new(), strays: Vec::new() };
     for (position, line) in lines.iter().enumerate() {
@@ -117,15 +117,16 @@ fn match_results(lines: &[Line<'_>]) -> Matches {
     matches
 }
 
+/// The call ids and Responses item ids that the request already uses.
 #[derive(Default)]
 struct TakenIds {
-    /// Each with the number of alternatives to it that were tried, so that none is tried twice.
+    /// Hashes of call ids, each with the number of alternatives tried, so that none is tried twice.
     call_ids: FxHashMap<u64, u64>,
     item_ids: FxHashSet<u64>,
 }
 
 impl TakenIds {
-    /// Takes the label's id, or returns the one that was taken in its place.
+    /// Reserves the label's id, or returns the alternative that was reserved in its place.
     fn claim(&mut self, label: &Label, style: IdStyle) -> Option<String> {
         let mut attempt = self.call_ids.insert(label.id_hash, 0)?;
         let (call_id, item_id) = split_call_id(&label.id);
@@ -140,7 +141,7 @@ impl TakenIds {
     }
 }
 
-/// The assistant message as it is sent, if anything is left of it.
+/// Returns the assistant message as it is sent, if anything is left of it.
 fn settle<'a>(
     pass: &mut RepairRun<'_>,
     item: &Item,
@@ -201,7 +202,7 @@ fn missing_result(pass: &mut RepairRun<'_>, label: &Label) -> Line<'static> {
     })
 }
 
-/// Retells calls and results as text, for an API that refuses them in a request without tools.
+/// Rewrites calls and results as text, for an API that rejects them in a request without tools.
 pub(super) fn rewrite_as_text(pass: &mut RepairRun<'_>, lines: &mut [Line<'_>]) {
     for line in lines.iter_mut().filter(|line| !line.draft.labels.is_empty()) {
         pass.report(RepairKind::ToolUseAsText, line.entry_id);

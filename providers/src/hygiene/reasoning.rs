@@ -1,4 +1,4 @@
-//! Reasoning and signatures, which are bound to the model that wrote them.
+//! Repairs reasoning and signatures, which are valid only for the model that wrote them.
 //!
 //! A block of reasoning is sent unchanged or not at all.
 
@@ -13,7 +13,7 @@ use super::repair::{Findings, RepairKind};
 use super::target::Target;
 use crate::model::Api;
 
-/// What the transcript keeps of a Responses message item, as JSON in its `textSignature`.
+/// The id and phase of a Responses message item, stored as JSON in a block's `textSignature`.
 #[derive(Debug, Default, Deserialize, Serialize)]
 pub(crate) struct TextSignature {
     #[serde(rename = "v")]
@@ -44,14 +44,14 @@ impl TextSignature {
     }
 }
 
-/// Where an assistant message came from, as far as its reasoning cares.
+/// The facts about an assistant message's origin that decide whether its reasoning is valid.
 #[derive(Clone, Copy)]
 pub(super) struct Origin {
     pub(super) is_own: bool,
     pub(super) predates_compaction: bool,
 }
 
-/// What to send for one block of reasoning.
+/// Returns what to send for one block of reasoning.
 pub(super) fn clean(
     block: &Block,
     origin: Origin,
@@ -102,10 +102,11 @@ pub(super) fn check_order(blocks: &mut Vec<Block>, target: &Target, findings: &m
     }
 }
 
-/// The Responses item ids of a message, if reasoning precedes its calls and every item has one.
+/// Returns a message's Responses item ids, if reasoning precedes its calls and every item has one.
 ///
 /// Reasoning and the items that followed it need each other, so they go together or not at all.
 pub(super) fn replayable_item_ids(blocks: &[Block]) -> Option<Vec<String>> {
+    /// The fields that a Responses reasoning item needs in order to be replayed.
     #[derive(Deserialize)]
     struct ReasoningItem {
         r#type: String,
@@ -136,7 +137,7 @@ pub(super) fn is_base64(signature: &str) -> bool {
         && digits.bytes().all(|digit| digit.is_ascii_alphanumeric() || matches!(digit, b'+' | b'/'))
 }
 
-/// For models that want only the open tool turn's reasoning, drops that of earlier turns.
+/// Drops the reasoning of earlier turns, for models that want only that of the open tool turn.
 pub(super) fn drop_from_closed_turns(pass: &mut RepairRun<'_>, lines: &mut [Line<'_>]) {
     if !pass.target.keeps_only_open_reasoning() {
         return;

@@ -1,10 +1,10 @@
-//! What hygiene changed, and where.
+//! Reports of the repairs that hygiene made.
 
 use std::fmt;
 
 use turnkeep_transcript::EntryId;
 
-/// One change that made a request acceptable. The stored transcript is as it was.
+/// One change that made a request valid for its provider. The stored transcript is unchanged.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Repair {
     kind: RepairKind,
@@ -16,12 +16,12 @@ impl Repair {
         Self { kind, entry_id: entry_id.cloned() }
     }
 
-    /// What was changed.
+    /// Returns the kind of repair.
     pub fn kind(&self) -> RepairKind {
         self.kind
     }
 
-    /// The entry that needed the change, if it was a stored one.
+    /// Returns the entry that needed the change, if it was a stored one.
     pub fn entry_id(&self) -> Option<&EntryId> {
         self.entry_id.as_ref()
     }
@@ -40,13 +40,13 @@ impl fmt::Display for Repair {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum RepairKind {
-    /// A message was empty or not meant for a model.
+    /// A message was omitted because it was empty or not meant for a model.
     MessageOmitted,
-    /// A reply had failed or been aborted, and no tool had run for it.
+    /// A failed or aborted reply was omitted because no tool had run for it.
     FailedTurnOmitted,
-    /// A block was blank, unknown, or in a role that cannot hold it.
+    /// A block was omitted because it was blank, unknown, or in a role that cannot hold it.
     BlockOmitted,
-    /// A message that cannot be left out had no content, and got a marker.
+    /// An empty message that cannot be omitted was filled with a placeholder.
     EmptyContentFilled,
     /// An image became a note: damaged, too large, one too many, or not readable by the model.
     ImageOmitted,
@@ -56,29 +56,29 @@ pub enum RepairKind {
     ImageCorrected,
     /// A tool's images moved to a user message, since the API's results hold only text.
     ImageMoved,
-    /// Reasoning was not valid for this request.
+    /// Reasoning was omitted because it was not valid for this request.
     ReasoningOmitted,
     /// Another model's reasoning became plain text.
     ReasoningAsText,
-    /// A signature was removed, or replaced by the provider's stand-in.
+    /// A signature was removed, or replaced by the provider's placeholder.
     SignatureChanged,
-    /// An unfinished call that nothing answered was left out.
+    /// An unfinished tool call without a result was omitted.
     CallOmitted,
     /// A call's name or arguments were put in a form that the provider takes.
     CallCorrected,
-    /// A call's id was malformed or already in use.
+    /// A call's id was rewritten because it was malformed or already in use.
     CallIdRewritten,
-    /// A call had no result, and got an error in its place.
+    /// An error result was added for a call that had no result.
     ResultAdded,
     /// A result was moved behind its call.
     ResultMoved,
-    /// A result answered no call, or one that already had its answer.
+    /// A result was omitted because it matched no call, or a call that already had one.
     ResultOmitted,
     /// A call or result became text, since the request declares no tools.
     ToolUseAsText,
-    /// A message was joined to the one before it.
+    /// A message was merged into the previous one.
     MessagesMerged,
-    /// A short message was added, to give the order of roles that the provider demands.
+    /// A short message was added to satisfy the provider's order of roles.
     MessageAdded,
 }
 

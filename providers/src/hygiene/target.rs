@@ -1,4 +1,4 @@
-//! The rules of each provider, worked out once from a [`Model`].
+//! Each provider's rules for a valid history, derived once from a [`Model`].
 
 use std::time::SystemTime;
 
@@ -6,7 +6,7 @@ use turnkeep_transcript::Message;
 
 use crate::model::{Api, Model};
 
-/// The lines of models that have rules of their own, whoever serves them.
+/// A family of models that has rules of its own, whichever provider serves it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Family {
     /// Claude 3.7 and older, which keep no reasoning between turns.
@@ -52,10 +52,10 @@ impl Family {
     }
 }
 
-/// Which call ids may stay as they are. Any other is cut down to letters and digits.
+/// A provider's rule for which call ids stay unchanged. Others are cut to letters and digits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum IdStyle {
-    /// None.
+    /// No id is exempt.
     Strict,
     /// Anthropic's own, and those of a turn whose reasoning is signed.
     Anthropic,
@@ -63,10 +63,11 @@ pub(super) enum IdStyle {
     Kimi,
     /// Letters, digits, `_` and `-`, up to this length.
     Lenient(usize),
-    /// None, and each has exactly nine characters.
+    /// No id is exempt, and each has exactly nine characters.
     Nine,
 }
 
+/// The model that a history is repaired for, with its provider's rules.
 #[derive(Debug)]
 pub(super) struct Target {
     pub(super) model: Model,
@@ -88,7 +89,7 @@ impl Target {
         self.model.api()
     }
 
-    /// Whether this very model wrote the message, so that its signatures still mean something.
+    /// Returns whether this model wrote the message, so that its signatures are still valid.
     pub(super) fn wrote(&self, message: &Message) -> bool {
         let api = message.api().and_then(|name| name.parse::<Api>().ok());
         message.provider() == Some(self.model.provider())
@@ -133,7 +134,7 @@ impl Target {
         }
     }
 
-    /// Whether reasoning is held to Anthropic's rules: signed, first, and newer than a compaction.
+    /// Returns whether reasoning must be signed, first and newer than a compaction (Anthropic).
     pub(super) fn verifies_reasoning(&self) -> bool {
         match self.api() {
             Api::AnthropicMessages => true,
@@ -165,7 +166,7 @@ impl Target {
     }
 }
 
-/// Whether OpenAI's own software serves the model.
+/// Returns whether OpenAI's own software serves the model.
 pub(crate) fn is_openai(model: &Model) -> bool {
     matches!(model.provider(), "openai" | "openai-codex")
         || model.provider().starts_with("azure-openai")

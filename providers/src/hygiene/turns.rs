@@ -1,4 +1,4 @@
-//! The order of roles: the user first, the user or a result last, and what may stand side by side.
+//! Repairs the order of roles: the user first, the user or a result last, and neighbours merged.
 
 use turnkeep_transcript::{Message, Role, StopReason};
 
@@ -31,6 +31,7 @@ pub(super) fn arrange<'a>(pass: &mut RepairRun<'_>, lines: Vec<Line<'a>>) -> Vec
     merge(pass, arranged)
 }
 
+/// The state for deciding where a filler message must be inserted.
 #[derive(Default)]
 struct Order {
     previous: Option<Role>,
@@ -47,7 +48,7 @@ impl Order {
         }
     }
 
-    /// The message that must come before `next`, which is `None` at the end.
+    /// Returns the message that must come before `next`, which is `None` at the end.
     ///
     /// A filler that ends one request is put back before the reply to it, so the prefix holds.
     fn filler(&self, target: &Target, next: Option<&Line<'_>>) -> Option<(Role, &'static str)> {

@@ -1,4 +1,4 @@
-//! Anthropic Messages.
+//! The wire format of Anthropic Messages.
 
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,7 @@ use super::reply::{Ending, Reply, call_block, count, redacted_block, stored_bloc
 use super::request::{BodyInput, Fields, Json, Mark, Turn, description, marked_turns};
 use crate::hygiene::redacted_data;
 
+/// A block or tool with an optional `cache_control` breakpoint.
 #[derive(Serialize)]
 struct Marked<Inner> {
     #[serde(flatten)]
@@ -28,6 +29,7 @@ fn mark_last<Inner>(list: &mut [Marked<Inner>], source: &BodyInput<'_>) {
     }
 }
 
+/// A content block of a request.
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Content<'a> {
@@ -39,6 +41,7 @@ enum Content<'a> {
     ToolResult { tool_use_id: &'a str, content: Vec<Content<'a>>, is_error: bool },
 }
 
+/// An image's base64 data in a request.
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "base64")]
 struct ImageSource<'a> {
@@ -46,6 +49,7 @@ struct ImageSource<'a> {
     data: &'a str,
 }
 
+/// A tool definition in a request.
 #[derive(Serialize)]
 struct Tool<'a> {
     name: &'a str,
@@ -109,6 +113,7 @@ fn content(block: &Block) -> Option<Content<'_>> {
     })
 }
 
+/// A response body.
 #[derive(Deserialize)]
 struct Response {
     content: Vec<Box<RawValue>>,
@@ -118,6 +123,7 @@ struct Response {
     model: Option<String>,
 }
 
+/// A content block of a response, of any type.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ResponseBlock {

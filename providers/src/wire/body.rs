@@ -1,4 +1,4 @@
-//! A prompt as the JSON body of a request.
+//! Serialises a prompt as the JSON body of a request.
 
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
@@ -22,7 +22,7 @@ pub struct Body<'a> {
 }
 
 impl<'a> Body<'a> {
-    /// Encodes `source` in the format of its model's API.
+    /// Creates a body that serialises `source` in the format of its model's API.
     pub fn new(source: BodyInput<'a>) -> Self {
         Self { source, host_fields: Map::new() }
     }
@@ -42,15 +42,16 @@ impl<'a> Body<'a> {
         self
     }
 
-    /// Chooses the cache marks. The default is [`CacheMarks::Short`].
+    /// Sets the prompt cache marks. The default is [`CacheMarks::Short`].
     #[must_use]
     pub fn with_cache(mut self, cache: CacheMarks) -> Self {
         self.source.cache = cache;
         self
     }
 
-    /// Puts OpenAI's `prompt_cache_breakpoint` after the system prompt, so that it and the tools
-    /// stay cached when the history changes, as after a compaction or in another session.
+    /// Sets whether OpenAI's `prompt_cache_breakpoint` follows the system prompt. With it, the
+    /// system prompt and tools stay cached when the history changes, as after a compaction or in
+    /// another session.
     ///
     /// It is for gpt-5.6 and later, and off by default, since older models and many proxies refuse
     /// the field. It does nothing on the other APIs, or with [`CacheMarks::Off`].
@@ -63,7 +64,7 @@ impl<'a> Body<'a> {
     }
 }
 
-/// Where the output limit goes, for the APIs that keep it among the host's own settings.
+/// Returns the object and field of the output limit, for APIs that nest it in their settings.
 fn nested_output_limit(api: Api) -> Option<(&'static str, &'static str)> {
     match api {
         Api::Gemini => Some(("generationConfig", "maxOutputTokens")),
@@ -102,6 +103,7 @@ impl<'a> BodyInput<'a> {
     }
 }
 
+/// A request body that holds only the history.
 struct History<'a>(BodyInput<'a>);
 
 impl Serialize for History<'_> {

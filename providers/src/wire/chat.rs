@@ -1,4 +1,4 @@
-//! OpenAI Chat Completions, and the servers that copy it.
+//! The wire format of OpenAI Chat Completions and compatible servers.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -20,6 +20,7 @@ use crate::model::Model;
 /// The fields that servers put reasoning in. Its signature in a transcript names the one it came in.
 const REASONING_FIELDS: [&str; 3] = ["reasoning_content", "reasoning", "reasoning_text"];
 
+/// A message of a request.
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
 enum ChatMessage<'a> {
@@ -45,6 +46,7 @@ enum ChatMessage<'a> {
     },
 }
 
+/// A content part of a request's message.
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Content<'a> {
@@ -61,11 +63,13 @@ enum Content<'a> {
     },
 }
 
+/// An image in a request.
 #[derive(Serialize)]
 struct ImageUrl<'a> {
     url: DataUrl<'a>,
 }
 
+/// A tool call in a request.
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
 struct Call<'a> {
@@ -73,18 +77,21 @@ struct Call<'a> {
     function: CalledFunction<'a>,
 }
 
+/// The name and arguments of a tool call in a request.
 #[derive(Serialize)]
 struct CalledFunction<'a> {
     name: &'a str,
     arguments: &'a str,
 }
 
+/// A tool definition in a request.
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
 struct Tool<'a> {
     function: Function<'a>,
 }
 
+/// The name, description and schema of a tool definition.
 #[derive(Serialize)]
 struct Function<'a> {
     name: &'a str,
@@ -138,6 +145,7 @@ fn system<'a>(source: &BodyInput<'a>) -> Option<ChatMessage<'a>> {
     })
 }
 
+/// Whether a server refuses, accepts or requires reasoning in assistant messages.
 #[derive(Clone, Copy, PartialEq)]
 enum ReasoningField {
     Refused,
@@ -194,6 +202,7 @@ fn content(block: &Block) -> Option<Content<'_>> {
     }
 }
 
+/// A response body.
 #[derive(Deserialize)]
 struct Response {
     choices: Vec<Choice>,
@@ -202,12 +211,14 @@ struct Response {
     model: Option<String>,
 }
 
+/// One completion in a response.
 #[derive(Deserialize)]
 struct Choice {
     message: ResponseMessage,
     finish_reason: Option<String>,
 }
 
+/// The assistant message of a response.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ResponseMessage {
@@ -219,12 +230,14 @@ struct ResponseMessage {
     tool_calls: Option<Vec<ResponseCall>>,
 }
 
+/// A tool call in a response.
 #[derive(Deserialize)]
 struct ResponseCall {
     id: Option<String>,
     function: ResponseFunction,
 }
 
+/// The name and arguments of a tool call in a response.
 #[derive(Deserialize)]
 struct ResponseFunction {
     name: String,

@@ -1,4 +1,4 @@
-//! Amazon Bedrock Converse.
+//! The wire format of Amazon Bedrock Converse.
 
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,7 @@ use super::reply::{Ending, Reply, call_block, count, redacted_block};
 use super::request::{BodyInput, Fields, Json, Mark, Turn, description, marked_turns};
 use crate::hygiene::{Family, redacted_data};
 
+/// A content block, tool definition or cache point of a request.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum Content<'a> {
@@ -40,11 +41,13 @@ enum Content<'a> {
     CachePoint(Mark),
 }
 
+/// An image's base64 data in a request.
 #[derive(Serialize)]
 struct ImageSource<'a> {
     bytes: &'a str,
 }
 
+/// A reasoning block of a request, plain or redacted.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 enum Reasoning<'a> {
@@ -56,11 +59,13 @@ enum Reasoning<'a> {
     RedactedContent(&'a str),
 }
 
+/// A tool's argument schema.
 #[derive(Serialize)]
 struct Schema<'a> {
     json: &'a RawValue,
 }
 
+/// The tool definitions of a request.
 #[derive(Serialize)]
 struct ToolConfig<'a> {
     tools: Vec<Content<'a>>,
@@ -85,7 +90,7 @@ pub(super) fn write<Output: SerializeMap>(
     fields.put("messages", history(source))
 }
 
-/// Bedrock refuses a cache point for a model that does not cache.
+/// Returns the cache point, unless the model does not cache and Bedrock would reject it.
 fn cache_mark(source: &BodyInput<'_>) -> Option<Mark> {
     let id = source.model.id();
     let caches = Family::of(source.model) == Family::Claude
@@ -137,6 +142,7 @@ fn content(block: &Block) -> Option<Content<'_>> {
     })
 }
 
+/// A response body.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Response {
@@ -145,16 +151,19 @@ struct Response {
     usage: Option<Value>,
 }
 
+/// The `output` field of a response.
 #[derive(Deserialize)]
 struct ResponseOutput {
     message: ResponseMessage,
 }
 
+/// The assistant message of a response.
 #[derive(Deserialize)]
 struct ResponseMessage {
     content: Vec<ResponseBlock>,
 }
 
+/// A content block of a response, of any type.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ResponseBlock {
@@ -164,6 +173,7 @@ struct ResponseBlock {
     tool_use: Option<ResponseCall>,
 }
 
+/// A tool call in a response.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct ResponseCall {

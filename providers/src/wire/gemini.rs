@@ -1,4 +1,4 @@
-//! Gemini's `generateContent`.
+//! The wire format of Gemini's `generateContent`.
 
 use std::borrow::Cow;
 
@@ -12,6 +12,7 @@ use turnkeep_transcript::{Block, Item, Message, Part, Role};
 use super::reply::{Ending, Reply, call_block, count, inclusive_usage};
 use super::request::{BodyInput, Fields, Json, description, text_of};
 
+/// One turn of a request, or its system instruction.
 #[derive(Serialize)]
 struct Turn<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -19,6 +20,7 @@ struct Turn<'a> {
     parts: Vec<SignedPart<'a>>,
 }
 
+/// A part of a request's turn, with its optional thought signature.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct SignedPart<'a> {
@@ -30,6 +32,7 @@ struct SignedPart<'a> {
     thought_signature: Option<&'a str>,
 }
 
+/// The content of a request's part.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum Content<'a> {
@@ -56,6 +59,7 @@ impl<'a> Content<'a> {
     }
 }
 
+/// A tool's output or error in a request.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 enum Outcome<'a> {
@@ -63,12 +67,14 @@ enum Outcome<'a> {
     Error(Cow<'a, str>),
 }
 
+/// The tool definitions of a request.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Tools<'a> {
     function_declarations: Vec<Function<'a>>,
 }
 
+/// A tool definition in a request.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Function<'a> {
@@ -144,6 +150,7 @@ fn response(result: &Message) -> SignedPart<'_> {
     response.signed(None)
 }
 
+/// A response body.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Response {
@@ -154,6 +161,7 @@ struct Response {
     model_version: Option<String>,
 }
 
+/// One completion in a response.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Candidate {
@@ -161,12 +169,14 @@ struct Candidate {
     finish_reason: Option<String>,
 }
 
+/// The parts of a completion.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct CandidateContent {
     parts: Vec<ResponsePart>,
 }
 
+/// A part of a response, of any type.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ResponsePart {
@@ -177,6 +187,7 @@ struct ResponsePart {
     inline_data: Option<ResponseImage>,
 }
 
+/// A tool call in a response.
 #[derive(Deserialize)]
 struct ResponseCall {
     id: Option<String>,
@@ -184,6 +195,7 @@ struct ResponseCall {
     args: Option<Box<RawValue>>,
 }
 
+/// An inline image in a response.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct ResponseImage {

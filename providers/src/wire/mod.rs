@@ -1,6 +1,6 @@
-//! Request bodies for each API, and replies read back.
+//! Wire formats: a request encoder and a response decoder for each API.
 //!
-//! The writers only map: they rely on hygiene for everything that makes a history valid.
+//! The encoders only map: they rely on hygiene for everything that makes a history valid.
 
 mod anthropic;
 mod body;
@@ -24,7 +24,7 @@ pub use request::{BodyInput, CacheMarks};
 use crate::model::{Api, Model};
 
 impl Model {
-    /// Reads the body of a finished, unstreamed response as the assistant message to append.
+    /// Decodes the body of a complete, non-streamed response into the assistant message to append.
     ///
     /// The message names this model as its origin, and has its stop reason and usage.
     ///
@@ -40,7 +40,7 @@ impl Model {
     ///
     /// # Errors
     ///
-    /// If the body is the provider's error, a stream of events or anything else but a reply.
+    /// [`ReplyError`] if the body is a provider's error, an event stream or otherwise not a reply.
     pub fn read_reply(&self, body: &[u8], now: SystemTime) -> Result<Message, ReplyError> {
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
         let reply = match self.api() {

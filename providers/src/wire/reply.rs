@@ -1,4 +1,4 @@
-//! What the readers of all five formats share.
+//! Types and helpers that the response decoders share.
 
 use std::time::SystemTime;
 
@@ -13,7 +13,7 @@ use crate::model::{Api, Model};
 
 const LONGEST_QUOTE: usize = 500;
 
-/// A response body that is not a reply.
+/// The error for a response body that cannot be decoded as a reply.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("cannot read the response as {api}: {cause}")]
 pub struct ReplyError {
@@ -48,6 +48,7 @@ fn error_message(body: &Value) -> Option<&str> {
     places.iter().find_map(|place| body.pointer(place)?.as_str())
 }
 
+/// The reason that a reply ended, in terms common to all APIs.
 pub(super) enum Ending {
     /// The model finished, with or without calls.
     Complete,
@@ -56,6 +57,7 @@ pub(super) enum Ending {
     Failed(String),
 }
 
+/// A decoded response, before it becomes a [`Message`].
 pub(super) struct Reply {
     pub(super) blocks: Vec<Block>,
     pub(super) ending: Ending,
@@ -91,7 +93,7 @@ impl Reply {
     }
 }
 
-/// Gemini and some local servers give calls no id, and the host needs one for each result.
+/// Fills in the call ids that Gemini and some local servers omit, since each result needs one.
 fn with_call_ids(blocks: Vec<Block>, body: &[u8], now: SystemTime) -> impl Iterator<Item = Block> {
     let seed = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
     let stem = xxh3_64_with_seed(body, seed);
@@ -103,14 +105,14 @@ fn with_call_ids(blocks: Vec<Block>, body: &[u8], now: SystemTime) -> impl Itera
     })
 }
 
-/// A block from its stored JSON, which keeps the order of keys and the digits of numbers.
+/// Parses a block from its stored JSON, keeping the order of keys and the digits of numbers.
 pub(super) fn stored_block(json: &str) -> serde_json::Result<Block> {
     let message: Message =
         serde_json::from_str(&format!(r#"{{"role":"assistant","content":[{json}]}}"#))?;
     message.blocks().first().cloned().ok_or_else(|| serde_json::Error::custom("an empty block"))
 }
 
-/// A call whose arguments came as an object, or as JSON text in a string.
+/// Creates a call block from arguments that came as an object, or as JSON text in a string.
 ///
 /// Text that does not parse, as when the output limit cut it, is kept as a string.
 pub(super) fn call_block(
@@ -139,7 +141,7 @@ pub(super) fn count(value: &Value) -> u64 {
     value.as_f64().map_or(0, |count| count as u64)
 }
 
-/// Usage from an API whose prompt figure includes the cached tokens, as ours must not.
+/// Converts usage whose prompt count includes cached tokens to [`Usage`], whose input does not.
 pub(super) fn inclusive_usage(
     prompt: u64,
     output: u64,

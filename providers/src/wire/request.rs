@@ -1,4 +1,4 @@
-//! What the writers of all five formats share.
+//! Types and helpers that the request encoders share.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -13,30 +13,31 @@ use crate::hygiene::is_blank;
 use crate::model::Model;
 use crate::tool::ToolSpec;
 
-/// How long a provider that needs cache marks is asked to keep the prompt.
+/// The prompt cache lifetime to request from providers that need explicit cache breakpoints.
 ///
 /// Anthropic, and Claude on Bedrock, need them. The other APIs cache by themselves, though newer
 /// OpenAI models gain from [`Body::with_system_breakpoint`](crate::Body::with_system_breakpoint).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CacheMarks {
-    /// No marks, for a request that nothing will follow.
+    /// No cache breakpoints, for a request that nothing will follow.
     Off,
-    /// Five minutes.
+    /// A cache lifetime of five minutes.
     #[default]
     Short,
-    /// One hour, at a higher price for each write.
+    /// A cache lifetime of one hour, at a higher price for each write.
     Long,
 }
 
 impl CacheMarks {
-    /// A mark of the API's `mark_type`, unless marks are off.
+    /// Returns a mark of the API's `mark_type`, unless marks are off.
     pub(super) fn mark(self, mark_type: &'static str) -> Option<Mark> {
         (self != Self::Off)
             .then_some(Mark { r#type: mark_type, ttl: (self == Self::Long).then_some("1h") })
     }
 }
 
+/// A cache breakpoint for Anthropic or Bedrock, with its optional lifetime.
 #[derive(Clone, Copy, Serialize)]
 pub(super) struct Mark {
     r#type: &'static str,
@@ -44,7 +45,7 @@ pub(super) struct Mark {
     ttl: Option<&'static str>,
 }
 
-/// OpenAI's cache mark, which has no lifetime of its own.
+/// OpenAI's cache breakpoint, which has no lifetime of its own.
 #[derive(Clone, Copy, Serialize)]
 #[serde(tag = "mode", rename_all = "snake_case")]
 pub(super) enum Breakpoint {
@@ -64,7 +65,8 @@ pub struct BodyInput<'a> {
 }
 
 impl<'a> BodyInput<'a> {
-    /// Takes a history that [`Hygiene`](crate::Hygiene) has repaired for `model`, and the output limit.
+    /// Creates the input from a history that [`Hygiene`](crate::Hygiene) has repaired for `model`.
+    /// `max_output_tokens` is the output limit.
     pub fn new(model: &'a Model, items: &'a [Item], max_output_tokens: u64) -> Self {
         let (tools, cache) = (Vec::new(), CacheMarks::default());
         Self {
@@ -105,7 +107,7 @@ impl<'a> BodyInput<'a> {
         self.items.iter().map(Item::message)
     }
 
-    /// The history as alternating turns, in which results and user text share the user's.
+    /// Returns the history as alternating turns, in which results and user text share the user's.
     pub(super) fn turns<Content>(
         &self,
         mut write: impl FnMut(&'a Message, &mut Vec<Content>),
@@ -121,13 +123,14 @@ impl<'a> BodyInput<'a> {
     }
 }
 
+/// Consecutive messages of one side, sent as one user or assistant message.
 #[derive(Serialize)]
 pub(super) struct Turn<Content> {
     role: &'static str,
     pub(super) content: Vec<Content>,
 }
 
-/// The turns whose ends get a cache mark: where this request ends, and where the last one did.
+/// Returns the turns whose ends get a cache mark: the end of this request, and of the last.
 ///
 /// The second finds the last request's cache entry however many blocks have been added since.
 pub(super) fn marked_turns<Content>(
@@ -136,7 +139,7 @@ pub(super) fn marked_turns<Content>(
     turns.iter_mut().rev().filter(|turn| turn.role == "user").take(2)
 }
 
-/// Writes a body's top-level fields, giving way to the host's.
+/// A writer of a body's top-level fields, which skips those that the host has set.
 pub(super) struct Fields<'a, Output> {
     pub(super) output: Output,
     pub(super) host: &'a Map<String, Value>,
@@ -161,7 +164,7 @@ impl<Output: SerializeMap> Fields<'_, Output> {
     }
 }
 
-/// Text that is already JSON.
+/// JSON text that is serialised verbatim.
 pub(super) struct Json<'a>(pub(super) &'a str);
 
 impl Serialize for Json<'_> {
@@ -188,7 +191,7 @@ impl Serialize for DataUrl<'_> {
     }
 }
 
-/// Paragraphs as one string, for a field that holds no list. `None` if there are none.
+/// Joins paragraphs into one string, for a field that holds no list. `None` if there are none.
 pub(super) fn joined<'a>(mut texts: impl Iterator<Item = &'a str>) -> Option<Cow<'a, str>> {
     let first = Cow::Borrowed(texts.next()?);
     Some(texts.fold(first, |all, text| Cow::Owned(all.into_owned() + "\n\n" + text)))
@@ -198,7 +201,7 @@ pub(super) fn text_of(message: &Message) -> Option<Cow<'_, str>> {
     joined(message.blocks().iter().filter_map(Block::as_text))
 }
 
-/// One string where a message is all text, which is what every server takes; else a list.
+/// Message content as one string if it is all text, which every server accepts, or else as a list.
 #[derive(Serialize)]
 #[serde(untagged)]
 pub(super) enum TextOrList<'a, Content> {

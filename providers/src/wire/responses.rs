@@ -1,4 +1,4 @@
-//! OpenAI Responses, with nothing stored at the provider.
+//! The wire format of OpenAI Responses, with nothing stored at the provider.
 
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,7 @@ use crate::hygiene::{TextSignature, split_call_id};
 /// The API refuses a lower output limit.
 const LEAST_OUTPUT_TOKENS: u64 = 16;
 
+/// An item of a request's `input`.
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum InputItem<'a> {
@@ -55,6 +56,7 @@ impl<'a> InputItem<'a> {
     }
 }
 
+/// A content part of an input item.
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Content<'a> {
@@ -76,6 +78,7 @@ enum Content<'a> {
     },
 }
 
+/// A tool definition in a request.
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
 struct Tool<'a> {
@@ -128,7 +131,7 @@ pub(super) fn history<'a>(source: &BodyInput<'a>) -> Vec<impl Serialize + use<'a
     items
 }
 
-/// `instructions` cannot hold a breakpoint, so a system prompt that has one leads the input.
+/// Returns the system prompt as an input item if it has a breakpoint, which `instructions` cannot.
 fn marked_system<'a>(source: &BodyInput<'a>) -> Option<InputItem<'a>> {
     let (text, prompt_cache_breakpoint) = source.system().zip(source.system_breakpoint())?;
     Some(InputItem::said_by(
@@ -168,6 +171,7 @@ fn output_item(block: &Block) -> Option<InputItem<'_>> {
     }
 }
 
+/// A response body.
 #[derive(Deserialize)]
 struct Response {
     output: Vec<Value>,
@@ -215,7 +219,7 @@ fn ending(response: &Response) -> Ending {
     }
 }
 
-/// The field `name` of each part in a list.
+/// Returns the field `name` of each part in a list.
 fn strings<'a>(parts: &'a Value, name: &'a str) -> impl Iterator<Item = &'a str> {
     parts.as_array().into_iter().flatten().filter_map(move |part| part[name].as_str())
 }

@@ -19,6 +19,7 @@ const SMALLEST_BATCH: f64 = 0.1;
 /// there is no pressure. It does not know the model, so it treats [`PruningMode::EligibleModels`]
 /// as [`PruningMode::AllModels`]: the caller decides which models to run it for.
 #[derive(Clone, Copy, Debug)]
+#[doc(alias = "PruningPass")]
 pub struct Pass<'a> {
     settings: &'a PruningSettings,
     window: u64,

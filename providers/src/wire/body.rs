@@ -98,6 +98,7 @@ impl Serialize for Body<'_> {
 impl<'a> BodyInput<'a> {
     /// Returns the history alone, without cache marks: an object with the one field `messages`,
     /// `input` or `contents`.
+    #[doc(hidden)]
     pub fn into_history(self) -> impl Serialize + 'a {
         History(self)
     }

@@ -21,6 +21,7 @@ use crate::message::{EntryId, Message};
 /// ```
 #[derive(Clone, Debug)]
 #[must_use = "a draft does nothing until it is staged"]
+#[doc(alias = "NewEntry")]
 pub struct Draft {
     kind: EntryKind,
     fields: Vec<(&'static str, Field)>,

@@ -112,6 +112,7 @@ impl Branch {
 
     /// Returns the newest custom entries that are not on the branch, and were written after its
     /// first live entry. Oldest first.
+    #[doc(hidden)]
     pub fn off_branch(&self) -> &[Entry] {
         &self.off_branch[self.off_branch.len().saturating_sub(MAX_OFF_BRANCH)..]
     }
@@ -158,6 +159,7 @@ impl Branch {
     }
 
     /// Returns whether the whole log was read, so that [`contains`](Self::contains) covers it all.
+    #[doc(hidden)]
     pub fn has_seen_all(&self) -> bool {
         self.has_seen_all
     }
@@ -168,6 +170,7 @@ impl Branch {
     }
 
     /// Returns the approximate memory use in bytes, for bounding a cache.
+    #[doc(hidden)]
     pub fn bytes_held(&self) -> u64 {
         self.entry_bytes + (size_of::<Self>() + self.seen.capacity() * size_of::<EntryId>()) as u64
     }

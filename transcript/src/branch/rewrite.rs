@@ -34,6 +34,7 @@ impl Rewrite {
 
     /// Returns the bytes without their last line, for a writer that syncs them before it moves the
     /// leaf to the last of [`new_ids`](Self::new_ids) itself.
+    #[doc(hidden)]
     pub fn copies(&self) -> &[u8] {
         &self.bytes[..self.copies_len]
     }

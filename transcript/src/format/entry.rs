@@ -194,6 +194,7 @@ impl Entry {
     }
 
     /// Returns whether this is a daily or idle reset, which no person asked for.
+    #[doc(hidden)]
     pub fn is_timed_reset(&self) -> bool {
         self.kind() == EntryKind::Reset
             && matches!(self.str_field("reason"), Some("daily" | "idle"))

@@ -44,6 +44,7 @@ impl Index {
     }
 
     /// Returns the id of the last reset entry on the active branch.
+    #[doc(hidden)]
     pub fn last_reset(&self) -> Option<EntryId> {
         let mut ancestry = self.tree.ancestry(self.tree.leaf());
         let reset = ancestry.find(|&node| self.tree.kind(node) == Some(EntryKind::Reset))?;
@@ -51,6 +52,7 @@ impl Index {
     }
 
     /// Returns the approximate memory use in bytes, for bounding a cache.
+    #[doc(hidden)]
     pub fn bytes_held(&self) -> u64 {
         self.tree.bytes_held() + (size_of::<Self>() + size_of_val(self.loose.as_slice())) as u64
     }

@@ -6,7 +6,6 @@ mod disk;
 mod doctor;
 mod file_lease;
 mod folder;
-mod layout;
 mod lock_owner;
 mod lock_set;
 mod log_file;
@@ -14,6 +13,7 @@ mod log_lock;
 mod operations;
 mod pool;
 mod store;
+mod store_paths;
 mod watchdog;
 
 #[cfg(test)]
@@ -32,7 +32,7 @@ use self::disk::At;
 pub use self::doctor::Salvage;
 use self::file_lease::FileLease;
 use self::folder::Folder;
-use self::layout::Layout;
+use self::store_paths::StorePaths;
 use crate::queue::KeyQueue;
 use crate::{Error, Lease};
 
@@ -54,7 +54,7 @@ const MAX_OPEN_STORES: usize = 32;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Files {
-    layout: Layout,
+    paths: StorePaths,
     /// The name and the path of the file that was given to [`Files::beside`].
     chosen: Option<Arc<(String, PathBuf)>>,
     queue: KeyQueue,
@@ -71,13 +71,13 @@ impl Files {
     /// Keeps each agent's sessions in `agents/<id>/sessions` under a state root.
     pub fn open(state_root: impl AsRef<Path>) -> Result<Self, Error> {
         let root = absolute(state_root.as_ref())?;
-        Ok(Self::new(Layout::usual(&root)))
+        Ok(Self::new(StorePaths::usual(&root)))
     }
 
     /// Uses the one store at `path`, whichever agent is asked for.
     pub fn at_store(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = absolute(path.as_ref())?;
-        Ok(Self::new(Layout::Single(path)))
+        Ok(Self::new(StorePaths::Single(path)))
     }
 
     /// Opens the folder of any one transcript, and gives the transcript's name there. It can be read
@@ -100,23 +100,23 @@ impl Files {
         let template = template.trim();
         let in_home =
             template.strip_prefix('~').and_then(|rest| rest.strip_prefix(std::path::is_separator));
-        let layout = match (in_home, home) {
-            (Some(rest), Some(home)) => Layout::under(&absolute(home)?, rest),
+        let paths = match (in_home, home) {
+            (Some(rest), Some(home)) => StorePaths::under(&absolute(home)?, rest),
             (Some(_), None) => {
                 let reason = format!("no home folder is known for {template:?}; give a full path");
                 return Err(Error::Refused { reason });
             }
             (None, _) if template.is_empty() => return Ok(self),
             (None, _) if Path::new(template).is_absolute() => {
-                Layout::under(Path::new(""), template)
+                StorePaths::under(Path::new(""), template)
             }
-            (None, _) => Layout::under(&absolute(Path::new("."))?, template),
+            (None, _) => StorePaths::under(&absolute(Path::new("."))?, template),
         };
-        Ok(Self::new(layout))
+        Ok(Self::new(paths))
     }
 
-    fn new(layout: Layout) -> Self {
-        Self { layout, chosen: None, queue: KeyQueue::default(), stores: Arc::default() }
+    fn new(paths: StorePaths) -> Self {
+        Self { paths, chosen: None, queue: KeyQueue::default(), stores: Arc::default() }
     }
 
     fn chosen_path(&self, name: &str) -> Option<PathBuf> {
@@ -128,7 +128,7 @@ impl Files {
     }
 
     fn store(&self, agent: &AgentId) -> OpenStore {
-        let path = self.layout.store_path(agent);
+        let path = self.paths.store_path(agent);
         let mut stores = self.stores.lock();
         if let Some(store) = stores.get(&path) {
             return store.clone();

@@ -153,10 +153,10 @@ impl Backend for Files {
     }
 
     fn agents(&self) -> Pending<'_, Vec<AgentId>> {
-        let layout = self.layout.clone();
+        let paths = self.paths.clone();
         Box::pin(pool::run(move || {
-            let mut agents = layout.candidates()?;
-            agents.retain(|agent| !Folder::new(layout.store_path(agent)).is_vacant());
+            let mut agents = paths.candidates()?;
+            agents.retain(|agent| !Folder::new(paths.store_path(agent)).is_vacant());
             Ok(agents)
         }))
     }
@@ -174,7 +174,7 @@ impl Backend for Files {
     }
 
     fn store_path(&self, agent: &AgentId) -> PathBuf {
-        self.layout.store_path(agent)
+        self.paths.store_path(agent)
     }
 }
 

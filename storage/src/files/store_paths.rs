@@ -12,12 +12,12 @@ const PLACEHOLDER: &str = "{agentId}";
 /// Only the end of a path is a template, because a state root or a
 /// home folder may itself have braces in its name, or not be UTF-8.
 #[derive(Clone, Debug)]
-pub(super) enum Layout {
+pub(super) enum StorePaths {
     Single(PathBuf),
     PerAgent { base: PathBuf, template: String },
 }
 
-impl Layout {
+impl StorePaths {
     pub(super) fn usual(root: &Path) -> Self {
         Self::under(root, "agents/{agentId}/sessions/sessions.json")
     }

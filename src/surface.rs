@@ -79,10 +79,10 @@ pub mod session_store {
 /// The [`Backend`](storage::Backend) trait with its requests, storage errors, and copying a store.
 pub mod storage {
     pub use turnkeep_storage::{
-        Append, Backend, Chunk, CopyReport, Durability, Error, Files, Hold, Lease, LeaseRequest,
-        ListFolder, Locate, LockLog, LockSettings, LogInfo, Maintenance, MaintenanceReport, Memory,
-        Pending, Position, Progress, ReadLog, ReadRows, Remove, Rename, RowChange, RowVersion,
-        Salvage, Span, StoredRow, SwapRows, check_log_name, copy,
+        Append, Backend, Chunk, CopyReport, Durability, Error, Files, Hold, Layout, Lease,
+        LeaseRequest, ListFolder, Locate, LockLog, LockSettings, LogInfo, Maintenance,
+        MaintenanceReport, Memory, Pending, Position, Progress, ReadLog, ReadRows, Remove, Rename,
+        RowChange, RowVersion, Salvage, Span, StoredRow, SwapRows, check_log_name, copy,
     };
     #[cfg(feature = "conformance")]
     pub use turnkeep_storage::{ConformanceReport, check_conformance};

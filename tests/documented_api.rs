@@ -278,7 +278,7 @@ mod session_store {
 
 mod storage {
     use turnkeep::storage::{
-        Append, Backend, CopyReport, Error, Hold, Lease, LockSettings, Maintenance,
+        Append, Backend, CopyReport, Error, Hold, Layout, Lease, LockSettings, Maintenance,
         MaintenanceReport, Position, Progress, RowVersion, SwapRows, check_log_name, copy,
     };
 
@@ -288,8 +288,9 @@ mod storage {
 
     fn methods<H: Hold>() {
         methods!(Append: with_durability);
-        methods!(dyn Backend: append lease list lock_log release swap_rows sync);
+        methods!(dyn Backend: append layout lease list lock_log release swap_rows sync);
         methods!(CopyReport: bytes);
+        let _ = Layout::new("");
         let _ = Lease::hold::<H>(any());
         let _ = Lease::new(any(), any(), any::<H>());
         methods!(Maintenance: delete_agent erase with_dry_run);

@@ -2,14 +2,13 @@ use std::fmt::Debug;
 use std::path::PathBuf;
 use std::pin::Pin;
 
-use turnkeep_session_store::{AgentId, SessionKey, StoreFolder};
-use uuid::Uuid;
+use turnkeep_session_store::{AgentId, SessionKey};
 
 use crate::naming::check_log_name;
 use crate::request::{
     Append, LeaseRequest, ListFolder, Locate, LockLog, ReadLog, ReadRows, Remove, Rename, SwapRows,
 };
-use crate::{Chunk, Error, Lease, LogInfo, Position, RowVersion, StoredRow};
+use crate::{Chunk, Error, Layout, Lease, LogInfo, Position, RowVersion, StoredRow};
 
 /// What a [`Backend`]'s methods return. It runs under any executor and never blocks it.
 pub type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send + 'a>>;
@@ -84,28 +83,17 @@ pub trait Backend: Debug + Send + Sync + 'static {
 
     /// The name of a row's transcript, which need not exist, or `None` if the row names none.
     fn locate<'a>(&'a self, request: Locate<'a>) -> Pending<'a, Option<String>> {
-        let (folder, row) =
-            (StoreFolder::of_store(self.store_path(request.agent())), request.row());
+        let (folder, row) = (self.layout(request.agent()).folder(), request.row());
         let mut names =
             folder.transcript_name(row).into_iter().chain(row.default_transcript_names());
         let name = names.find(|name| check_log_name(name).is_ok());
         Box::pin(async { Ok(name) })
     }
 
-    /// What a row's `sessionFile` should say for [`locate`](Self::locate) to give `log`.
-    fn session_file(&self, agent: &AgentId, log: &str) -> String {
-        let _ = agent;
-        log.to_owned()
-    }
-
-    /// The file that holds the agent's rows. A backend without files gives the usual relative path.
-    fn store_path(&self, agent: &AgentId) -> PathBuf {
-        ["agents", agent.as_str(), "sessions", "sessions.json"].iter().collect()
-    }
-
-    /// An unused name under which to build a log before renaming it. A cleanup removes such logs
-    /// once they are stale.
-    fn temp_name(&self, agent: &AgentId) -> String {
-        StoreFolder::of_store(self.store_path(agent)).temp_name(&Uuid::new_v4().to_string())
+    /// Returns the path of the agent's store and the file names that follow from it, without I/O.
+    ///
+    /// The default, `agents/<id>/sessions/sessions.json`, suits a backend without files.
+    fn layout(&self, agent: &AgentId) -> Layout {
+        Layout::new(PathBuf::from_iter(["agents", agent.as_str(), "sessions", "sessions.json"]))
     }
 }

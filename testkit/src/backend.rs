@@ -1,12 +1,11 @@
 //! A storage backend that lets a test observe or fail the calls to another backend.
 
 use std::fmt;
-use std::path::PathBuf;
 
 use turnkeep_session_store::{AgentId, SessionKey};
 use turnkeep_storage::{
-    Append, Backend, Chunk, Error, Lease, LeaseRequest, ListFolder, Locate, LockLog, LogInfo,
-    Pending, Position, ReadLog, ReadRows, Remove, Rename, RowVersion, StoredRow, SwapRows,
+    Append, Backend, Chunk, Error, Layout, Lease, LeaseRequest, ListFolder, Locate, LockLog,
+    LogInfo, Pending, Position, ReadLog, ReadRows, Remove, Rename, RowVersion, StoredRow, SwapRows,
 };
 
 /// A call to one of the asynchronous methods of [`Backend`], with the arguments that tests look at.
@@ -141,15 +140,7 @@ impl Backend for Intercepted {
         self.forward(Call::Locate, |inner| inner.locate(request))
     }
 
-    fn session_file(&self, agent: &AgentId, log: &str) -> String {
-        self.inner.session_file(agent, log)
-    }
-
-    fn store_path(&self, agent: &AgentId) -> PathBuf {
-        self.inner.store_path(agent)
-    }
-
-    fn temp_name(&self, agent: &AgentId) -> String {
-        self.inner.temp_name(agent)
+    fn layout(&self, agent: &AgentId) -> Layout {
+        self.inner.layout(agent)
     }
 }

@@ -148,7 +148,7 @@ async fn a_log_that_was_made_again_is_told_apart(scene: &Scene<'_>) -> Outcome {
 }
 
 async fn a_rename_moves_the_log(scene: &Scene<'_>) -> Outcome {
-    let temp = scene.first.temp_name(&scene.agent);
+    let temp = scene.first.layout(&scene.agent).temp_name();
     scene.create(&temp, b"one\n").await?;
     let rename = Rename::new(&scene.agent, &temp, LOG);
     let end = scene.first.rename(rename).await?;

@@ -41,7 +41,7 @@ impl Relocation<'_> {
         let local = name.trim_start_matches("../").replace('/', ".");
         for (wanted, is_rewritten) in [(&name, false), (&name, true), (&local, true)] {
             if is_rewritten {
-                row.set_session_file(&self.to.session_file(self.agent, wanted));
+                row.set_session_file(&self.to.layout(self.agent).session_file(wanted));
             }
             if self.locate(self.to, row).await?.as_ref() == Some(wanted) {
                 logs.insert((name.clone(), wanted.clone()));

@@ -13,20 +13,18 @@ use super::claim::Claims;
 use super::disk::{self, At};
 use super::log_lock;
 use super::store::Store;
+use crate::layout::SIBLING;
 use crate::naming::check_log_name;
-use crate::{Error, LogInfo};
+use crate::{Error, Layout, LogInfo};
 
 const BLOBS: &str = "skills-prompts/sha256";
-
-/// How the name of a log in another agent's folder begins.
-const SIBLING: &str = "../../";
 
 /// A store larger than this has rows, or damage that somebody should see.
 const MAX_EMPTY_STORE: u64 = 64;
 
 #[derive(Debug)]
 pub(super) struct Folder {
-    names: StoreFolder,
+    layout: Layout,
     pub(super) store: Store,
     pub(super) claims: Claims,
 }
@@ -36,8 +34,8 @@ impl Folder {
         // OpenClaw and maintenance look only at files, so both leave this folder alone.
         let store_name = store_path.file_name().unwrap_or_default().display();
         let locks = store_path.with_file_name(format!(".{store_name}.locks"));
-        let names = StoreFolder::of_store(&store_path);
-        Self { names, store: Store::new(store_path, &locks), claims: Claims::new(locks) }
+        let layout = Layout::new(&store_path);
+        Self { layout, store: Store::new(store_path, &locks), claims: Claims::new(locks) }
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -46,7 +44,7 @@ impl Folder {
 
     /// Where a name leads by its text alone.
     pub(super) fn path_of(&self, name: &str) -> PathBuf {
-        if name.starts_with(SIBLING) { self.names.path_of(name) } else { self.path().join(name) }
+        self.layout.path_of(name)
     }
 
     /// The file that a log's name stands for, unless the name or a link leads somewhere forbidden.
@@ -64,7 +62,7 @@ impl Folder {
     pub(super) fn locate(&self, row: &Row) -> Option<String> {
         let follow = |name: &str| self.name_of(&self.path().join(name));
         let named = row.session_file().map(str::trim).filter(|file| !file.is_empty());
-        let moved = |file| self.name_of(&self.path_of(&self.names.name_of(file)?));
+        let moved = |file| self.name_of(&self.path_of(&self.layout.folder().name_of(file)?));
         named.and_then(|file| follow(file).or_else(|| moved(file))).or_else(|| {
             let implied = row.default_transcript_names();
             let present = implied.iter().find(|name| self.path_of(name).exists());

@@ -115,6 +115,11 @@ impl Files {
         Ok(Self::new(paths))
     }
 
+    /// Returns the path of the file that holds the agent's rows, which need not exist yet.
+    pub fn store_path(&self, agent: &AgentId) -> PathBuf {
+        self.paths.store_path(agent)
+    }
+
     fn new(paths: StorePaths) -> Self {
         Self { paths, chosen: None, queue: KeyQueue::default(), stores: Arc::default() }
     }
@@ -128,7 +133,7 @@ impl Files {
     }
 
     fn store(&self, agent: &AgentId) -> OpenStore {
-        let path = self.paths.store_path(agent);
+        let path = self.store_path(agent);
         let mut stores = self.stores.lock();
         if let Some(store) = stores.get(&path) {
             return store.clone();

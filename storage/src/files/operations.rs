@@ -1,7 +1,6 @@
 //! The [`Backend`] methods of [`Files`]. Each makes one trip to the blocking pool.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use turnkeep_session_store::{AgentId, SessionKey};
@@ -14,9 +13,9 @@ use super::log_file::{self, LogFile};
 use super::{Files, OpenStore, pool};
 use crate::queue::Deadline;
 use crate::{
-    Append, Backend, Chunk, Durability, Error, Lease, LeaseRequest, ListFolder, Locate, LockLog,
-    LockSettings, LogInfo, Pending, Position, ReadLog, ReadRows, Remove, Rename, RowVersion,
-    StoredRow, SwapRows,
+    Append, Backend, Chunk, Durability, Error, Layout, Lease, LeaseRequest, ListFolder, Locate,
+    LockLog, LockSettings, LogInfo, Pending, Position, ReadLog, ReadRows, Remove, Rename,
+    RowVersion, StoredRow, SwapRows,
 };
 
 impl Backend for Files {
@@ -167,14 +166,8 @@ impl Backend for Files {
         Box::pin(pool::run(move || Ok(folder.locate(&row))))
     }
 
-    fn session_file(&self, agent: &AgentId, log: &str) -> String {
-        // A path that JSON cannot hold is written relative to the store, which reads as well.
-        let path = self.folder(agent).path_of(log);
-        path.into_os_string().into_string().unwrap_or_else(|_| log.to_owned())
-    }
-
-    fn store_path(&self, agent: &AgentId) -> PathBuf {
-        self.paths.store_path(agent)
+    fn layout(&self, agent: &AgentId) -> Layout {
+        Layout::new(self.store_path(agent))
     }
 }
 

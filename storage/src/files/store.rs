@@ -9,12 +9,11 @@ use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use turnkeep_session_store::internal::{Document, SkillsPrompt};
-use turnkeep_session_store::{Row, SessionKey, StoreFolder};
-use uuid::Uuid;
+use turnkeep_session_store::{Row, SessionKey};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::disk::{self, At, Identity, TempFile};
-use crate::{Durability, Error, RowChange, RowVersion, StoredRow};
+use crate::{Durability, Error, Layout, RowChange, RowVersion, StoredRow};
 
 const WRITE_BUFFER: usize = 256 * 1024;
 
@@ -77,8 +76,7 @@ impl Store {
     }
 
     pub(super) fn temp_path(&self) -> PathBuf {
-        let name = StoreFolder::of_store(&self.path).temp_name(&Uuid::new_v4().to_string());
-        self.path.with_file_name(name)
+        self.path.with_file_name(Layout::new(&self.path).temp_name())
     }
 
     /// Keeps other turnkeep writers out while the file that is returned stays open.

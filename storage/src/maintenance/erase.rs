@@ -43,10 +43,10 @@ impl Maintenance<'_> {
     /// same folder.
     pub async fn delete_agent(&self, forget: &Forget<'_>) -> Result<MaintenanceReport, Error> {
         if survey::shares_folder(self.backend, self.agent) {
-            let store = self.backend.store_path(self.agent);
+            let layout = self.backend.layout(self.agent);
             let reason = format!(
                 "other agents keep sessions beside {}; erase the sessions of {} one by one",
-                store.display(),
+                layout.store_path().display(),
                 self.agent
             );
             return Err(Error::Refused { reason });
@@ -152,7 +152,7 @@ impl Eraser<'_, '_> {
         {
             // An earlier attempt may have removed everything and failed to sync. Removing a name that
             // is not there has its folder synced.
-            let unused = backend.temp_name(agent);
+            let unused = backend.layout(agent).temp_name();
             let mut names = vec![format!("{RECORD_FOLDER}{unused}"), unused];
             names.extend_from_slice(plan.spent_records());
             let mut left = self.remove_all(gate, &names).await?;
@@ -251,7 +251,7 @@ impl Eraser<'_, '_> {
         let Maintenance { backend, agent, .. } = *self.maintenance;
         let Some(backup) = read_whole(backend, agent, name).await? else { return Ok(()) };
         let Some(redacted) = self.erasure.redact(backup.bytes()) else { return Ok(()) };
-        let temporary = backend.temp_name(agent);
+        let temporary = backend.layout(agent).temp_name();
         backend.append(Append::new(gate, &temporary, None, &redacted)).await?;
         let rename = Rename::new(agent, &temporary, name).replacing(backup.end());
         backend.rename(rename.with_lease(gate)).await.map(drop)

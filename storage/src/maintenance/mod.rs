@@ -11,7 +11,7 @@ use std::time::SystemTime;
 
 use turnkeep_session_store::{
     AgentId, CronSettings, FileRemoval, Inventory, MaintenanceMode, MaintenancePlan,
-    MaintenanceSettings, Pass, RowRemoval, SessionKey, StoreFolder,
+    MaintenanceSettings, Pass, RowRemoval, SessionKey,
 };
 
 pub use self::erase::Forget;
@@ -117,7 +117,7 @@ impl<'a> Maintenance<'a> {
     ) -> Result<MaintenanceReport, Error> {
         let plan = |inventory: &Inventory| inventory.plan(settings, pass, self.now);
         if pass.is_cleanup() && !self.check_store().await? {
-            let folder = StoreFolder::of_store(self.backend.store_path(self.agent));
+            let folder = self.backend.layout(self.agent).folder();
             return Ok(self.report(plan(&Inventory::new(folder, [], []))));
         }
         self.tidy(pass.is_enforced(settings), plan).await
@@ -139,7 +139,7 @@ impl<'a> Maintenance<'a> {
 
     /// Returns whether there is a store, and refuses if its rows cannot show which files are wanted.
     async fn check_store(&self) -> Result<bool, Error> {
-        let path = self.backend.store_path(self.agent);
+        let path = self.backend.layout(self.agent).store_path().to_owned();
         let store = path.display().to_string();
         // A backend without files gives a relative path, and cannot lose its store.
         let is_missing = path.is_absolute() && blocking::unblock(move || !path.exists()).await;

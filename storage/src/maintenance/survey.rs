@@ -26,7 +26,7 @@ impl Survey {
         let logs = backend.list(agent).await?;
         let stored = backend.read_rows(ReadRows::all(agent)).await?;
         let mut survey = Self {
-            folder: StoreFolder::of_store(backend.store_path(agent)),
+            folder: backend.layout(agent).folder(),
             rows: Vec::with_capacity(stored.len()),
             versions: stored.iter().map(|row| (row.key().clone(), row.version())).collect(),
             logs: BTreeMap::new(),
@@ -160,13 +160,13 @@ async fn logs_of(
 
 /// Whether a template has put the stores of all agents in one folder, or made them one store.
 pub(super) fn shares_folder(backend: &dyn Backend, agent: &AgentId) -> bool {
-    backend.store_path(agent).parent() == backend.store_path(&other_than(agent)).parent()
+    let (own, other) = (backend.layout(agent), backend.layout(&other_than(agent)));
+    own.store_path().parent() == other.store_path().parent()
 }
 
 /// Whether other agents have stores of their own in this agent's folder.
 pub(super) fn has_stores_beside(backend: &dyn Backend, agent: &AgentId) -> bool {
-    shares_folder(backend, agent)
-        && backend.store_path(agent) != backend.store_path(&other_than(agent))
+    shares_folder(backend, agent) && backend.layout(agent) != backend.layout(&other_than(agent))
 }
 
 fn other_than(agent: &AgentId) -> AgentId {
@@ -187,8 +187,8 @@ pub(super) async fn plan_among_neighbors(
     }
     let mut inventory = inventory.clone();
     for neighbor in backend.agents().await? {
-        let store = backend.store_path(&neighbor);
-        if store == backend.store_path(agent) {
+        let layout = backend.layout(&neighbor);
+        if layout == backend.layout(agent) {
             continue;
         }
         let rows = match backend.read_rows(ReadRows::all(&neighbor)).await {
@@ -196,7 +196,7 @@ pub(super) async fn plan_among_neighbors(
             Err(Error::DamagedStore { .. }) if !shares_folder(backend, agent) => continue,
             rows => rows?.into_iter().map(|stored| (stored.key().clone(), stored.into_row())),
         };
-        inventory = inventory.with_neighbor(&StoreFolder::of_store(store), rows);
+        inventory = inventory.with_neighbor(&layout.folder(), rows);
     }
     Ok(plan(&inventory))
 }

@@ -150,8 +150,8 @@ impl Backend for Stage {
         self.files.agents()
     }
 
-    fn store_path(&self, agent: &AgentId) -> PathBuf {
-        self.files.store_path(agent)
+    fn layout(&self, agent: &AgentId) -> Layout {
+        self.files.layout(agent)
     }
 }
 

@@ -61,7 +61,7 @@ fn an_edit_that_keeps_the_length_and_the_last_lines_is_noticed() {
 #[test]
 fn a_replacement_is_fenced_by_position_and_starts_a_generation() {
     let host = Host::new();
-    let (lease, temp) = (host.lease("main"), host.files.temp_name(&host.agent));
+    let (lease, temp) = (host.lease("main"), host.files.layout(&host.agent).temp_name());
     let first = host.append(&lease, None, "a\n").unwrap();
     let second = host.append(&lease, Some(first), "b\n").unwrap();
     block_on(host.files.append(Append::new(&lease, &temp, None, b"a\nb\nc\n"))).unwrap();
@@ -133,7 +133,7 @@ fn a_rows_file_is_found_through_links_in_a_sibling_and_after_a_move() {
     host.put_file("../../work/sessions/theirs.jsonl", "theirs");
     std::os::unix::fs::symlink("fork.jsonl", host.path("alias.jsonl")).unwrap();
 
-    let written = host.files.session_file(&host.agent, "fork.jsonl");
+    let written = host.files.layout(&host.agent).session_file("fork.jsonl");
     assert_eq!(Path::new(&written), host.path("fork.jsonl"));
     for file in [&written, " fork.jsonl ", "alias.jsonl", "/moved/agents/main/sessions/fork.jsonl"]
     {
@@ -143,7 +143,7 @@ fn a_rows_file_is_found_through_links_in_a_sibling_and_after_a_move() {
     let name = locate(&host, &sibling).unwrap();
     let chunk = block_on(host.files.read(ReadLog::last(&host.agent, &name, 9))).unwrap().unwrap();
     assert_eq!(chunk.bytes(), b"theirs");
-    assert_eq!(Path::new(&host.files.session_file(&host.agent, &name)), sibling);
+    assert_eq!(Path::new(&host.files.layout(&host.agent).session_file(&name)), sibling);
 }
 
 #[test]

@@ -59,6 +59,7 @@ impl Maintenance<'_> {
     /// # Errors
     ///
     /// Whatever reading the store fails with.
+    #[doc(hidden)]
     pub async fn parents_among(&self, keys: &[SessionKey]) -> Result<Vec<SessionKey>, Error> {
         Ok(Survey::take(self.backend, self.agent).await?.inventory().parents_among(keys))
     }

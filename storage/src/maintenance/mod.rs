@@ -93,6 +93,7 @@ impl<'a> Maintenance<'a> {
 
     /// Spares the key whose turn has just ended, and fails as [`Error::Busy`] at once if another pass
     /// is under way, so that the turn is not kept waiting.
+    #[doc(hidden)]
     #[must_use]
     pub fn after_turn_of(self, key: SessionKey) -> Self {
         Self { active: Some(key), waits: false, ..self }

@@ -1,3 +1,5 @@
+//! The trait that every storage backend implements.
+
 use std::fmt::Debug;
 use std::path::PathBuf;
 use std::pin::Pin;
@@ -10,78 +12,216 @@ use crate::request::{
 };
 use crate::{Chunk, Error, Layout, Lease, LogInfo, Position, RowVersion, StoredRow};
 
-/// What a [`Backend`]'s methods return. It runs under any executor and never blocks it.
+/// The boxed future that [`Backend`] methods return. It runs under any executor without blocking.
 pub type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send + 'a>>;
 
-/// Rows, named logs of bytes, and leases, kept apart by agent. A backend knows no policy.
+/// A storage backend: versioned rows, named byte logs and leases, kept apart by agent.
 ///
-/// Two rules hold for every write that names a lease. It fails with [`Error::LeaseLost`] if the
-/// lease has passed to another holder. And if its future is dropped, it lands whole or not at all,
-/// but never after the next holder has been let in.
+/// A backend knows no policy. Two rules hold for every write that names a lease. It fails with
+/// [`Error::LeaseLost`] if the lease has passed to another holder. And if its future is dropped, it
+/// lands whole or not at all, but never after the next holder has been let in.
 ///
 /// A log that was appended to under a lease is in use until that lease ends. [`list`](Self::list)
-/// says that it is locked, and a rename or a removal that names no lease fails as [`Error::Busy`].
-/// Every log's name goes through [`check_log_name`].
+/// reports it as locked, and a rename or a removal that names no lease fails as [`Error::Busy`].
+///
+/// Test an implementation with `check_conformance` (feature `conformance`). A wrapper must forward
+/// the provided methods too, or their defaults bypass the inner backend's own.
+///
+/// # Errors
+///
+/// Besides the errors that it lists, any fallible method may return [`Error::Unavailable`],
+/// [`Error::Refused`] or [`Error::Io`] when the storage itself fails. Such a failure is never an
+/// empty result. A log's name that [`check_log_name`] rejects is an [`Error::InvalidName`].
+///
+/// # Example
+///
+/// A wrapper that counts appended bytes. The methods that only forward are not shown.
+///
+/// ```
+/// use std::sync::atomic::{AtomicUsize, Ordering};
+/// use turnkeep::storage::{Append, Backend, LeaseRequest, LockSettings, Memory, Pending, Position};
+/// use turnkeep::{AgentId, SessionKey};
+/// # use turnkeep::storage::*;
+/// # macro_rules! forward {
+/// #     ($($method:ident($request:ty) -> $output:ty;)*) => {$(
+/// #         fn $method<'a>(&'a self, request: $request) -> Pending<'a, $output> {
+/// #             self.inner.$method(request)
+/// #         }
+/// #     )*};
+/// # }
+///
+/// #[derive(Debug, Default)]
+/// struct Metered {
+///     inner: Memory,
+///     bytes: AtomicUsize,
+/// }
+///
+/// impl Backend for Metered {
+///     fn append<'a>(&'a self, request: Append<'a>) -> Pending<'a, Position> {
+///         Box::pin(async move {
+///             let end = self.inner.append(request).await?;
+///             self.bytes.fetch_add(request.bytes().len(), Ordering::Relaxed);
+///             Ok(end)
+///         })
+///     }
+///     // ...
+/// #   forward! {
+/// #       lease(LeaseRequest<'a>) -> Lease; leased(&'a AgentId) -> Vec<SessionKey>;
+/// #       lock_log(LockLog<'a>) -> (); read_rows(ReadRows<'a>) -> Vec<StoredRow>;
+/// #       swap_rows(SwapRows<'a>) -> Vec<Option<RowVersion>>; read(ReadLog<'a>) -> Option<Chunk>;
+/// #       sync(&'a Lease) -> (); rename(Rename<'a>) -> Position; remove(Remove<'a>) -> bool;
+/// #       list(&'a AgentId) -> Vec<LogInfo>; list_folder(ListFolder<'a>) -> Vec<LogInfo>;
+/// #       locate(Locate<'a>) -> Option<String>;
+/// #   }
+/// #   fn release(&self, lease: Lease) -> Pending<'_, ()> { self.inner.release(lease) }
+/// #   fn agents(&self) -> Pending<'_, Vec<AgentId>> { self.inner.agents() }
+/// #   fn layout(&self, agent: &AgentId) -> Layout { self.inner.layout(agent) }
+/// }
+///
+/// # futures_lite::future::block_on(async {
+/// let backend = Metered::default();
+/// let (agent, key) = (AgentId::default(), SessionKey::new("agent:main:main"));
+/// let lease = backend.lease(LeaseRequest::new(&agent, &key, LockSettings::default())).await?;
+/// backend.append(Append::new(&lease, "s1.jsonl", None, b"one\n")).await?;
+/// assert_eq!(backend.bytes.load(Ordering::Relaxed), 4);
+/// # Ok::<(), Error>(()) }).unwrap();
+/// ```
 pub trait Backend: Debug + Send + Sync + 'static {
-    /// Waits for the key's lease, first come first served within a process, or fails as
-    /// [`Error::Busy`]. Dropping the future gives up its place.
+    /// Acquires the lease on a key, first come first served within a process. Dropping the future
+    /// gives up its place in the queue.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Busy`] if the key is still leased when the request's timeout passes.
     fn lease<'a>(&'a self, request: LeaseRequest<'a>) -> Pending<'a, Lease>;
 
-    /// Ends a lease as dropping it does, and waits for whatever that sets going.
+    /// Ends a lease as dropping it does, and waits for the cleanup. The default only drops it.
+    ///
+    /// # Errors
+    ///
+    /// Only if the storage fails. The key may then stay leased for a while.
     fn release(&self, lease: Lease) -> Pending<'_, ()> {
         drop(lease);
         Box::pin(async { Ok(()) })
     }
 
-    /// The keys that any process has leased now.
+    /// Returns the agent's keys that any process has leased now.
+    ///
+    /// # Errors
+    ///
+    /// Only if the storage fails.
     fn leased<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Vec<SessionKey>>;
 
-    /// Keeps programs that know nothing of leases from writing a log while the lease lasts.
+    /// Locks a log until the lease ends, against programs that know nothing of leases. The default
+    /// does nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Busy`] if another writer keeps the log locked past the lease's timeout.
+    /// [`Error::LeaseLost`] if the lease is no longer held.
     fn lock_log<'a>(&'a self, request: LockLog<'a>) -> Pending<'a, ()> {
         let _ = request;
         Box::pin(async { Ok(()) })
     }
 
-    /// One key's row, or all rows in the order in which they were created.
+    /// Returns one key's row, or all rows in the order in which they were created.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::DamagedStore`] if the store's file cannot be parsed.
     fn read_rows<'a>(&'a self, request: ReadRows<'a>) -> Pending<'a, Vec<StoredRow>>;
 
-    /// Makes all the changes, or none if any row is not as expected ([`Error::Conflict`]).
-    /// Each is held against the rows as they were before the call, and of two changes to one key
-    /// the later wins. Gives the new version for each change, and `None` for a removal.
+    /// Applies all the changes atomically, and returns each one's new version, or `None` for a
+    /// removal.
+    ///
+    /// Each change is checked against the rows as they were before the call, and of two changes to
+    /// one key the later wins.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Conflict`] if any row is not at its expected version. [`Error::Busy`] if the store
+    /// stays locked, and [`Error::DamagedStore`] if it cannot be parsed. [`Error::LeaseLost`] if
+    /// the lease is no longer held. None of these changes a row.
     fn swap_rows<'a>(&'a self, request: SwapRows<'a>) -> Pending<'a, Vec<Option<RowVersion>>>;
 
-    /// Part of a log, or `None` if there is no such log. Never waits for a lease.
+    /// Reads part of a log, or returns `None` if there is no such log. Never waits for a lease.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Conflict`] if the log does not extend the request's [`earlier`](ReadLog::earlier)
+    /// position.
     fn read<'a>(&'a self, request: ReadLog<'a>) -> Pending<'a, Option<Chunk>>;
 
-    /// Adds all the bytes or none, and gives the new end. A log that does not end where expected
-    /// is an [`Error::Conflict`], unless just these bytes follow: then the append is a repeat, and
-    /// succeeds without writing.
+    /// Appends all the bytes or none, and returns the log's new end.
+    ///
+    /// A retry is safe: if exactly these bytes follow the expected position, the call succeeds
+    /// without writing.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Conflict`] if the log does not end where expected and the call is no such retry.
+    /// [`Error::Busy`] if another writer keeps the log locked. [`Error::LeaseLost`] if the lease is
+    /// no longer held.
     fn append<'a>(&'a self, request: Append<'a>) -> Pending<'a, Position>;
 
-    /// Raises every append and removal made under the lease to [`Durability::Power`](crate::Durability::Power).
+    /// Makes every append and removal under the lease survive a power cut
+    /// ([`Durability::Power`](crate::Durability::Power)).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::LeaseLost`] if the lease is no longer held. After any error, the writes may not be
+    /// durable.
     fn sync<'a>(&'a self, lease: &'a Lease) -> Pending<'a, ()>;
 
-    /// Renames a log in one step, and gives its end. The name and the content survive a power cut.
-    /// A target that is not as expected is an [`Error::Conflict`].
+    /// Renames a log atomically, and returns its end. The name and the content survive a power cut.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotFound`] if there is no such log. [`Error::Conflict`] if the target is not as
+    /// expected. [`Error::Busy`] if another writer is using either log. [`Error::LeaseLost`] if the
+    /// lease is no longer held.
     fn rename<'a>(&'a self, request: Rename<'a>) -> Pending<'a, Position>;
 
-    /// Removes a log, and says whether it was there.
+    /// Removes a log, and returns whether it existed.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Busy`] if another writer is using the log. [`Error::LeaseLost`] if the lease is no
+    /// longer held.
     fn remove<'a>(&'a self, request: Remove<'a>) -> Pending<'a, bool>;
 
-    /// Every log of the agent, sorted by name: transcripts, archives, sidecars and blobs.
+    /// Lists the agent's logs, sorted by name: transcripts, archives, sidecars and blobs.
+    ///
+    /// # Errors
+    ///
+    /// Only if the storage fails.
     fn list<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Vec<LogInfo>>;
 
-    /// The logs in a folder that [`list`](Self::list) leaves out because other programs may keep
-    /// files there too. A backend whose listing is complete has none.
+    /// Lists the logs in a folder that [`list`](Self::list) skips because other programs may keep
+    /// files there too. The default returns none, which suits a backend whose listing is complete.
+    ///
+    /// # Errors
+    ///
+    /// Only if the storage fails.
     fn list_folder<'a>(&'a self, request: ListFolder<'a>) -> Pending<'a, Vec<LogInfo>> {
         let _ = request;
         Box::pin(async { Ok(Vec::new()) })
     }
 
-    /// The agents that have a row or a log, sorted.
+    /// Lists the agents that have a row or a log, sorted.
+    ///
+    /// # Errors
+    ///
+    /// Only if the storage fails.
     fn agents(&self) -> Pending<'_, Vec<AgentId>>;
 
-    /// The name of a row's transcript, which need not exist, or `None` if the row names none.
+    /// Returns the name of a row's transcript, which need not exist, or `None` if the row names
+    /// none. The default works it out from the row's text and [`layout`](Self::layout), without
+    /// I/O.
+    ///
+    /// # Errors
+    ///
+    /// Only if the storage fails.
     fn locate<'a>(&'a self, request: Locate<'a>) -> Pending<'a, Option<String>> {
         let (folder, row) = (self.layout(request.agent()).folder(), request.row());
         let mut names =

@@ -21,7 +21,7 @@ const LOGS_PER_LEASE: usize = 64;
 /// Large, because Files rewrites its whole store for each swap.
 const ROWS_PER_SWAP: usize = 8192;
 
-/// How far a [`copy`] has come.
+/// The progress counters of a [`copy`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CopyReport {
@@ -34,32 +34,32 @@ pub struct CopyReport {
 }
 
 impl CopyReport {
-    /// The agents that are now whole at the destination.
+    /// Returns the number of agents that are now complete at the destination.
     pub fn agents(&self) -> u64 {
         self.agents
     }
 
-    /// The logs that are now whole at the destination.
+    /// Returns the number of logs that are now complete at the destination.
     pub fn logs(&self) -> u64 {
         self.logs
     }
 
-    /// The bytes of logs that this run wrote.
+    /// Returns the number of log bytes that this run wrote.
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
 
-    /// The bytes of logs that were compared and found to be there already.
+    /// Returns the number of log bytes that were compared and found to be there already.
     pub fn bytes_present(&self) -> u64 {
         self.bytes_present
     }
 
-    /// The rows that this run wrote.
+    /// Returns the number of rows that this run wrote.
     pub fn rows(&self) -> u64 {
         self.rows
     }
 
-    /// The rows that were there already.
+    /// Returns the number of rows that the destination already had.
     pub fn rows_present(&self) -> u64 {
         self.rows_present
     }
@@ -76,8 +76,9 @@ impl CopyReport {
 ///
 /// # Errors
 ///
-/// [`Error::Refused`] if the destination has other data under a key or a name of the source. Nothing is
-/// ever overwritten.
+/// [`Error::Refused`] if the destination has other data under a key or a name of the source.
+/// Nothing is ever overwritten. [`Error::Conflict`] if a log changes during the copy, and any error
+/// of either backend.
 ///
 /// ```
 /// use turnkeep_storage::{Memory, copy};
@@ -100,6 +101,7 @@ pub async fn copy(
     Ok(copier.report)
 }
 
+/// The state of one run of [`copy`].
 struct Copier<'a> {
     from: &'a dyn Backend,
     to: &'a dyn Backend,
@@ -107,7 +109,7 @@ struct Copier<'a> {
     progress: &'a mut (dyn FnMut(&CopyReport) + Send),
 }
 
-/// What one agent needs, worked out before anything of it is written.
+/// The rows and logs to copy for one agent, worked out before any of them is written.
 #[derive(Default)]
 struct Plan {
     new_rows: Vec<RowChange>,
@@ -207,7 +209,7 @@ impl Copier<'_> {
     }
 }
 
-/// A log as it was when first seen.
+/// A log, pinned to the end that it had when first read.
 struct Log<'a> {
     backend: &'a dyn Backend,
     agent: &'a AgentId,
@@ -242,7 +244,7 @@ fn step(start: u64, len: u64) -> Range<u64> {
     start..len.min(start.saturating_add(BYTES_PER_STEP))
 }
 
-/// Files moves a long skills prompt out of the row that it is given, and it is still the same row.
+/// Compares rows, ignoring a long skills prompt, which `Files` moves out of the row.
 fn is_same_row(one: &Row, other: &Row) -> bool {
     let without_prompt = |row: &Row| {
         let mut row = row.clone();

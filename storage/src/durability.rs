@@ -1,9 +1,12 @@
-/// What a write survives once it has returned.
+//! The durability levels of a write.
+
+/// The kind of failure that a completed write survives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Durability {
-    /// The end of this process. A power cut may undo an append, and may damage a file of rows.
+    /// Survives the end of this process. A power cut may undo an append, and may damage a file of
+    /// rows.
     Process,
-    /// A power cut, or a crash of the operating system.
+    /// Survives a power cut or a crash of the operating system.
     Power,
 }

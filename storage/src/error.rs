@@ -1,3 +1,5 @@
+//! The error type of backends, maintenance and copying.
+
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -5,7 +7,7 @@ use std::time::Duration;
 
 use turnkeep_session_store::SessionKey;
 
-/// Why a backend did not do what was asked.
+/// An error from a storage operation.
 ///
 /// Backends in other crates build these variants too, so their fields are fixed.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -56,22 +58,22 @@ pub enum Error {
         line: u64,
         /// The column at which reading stopped.
         column: u64,
-        /// What was wrong there.
+        /// The parser's description of the damage.
         reason: String,
     },
-    /// The storage cannot be reached. A write may have landed, and is safe to repeat.
+    /// The storage cannot be reached. A write may have landed, and is safe to retry.
     #[error("the storage is unavailable: {reason}")]
     Unavailable {
         /// What went wrong, with no password in it.
         reason: String,
     },
-    /// The storage refused in a way that trying again will not mend, such as a wrong password.
+    /// The storage refused for a reason that a retry will not fix, such as a wrong password.
     #[error("{reason}")]
     Refused {
         /// What was refused and the way out, with no password in it.
         reason: String,
     },
-    /// An erase removed what it could, and something is left. Repeat it once the cause is mended.
+    /// An erase left some files or copies behind. Retry it once the cause is fixed.
     #[error("not everything could be erased; mend this and erase again: {}", left.join("; "))]
     NotErased {
         /// Each file or copy that is left, with the reason.
@@ -88,7 +90,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// An [`Error::Io`] about `path`.
+    /// Creates an [`Error::Io`] about `path`.
     pub fn io(path: impl Into<PathBuf>, cause: io::Error) -> Self {
         Self::Io { path: path.into(), cause: Arc::new(cause) }
     }

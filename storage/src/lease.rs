@@ -1,10 +1,12 @@
+//! Leases, a backend's state for one, and keep-alive signals.
+
 use std::any::Any;
 use std::fmt::Debug;
 use std::sync::{Arc, Weak};
 
 use turnkeep_session_store::{AgentId, SessionKey};
 
-/// The sole right to write one conversation. Dropping it lets the next writer in.
+/// The exclusive right to write one conversation. Dropping it lets the next writer in.
 ///
 /// A lease is on the key and not on a log, because a reset or a compaction changes the log.
 #[derive(Debug)]
@@ -14,51 +16,84 @@ pub struct Lease {
     hold: Arc<dyn Hold>,
 }
 
-/// A backend's own state for one lease. Its `Drop` frees the lease and must not block.
+/// A backend's guard for one lease, wrapped by [`Lease::new`]. Its `Drop` frees the lease and must
+/// not block.
+///
+/// ```
+/// use std::sync::mpsc::{Sender, channel};
+/// use turnkeep::storage::{Hold, Lease};
+/// use turnkeep::{AgentId, SessionKey};
+///
+/// /// Leaves the release to a background worker, so that dropping never blocks.
+/// #[derive(Debug)]
+/// struct Token {
+///     id: u64,
+///     to_release: Sender<u64>,
+/// }
+///
+/// impl Hold for Token {}
+///
+/// impl Drop for Token {
+///     fn drop(&mut self) {
+///         let _ = self.to_release.send(self.id);
+///     }
+/// }
+///
+/// // `Backend::lease` wraps the guard, and each write gets it back to check it.
+/// let (to_release, worker) = channel();
+/// let key = SessionKey::new("agent:main:main");
+/// let lease = Lease::new(AgentId::default(), key, Token { id: 7, to_release });
+/// assert_eq!(lease.hold::<Token>().map(|token| token.id), Some(7));
+///
+/// drop(lease);
+/// assert_eq!(worker.try_recv(), Ok(7));
+/// ```
+#[doc(alias = "guard", alias = "LeaseGuard")]
 pub trait Hold: Any + Debug + Send + Sync {
-    /// Notes that the holder is still at work. Must not block.
+    /// Receives a keep-alive signal from the holder. Must not block. The default does nothing.
     fn progress(&self) {}
 }
 
 impl Lease {
-    /// The lease that a backend grants, around that backend's state.
+    /// Creates the lease that a backend grants, around that backend's guard.
     pub fn new(agent: AgentId, key: SessionKey, hold: impl Hold) -> Self {
         Self { agent, key, hold: Arc::new(hold) }
     }
 
-    /// The agent whose logs the lease may write.
+    /// Returns the agent whose logs the lease may write.
     pub fn agent(&self) -> &AgentId {
         &self.agent
     }
 
-    /// The key that is leased.
+    /// Returns the key that is leased.
     pub fn key(&self) -> &SessionKey {
         &self.key
     }
 
-    /// The backend's state, or `None` if another kind of backend granted the lease.
+    /// Returns the backend's guard, or `None` if another kind of backend granted the lease.
     pub fn hold<T: Hold>(&self) -> Option<&T> {
         let hold: &dyn Any = &*self.hold;
         hold.downcast_ref()
     }
 
-    /// Tells the backend that the holder is still at work. Every write does so too.
+    /// Sends the backend a keep-alive signal for this lease. Every write does so too.
     pub fn progress(&self) {
         self.hold.progress();
     }
 
-    /// A way to do the same from another task, such as one that runs a slow tool.
+    /// Returns a handle for sending keep-alive signals from another task, such as a slow tool's.
     pub fn progress_handle(&self) -> Progress {
         Progress(Arc::downgrade(&self.hold))
     }
 }
 
-/// Signals progress on a lease without keeping it alive.
+/// A keep-alive handle for a lease, which does not prevent the lease from being dropped.
+#[doc(alias = "keep-alive", alias = "heartbeat")]
 #[derive(Clone, Debug)]
 pub struct Progress(Weak<dyn Hold>);
 
 impl Progress {
-    /// Tells the backend that the holder is still at work. Does nothing once the lease has ended.
+    /// Sends the backend a keep-alive signal. Does nothing once the lease has ended.
     pub fn signal(&self) {
         if let Some(hold) = self.0.upgrade() {
             hold.progress();

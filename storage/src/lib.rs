@@ -1,13 +1,18 @@
-//! Where sessions are kept: in files that OpenClaw can also open, in memory, or in Postgres (feature
-//! `postgres`). Each holds, for every agent, rows that change by compare-and-swap, named logs of
-//! bytes, and leases that give one writer at a time a conversation.
+//! Storage backends that keep sessions in files that OpenClaw can also open, in memory, or in
+//! Postgres (feature `postgres`). Each backend holds, for every agent, rows that change by
+//! compare-and-swap, named logs of bytes, and leases that give one writer at a time a conversation.
 //!
 //! This crate reads no more of a transcript than its header, and decides no policy. It never blocks the executor
 //! that it is called from, never takes a store that it cannot read for an empty one, and never lets
 //! a writer that has been superseded write.
 //!
 //! [`Backend`] is the trait, and [`Files`] the usual choice. A write names its [`Lease`] and the
-//! [`Position`] or [`RowVersion`] that it expects. [`Maintenance`] removes what has grown old.
+//! [`Position`] or [`RowVersion`] that it expects. [`Maintenance`] removes expired rows and logs.
+//!
+//! A new backend implements [`Backend`] and must pass `check_conformance` (feature `conformance`),
+//! in any crate. In this one it gets a folder beside `src/postgres/`, a feature and an export in
+//! `src/lib.rs`; `src/memory.rs` is the shortest model. A new rule of the contract gets a check in
+//! `src/conformance/`.
 //!
 //! ```
 //! use turnkeep_session_store::{AgentId, SessionKey};

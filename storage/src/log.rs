@@ -1,4 +1,4 @@
-//! What a backend says about its logs.
+//! Positions, chunks and listings of logs.
 
 use std::time::SystemTime;
 
@@ -11,38 +11,40 @@ pub struct Position {
 }
 
 impl Position {
-    /// The end of a log of `len` bytes. A log gets a new `generation` each time it is replaced.
+    /// Creates the end position of a log of `len` bytes. A log gets a new `generation` each time it
+    /// is replaced.
     pub fn new(generation: u64, len: u64) -> Self {
         Self { generation, len, mark: 0 }
     }
 
-    /// Adds a check value, for a backend whose logs other programs can rewrite in place.
+    /// Sets a check value, for a backend whose logs other programs can rewrite in place.
     #[must_use]
     pub fn with_mark(self, mark: u64) -> Self {
         Self { mark, ..self }
     }
 
-    /// Tells this log from others that have had its name. Generations have no order.
+    /// Returns the number that tells this log from others that have had its name. Generations have
+    /// no order.
     pub fn generation(self) -> u64 {
         self.generation
     }
 
-    /// The length of the log in bytes.
+    /// Returns the length of the log in bytes.
     pub fn len(self) -> u64 {
         self.len
     }
 
-    /// Whether the log has no bytes.
+    /// Returns whether the log has no bytes.
     pub fn is_empty(self) -> bool {
         self.len == 0
     }
 
-    /// The backend's check value, or 0.
+    /// Returns the backend's check value, or 0.
     pub fn mark(self) -> u64 {
         self.mark
     }
 
-    /// Whether this is the generation of `earlier`, and no shorter.
+    /// Returns whether this position has the generation of `earlier` and is no shorter.
     pub fn extends(self, earlier: Self) -> bool {
         self.generation == earlier.generation && self.len >= earlier.len
     }
@@ -57,27 +59,27 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    /// The `bytes` that start at `offset` in a log that ends at `end`.
+    /// Creates a chunk of the `bytes` that start at `offset` in a log that ends at `end`.
     pub fn new(offset: u64, bytes: Vec<u8>, end: Position) -> Self {
         Self { offset, bytes, end }
     }
 
-    /// Where in the log the bytes start.
+    /// Returns the offset in the log at which the bytes start.
     pub fn offset(&self) -> u64 {
         self.offset
     }
 
-    /// The bytes.
+    /// Returns the bytes that were read.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
-    /// The bytes, without a copy.
+    /// Converts the chunk into its bytes, without a copy.
     pub fn into_bytes(self) -> Vec<u8> {
         self.bytes
     }
 
-    /// The end of the whole log.
+    /// Returns the end of the whole log.
     pub fn end(&self) -> Position {
         self.end
     }
@@ -95,7 +97,7 @@ impl std::fmt::Debug for Chunk {
     }
 }
 
-/// One log in an agent's listing.
+/// The metadata of one log in an agent's listing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LogInfo {
     name: String,
@@ -105,33 +107,33 @@ pub struct LogInfo {
 }
 
 impl LogInfo {
-    /// A log that nobody has locked.
+    /// Creates the metadata of an unlocked log.
     pub fn new(name: impl Into<String>, size: u64, modified: SystemTime) -> Self {
         Self { name: name.into(), size, modified, locked: false }
     }
 
-    /// Says whether a writer has locked the log.
+    /// Sets whether a writer has locked the log.
     #[must_use]
     pub fn with_locked(self, locked: bool) -> Self {
         Self { locked, ..self }
     }
 
-    /// The log's name, with `/` between folders.
+    /// Returns the log's name, with `/` between folders.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Its length in bytes.
+    /// Returns the log's length in bytes.
     pub fn size(&self) -> u64 {
         self.size
     }
 
-    /// When it was last written.
+    /// Returns when the log was last written.
     pub fn modified(&self) -> SystemTime {
         self.modified
     }
 
-    /// Whether a writer has locked it.
+    /// Returns whether a writer has locked the log.
     pub fn is_locked(&self) -> bool {
         self.locked
     }

@@ -15,7 +15,7 @@ use crate::{
     ReadRows, Remove, Rename, RowChange, RowVersion, StoredRow, SwapRows,
 };
 
-/// A backend for tests, and for conversations that need not outlive the process.
+/// An in-memory backend for tests, and for conversations that need not outlive the process.
 ///
 /// Clones share their contents and their leases, so a test can drop all that it built on one clone and
 /// "restart" on another. It starts no thread and sets no timer unless a lease has to be waited for.
@@ -33,7 +33,7 @@ pub struct Memory {
     queue: KeyQueue,
 }
 
-/// All that one agent has.
+/// One agent's rows and logs.
 #[derive(Default)]
 struct Shelf {
     rows: HashMap<SessionKey, RowState>,
@@ -42,6 +42,7 @@ struct Shelf {
     issued: u64,
 }
 
+/// A row with its version and its place in store order.
 struct RowState {
     row: Row,
     version: RowVersion,
@@ -49,6 +50,7 @@ struct RowState {
     place: u64,
 }
 
+/// One log's bytes and metadata.
 struct Log {
     generation: u64,
     bytes: Vec<u8>,
@@ -57,6 +59,7 @@ struct Log {
     writer: Weak<Ticket>,
 }
 
+/// The guard of a lease, which knows the backend that granted it.
 #[derive(Debug)]
 struct Held {
     ticket: Arc<Ticket>,
@@ -66,7 +69,7 @@ struct Held {
 impl Hold for Held {}
 
 impl Memory {
-    /// An empty backend.
+    /// Creates an empty backend.
     pub fn new() -> Self {
         Self::default()
     }
@@ -75,7 +78,7 @@ impl Memory {
         self.shelves.lock().get(agent).map(look).unwrap_or_default()
     }
 
-    /// Runs a write, giving it the writer's identity. A write with no lease is nobody's.
+    /// Checks the lease and runs `write` with its ticket, which is empty if there is no lease.
     fn write<T>(
         &self,
         agent: &AgentId,
@@ -253,7 +256,7 @@ impl Shelf {
         Ok(end)
     }
 
-    /// The end of a log, if it exists, provided that no lease but `writer` is using it.
+    /// Returns the end of a log, if it exists, provided that no lease but `writer` is using it.
     fn end_if_free(&self, name: &str, writer: &Weak<Ticket>) -> Result<Option<Position>, Error> {
         check_log_name(name)?;
         match self.logs.get(name) {
@@ -274,7 +277,7 @@ impl Log {
         self.writer.strong_count() > 0
     }
 
-    /// What has been appended since `position`, or since the log was made.
+    /// Returns the bytes appended since `position`, or since the log was made.
     fn after(&self, position: Option<Position>) -> Option<&[u8]> {
         match position {
             Some(position) if self.end().extends(position) => {

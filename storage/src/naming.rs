@@ -1,14 +1,18 @@
-//! The one rule for the names of logs, so that whatever one backend holds, any other can.
+//! Validation of log names, so that whatever one backend holds, any other can.
 
 use crate::Error;
 
 /// The longest file name that common file systems take, in bytes.
 const MAX_PART: usize = 255;
 
-/// Accepts a path that only goes down, and that no store, lock or hidden folder could have.
+/// Checks that a log's name is a relative path that stays inside the agent's folder.
 ///
-/// A [`Backend`](crate::Backend) calls this on each log's name that it is given, and returns its
-/// [`Error::InvalidName`].
+/// A [`Backend`](crate::Backend) calls this on each log's name that it is given.
+///
+/// # Errors
+///
+/// [`Error::InvalidName`] if the name is not such a path, is not portable, or could be that of a
+/// store, a lock or a file in a hidden folder.
 pub fn check_log_name(name: &str) -> Result<(), Error> {
     let is_plain = |part: &str| !matches!(part, "" | "." | "..") && part.len() <= MAX_PART;
     let has_odd_character = name.contains(['\0', '\\']) || (cfg!(windows) && name.contains(':'));

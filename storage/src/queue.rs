@@ -1,4 +1,4 @@
-//! The order in which one process's writers get a key, and how long they wait.
+//! The in-process queue for each session key, and deadlines for waiting.
 
 use std::collections::BTreeMap;
 use std::collections::hash_map::{Entry, HashMap};
@@ -14,11 +14,11 @@ use turnkeep_session_store::{AgentId, SessionKey};
 
 use crate::{Error, LeaseRequest};
 
-/// Lets writers at each key one at a time, strictly in the order in which they asked.
+/// A fair async mutex for each key: writers get it strictly in the order in which they asked.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct KeyQueue(Arc<Mutex<Lines>>);
 
-/// Only keys that somebody holds have a line. The lowest number in a line holds the key.
+/// The waiting lines of the keys that are held. The lowest number in a line holds the key.
 #[derive(Debug, Default)]
 struct Lines {
     by_key: HashMap<(AgentId, SessionKey), BTreeMap<u64, Option<Waker>>>,
@@ -50,7 +50,7 @@ impl KeyQueue {
         }
     }
 
-    /// The agent's keys that somebody in this process holds.
+    /// Returns the agent's keys that somebody in this process holds.
     pub(crate) fn held(&self, agent: &AgentId) -> Vec<SessionKey> {
         let lines = self.0.lock();
         let keys = lines.by_key.keys().filter(|(owner, _)| owner == agent);
@@ -101,7 +101,7 @@ impl Drop for Ticket {
     }
 }
 
-/// When a wait must end.
+/// The deadline of a wait, which may be unlimited.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Deadline {
     started: Instant,
@@ -109,7 +109,7 @@ pub(crate) struct Deadline {
 }
 
 impl Deadline {
-    /// A deadline `timeout` from now, or none.
+    /// Creates a deadline `timeout` from now, or an unlimited one for `None`.
     pub(crate) fn after(timeout: Option<Duration>) -> Self {
         Self { started: Instant::now(), timeout }
     }
@@ -127,7 +127,7 @@ impl Deadline {
         self.timeout.is_some_and(|timeout| self.started.elapsed() >= timeout)
     }
 
-    /// The error for having waited for `what` in vain.
+    /// Returns the [`Error::Busy`] for a wait for `what` that timed out.
     pub(crate) fn busy(&self, what: String) -> Error {
         Error::Busy { what, waited: self.started.elapsed() }
     }

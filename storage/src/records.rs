@@ -1,4 +1,4 @@
-//! Reading and writing the ownership records that stand in for what a row has forgotten.
+//! Reads and writes of ownership records, which name the files that rows no longer list.
 
 use turnkeep_session_store::internal::Record;
 use turnkeep_session_store::{AgentId, Row, SessionKey};
@@ -42,7 +42,7 @@ pub async fn with_all_predecessors(
     Ok(record.iter().map(Chunk::bytes).fold(row.clone(), Row::with_older_predecessors))
 }
 
-/// Returns a row that says whom a key without a row is reserved for, if anyone.
+/// Returns the reservation of a key that has no row, as a row that names its owner.
 ///
 /// # Errors
 ///

@@ -8,7 +8,7 @@ use turnkeep_session_store::{AgentId, Row, SessionKey};
 
 use crate::{Durability, Lease, LockSettings, Position, RowChange};
 
-/// Asks for the lease on a key.
+/// A request for the lease on a session key.
 #[derive(Clone, Copy, Debug)]
 pub struct LeaseRequest<'a> {
     agent: &'a AgentId,
@@ -18,39 +18,39 @@ pub struct LeaseRequest<'a> {
 }
 
 impl<'a> LeaseRequest<'a> {
-    /// Waits for as long as `settings` allow.
+    /// Creates a request that waits for as long as `settings` allow.
     pub fn new(agent: &'a AgentId, key: &'a SessionKey, settings: LockSettings) -> Self {
         Self { agent, key, settings, waits: true }
     }
 
-    /// Fails as busy at once if the key is leased, or later if a log is locked.
+    /// Disables waiting, so a leased key, or later a locked log, is busy at once.
     #[must_use]
     pub fn without_waiting(self) -> Self {
         Self { waits: false, ..self }
     }
 
-    /// The agent that the key belongs to.
+    /// Returns the agent that the key belongs to.
     pub fn agent(&self) -> &'a AgentId {
         self.agent
     }
 
-    /// The key to lease.
+    /// Returns the key to lease.
     pub fn key(&self) -> &'a SessionKey {
         self.key
     }
 
-    /// The limits on waiting and holding.
+    /// Returns the limits on waiting and holding.
     pub fn settings(&self) -> LockSettings {
         self.settings
     }
 
-    /// How long to wait: zero for not at all, `None` for ever.
+    /// Returns how long to wait: zero for not at all, `None` for ever.
     pub fn timeout(&self) -> Option<Duration> {
         if self.waits { self.settings.acquire_timeout() } else { Some(Duration::ZERO) }
     }
 }
 
-/// Asks that a log be locked for the rest of a lease.
+/// A request to lock a log for the rest of a lease.
 #[derive(Clone, Copy, Debug)]
 pub struct LockLog<'a> {
     lease: &'a Lease,
@@ -58,23 +58,23 @@ pub struct LockLog<'a> {
 }
 
 impl<'a> LockLog<'a> {
-    /// Locks `log`, which need not exist yet.
+    /// Creates a request to lock `log`, which need not exist yet.
     pub fn new(lease: &'a Lease, log: &'a str) -> Self {
         Self { lease, log }
     }
 
-    /// The lease that will hold the lock.
+    /// Returns the lease that will hold the lock.
     pub fn lease(&self) -> &'a Lease {
         self.lease
     }
 
-    /// The log's name.
+    /// Returns the log's name.
     pub fn log(&self) -> &'a str {
         self.log
     }
 }
 
-/// Asks for rows.
+/// A request to read one row or all of an agent's rows.
 #[derive(Clone, Copy, Debug)]
 pub struct ReadRows<'a> {
     agent: &'a AgentId,
@@ -82,28 +82,28 @@ pub struct ReadRows<'a> {
 }
 
 impl<'a> ReadRows<'a> {
-    /// Every row of the agent.
+    /// Creates a request for every row of the agent.
     pub fn all(agent: &'a AgentId) -> Self {
         Self { agent, key: None }
     }
 
-    /// The row of one key, if it has one.
+    /// Creates a request for the row of one key, if it has one.
     pub fn one(agent: &'a AgentId, key: &'a SessionKey) -> Self {
         Self { agent, key: Some(key) }
     }
 
-    /// The agent whose rows are read.
+    /// Returns the agent whose rows are read.
     pub fn agent(&self) -> &'a AgentId {
         self.agent
     }
 
-    /// The one key, or `None` for all.
+    /// Returns the key to read, or `None` for all keys.
     pub fn key(&self) -> Option<&'a SessionKey> {
         self.key
     }
 }
 
-/// Asks that rows be changed together.
+/// A request to change rows in one atomic compare-and-swap.
 #[derive(Clone, Copy, Debug)]
 pub struct SwapRows<'a> {
     agent: &'a AgentId,
@@ -113,45 +113,45 @@ pub struct SwapRows<'a> {
 }
 
 impl<'a> SwapRows<'a> {
-    /// Changes to rows, under no lease, that survive a power cut.
+    /// Creates a request that names no lease and survives a power cut.
     pub fn new(agent: &'a AgentId, changes: &'a [RowChange]) -> Self {
         Self { agent, changes, lease: None, durability: Durability::Power }
     }
 
-    /// Does nothing unless `lease` is still held.
+    /// Sets the lease that must still be held for the write to happen.
     #[must_use]
     pub fn with_lease(self, lease: &'a Lease) -> Self {
         Self { lease: Some(lease), ..self }
     }
 
-    /// Sets what the write must survive.
+    /// Sets the durability of the write.
     #[must_use]
     pub fn with_durability(self, durability: Durability) -> Self {
         Self { durability, ..self }
     }
 
-    /// The agent whose rows change.
+    /// Returns the agent whose rows change.
     pub fn agent(&self) -> &'a AgentId {
         self.agent
     }
 
-    /// The changes.
+    /// Returns the changes to make.
     pub fn changes(&self) -> &'a [RowChange] {
         self.changes
     }
 
-    /// The lease that must still be held.
+    /// Returns the lease that must still be held.
     pub fn lease(&self) -> Option<&'a Lease> {
         self.lease
     }
 
-    /// What the changes must survive.
+    /// Returns the durability of the write.
     pub fn durability(&self) -> Durability {
         self.durability
     }
 }
 
-/// Asks for part of a log.
+/// A request to read part of a log.
 #[derive(Clone, Copy, Debug)]
 pub struct ReadLog<'a> {
     agent: &'a AgentId,
@@ -160,7 +160,7 @@ pub struct ReadLog<'a> {
     earlier: Option<Position>,
 }
 
-/// Which bytes of a log are wanted.
+/// The bytes to read from a log: a range, or a count from the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Span {
     start: Option<u64>,
@@ -168,17 +168,17 @@ pub struct Span {
 }
 
 impl Span {
-    /// The offset of the first byte, or `None` if the span is the log's last bytes.
+    /// Returns the offset of the first byte, or `None` if the span is the log's last bytes.
     pub fn start(self) -> Option<u64> {
         self.start
     }
 
-    /// The most bytes to give.
+    /// Returns the maximum number of bytes to read.
     pub fn count(self) -> u64 {
         self.count
     }
 
-    /// The part of the span that a log of `len` bytes has.
+    /// Returns the span's byte range, clamped to a log of `len` bytes.
     pub fn within(self, len: u64) -> Range<u64> {
         let start = self.start.unwrap_or(len.saturating_sub(self.count)).min(len);
         start..start.saturating_add(self.count).min(len)
@@ -186,45 +186,45 @@ impl Span {
 }
 
 impl<'a> ReadLog<'a> {
-    /// As much of `range` as the log has.
+    /// Creates a request for as much of `range` as the log has.
     pub fn range(agent: &'a AgentId, log: &'a str, range: Range<u64>) -> Self {
         let span = Span { start: Some(range.start), count: range.end.saturating_sub(range.start) };
         Self { agent, log, span, earlier: None }
     }
 
-    /// The last `count` bytes, or the whole of a shorter log.
+    /// Creates a request for the last `count` bytes, or the whole of a shorter log.
     pub fn last(agent: &'a AgentId, log: &'a str, count: u64) -> Self {
         Self { agent, log, span: Span { start: None, count }, earlier: None }
     }
 
-    /// Fails as a conflict if the log has done anything but grow since it ended at `earlier`.
+    /// Makes the read a conflict if the log has done anything but grow since it ended at `earlier`.
     #[must_use]
     pub fn extending(self, earlier: Position) -> Self {
         Self { earlier: Some(earlier), ..self }
     }
 
-    /// The agent whose log is read.
+    /// Returns the agent whose log is read.
     pub fn agent(&self) -> &'a AgentId {
         self.agent
     }
 
-    /// The log's name.
+    /// Returns the log's name.
     pub fn log(&self) -> &'a str {
         self.log
     }
 
-    /// The position that the log must extend.
+    /// Returns the position that the log must extend.
     pub fn earlier(&self) -> Option<Position> {
         self.earlier
     }
 
-    /// The bytes that are wanted.
+    /// Returns the span to read.
     pub fn span(&self) -> Span {
         self.span
     }
 }
 
-/// Asks that bytes be added to a log of the lease's agent.
+/// A request to append bytes to a log of the lease's agent.
 #[derive(Clone, Copy)]
 pub struct Append<'a> {
     lease: &'a Lease,
@@ -235,7 +235,8 @@ pub struct Append<'a> {
 }
 
 impl<'a> Append<'a> {
-    /// Adds `bytes` at `expected`, or creates the log if that is `None`, to survive the process.
+    /// Creates a request to append `bytes` at `expected`, or to create the log if that is `None`.
+    /// Its durability is [`Durability::Process`].
     pub fn new(
         lease: &'a Lease,
         log: &'a str,
@@ -245,33 +246,33 @@ impl<'a> Append<'a> {
         Self { lease, log, expected, bytes, durability: Durability::Process }
     }
 
-    /// Sets what the write must survive.
+    /// Sets the durability of the write.
     #[must_use]
     pub fn with_durability(self, durability: Durability) -> Self {
         Self { durability, ..self }
     }
 
-    /// The lease that must still be held.
+    /// Returns the lease that must still be held.
     pub fn lease(&self) -> &'a Lease {
         self.lease
     }
 
-    /// The log's name.
+    /// Returns the log's name.
     pub fn log(&self) -> &'a str {
         self.log
     }
 
-    /// Where the log must end, or `None` if it must not exist.
+    /// Returns where the log must end, or `None` if it must not exist.
     pub fn expected(&self) -> Option<Position> {
         self.expected
     }
 
-    /// The bytes to add.
+    /// Returns the bytes to append.
     pub fn bytes(&self) -> &'a [u8] {
         self.bytes
     }
 
-    /// What they must survive.
+    /// Returns the durability of the write.
     pub fn durability(&self) -> Durability {
         self.durability
     }
@@ -289,7 +290,7 @@ impl fmt::Debug for Append<'_> {
     }
 }
 
-/// Asks that a log be renamed.
+/// A request to rename a log.
 #[derive(Clone, Copy, Debug)]
 pub struct Rename<'a> {
     agent: &'a AgentId,
@@ -300,50 +301,50 @@ pub struct Rename<'a> {
 }
 
 impl<'a> Rename<'a> {
-    /// Renames `from`, under no lease, to a name that no log has.
+    /// Creates a request to rename `from`, under no lease, to a name that no log has.
     pub fn new(agent: &'a AgentId, from: &'a str, to: &'a str) -> Self {
         Self { agent, from, to, replaced: None, lease: None }
     }
 
-    /// Replaces the log that has the new name, which must end at `end`.
+    /// Makes the rename replace the log that has the new name, which must end at `end`.
     #[must_use]
     pub fn replacing(self, end: Position) -> Self {
         Self { replaced: Some(end), ..self }
     }
 
-    /// Does nothing unless `lease` is still held.
+    /// Sets the lease that must still be held for the write to happen.
     #[must_use]
     pub fn with_lease(self, lease: &'a Lease) -> Self {
         Self { lease: Some(lease), ..self }
     }
 
-    /// The agent whose log is renamed.
+    /// Returns the agent whose log is renamed.
     pub fn agent(&self) -> &'a AgentId {
         self.agent
     }
 
-    /// The old name.
+    /// Returns the old name.
     pub fn from(&self) -> &'a str {
         self.from
     }
 
-    /// The new name.
+    /// Returns the new name.
     pub fn to(&self) -> &'a str {
         self.to
     }
 
-    /// Where the log under the new name must end, or `None` if there must be none.
+    /// Returns where the log under the new name must end, or `None` if there must be none.
     pub fn replaced(&self) -> Option<Position> {
         self.replaced
     }
 
-    /// The lease that must still be held. Without one, a locked log is busy.
+    /// Returns the lease that must still be held. Without one, a locked log is busy.
     pub fn lease(&self) -> Option<&'a Lease> {
         self.lease
     }
 }
 
-/// Asks that a log be removed.
+/// A request to remove a log.
 #[derive(Clone, Copy, Debug)]
 pub struct Remove<'a> {
     agent: &'a AgentId,
@@ -352,34 +353,34 @@ pub struct Remove<'a> {
 }
 
 impl<'a> Remove<'a> {
-    /// Removes `log` under no lease.
+    /// Creates a request to remove `log` under no lease.
     pub fn new(agent: &'a AgentId, log: &'a str) -> Self {
         Self { agent, log, lease: None }
     }
 
-    /// Does nothing unless `lease` is still held.
+    /// Sets the lease that must still be held for the write to happen.
     #[must_use]
     pub fn with_lease(self, lease: &'a Lease) -> Self {
         Self { lease: Some(lease), ..self }
     }
 
-    /// The agent whose log is removed.
+    /// Returns the agent whose log is removed.
     pub fn agent(&self) -> &'a AgentId {
         self.agent
     }
 
-    /// The log's name.
+    /// Returns the log's name.
     pub fn log(&self) -> &'a str {
         self.log
     }
 
-    /// The lease that must still be held. Without one, a locked log is busy.
+    /// Returns the lease that must still be held. Without one, a locked log is busy.
     pub fn lease(&self) -> Option<&'a Lease> {
         self.lease
     }
 }
 
-/// Asks for the logs in one folder that a listing leaves out.
+/// A request to list a folder that [`Backend::list`](crate::Backend::list) leaves out.
 #[derive(Clone, Copy, Debug)]
 pub struct ListFolder<'a> {
     agent: &'a AgentId,
@@ -387,23 +388,23 @@ pub struct ListFolder<'a> {
 }
 
 impl<'a> ListFolder<'a> {
-    /// Asks about `folder` and those below it. The empty name is the store's own folder.
+    /// Creates a request for `folder` and those below it. The empty name is the store's own folder.
     pub fn new(agent: &'a AgentId, folder: &'a str) -> Self {
         Self { agent, folder }
     }
 
-    /// The agent whose logs are listed.
+    /// Returns the agent whose logs are listed.
     pub fn agent(&self) -> &'a AgentId {
         self.agent
     }
 
-    /// The folder's path from the store's, with no final `/`.
+    /// Returns the folder's path from the store's, with no final `/`.
     pub fn folder(&self) -> &'a str {
         self.folder
     }
 }
 
-/// Asks which log is a row's transcript.
+/// A request for the name of a row's transcript.
 #[derive(Clone, Copy, Debug)]
 pub struct Locate<'a> {
     agent: &'a AgentId,
@@ -412,22 +413,22 @@ pub struct Locate<'a> {
 }
 
 impl<'a> Locate<'a> {
-    /// Asks about `row`, which need not be stored yet.
+    /// Creates a request for `row`, which need not be stored yet.
     pub fn new(agent: &'a AgentId, key: &'a SessionKey, row: &'a Row) -> Self {
         Self { agent, key, row }
     }
 
-    /// The agent that the row belongs to.
+    /// Returns the agent that the row belongs to.
     pub fn agent(&self) -> &'a AgentId {
         self.agent
     }
 
-    /// The row's key.
+    /// Returns the row's key.
     pub fn key(&self) -> &'a SessionKey {
         self.key
     }
 
-    /// The row.
+    /// Returns the row whose transcript is wanted.
     pub fn row(&self) -> &'a Row {
         self.row
     }

@@ -2,17 +2,18 @@
 
 use turnkeep_session_store::{Row, SessionKey};
 
-/// One state of a row. Any change to the row, a person's edit included, gives it another.
+/// The version of a row, for compare-and-swap. Any change to the row, a person's edit included,
+/// gives it another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RowVersion(u64);
 
 impl RowVersion {
-    /// Wraps a counter or a hash. Versions have no order.
+    /// Creates a version from a counter or a hash. Versions have no order.
     pub fn new(version: u64) -> Self {
         Self(version)
     }
 
-    /// The number that was wrapped.
+    /// Returns the version's counter or hash.
     pub fn get(self) -> u64 {
         self.0
     }
@@ -27,33 +28,33 @@ pub struct StoredRow {
 }
 
 impl StoredRow {
-    /// The row that `key` has at `version`.
+    /// Creates a stored row from its key, content and version.
     pub fn new(key: SessionKey, row: Row, version: RowVersion) -> Self {
         Self { key, row, version }
     }
 
-    /// The key that the row is stored under.
+    /// Returns the key that the row is stored under.
     pub fn key(&self) -> &SessionKey {
         &self.key
     }
 
-    /// The row.
+    /// Returns the row's content.
     pub fn row(&self) -> &Row {
         &self.row
     }
 
-    /// The version to name when changing the row.
+    /// Returns the version to name when changing the row.
     pub fn version(&self) -> RowVersion {
         self.version
     }
 
-    /// The row, without a copy.
+    /// Converts this into the row's content, without a copy.
     pub fn into_row(self) -> Row {
         self.row
     }
 }
 
-/// A change to one row, and the version that it was decided on.
+/// A put or removal of one row, conditional on the row's current version.
 #[derive(Clone, Debug)]
 pub struct RowChange {
     key: SessionKey,
@@ -62,27 +63,28 @@ pub struct RowChange {
 }
 
 impl RowChange {
-    /// Stores `row` if the key's row is at `expected`, or is absent when that is `None`.
+    /// Creates a change that stores `row` if the key's row is at `expected`, or is absent when that
+    /// is `None`.
     pub fn put(key: SessionKey, expected: Option<RowVersion>, row: Row) -> Self {
         Self { key, expected, row: Some(row) }
     }
 
-    /// Removes the key's row if it is at `expected`.
+    /// Creates a change that removes the key's row if it is at `expected`.
     pub fn remove(key: SessionKey, expected: RowVersion) -> Self {
         Self { key, expected: Some(expected), row: None }
     }
 
-    /// The key whose row changes.
+    /// Returns the key whose row changes.
     pub fn key(&self) -> &SessionKey {
         &self.key
     }
 
-    /// The version that the row must have, or `None` if it must be absent.
+    /// Returns the version that the row must have, or `None` if it must be absent.
     pub fn expected(&self) -> Option<RowVersion> {
         self.expected
     }
 
-    /// The new row, or `None` for a removal.
+    /// Returns the new row, or `None` for a removal.
     pub fn row(&self) -> Option<&Row> {
         self.row.as_ref()
     }

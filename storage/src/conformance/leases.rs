@@ -1,4 +1,4 @@
-//! The contract of leases.
+//! Conformance checks for leases.
 
 use std::pin::pin;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! The contract of logs.
+//! Conformance checks for logs.
 
 use futures_lite::future::zip;
 

@@ -49,7 +49,7 @@ pub async fn check_conformance(first: &dyn Backend, second: &dyn Backend) -> Con
     report
 }
 
-/// What [`check_conformance`] found. It displays as a count and one line for each failure.
+/// The result of [`check_conformance`]. It displays as a count and one line for each failure.
 #[derive(Clone, Debug)]
 #[must_use = "the checks report failures here, and do not panic"]
 pub struct ConformanceReport {
@@ -58,12 +58,12 @@ pub struct ConformanceReport {
 }
 
 impl ConformanceReport {
-    /// Whether every check passed.
+    /// Returns whether every check passed.
     pub fn is_ok(&self) -> bool {
         self.failures.is_empty()
     }
 
-    /// The name of each check that failed, with what it saw.
+    /// Returns the name of each check that failed, with the reason.
     pub fn failures(&self) -> impl Iterator<Item = (&str, &str)> {
         self.failures.iter().map(|(name, reason)| (*name, reason.as_str()))
     }

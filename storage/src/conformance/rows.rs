@@ -1,4 +1,4 @@
-//! The contract of rows.
+//! Conformance checks for rows.
 
 use futures_lite::future::zip;
 

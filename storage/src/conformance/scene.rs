@@ -1,4 +1,4 @@
-//! What every check is given, and the words that checks are written in.
+//! The fixture and the assertion macros of the conformance checks.
 
 use std::pin::Pin;
 
@@ -9,10 +9,12 @@ use crate::{
     RowVersion, SwapRows,
 };
 
-/// How a backend fell short.
+/// The reason why a check failed.
 pub(super) struct Broken(pub(super) String);
 
+/// The result of a check or of one of its steps.
 pub(super) type Outcome<T = ()> = Result<T, Broken>;
+/// One conformance check.
 pub(super) type Check =
     for<'a> fn(&'a Scene<'a>) -> Pin<Box<dyn Future<Output = Outcome> + Send + 'a>>;
 
@@ -59,8 +61,9 @@ macro_rules! expect_match {
 
 pub(super) use {checks, expect_eq, expect_match};
 
-/// Two handles on one storage, and an agent that no other check uses. The methods here write through the
-/// first handle and read through the second, so that nothing can pass by staying in one handle's cache.
+/// A check's fixture: two handles on one storage, and an agent that no other check uses. The
+/// methods here write through the first handle and read through the second, so that nothing can
+/// pass by staying in one handle's cache.
 pub(super) struct Scene<'a> {
     pub(super) first: &'a dyn Backend,
     pub(super) second: &'a dyn Backend,
@@ -68,7 +71,7 @@ pub(super) struct Scene<'a> {
 }
 
 impl Scene<'_> {
-    /// The same agent, with the handles exchanged.
+    /// Returns the same agent, with the handles exchanged.
     pub(super) fn other_process(&self) -> Self {
         Self { first: self.second, second: self.first, agent: self.agent.clone() }
     }
@@ -97,7 +100,7 @@ impl Scene<'_> {
         self.first.swap_rows(SwapRows::new(&self.agent, changes)).await
     }
 
-    /// Writes one row and gives its version.
+    /// Writes one row and returns its version.
     pub(super) async fn put(
         &self,
         name: &str,
@@ -110,7 +113,7 @@ impl Scene<'_> {
         }
     }
 
-    /// Every row, as its key and its JSON.
+    /// Returns every row, as its key and its JSON.
     pub(super) async fn rows(&self) -> Outcome<Vec<(SessionKey, String)>> {
         let rows = self.second.read_rows(ReadRows::all(&self.agent)).await?;
         Ok(rows.iter().map(|stored| (stored.key().clone(), stored.row().to_json())).collect())
@@ -126,7 +129,7 @@ impl Scene<'_> {
         self.first.append(Append::new(lease, log, expected, bytes)).await
     }
 
-    /// Makes a log that no lease is using, and gives its end.
+    /// Makes a log that no lease is using, and returns its end.
     pub(super) async fn create(&self, log: &str, bytes: &[u8]) -> Outcome<Position> {
         let lease = self.lease("creator").await?;
         let end = self.append(&lease, log, None, bytes).await?;
@@ -142,7 +145,7 @@ impl Scene<'_> {
             .ok_or_else(|| Broken(format!("log {:?} is missing", request.log())))
     }
 
-    /// The whole of a log as text, or `None`.
+    /// Returns the whole of a log as text, or `None`.
     pub(super) async fn text(&self, log: &str) -> Outcome<Option<String>> {
         let chunk = self.second.read(ReadLog::range(&self.agent, log, 0..u64::MAX)).await?;
         Ok(chunk.map(|chunk| String::from_utf8_lossy(chunk.bytes()).into_owned()))
@@ -153,7 +156,7 @@ pub(super) fn key(name: &str) -> SessionKey {
     SessionKey::new(&format!("agent:main:{name}"))
 }
 
-/// A row that is told from others by its label, which must need no escaping.
+/// Creates a row that is told from others by its label, which must need no escaping.
 pub(super) fn row(label: &str) -> Row {
     parse_row(&format!(r#"{{"sessionId":"s1","updatedAt":1,"label":"{label}"}}"#))
 }
@@ -162,7 +165,7 @@ pub(super) fn parse_row(json: &str) -> Row {
     Row::parse(json).expect("the suite's own rows are valid")
 }
 
-/// What [`Scene::rows`] gives for these names and labels.
+/// Returns the expected result of [`Scene::rows`] for these names and labels.
 pub(super) fn labelled(rows: &[(&str, &str)]) -> Vec<(SessionKey, String)> {
     rows.iter().map(|(name, label)| (key(name), row(label).to_json())).collect()
 }

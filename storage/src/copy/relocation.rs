@@ -1,4 +1,4 @@
-//! Keeping the paths in a row true in another backend.
+//! Rewrites the paths in a row so that they resolve in another backend.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use crate::{Backend, Error, Locate};
 /// The logs to copy: each one's name at the source, and at the destination.
 pub(super) type LogNames = BTreeSet<(String, String)>;
 
-/// One row's move.
+/// The move of one row between two backends.
 pub(super) struct Relocation<'a> {
     pub(super) from: &'a dyn Backend,
     pub(super) to: &'a dyn Backend,
@@ -19,8 +19,8 @@ pub(super) struct Relocation<'a> {
 }
 
 impl Relocation<'_> {
-    /// The row as the destination must have it. Notes the logs that it leads to, which a listing may
-    /// leave out.
+    /// Returns the row as the destination must have it. Adds to `logs` those that it points at,
+    /// which a listing may leave out.
     pub(super) async fn apply(&self, mut row: Row, logs: &mut LogNames) -> Result<Row, Error> {
         self.follow(&mut row, logs).await?;
         for file in checkpoint_files(&row) {
@@ -57,7 +57,8 @@ impl Relocation<'_> {
 }
 
 fn checkpoint_files(row: &Row) -> BTreeSet<String> {
-    /// The summary is not read, so that odd text in it cannot hide the paths.
+    /// A checkpoint's two sides. Its summary is not read, so that odd text in it cannot hide the
+    /// paths.
     #[derive(serde::Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Sides {
@@ -71,8 +72,8 @@ fn checkpoint_files(row: &Row) -> BTreeSet<String> {
     sides.filter_map(|side| Some(side?.get("sessionFile")?.as_str()?.to_owned())).collect()
 }
 
-/// Edits the text, so that all else keeps its order and spelling. Quotes inside a JSON string are
-/// escaped, so only a real field can match.
+/// Replaces a `sessionFile` in the row's text, so that all else keeps its order and spelling.
+/// Quotes inside a JSON string are escaped, so only a real field can match.
 fn with_path_replaced(row: &Row, old: &str, new: &str) -> Option<Row> {
     let field = |path| format!(r#""sessionFile":{}"#, Value::from(path));
     Row::parse(&row.to_json().replace(&field(old), &field(new))).ok()

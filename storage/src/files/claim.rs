@@ -25,6 +25,7 @@ pub(super) struct Claims {
     holder: Mutex<Option<Arc<Holder>>>,
 }
 
+/// The locked file that shows this process to be alive.
 #[derive(Debug)]
 struct Holder {
     name: String,
@@ -35,7 +36,7 @@ struct Holder {
     _locked: File,
 }
 
-/// One key, claimed. Dropping it does file work.
+/// This process's claim on one key. Dropping it does file work.
 #[derive(Debug)]
 pub(super) struct Claim {
     path: PathBuf,
@@ -64,7 +65,7 @@ impl Claims {
         Ok(Some(claim))
     }
 
-    /// The keys that living processes have claimed.
+    /// Returns the keys that living processes have claimed.
     pub(super) fn keys(&self) -> Result<Vec<String>, Error> {
         let mut keys = Vec::new();
         for path in self.paths(CLAIM)? {
@@ -105,7 +106,7 @@ impl Claims {
         Ok((!disk::granted(file.try_lock_shared())?).then(|| key.to_owned()))
     }
 
-    /// This process's holder, made anew if there is none yet or somebody has removed it.
+    /// Returns this process's holder, made anew if there is none yet or somebody has removed it.
     fn holder(&self) -> Result<Arc<Holder>, Error> {
         let mut current = self.holder.lock();
         loop {
@@ -166,7 +167,7 @@ impl Drop for Holder {
 }
 
 impl Claim {
-    /// False once somebody has removed the claim by hand.
+    /// Returns false once somebody has removed the claim by hand.
     pub(super) fn is_held(&self) -> bool {
         self.identity.is_at(&self.path)
     }

@@ -1,4 +1,4 @@
-//! The queue of a store's writers. Those that wait together share one write.
+//! Group commit for a store: swaps that wait together share one write.
 
 use std::sync::Arc;
 use std::thread;
@@ -16,12 +16,14 @@ use crate::{Durability, Error, LockSettings, RowChange, RowVersion, SwapRows};
 /// Another process holds the store's lock for one write, which takes milliseconds.
 const RETRY_INTERVAL: Duration = Duration::from_millis(1);
 
+/// The result of one swap.
 type Outcome = Result<Vec<Option<RowVersion>>, Error>;
 
 /// The swaps that wait for the next write, or `None` while no thread is writing.
 #[derive(Debug, Default)]
 pub(super) struct CommitQueue(Mutex<Option<Vec<Swap>>>);
 
+/// A queued swap, with the channel for its result.
 #[derive(Debug)]
 struct Swap {
     changes: Vec<RowChange>,
@@ -53,7 +55,7 @@ impl CommitQueue {
         outcome.recv().await.map_err(stopped)?
     }
 
-    /// Returns true if a thread must be started.
+    /// Queues a swap, and returns true if a writer thread must be started.
     fn push(&self, swap: Swap) -> bool {
         let mut waiting = self.0.lock();
         let was_idle = waiting.is_none();

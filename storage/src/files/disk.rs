@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use crate::Error;
 
-/// Names the path in an I/O error.
+/// An extension trait that adds the path to an I/O error.
 pub(super) trait At<T> {
     fn at(self, path: &Path) -> Result<T, Error>;
 }
@@ -26,7 +26,7 @@ pub(super) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// Tells a file from others that have had its name.
+/// A file's identity, which tells it from others that have had its name.
 ///
 /// File systems reuse an inode at once, so the time of creation is part of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,13 +44,13 @@ impl Identity {
         Self { inode, created: metadata.created().ok() }
     }
 
-    /// Whether `path` still leads to this file.
+    /// Returns whether `path` still leads to this file.
     pub(super) fn is_at(self, path: &Path) -> bool {
         fs::metadata(path).is_ok_and(|metadata| Self::of(&metadata) == self)
     }
 }
 
-/// Options for reading and writing a file that, if created, only its owner can read.
+/// Returns options for reading and writing a file that, if created, only its owner can read.
 pub(super) fn private() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.read(true).write(true);
@@ -83,7 +83,7 @@ pub(super) fn sync_folder(path: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }
 
-/// Makes the way to a folder survive a power cut, in case whoever made it died before syncing.
+/// Syncs a folder's ancestors, in case whoever made it died before syncing.
 pub(super) fn sync_ancestors(path: &Path) -> io::Result<()> {
     use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
     match path.ancestors().skip(1).try_for_each(sync_folder).map_err(|error| (error.kind(), error))
@@ -106,7 +106,7 @@ pub(super) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     path.into()
 }
 
-/// Whether a file lock was granted.
+/// Returns whether a file lock was granted.
 pub(super) fn granted(attempt: Result<(), TryLockError>) -> io::Result<bool> {
     match attempt {
         Ok(()) => Ok(true),
@@ -139,7 +139,7 @@ pub(super) fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()>
     }
 }
 
-/// The entries of a folder whose names are UTF-8. A missing folder has none.
+/// Returns the entries of a folder whose names are UTF-8. A missing folder has none.
 pub(super) fn entries(folder: &Path) -> Result<Vec<(String, fs::DirEntry)>, Error> {
     let mut named = Vec::new();
     for entry in if_present(fs::read_dir(folder)).at(folder)?.into_iter().flatten() {
@@ -149,8 +149,8 @@ pub(super) fn entries(folder: &Path) -> Result<Vec<(String, fs::DirEntry)>, Erro
     Ok(named)
 }
 
-/// `path` with every link followed, though its last parts need not exist.
-/// `None` if that cannot be known, as for a link to nothing.
+/// Canonicalises `path`, whose last parts need not exist. Returns `None` if that cannot be known,
+/// as for a link to nothing.
 pub(super) fn real_path(path: &Path) -> Option<PathBuf> {
     let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok())?;
     let mut real = existing.canonicalize().ok()?;
@@ -189,7 +189,7 @@ impl Drop for TempFile {
     }
 }
 
-/// Gives `target` the content `bytes` by way of `temp`, in one step that survives a power cut.
+/// Writes `bytes` to `target` atomically and durably, by renaming `temp`.
 pub(super) fn write_whole(temp: PathBuf, target: &Path, bytes: &[u8]) -> Result<(), Error> {
     let folder = parent(target);
     create_folder(folder).at(folder)?;

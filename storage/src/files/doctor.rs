@@ -1,4 +1,4 @@
-//! Repairs that an operator asks for.
+//! Repairs that an operator asks for: removing stale locks and salvaging a store.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use super::{Files, pool};
 use crate::queue::Deadline;
 use crate::{Error, LockSettings};
 
-/// What became of a damaged store.
+/// The result of salvaging a damaged store.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Salvage {
@@ -24,24 +24,28 @@ pub struct Salvage {
 }
 
 impl Salvage {
-    /// How many rows were still whole.
+    /// Returns the number of rows that were recovered.
     pub fn rows(&self) -> usize {
         self.rows
     }
 
-    /// The keys whose rows were not whole. A row whose key the damage took cannot be among them.
+    /// Returns the keys whose rows were lost. A row whose key the damage took cannot be among them.
     pub fn lost(&self) -> &[SessionKey] {
         &self.lost
     }
 
-    /// Where the damaged file has been kept.
+    /// Returns the path of the backup of the damaged file.
     pub fn original(&self) -> &Path {
         &self.original
     }
 }
 
 impl Files {
-    /// The agent's transcript locks that the next writer would take over. Changes nothing.
+    /// Returns the agent's transcript locks that the next writer would take over. Changes nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Io`] if the folder or a lock cannot be read.
     pub async fn stale_locks(
         &self,
         agent: &AgentId,
@@ -51,7 +55,11 @@ impl Files {
         pool::run(move || stale_locks(folder.path(), settings, |_| Ok(true))).await
     }
 
-    /// Removes the [stale locks](Self::stale_locks), and gives those that it removed.
+    /// Removes the [stale locks](Self::stale_locks), and returns their paths.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Io`] if the folder cannot be read, or a lock cannot be read or removed.
     pub async fn remove_stale_locks(
         &self,
         agent: &AgentId,
@@ -61,8 +69,14 @@ impl Files {
         pool::run(move || stale_locks(folder.path(), settings, |lock| lock.remove())).await
     }
 
-    /// Replaces a store that cannot be parsed with its whole rows, keeping the original as a `bak`
-    /// archive stamped `now`. Gives `None`, and changes nothing, if the store is sound or missing.
+    /// Replaces a store that cannot be parsed with its intact rows, keeping the original as a `bak`
+    /// archive stamped `now`. Returns `None`, and changes nothing, if the store is sound or
+    /// missing.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Busy`] if the store stays locked for a minute. [`Error::Io`] if a read or a write
+    /// fails.
     pub async fn salvage_store(
         &self,
         agent: &AgentId,

@@ -1,4 +1,4 @@
-//! What a lease of the files backend holds.
+//! The files backend's state for one lease.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -18,8 +18,8 @@ use super::{pool, watchdog};
 use crate::queue::{Deadline, KeyQueue, Ticket};
 use crate::{Error, Hold, LeaseRequest, LockSettings};
 
-/// Shared between a lease and its writes in flight. The key is freed only when all have let go, so
-/// a write whose future was dropped cannot land in the next holder's time.
+/// The claim and locks of one lease, shared with its writes in flight. The key is freed only when
+/// all have dropped it, so a write whose future was dropped cannot land in the next holder's time.
 #[derive(Debug)]
 pub(super) struct FileLease {
     pub(super) folder: Arc<Folder>,
@@ -40,7 +40,7 @@ impl Hold for Arc<FileLease> {
 }
 
 impl FileLease {
-    /// Takes the key from other processes, given that `ticket` has it in this one.
+    /// Claims the key against other processes, once `ticket` holds it in this one.
     pub(super) async fn begin(
         folder: Arc<Folder>,
         request: &LeaseRequest<'_>,
@@ -73,7 +73,7 @@ impl FileLease {
         self.ticket.as_ref().is_some_and(|ticket| ticket.is_from(queue))
     }
 
-    /// The limit on a wait that starts now.
+    /// Returns the deadline for a wait that starts now.
     pub(super) fn deadline(&self) -> Deadline {
         Deadline::after(self.timeout)
     }
@@ -124,7 +124,8 @@ impl FileLease {
         }
     }
 
-    /// Frees the key from the inside out. There is work to do only the first time.
+    /// Starts releasing the locks, the claim and the ticket, in that order. Later calls return
+    /// `None`.
     fn start_ending(&mut self) -> Option<pool::Started<()>> {
         let ticket = self.ticket.take()?;
         let (locks, claim) = (self.locks.clone(), self.claim.take()?);

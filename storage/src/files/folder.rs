@@ -1,4 +1,4 @@
-//! One store's folder: which names lead where, and what is in it.
+//! Name resolution and listing in one store's folder.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -22,6 +22,7 @@ const BLOBS: &str = "skills-prompts/sha256";
 /// A store larger than this has rows, or damage that somebody should see.
 const MAX_EMPTY_STORE: u64 = 64;
 
+/// One store's folder, with its rows and its leases.
 #[derive(Debug)]
 pub(super) struct Folder {
     layout: Layout,
@@ -42,12 +43,12 @@ impl Folder {
         disk::parent(self.store.path())
     }
 
-    /// Where a name leads by its text alone.
+    /// Returns the path for a log's name, without following links.
     pub(super) fn path_of(&self, name: &str) -> PathBuf {
         self.layout.path_of(name)
     }
 
-    /// The file that a log's name stands for, unless the name or a link leads somewhere forbidden.
+    /// Resolves a log's name to its file, or fails if the name or a link leads somewhere forbidden.
     pub(super) fn resolve(&self, name: &str) -> Result<PathBuf, Error> {
         let invalid = || Error::InvalidName { name: name.to_owned() };
         check_log_name(name.strip_prefix(SIBLING).unwrap_or(name)).map_err(|_| invalid())?;
@@ -58,7 +59,8 @@ impl Folder {
         Ok(self.path_of(&self.name_of(&path).ok_or_else(invalid)?))
     }
 
-    /// The name of a row's transcript: the file that it names, else the one that its id implies.
+    /// Returns the name of a row's transcript: the file that it names, else the one that its id
+    /// implies.
     pub(super) fn locate(&self, row: &Row) -> Option<String> {
         let follow = |name: &str| self.name_of(&self.path().join(name));
         let named = row.session_file().map(str::trim).filter(|file| !file.is_empty());
@@ -70,14 +72,15 @@ impl Folder {
         })
     }
 
-    /// Whether `path` is directly in the folder and is no link, which one call can tell.
+    /// Returns whether `path` is directly in the folder and is no link, with one system call.
     fn is_plain(&self, path: &Path) -> bool {
         path.parent() == Some(self.path())
             && path != self.store.path()
             && path.symlink_metadata().ok().is_none_or(|metadata| metadata.is_file())
     }
 
-    /// The name of the log that `path` leads to with links followed, if that is one of ours.
+    /// Returns the name of the log that `path` leads to with links followed, if that is one of
+    /// ours.
     fn name_of(&self, path: &Path) -> Option<String> {
         let name = if self.is_plain(path) {
             path.file_name()?.to_str()?.to_owned()
@@ -94,7 +97,7 @@ impl Folder {
         check_log_name(name.strip_prefix(SIBLING).unwrap_or(&name)).is_ok().then_some(name)
     }
 
-    /// Whether there is neither a row nor a log.
+    /// Returns whether there is neither a row nor a log.
     pub(super) fn is_vacant(&self) -> bool {
         let store_size = fs::metadata(self.store.path()).map_or(0, |metadata| metadata.len());
         !self.path().is_dir()
@@ -103,7 +106,8 @@ impl Folder {
                 && self.list().is_ok_and(|logs| logs.is_empty()))
     }
 
-    /// The files of the folder, the ownership records and the prompt blobs. Links are not logs.
+    /// Returns the files of the folder, the ownership records and the prompt blobs. Links are not
+    /// logs.
     pub(super) fn list(&self) -> Result<Vec<LogInfo>, Error> {
         let mut logs = list_files(self.path(), "")?;
         logs.retain(|log| self.store.path().file_name() != Some(OsStr::new(log.name())));
@@ -120,7 +124,8 @@ impl Folder {
         Ok(logs)
     }
 
-    /// The files in and below `top` that [`list`](Self::list) leaves out. No link is followed.
+    /// Returns the files in and below `top` that [`list`](Self::list) leaves out. No link is
+    /// followed.
     pub(super) fn list_folder(&self, top: &str) -> Result<Vec<LogInfo>, Error> {
         let is_folder = |path: &Path| path.symlink_metadata().is_ok_and(|found| found.is_dir());
         let mut pending = vec![if top.is_empty() { String::new() } else { format!("{top}/") }];

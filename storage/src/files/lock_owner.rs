@@ -8,10 +8,10 @@ use crate::LockSettings;
 
 /// How long a lock that does not name its process may go untouched.
 const GRACE: Duration = Duration::from_secs(30);
-/// The same, for a waiter that would give up before [`GRACE`] had passed.
+/// The grace period for a waiter that would give up before [`GRACE`] had passed.
 const SHORT_GRACE: Duration = Duration::from_secs(5);
 
-/// What a lock file says. A field that is missing or invalid is `None`.
+/// The parsed content of a lock file. A field that is missing or invalid is `None`.
 #[derive(Debug, Default)]
 pub(super) struct Payload {
     pid: Option<u64>,
@@ -22,7 +22,7 @@ pub(super) struct Payload {
     pub(super) is_file_locked: bool,
 }
 
-/// What the system knows of a process.
+/// The liveness of a lock owner's process.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Process {
     Gone,
@@ -46,7 +46,7 @@ impl Payload {
         }
     }
 
-    /// Whether a waiter may take the lock, which was last touched at `modified`.
+    /// Returns whether a waiter may take the lock, which was last touched at `modified`.
     pub(super) fn is_abandoned(
         &self,
         modified: SystemTime,
@@ -90,7 +90,7 @@ impl Process {
         }
     }
 
-    /// Without a way to ask, the owner counts as alive until its lock is too old.
+    /// Reports every owner as alive, since there is no way to ask. Its lock is taken once too old.
     #[cfg(not(unix))]
     pub(super) fn probe(_pid: u64) -> Self {
         Self::Alive { start_time: None }

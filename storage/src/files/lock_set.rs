@@ -1,3 +1,5 @@
+//! The set of transcript locks that one writer holds.
+
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -19,7 +21,7 @@ pub(super) struct LockSet {
     held: Mutex<HashMap<PathBuf, LogLock>>,
 }
 
-/// One write in progress.
+/// A guard for one write, during which no lock is released.
 pub(super) struct Writing<'a> {
     locks: &'a LockSet,
     _exclusive: MutexGuard<'a, ()>,
@@ -45,7 +47,7 @@ impl LockSet {
         Writing { locks: self, _exclusive }
     }
 
-    /// Gives up every lock if the writer has stalled, and otherwise shows that it is alive.
+    /// Releases every lock if the writer has stalled, and otherwise touches them.
     pub(super) fn tend(&self) {
         let idle = self.writing.try_lock();
         if idle.is_some() && self.last_progress.lock().elapsed() > self.settings.max_hold() {
@@ -61,7 +63,7 @@ impl LockSet {
 }
 
 impl Writing<'_> {
-    /// Makes sure that `log` is locked, anew if its lock was given up or taken.
+    /// Locks `log` unless its lock is still held.
     pub(super) fn lock(&self, log: &Path) -> Result<(), Error> {
         if !log_lock::is_lockable(log) {
             return Ok(());

@@ -1,4 +1,4 @@
-//! One open log: its position, and reads and appends that check it.
+//! Reads, appends and renames of a log file, each checked against its position.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind};
@@ -11,14 +11,15 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::disk::{self, At, Identity};
 use crate::{Chunk, Durability, Error, Position, Span};
 
-/// Other programs rewrite a transcript in place, which its inode does not show. So a position's
-/// mark holds a hash of this many last bytes in its high half, and one of the mtime in its low half.
+/// The number of last bytes hashed into the high half of a position's mark. The low half hashes the
+/// mtime. Other programs rewrite a transcript in place, which its inode does not show.
 const TAIL_BYTES: u64 = 256;
 const TAIL_BITS: u64 = !(u32::MAX as u64);
 
-/// An append moves the mtime before the size. This is ample for the size to follow.
+/// How long to wait for the size to follow the mtime, which an append moves first.
 const SETTLE: Duration = Duration::from_millis(10);
 
+/// An open log file, with its metadata as of opening.
 pub(super) struct LogFile<'a> {
     path: &'a Path,
     file: File,
@@ -69,7 +70,7 @@ impl<'a> LogFile<'a> {
         }
     }
 
-    /// The bytes just before `earlier`, if they are what they were then.
+    /// Returns the bytes just before `earlier`, if they are what they were then.
     fn unchanged_tail(&self, earlier: Position) -> Result<Vec<u8>, Error> {
         if Position::new(self.generation, self.len).extends(earlier) {
             let tail = self.tail(earlier.len())?;

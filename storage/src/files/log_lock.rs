@@ -13,11 +13,12 @@ use crate::{Error, LockSettings};
 
 pub(super) const SUFFIX: &str = ".lock";
 
-/// A file lock costs a descriptor, and a process often has only 1,024. Locks beyond this many go
-/// without: they exclude just as well, but outlive a killed holder by the grace period.
+/// The budget of descriptors for file locks, since a process often has only 1,024. Locks beyond
+/// this many go without: they exclude just as well, but outlive a killed holder by the grace
+/// period.
 static DESCRIPTORS: Semaphore = Semaphore::new(256);
 
-/// No lock's payload comes near this.
+/// The most bytes to read from a lock file, far more than any payload has.
 const MAX_PAYLOAD: u64 = 4096;
 
 /// A lock that this process made. Dropping it removes the file, unless that is now another's.
@@ -29,7 +30,7 @@ pub(super) struct LogLock {
     kept_open: Option<(File, SemaphoreGuard<'static>)>,
 }
 
-/// Whether a file is one that writers lock. Archives, blobs and temps are not.
+/// Returns whether a file is one that writers lock. Archives, blobs and temps are not.
 pub(super) fn is_lockable(log: &Path) -> bool {
     log.extension().is_some_and(|extension| extension == "jsonl")
 }
@@ -71,12 +72,12 @@ impl LogLock {
         Ok(Self { path: path.to_owned(), identity, payload, kept_open })
     }
 
-    /// Whether the file is still the one that was made, unchanged.
+    /// Returns whether the file is still the one that was made, unchanged.
     pub(super) fn is_held(&self) -> bool {
         self.if_held(|_| ())
     }
 
-    /// Shows waiters that the holder is alive. Returns false if the lock is no longer held.
+    /// Updates the mtime as a heartbeat. Returns false if the lock is no longer held.
     pub(super) fn touch(&self) -> bool {
         // A missed touch at worst loses the lock, which the next write finds out.
         self.if_held(|file| drop(file.set_modified(SystemTime::now())))
@@ -108,7 +109,7 @@ impl Drop for LogLock {
     }
 }
 
-/// Whether the lock at `path` is one that a turnkeep process left when it died.
+/// Returns whether the lock at `path` is one that a turnkeep process left when it died.
 pub(super) fn has_outlived_its_holder(path: &Path) -> bool {
     let is_free = |file: File| {
         Payload::parse(&content(&file)).is_file_locked && file.try_lock_shared().is_ok()
@@ -125,7 +126,7 @@ pub(super) struct Abandoned<'a> {
 }
 
 impl<'a> Abandoned<'a> {
-    /// Looks at the lock file at `path`, and changes nothing.
+    /// Returns the lock at `path` if it is abandoned. Changes nothing.
     pub(super) fn find(path: &'a Path, settings: LockSettings) -> Result<Option<Self>, Error> {
         let Some(file) = disk::if_present(File::open(path)).at(path)? else { return Ok(None) };
         let metadata = file.metadata().at(path)?;
@@ -149,7 +150,8 @@ impl<'a> Abandoned<'a> {
     }
 }
 
-/// Windows refuses to read a file that is locked. It then reads as empty, and its age decides.
+/// Reads a lock file. Windows refuses to read one that is locked, which then reads as empty, and
+/// its age decides.
 fn content(mut file: &File) -> Vec<u8> {
     let mut content = Vec::new();
     let _ =

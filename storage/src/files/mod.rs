@@ -36,10 +36,10 @@ use self::store_paths::StorePaths;
 use crate::queue::KeyQueue;
 use crate::{Error, Lease};
 
-/// Past this many, stores that nobody is using are forgotten, with their rows and descriptors.
+/// Past this many, stores that nobody is using are evicted, with their rows and descriptors.
 const MAX_OPEN_STORES: usize = 32;
 
-/// Sessions in files: a `sessions.json` for each agent, with its transcripts beside it.
+/// The file backend: a `sessions.json` for each agent, with its transcripts beside it.
 ///
 /// Any number of turnkeep processes may share the files. Opening and reading create and change
 /// nothing. Clones share their cache and their queues, so open one and clone it.
@@ -61,6 +61,7 @@ pub struct Files {
     stores: Arc<Mutex<HashMap<PathBuf, OpenStore>>>,
 }
 
+/// A cached store: its folder and its queue of writers.
 #[derive(Clone, Debug)]
 struct OpenStore {
     folder: Arc<Folder>,
@@ -68,20 +69,33 @@ struct OpenStore {
 }
 
 impl Files {
-    /// Keeps each agent's sessions in `agents/<id>/sessions` under a state root.
+    /// Creates a backend that keeps each agent's sessions in `agents/<id>/sessions` under a state
+    /// root.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Io`] if the path cannot be made absolute. It need not exist.
     pub fn open(state_root: impl AsRef<Path>) -> Result<Self, Error> {
         let root = absolute(state_root.as_ref())?;
         Ok(Self::new(StorePaths::usual(&root)))
     }
 
-    /// Uses the one store at `path`, whichever agent is asked for.
+    /// Creates a backend that uses the one store at `path` for every agent.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Io`] if the path cannot be made absolute. It need not exist.
     pub fn at_store(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = absolute(path.as_ref())?;
         Ok(Self::new(StorePaths::Single(path)))
     }
 
-    /// Opens the folder of any one transcript, and gives the transcript's name there. It can be read
-    /// under that name even if no log could be written under it.
+    /// Opens the folder of any one transcript, and returns the backend and the transcript's name.
+    /// It can be read under that name even if no log could be written under it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Io`] if the transcript is missing, out of reach or not a regular file.
     pub fn beside(transcript: impl AsRef<Path>) -> Result<(Self, String), Error> {
         let given = transcript.as_ref();
         if !given.metadata().at(given)?.is_file() {
@@ -94,8 +108,13 @@ impl Files {
         Ok((Self { chosen: Some(Arc::new((name.clone(), path))), ..files }, name))
     }
 
-    /// Puts the stores where the `session.store` setting says. In `template`, `{agentId}` stands
-    /// for the agent and a leading `~` for `home`.
+    /// Sets the stores' paths from a template, as the `session.store` setting does. In `template`,
+    /// `{agentId}` stands for the agent and a leading `~` for `home`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Refused`] if the template begins with `~/` and `home` is `None`. [`Error::Io`] if a
+    /// path cannot be made absolute.
     pub fn with_store_template(self, template: &str, home: Option<&Path>) -> Result<Self, Error> {
         let template = template.trim();
         let in_home =
@@ -147,7 +166,7 @@ impl Files {
         stores.entry(path).or_insert(OpenStore { folder, commits: Arc::default() }).clone()
     }
 
-    /// What `lease` holds, if this backend granted it for `agent`.
+    /// Returns the state of `lease`, or fails unless this backend granted it for `agent`.
     fn file_lease(&self, lease: &Lease, agent: &AgentId) -> Result<Arc<FileLease>, Error> {
         let file_lease = lease.hold::<Arc<FileLease>>();
         let own = file_lease

@@ -10,7 +10,7 @@ use crate::queue::Deadline;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Each job has a few files open, so this bounds the descriptors as well as the threads.
+/// The limit on concurrent jobs, which bounds open descriptors as well as threads.
 static JOBS: Semaphore = Semaphore::new(64);
 
 /// A job that runs to its end whether or not anybody waits for it.
@@ -45,8 +45,8 @@ impl<T> Started<T> {
     }
 }
 
-/// Runs `job` again for as long as it finds something busy, until the deadline.
-/// No thread is held between attempts.
+/// Retries `job` for as long as it finds something busy, until the deadline. No thread is held
+/// between attempts.
 pub(super) async fn retry<T, Job>(deadline: Deadline, mut job: Job) -> Result<T, Error>
 where
     T: Send + 'static,
@@ -62,7 +62,7 @@ where
     }
 }
 
-/// What a job for [`retry`] returns when another writer is in its way.
+/// Creates the error that makes [`retry`] run a job again.
 pub(super) fn busy(what: impl ToString) -> Error {
     Error::Busy { what: what.to_string(), waited: Duration::ZERO }
 }

@@ -17,6 +17,7 @@ use crate::{Durability, Error, Layout, RowChange, RowVersion, StoredRow};
 
 const WRITE_BUFFER: usize = 256 * 1024;
 
+/// One `sessions.json`, with a cache of its rows.
 #[derive(Debug)]
 pub(super) struct Store {
     path: PathBuf,
@@ -43,6 +44,7 @@ pub(super) struct Contents {
     prompts: Vec<SkillsPrompt>,
 }
 
+/// The metadata that shows whether the store's file has changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Stamp {
     identity: Identity,
@@ -79,14 +81,14 @@ impl Store {
         self.path.with_file_name(Layout::new(&self.path).temp_name())
     }
 
-    /// Keeps other turnkeep writers out while the file that is returned stays open.
+    /// Tries to lock out other turnkeep writers, for as long as the returned file stays open.
     pub(super) fn try_lock(&self) -> Result<Option<File>, Error> {
         let path = &self.lock_path;
         let file = disk::create(disk::private().create(true), path).at(path)?;
         Ok(disk::granted(file.try_lock()).at(path)?.then_some(file))
     }
 
-    /// The row of one key, or all rows.
+    /// Returns the row of one key, or all rows.
     pub(super) fn read(&self, key: Option<&SessionKey>) -> Result<Vec<StoredRow>, Error> {
         self.with_current(|Contents { document, versions, .. }| {
             let stored = |(key, row): (&SessionKey, &Row)| {
@@ -123,8 +125,9 @@ impl Store {
         }
     }
 
-    /// Makes sure that a power cut cannot bring back an earlier store, whose rows may refer to a
-    /// file that is about to go. The writer of this one may have failed or died before its sync.
+    /// Syncs the folder so that a power cut cannot bring back an earlier store, whose rows may
+    /// refer to a file that is about to go. The writer of this one may have failed or died before
+    /// its sync.
     pub(super) fn settle(&self) -> Result<(), Error> {
         let (mut settled, folder) = (self.settled.lock(), disk::parent(&self.path));
         let stamp = self.stamp()?;
@@ -158,7 +161,7 @@ impl Store {
         Ok(Contents { document, stamp, _pinned: Some(Arc::new(file)), ..Contents::default() })
     }
 
-    /// Returns false, leaving the file alone, if it is no longer the one that `contents` came from.
+    /// Writes the store, or returns false if the file has changed since `contents` was read.
     fn replace(&self, contents: &mut Contents, durability: Durability) -> Result<bool, Error> {
         let (path, folder) = (&self.path, disk::parent(&self.path));
         for prompt in contents.prompts.drain(..) {
@@ -249,7 +252,7 @@ impl Contents {
     }
 }
 
-/// The file has no room for a counter that editors would keep, so a version is a hash of the row.
+/// Hashes a row into its version: the file has no room for a counter that editors would keep.
 fn version_of(row: &Row) -> RowVersion {
     RowVersion::new(xxh3_64(row.to_json().as_bytes()))
 }

@@ -1,4 +1,4 @@
-//! Where each agent's store is.
+//! The mapping from agents to the paths of their stores.
 
 use std::path::{Path, PathBuf};
 
@@ -9,8 +9,10 @@ use crate::Error;
 
 const PLACEHOLDER: &str = "{agentId}";
 
-/// Only the end of a path is a template, because a state root or a
-/// home folder may itself have braces in its name, or not be UTF-8.
+/// One store path for all agents, or a template for each agent's.
+///
+/// Only the end of a path is a template, because a state root or a home folder may itself have
+/// braces in its name, or not be UTF-8.
 #[derive(Clone, Debug)]
 pub(super) enum StorePaths {
     Single(PathBuf),
@@ -22,7 +24,7 @@ impl StorePaths {
         Self::under(root, "agents/{agentId}/sessions/sessions.json")
     }
 
-    /// `template` may be absolute, and then `base` plays no part.
+    /// Resolves `template` against `base`, which is ignored if the template is absolute.
     pub(super) fn under(base: &Path, template: &str) -> Self {
         let Some((fixed, _)) = template.split_once(PLACEHOLDER) else {
             return Self::Single(base.join(template));
@@ -41,7 +43,7 @@ impl StorePaths {
         }
     }
 
-    /// The agents that may have a store, sorted.
+    /// Returns the agents that may have a store, sorted.
     pub(super) fn candidates(&self) -> Result<Vec<AgentId>, Error> {
         let Self::PerAgent { base, template } = self else { return Ok(vec![AgentId::default()]) };
         let first_part = template.split(std::path::is_separator).next().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! One thread for the process, which touches transcript locks and gives up those held too long.
+//! The process's watchdog thread, which touches transcript locks and releases those held too long.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -14,7 +14,7 @@ const INTERVAL: Duration = Duration::from_millis(500);
 /// The sets that are new since the last round, or `None` while the thread is not running.
 static ARRIVALS: Mutex<Option<Vec<Weak<LockSet>>>> = Mutex::new(None);
 
-/// Tends `locks` until they are dropped. The thread stops when nothing is left to tend.
+/// Watches `locks` until they are dropped. The thread stops when nothing is left to watch.
 pub(super) fn watch(locks: &Arc<LockSet>) -> io::Result<()> {
     let mut arrivals = ARRIVALS.lock();
     if arrivals.is_none() {

@@ -14,7 +14,7 @@ use super::{Leases, MAX_PLANS, Maintenance, MaintenanceReport};
 use crate::records::{read_whole, write_records};
 use crate::{Append, Error, Lease, LockLog, Pending, ReadLog, Remove, Rename};
 
-/// Erases a copy of one conversation that is kept outside the backend, given its key and the ids of
+/// A callback that erases a conversation's copies outside the backend, given its key and the ids of
 /// its sessions. It is called while no turn of that conversation can run.
 pub type Forget<'a> = dyn Fn(SessionKey, Vec<String>) -> Pending<'a, ()> + Sync + 'a;
 
@@ -22,7 +22,8 @@ impl Maintenance<'_> {
     /// Deletes one conversation with its threads, subagents, branches and cron runs: their rows,
     /// transcripts, archives, sidecars and temporary files, and their rows in backups of the store.
     ///
-    /// It waits for their leases, which the caller must therefore not hold.
+    /// It waits for their leases, which the caller must therefore not hold. It calls `forget` with
+    /// each conversation's key and session ids, to erase copies kept outside the backend.
     ///
     /// # Errors
     ///
@@ -39,8 +40,8 @@ impl Maintenance<'_> {
     ///
     /// # Errors
     ///
-    /// As [`erase`](Self::erase), and [`Error::Refused`] if other agents keep their sessions in the
-    /// same folder.
+    /// Those of [`erase`](Self::erase), and [`Error::Refused`] if other agents keep their sessions
+    /// in the same folder.
     pub async fn delete_agent(&self, forget: &Forget<'_>) -> Result<MaintenanceReport, Error> {
         if survey::shares_folder(self.backend, self.agent) {
             let layout = self.backend.layout(self.agent);
@@ -93,7 +94,7 @@ impl Maintenance<'_> {
     }
 }
 
-/// One erase under way.
+/// The state of one erase.
 struct Eraser<'a, 'f> {
     maintenance: &'a Maintenance<'a>,
     erasure: Erasure,
@@ -106,7 +107,7 @@ struct Eraser<'a, 'f> {
     applied: Option<MaintenancePlan>,
 }
 
-/// How a round of planning and removing ended.
+/// The outcome of one round of planning and removing.
 enum Round {
     /// These conversations must be leased first.
     Lease(Vec<SessionKey>),
@@ -232,7 +233,7 @@ impl Eraser<'_, '_> {
         }
     }
 
-    /// Returns what could not be forgotten.
+    /// Erases the copies outside the backend, and returns those that are left.
     async fn forget_elsewhere(&mut self) -> Vec<String> {
         let mut left = Vec::new();
         for (key, sessions) in Vec::from_iter(self.erasure.conversations()) {
@@ -258,7 +259,7 @@ impl Eraser<'_, '_> {
         backend.rename(rename.with_lease(gate)).await.map(drop)
     }
 
-    /// Returns the logs that could not be removed, each with the reason.
+    /// Removes the logs, and returns those that are left, each with the reason.
     async fn remove_all(&self, gate: &Lease, names: &[String]) -> Result<Vec<String>, Error> {
         let Maintenance { backend, agent, .. } = *self.maintenance;
         let mut left = Vec::new();

@@ -23,15 +23,17 @@ use crate::{
     SwapRows,
 };
 
-/// How often to plan afresh when sessions keep changing under the plan.
+/// The most attempts to plan when sessions keep changing under the plan.
 const MAX_PLANS: usize = 8;
 
 /// The key whose lease lets one pass or erase at a time into an agent's store. No conversation has it.
 const GATE: &str = "turnkeep:maintenance";
 
+/// The leases that a pass or an erase holds, by key.
 type Leases = BTreeMap<SessionKey, Lease>;
 
-/// Removes one agent's old rows and logs, by the plans of `turnkeep-session-store`.
+/// A runner of retention passes and erases over one agent's rows and logs, on any backend.
+/// `turnkeep-session-store` makes the plans.
 ///
 /// Rows go first, in one swap and under their leases, and their files after. So a failure or a
 /// crash halfway leaves no row that points at a deleted file. Any process may run it at any
@@ -63,7 +65,7 @@ pub struct Maintenance<'a> {
 }
 
 impl<'a> Maintenance<'a> {
-    /// Maintenance of `agent` that measures ages, and stamps archives, by `now`.
+    /// Creates a runner for `agent` that measures ages, and stamps archives, by `now`.
     pub fn new(backend: &'a dyn Backend, agent: &'a AgentId, now: SystemTime) -> Self {
         let lock_settings = LockSettings::default();
         Self {
@@ -78,13 +80,13 @@ impl<'a> Maintenance<'a> {
         }
     }
 
-    /// Only plans, taking no lease and changing nothing.
+    /// Sets whether to stop at the plan, taking no lease and changing nothing.
     #[must_use]
     pub fn with_dry_run(self, is_dry_run: bool) -> Self {
         Self { is_dry_run, ..self }
     }
 
-    /// Spares these keys as well as those that are leased.
+    /// Adds keys to spare, besides those that are leased.
     #[must_use]
     pub fn with_in_use(mut self, keys: impl IntoIterator<Item = SessionKey>) -> Self {
         self.in_use.extend(keys);
@@ -163,7 +165,7 @@ impl<'a> Maintenance<'a> {
         Err(Error::Refused { reason })
     }
 
-    /// Removes what can go without waiting for any turn.
+    /// Plans and, if enforced, removes what can go without waiting for any turn.
     async fn tidy(
         &self,
         is_enforced: bool,
@@ -272,7 +274,7 @@ impl<'a> Maintenance<'a> {
         Err(self.unsettled())
     }
 
-    /// Leases the rows that are free, and gives the keys of the others.
+    /// Leases the rows that are free, and returns the keys of the others.
     async fn try_leases(
         &self,
         rows: &[RowRemoval],
@@ -307,8 +309,10 @@ impl<'a> Maintenance<'a> {
         }
     }
 
-    /// Swaps take turns, so once one has been refused, the drafts of the store that were listed before
-    /// it are either in place or left by a writer that died. No clock could show that as surely.
+    /// Waits for store writes in flight, by submitting a swap that must conflict.
+    ///
+    /// Swaps are serialised, so each temporary store that was listed before it is then either in
+    /// place or left by a writer that died. No clock could show that as surely.
     async fn wait_for_store_writers(&self) -> Result<(), Error> {
         let no_such_row = [RowChange::remove(SessionKey::new(GATE), RowVersion::new(0))];
         match self.backend.swap_rows(SwapRows::new(self.agent, &no_such_row)).await {

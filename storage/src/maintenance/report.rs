@@ -1,10 +1,10 @@
-//! What a run of maintenance tells its caller.
+//! The report of a maintenance pass or an erase.
 
 use turnkeep_session_store::MaintenancePlan;
 
 use crate::Error;
 
-/// What maintenance did, or would do.
+/// The report of a maintenance pass or an erase, or of its dry run.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct MaintenanceReport {
@@ -15,23 +15,26 @@ pub struct MaintenanceReport {
 }
 
 impl MaintenanceReport {
-    /// What was removed, or would be, and why.
+    /// Returns the plan: what was removed, or would be, and why.
     pub fn plan(&self) -> &MaintenancePlan {
         &self.plan
     }
 
-    /// False after a dry run, and when the settings only warn.
+    /// Returns whether the plan was applied: false after a dry run, and when the settings only
+    /// warn.
     pub fn is_applied(&self) -> bool {
         self.is_applied
     }
 
-    /// The plan's files that stayed, because they came into use while it was being applied.
+    /// Returns the plan's files that stayed, because they came into use while it was being applied.
     pub fn spared_files(&self) -> &[String] {
         &self.spared_files
     }
 
-    /// An error for each of the plan's files that the disk refused to archive or delete. The rest
-    /// of the plan was applied, and the next pass tries again. An erase has none: it fails instead, and keeps its row.
+    /// Returns a warning for each of the plan's files that the disk refused to archive or delete.
+    /// The rest of the plan was applied, and the next pass retries. An erase has none: it fails
+    /// instead, and keeps its row.
+    #[doc(alias = "warnings")]
     pub fn setbacks(&self) -> &[Error] {
         &self.setbacks
     }

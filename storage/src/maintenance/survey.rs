@@ -1,4 +1,4 @@
-//! What a backend holds for one agent, in the form that the planner takes.
+//! Reads an agent's rows and logs into the inventory that the planner takes.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -12,6 +12,7 @@ use crate::{
     Backend, Error, ListFolder, Locate, LogInfo, ReadRows, RowChange, RowVersion, StoredRow,
 };
 
+/// A snapshot of one agent's rows and log listing.
 pub(super) struct Survey {
     folder: StoreFolder,
     rows: Vec<(SessionKey, Row)>,
@@ -40,7 +41,7 @@ impl Survey {
         Ok(survey)
     }
 
-    /// As [`take`](Self::take), with every file of every subfolder, and links followed to predecessors.
+    /// Takes a survey that also lists every subfolder and follows links to predecessors.
     pub(super) async fn take_deep(backend: &dyn Backend, agent: &AgentId) -> Result<Self, Error> {
         let mut survey = Self::take(backend, agent).await?;
         survey.add(backend.list_folder(ListFolder::new(agent, "")).await?);
@@ -75,12 +76,12 @@ impl Survey {
         self.logs.get(log).is_some_and(LogInfo::is_locked)
     }
 
-    /// The change that removes a row if it is still as it was surveyed.
+    /// Returns the change that removes a row if it is still as it was surveyed.
     pub(super) fn removal(&self, key: &SessionKey) -> Option<RowChange> {
         Some(RowChange::remove(key.clone(), *self.versions.get(key)?))
     }
 
-    /// The logs that rows written since the survey point at.
+    /// Returns the logs that rows written since the survey point at.
     pub(super) async fn adopted_since(
         &self,
         backend: &dyn Backend,
@@ -99,8 +100,8 @@ impl Survey {
         self.logs.extend(logs.into_iter().map(|log| (log.name().to_owned(), log)));
     }
 
-    /// The planner goes by a row's text, and would take a transcript that the row reaches by way of a
-    /// link or a record for an orphan. This gives it a row that names each transcript directly.
+    /// Returns a copy of the row that names each of its transcripts directly. The planner goes by a
+    /// row's text, and would take one reached through a link or a record for an orphan.
     async fn with_real_transcript(
         &self,
         backend: &dyn Backend,
@@ -158,13 +159,14 @@ async fn logs_of(
     Ok(transcript.into_iter().chain(stored.row().skills_prompt_file()).chain(record))
 }
 
-/// Whether a template has put the stores of all agents in one folder, or made them one store.
+/// Returns whether a template has put the stores of all agents in one folder, or made them one
+/// store.
 pub(super) fn shares_folder(backend: &dyn Backend, agent: &AgentId) -> bool {
     let (own, other) = (backend.layout(agent), backend.layout(&other_than(agent)));
     own.store_path().parent() == other.store_path().parent()
 }
 
-/// Whether other agents have stores of their own in this agent's folder.
+/// Returns whether other agents have stores of their own in this agent's folder.
 pub(super) fn has_stores_beside(backend: &dyn Backend, agent: &AgentId) -> bool {
     shares_folder(backend, agent) && backend.layout(agent) != backend.layout(&other_than(agent))
 }

@@ -1,4 +1,5 @@
-//! Connection URLs. Nothing here repeats a URL, or a part of one that might belong to its password.
+//! Parsing of connection URLs. Nothing here repeats a URL, or a part of one that might belong to
+//! its password.
 
 use std::error::Error as _;
 use std::net::IpAddr;
@@ -20,7 +21,7 @@ const DEFAULT_MODE_ADVICE: &str = "; the URL has no sslmode, which means verify-
     name in that certificate, or set sslmode=require to encrypt without checking it, or \
     sslmode=disable for a server without TLS";
 
-/// Where the database is and how to know it.
+/// A parsed URL: the driver's config, and how to verify the server's certificate.
 pub(super) struct Address {
     pub(super) config: Config,
     pub(super) trust: Trust,
@@ -99,7 +100,7 @@ impl Address {
         })
     }
 
-    /// Hosts, ports and database: what may be shown.
+    /// Returns the hosts, ports and database, which are safe to show.
     pub(super) fn label(&self) -> String {
         let names = self.config.get_hosts().iter().map(|host| match host {
             Host::Tcp(name) => name.clone(),
@@ -114,7 +115,8 @@ impl Address {
     }
 }
 
-/// Whether every host is loopback or a Unix socket. No name is looked up, since the answer could change.
+/// Returns whether every host is loopback or a Unix socket. No name is looked up, since the answer
+/// could change.
 fn is_local(config: &Config) -> bool {
     let is_loopback = |address: &IpAddr| address.to_canonical().is_loopback();
     match config.get_hostaddrs() {
@@ -139,7 +141,7 @@ fn parse_roots(value: &str) -> Result<Roots, Error> {
     }
 }
 
-/// Gives the modes the meanings that they have for `psql`.
+/// Maps `sslmode` and `sslrootcert` to TLS settings, as `psql` does.
 fn security(mode: Option<&str>, roots: Option<Roots>) -> Result<(SslMode, Trust), Error> {
     match (mode, roots) {
         (Some("disable"), _) => Ok((SslMode::Disable, Trust::Anyone)),

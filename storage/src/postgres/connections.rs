@@ -1,4 +1,4 @@
-//! A pool of connections, and how long a call on it may try.
+//! The connection pool, with retries and timeouts.
 
 use std::error::Error as StdError;
 use std::time::Duration;
@@ -27,6 +27,7 @@ macro_rules! values {
 }
 pub(super) use values;
 
+/// A connection pool that retries transient failures until a timeout.
 #[derive(Clone)]
 pub(super) struct Connections {
     pool: Pool,
@@ -35,23 +36,24 @@ pub(super) struct Connections {
     timeout: Duration,
 }
 
-/// Why a call gave no rows.
+/// The failure of a database call.
 pub(super) enum Failure {
-    /// One of the schema's functions said no, and changed nothing.
+    /// One of the schema's functions refused the call, and changed nothing.
     Declined(Refusal),
     Failed(Error),
 }
 
+/// The reason why one of the schema's functions refused a call.
 pub(super) enum Refusal {
     LeaseLost,
-    /// For a swap, with the index of the change at fault.
+    /// A row or a log was not as expected. For a swap, holds the index of the change at fault.
     Conflict(Option<usize>),
     NotFound,
     InUse(String),
 }
 
 impl Connections {
-    /// Opens nothing until the first call.
+    /// Creates a pool, which opens no connection until the first call.
     pub(super) fn new(
         address: &Address,
         tls: MakeRustlsConnect,
@@ -88,12 +90,12 @@ impl Connections {
         .await
     }
 
-    /// A connection that is closed when it is dropped, whatever state it is then in.
+    /// Checks out a connection, which is closed on drop unless it has been marked sound.
     pub(super) async fn check_out(&self) -> Result<Connection, PoolError> {
         Ok(Connection { object: Some(self.pool.get().await?), is_sound: false })
     }
 
-    /// Repeats an attempt until it is answered, fails in a way that waiting cannot mend, or time is up.
+    /// Retries an attempt with backoff until it is answered, fails permanently or times out.
     pub(super) async fn retry<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, Failure>
     where
         F: Future<Output = Result<T, PoolError>>,
@@ -138,7 +140,7 @@ impl Connections {
 }
 
 impl Failure {
-    /// For statements that have nothing to decline.
+    /// Converts the failure of a statement that is never expected to be declined.
     pub(super) fn into_error(self) -> Error {
         match self {
             Self::Failed(error) => error,
@@ -149,8 +151,8 @@ impl Failure {
     }
 }
 
-/// Goes back to the pool only if it is known to be sound. One that timed out may be dead without
-/// knowing it, and would take the next call down too.
+/// A checked-out connection, which goes back to the pool only if it is known to be sound. One that
+/// timed out may be dead without knowing it, and would take the next call down too.
 pub(super) struct Connection {
     object: Option<Object>,
     is_sound: bool,
@@ -182,12 +184,12 @@ fn refusal(error: &tokio_postgres::Error) -> Option<Refusal> {
     }
 }
 
-/// The driver shows an error's kind only in its message.
+/// Detects a TLS failure by its message, since the driver exposes no error kind.
 fn is_about_tls(error: &tokio_postgres::Error) -> bool {
     error.to_string().contains("TLS handshake")
 }
 
-/// Whether the same call could succeed in a moment.
+/// Returns whether the error is transient, so that a retry could succeed.
 fn is_passing(error: &tokio_postgres::Error) -> bool {
     match error.code().map(|state| state.code()) {
         // A broken connection, a rolled-back transaction, exhausted resources, a server going down or
@@ -204,7 +206,7 @@ fn is_passing(error: &tokio_postgres::Error) -> bool {
     }
 }
 
-/// The error with its causes. The server's detail is left out, because it can quote a row.
+/// Formats the error with its causes. The server's detail is left out, because it can quote a row.
 pub(super) fn describe(error: &(dyn StdError + 'static)) -> String {
     let causes = || iter::successors(Some(error), |&error| error.source());
     match causes().find_map(|cause| cause.downcast_ref::<DbError>()) {

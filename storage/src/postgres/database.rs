@@ -1,4 +1,4 @@
-//! The driver's runtime, kept to ourselves so that callers can use any executor.
+//! The driver's private tokio runtime, so that callers can use any executor.
 
 use std::sync::Arc;
 
@@ -13,10 +13,10 @@ use super::address::Address;
 use super::connections::{Connections, Failure, Values, describe};
 use crate::Error;
 
-/// Lives as long as any clone of the backend, any lease, or any call in flight.
+/// The runtime and connection pools, shared by the backend's clones, leases and calls in flight.
 pub(super) struct Database {
     pub(super) calls: Connections,
-    /// A connection apart, so that a busy pool cannot cost anyone a lease.
+    /// A separate connection for renewals, so that a busy pool cannot cost anyone a lease.
     pub(super) renewals: Connections,
     pub(super) settings: PostgresSettings,
     pub(super) tasks: Handle,
@@ -24,7 +24,7 @@ pub(super) struct Database {
 }
 
 impl Database {
-    /// Reads certificates, so it blocks.
+    /// Creates the pools and the runtime. It reads certificates, so it blocks.
     pub(super) fn new(address: Address, settings: PostgresSettings) -> Result<Self, Error> {
         let tls = address.connector()?;
         let pool = |size, timeout| Connections::new(&address, tls.clone(), size, timeout);
@@ -103,7 +103,7 @@ pub(super) fn column<'a, T: FromSql<'a>>(row: &'a Row, index: usize) -> Result<T
     row.try_get(index).map_err(|error| malformed(&describe(&error)))
 }
 
-/// The one value that a call of a function gives.
+/// Returns the one value that a SQL function returned.
 pub(super) fn answer<'a, T: FromSql<'a>>(rows: &'a [Row]) -> Result<T, Error> {
     column(rows.first().ok_or_else(|| malformed("a function gave no answer"))?, 0)
 }
@@ -125,7 +125,7 @@ pub(super) fn key_at(row: &Row, index: usize) -> Result<SessionKey, Error> {
         .map_err(|_| malformed("a key is not UTF-8"))
 }
 
-/// For a lease's token or a write's receipt.
+/// Returns random bytes for a lease's token or a write's receipt.
 pub(super) fn random_id() -> Vec<u8> {
     Uuid::new_v4().as_bytes().to_vec()
 }

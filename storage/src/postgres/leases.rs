@@ -32,10 +32,12 @@ const FIRST_POLL: Duration = Duration::from_millis(5);
 /// Well within the second for which the database keeps a waiter's place.
 const LONGEST_POLL: Duration = Duration::from_millis(100);
 
+/// The random id of one lease, which fences its writes.
 type Token = Vec<u8>;
 /// The tokens to keep renewing.
 type Granted = Arc<Mutex<HashSet<Token>>>;
 
+/// This process's leases: their queue, and the tokens that it renews.
 #[derive(Clone)]
 pub(super) struct Leases {
     database: Arc<Database>,
@@ -56,6 +58,7 @@ struct Claim {
     ended: watch::Sender<()>,
 }
 
+/// The guard of a granted lease.
 struct Held(Arc<Claim>);
 
 impl Hold for Held {}
@@ -146,7 +149,7 @@ impl Drop for Claim {
     }
 }
 
-/// Runs until the runtime stops. One statement renews all of the process's leases.
+/// Renews all of the process's leases, in one statement a round, until the runtime stops.
 async fn keep_renewing(connections: Connections, granted: Granted, ttl: Duration) {
     let mut ticks = interval(ttl / 4);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -162,7 +165,7 @@ async fn keep_renewing(connections: Connections, granted: Granted, ttl: Duration
     }
 }
 
-/// The right to make one write: under a lease, or under none.
+/// The fencing token of one write, or none for a write without a lease.
 pub(super) struct Fence<'a>(Option<(&'a SessionKey, &'a Arc<Claim>)>);
 
 impl<'a> Fence<'a> {
@@ -177,7 +180,8 @@ impl<'a> Fence<'a> {
         self.0.map(|(_, claim)| claim.token.clone())
     }
 
-    /// Calls one of the schema's writing functions. `explain` words any refusal but a lost lease.
+    /// Calls one of the schema's writing functions. `explain` maps any refusal but a lost lease to
+    /// an error.
     pub(super) async fn write(
         &self,
         database: &Arc<Database>,

@@ -12,7 +12,8 @@ use super::leases::Fence;
 use crate::naming::check_log_name;
 use crate::{Append, Chunk, Error, LogInfo, Position, ReadLog, Remove, Rename};
 
-/// One statement, so the end and the bytes are of the same moment. A NULL start means the last bytes.
+/// Reads a log's end and bytes in one statement, so that they are of the same moment. A NULL start
+/// means the last bytes.
 pub(super) const READ: &str = "
     SELECT log.generation, log.len, slice.bytes
     FROM turnkeep_logs log
@@ -116,7 +117,7 @@ fn name(log: &str) -> Result<String, Error> {
     check_log_name(log).map(|()| log.to_owned())
 }
 
-/// Offsets beyond any log are all alike. This one leaves the server room to add a length to it.
+/// Clamps an offset to one beyond any log, which leaves the server room to add a length to it.
 fn bigint(offset: u64) -> i64 {
     offset.min(1 << 62).cast_signed()
 }

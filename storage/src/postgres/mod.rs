@@ -32,12 +32,12 @@ const AGENTS: &str =
     "SELECT agent FROM turnkeep_rows UNION SELECT agent FROM turnkeep_logs ORDER BY agent";
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
-/// Sessions in a Postgres database, for gateways that run as several replicas.
+/// The Postgres backend, for gateways that run as several replicas.
 ///
 /// Each call is one round trip, and each write is committed to disk before it returns. A call whose
-/// connection breaks is repeated, and takes effect once; if the database stays out of reach, the call
-/// fails as [`Error::Unavailable`]. The driver runs on two threads of its own, so any executor will do.
-/// Clones share the connections.
+/// connection breaks is retried, and takes effect once; if the database stays out of reach, the
+/// call fails as [`Error::Unavailable`]. The driver runs on two threads of its own, so any executor
+/// will do. Clones share the connections.
 ///
 /// A dropped lease is released in the background. Await [`Backend::release`] before the process
 /// exits, or other replicas wait for the lease to expire.
@@ -71,7 +71,11 @@ impl Postgres {
         Self::connect_with(url, PostgresSettings::default()).await
     }
 
-    /// Connects as [`connect`](Self::connect) does, with other settings.
+    /// Connects with the given settings, and creates or updates turnkeep's tables.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`connect`](Self::connect), which also describes the URL.
     pub async fn connect_with(url: &str, settings: PostgresSettings) -> Result<Self, Error> {
         Self::connect_to(Address::parse(url)?, settings).await
     }
@@ -90,7 +94,7 @@ impl Postgres {
         Ok(Self { leases: Leases::start(Arc::clone(&database)), database })
     }
 
-    /// Whether `text` is meant as a Postgres URL, and not, say, a folder.
+    /// Returns whether `text` is meant as a Postgres URL, and not, say, a folder.
     pub fn is_url(text: &str) -> bool {
         address::is_url(text)
     }
@@ -103,7 +107,7 @@ async fn keep_sweeping(connections: Connections) {
     }
 }
 
-/// Says whether there may be more to clear.
+/// Deletes a batch of old receipts and leases, and returns whether there may be more.
 async fn sweep(connections: &Connections) -> bool {
     // A standby can serve readers, and must not be asked to write.
     const SWEEP: &str =
@@ -149,7 +153,7 @@ impl Backend for Postgres {
         Box::pin(logs::append(&self.database, request))
     }
 
-    /// Has nothing to do: every append was on disk when it returned.
+    /// Syncs nothing, since every append was on disk when it returned.
     fn sync<'a>(&'a self, lease: &'a Lease) -> Pending<'a, ()> {
         Box::pin(async move { Fence::new(Some(lease)).map(drop) })
     }

@@ -1,15 +1,16 @@
-//! Creating the tables, and bringing older ones up to date.
+//! Schema creation and migration.
 
 use deadpool_postgres::{GenericClient, PoolError};
 
 use super::connections::{Connections, Failure};
 use crate::Error;
 
-/// The step at index n takes the schema from version n to version n + 1. A released step never changes.
+/// The migrations: the one at index n takes the schema from version n to version n + 1. A released
+/// step never changes.
 const STEPS: [&str; 1] = [include_str!("v1.sql")];
 
-/// One replica migrates at a time. If it stalls, the server ends its session and lets the next one in.
-/// The number is "turnkeep" in ASCII.
+/// Takes the lock that lets one replica migrate at a time. If it stalls, the server ends its
+/// session and lets the next one in. The number is "turnkeep" in ASCII.
 const TAKE_TURNS: &str = "
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     SET LOCAL idle_in_transaction_session_timeout = '10s';
@@ -30,7 +31,7 @@ pub(super) async fn prepare(connections: &Connections) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Gives the version that it found.
+/// Applies the missing migrations, and returns the version that it found.
 async fn migrate(connections: &Connections) -> Result<usize, PoolError> {
     let mut connection = connections.check_out().await?;
     let client = connection.client();

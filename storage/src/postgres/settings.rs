@@ -1,6 +1,8 @@
+//! The settings of the Postgres backend.
+
 use std::time::Duration;
 
-/// How a [`Postgres`](crate::Postgres) backend uses its database.
+/// The lease lifetime, timeout and pool size of a [`Postgres`](crate::Postgres) backend.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PostgresSettings {
@@ -45,17 +47,17 @@ impl PostgresSettings {
         self
     }
 
-    /// How long a lease outlives a process that has died or stalled.
+    /// Returns how long a lease outlives a process that has died or stalled.
     pub fn lease_ttl(&self) -> Duration {
         self.lease_ttl
     }
 
-    /// How long one call may take, retries included.
+    /// Returns how long one call may take, retries included.
     pub fn timeout(&self) -> Duration {
         self.timeout
     }
 
-    /// The most connections that calls may use.
+    /// Returns the most connections that calls may use.
     pub fn pool_size(&self) -> usize {
         self.pool_size
     }

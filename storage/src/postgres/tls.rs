@@ -1,4 +1,4 @@
-//! Which server certificates to believe.
+//! TLS setup, and verification of the server's certificate.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,11 +14,13 @@ use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+/// The source of the trusted root certificates.
 pub(super) enum Roots {
     System,
     File(PathBuf),
 }
 
+/// The checks that a server's certificate must pass.
 pub(super) enum Trust {
     /// Encryption alone, which is all that `prefer` and `require` ask for.
     Anyone,
@@ -27,7 +29,7 @@ pub(super) enum Trust {
 }
 
 impl Trust {
-    /// Builds the TLS client, or says what is wrong. It reads files, so it blocks.
+    /// Builds the TLS client, or returns what is wrong. It reads files, so it blocks.
     pub(super) fn connector(&self) -> Result<MakeRustlsConnect, String> {
         // Named here because the process's default provider is the host's to choose.
         #[allow(
@@ -77,7 +79,8 @@ impl Roots {
     }
 }
 
-/// rustls's own verifier always checks both chain and name; `sslmode` asks for each separately.
+/// A certificate verifier whose chain and name checks are each optional, as `sslmode` needs.
+/// rustls's own always checks both.
 #[derive(Debug)]
 struct Verifier {
     roots: Option<RootCertStore>,

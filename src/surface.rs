@@ -79,7 +79,7 @@ pub mod session_store {
 /// The [`Backend`](storage::Backend) trait with its requests, storage errors, and copying a store.
 pub mod storage {
     pub use turnkeep_storage::{
-        Append, Backend, Chunk, CopyReport, Durability, Error, Files, Hold, Layout, Lease,
+        Append, Backend, Chunk, CopyReport, Durability, Error, Files, Forget, Hold, Layout, Lease,
         LeaseRequest, ListFolder, Locate, LockLog, LockSettings, LogInfo, Maintenance,
         MaintenanceReport, Memory, Pending, Position, Progress, ReadLog, ReadRows, Remove, Rename,
         RowChange, RowVersion, Salvage, Span, StoredRow, SwapRows, check_log_name, copy,

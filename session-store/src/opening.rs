@@ -285,7 +285,7 @@ impl std::fmt::Debug for OpenDecision {
     /// Leaves the message's text out, so that it cannot reach a log.
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter
-            .debug_struct("Opening")
+            .debug_struct("OpenDecision")
             .field("start", &self.start)
             .field("row", &self.row)
             .finish_non_exhaustive()

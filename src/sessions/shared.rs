@@ -87,7 +87,7 @@ impl Shared {
     }
 
     pub(crate) fn folder(&self, agent: &AgentId) -> StoreFolder {
-        StoreFolder::of_store(self.backend().store_path(agent))
+        StoreFolder::of_store(self.backend().layout(agent).store_path())
     }
 
     /// The header of a transcript that the conversation with this key and row begins at `now`.

@@ -75,7 +75,7 @@ impl Log {
 
     /// How rows, headers and error messages refer to this log.
     pub(crate) fn session_file(&self) -> String {
-        self.backend().session_file(&self.id.agent, self.name())
+        self.backend().layout(&self.id.agent).session_file(self.name())
     }
 
     /// Another log of the same agent.
@@ -215,7 +215,7 @@ impl Log {
     }
 
     fn temporary(&self) -> Temporary {
-        Temporary(self.sibling(&self.backend().temp_name(&self.id.agent)))
+        Temporary(self.sibling(&self.backend().layout(&self.id.agent).temp_name()))
     }
 
     fn replaced(&self) -> Error {

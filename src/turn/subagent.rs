@@ -66,7 +66,7 @@ impl Turn {
         let child = EngineSession::new(session_id.as_str())
             .with_key(key.as_str())
             .with_agent_id(agent.as_str())
-            .with_file(shared.backend().session_file(&agent, &name));
+            .with_file(shared.backend().layout(&agent).session_file(&name));
         let spawn = SubagentSpawn::new(self.session.as_engine_session(), child, mode)
             .with_light_context(subagent.has_light_context);
         let spawn = subagent.time_to_live.into_iter().fold(spawn, SubagentSpawn::with_ttl);

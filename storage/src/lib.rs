@@ -65,7 +65,7 @@ pub use files::{Files, Salvage};
 pub use layout::Layout;
 pub use lease::{Hold, Lease, Progress};
 pub use log::{Chunk, LogInfo, Position};
-pub use maintenance::{Maintenance, MaintenanceReport};
+pub use maintenance::{Forget, Maintenance, MaintenanceReport};
 pub use memory::Memory;
 pub use naming::check_log_name;
 #[cfg(feature = "postgres")]
@@ -80,6 +80,5 @@ pub use turnkeep_session_store::LockSettings;
 /// Items that only turnkeep's own crates use. They may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::maintenance::Forget;
     pub use crate::records::{read_reservation, with_all_predecessors, write_records};
 }

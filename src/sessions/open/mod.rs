@@ -176,7 +176,7 @@ pub(crate) async fn with_start(
 pub(crate) fn new_row(shared: &Shared, lease: &Lease, opening: &OpenDecision) -> Row {
     let mut row = opening.row().clone();
     if let Some(name) = opening.new_transcript() {
-        row.set_session_file(&shared.backend().session_file(lease.agent(), name));
+        row.set_session_file(&shared.backend().layout(lease.agent()).session_file(name));
     }
     row
 }

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::time::SystemTime;
 
-use turnkeep::storage::Backend;
 use turnkeep::storage::Error::DamagedStore;
 use turnkeep::transcript::{Damage, DamageKind, Repaired};
 use turnkeep::{Error, Reader, Row, SessionKey};

@@ -11,7 +11,9 @@ use turnkeep_compaction::{
 };
 use turnkeep_providers::{Api, Model};
 use turnkeep_pruning::Estimator;
-use turnkeep_transcript::{Branch, Draft, Entry, EntryId, Header, Item, Message, successor, walk};
+use turnkeep_transcript::{
+    Branch, CommitStatus, Draft, Entry, EntryId, Header, Item, Message, successor, walk,
+};
 
 use super::*;
 use crate::prompt::Request;
@@ -60,7 +62,9 @@ impl TestHost {
         let batch = self.branch.stage([draft], self.now, &self.header()).unwrap();
         let id = batch.ids()[0].clone();
         self.files.last_mut().unwrap().extend_from_slice(batch.bytes());
-        let _ = self.branch.commit(batch);
+        if self.branch.commit(batch) == CommitStatus::NeedsResume {
+            self.resume();
+        }
         id
     }
 

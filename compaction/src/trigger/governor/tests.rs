@@ -68,7 +68,7 @@ fn remedies_grow_harsher_and_then_it_gives_up_with_the_sizes() {
             "overflow-retry Normal",
             "Truncate",
             "overflow-retry Tight",
-            "overflow-retry Checkpoint",
+            "overflow-retry Everything",
             "ContextOverflow"
         ]
     );
@@ -148,7 +148,7 @@ fn a_provider_that_always_overflows_gets_three_compactions_and_one_truncation() 
             "overflow-retry Normal",
             "overflow-retry Tight",
             "Truncate",
-            "overflow-retry Checkpoint",
+            "overflow-retry Everything",
             "ContextOverflow"
         ]
     );

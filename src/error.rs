@@ -1,24 +1,50 @@
-use turnkeep_compaction::{Decision, SummaryError};
+//! The error of every call on `Sessions`, `Turn` and `Reader`.
+
+use turnkeep_compaction::{self as compaction, Decision, SummaryError};
 use turnkeep_context::EngineError;
 use turnkeep_context::internal::PlanError;
 use turnkeep_providers::{Diagnosis, Failure};
 use turnkeep_session_store::SessionKey;
+use turnkeep_storage as storage;
 use turnkeep_transcript::EntryId;
 
-/// Why a call failed. Whatever was stored before it is still there.
+/// A result whose error is turnkeep's [`Error`] unless another is named.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The reason for which a call failed. Whatever was stored before it is still there.
+///
+/// Most hosts need only three questions, whichever part the error came from:
+///
+/// ```
+/// use turnkeep::Error;
+///
+/// fn reply_for(error: &Error) -> &'static str {
+///     if error.is_busy() {
+///         "I am still working on your last message."
+///     } else if error.is_context_overflow() {
+///         "This conversation has grown too long. Send /new to start another."
+///     } else if error.is_retryable() {
+///         "Something went wrong. Please try again in a moment."
+///     } else {
+///         "Something went wrong."
+///     }
+/// }
+/// assert_eq!(reply_for(&Error::NothingSent), "Something went wrong.");
+/// ```
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The backend is busy, unreachable, damaged or full, or the turn lost its lease.
     #[error(transparent)]
-    Storage(#[from] turnkeep_storage::Error),
+    Storage(#[from] storage::Error),
     /// A transcript cannot be read, or cannot take an entry.
     #[error("{file}: {cause}")]
     #[non_exhaustive]
     Transcript {
-        /// The transcript.
+        /// The transcript's path, or its name on a backend without files.
         file: String,
-        /// What is wrong with it.
+        /// The fault that was found in it.
+        #[source]
         cause: turnkeep_transcript::Error,
     },
     /// A row cannot take a value.
@@ -26,17 +52,18 @@ pub enum Error {
     Row(#[from] turnkeep_session_store::Error),
     /// The prompt cannot be made to fit, or a compaction that was needed or asked for failed.
     #[error(transparent)]
-    Compaction(#[from] turnkeep_compaction::Error),
+    Compaction(#[from] compaction::Error),
     /// The context engine failed where nothing can stand in for it, or needs more than the host offers.
     #[error(transparent)]
     Engine(EngineError),
-    /// A model call failed, and [`Turn::recover`](crate::Turn::recover) has no cure for it, or none left.
+    /// A model call failed, and [`Turn::recover`](crate::Turn::recover) has no remedy or retry left.
     #[error("the model call failed: {failure}")]
     #[non_exhaustive]
     Provider {
-        /// What the host reported.
+        /// The failure as the host reported it.
+        #[source]
         failure: Failure,
-        /// What kind of failure it is.
+        /// The classifier's diagnosis of the failure.
         diagnosis: Diagnosis,
     },
     /// The request is over the provider's limit in bytes, and nothing more can be taken out of it.
@@ -46,11 +73,11 @@ pub enum Error {
     )]
     #[non_exhaustive]
     TooManyBytes {
-        /// The whole request.
+        /// The size of the whole request.
         bytes: u64,
-        /// Its messages.
+        /// The size of its messages.
         message_bytes: u64,
-        /// The most that the provider takes.
+        /// The provider's limit.
         limit: u64,
     },
     /// A memory flush would not fit the window of the model that was to run it.
@@ -139,7 +166,7 @@ impl From<PlanError> for Error {
     }
 }
 
-/// An error of ours that passed through an engine comes back as itself.
+/// Unwraps an error of turnkeep's own that passed through an engine, and wraps any other.
 impl From<EngineError> for Error {
     fn from(error: EngineError) -> Self {
         (error.downcast::<Self>())
@@ -152,7 +179,46 @@ impl From<EngineError> for Error {
 }
 
 impl Error {
+    /// Returns whether another turn or program held the session for the whole wait. Nothing was
+    /// changed.
+    pub fn is_busy(&self) -> bool {
+        matches!(self, Self::Storage(storage::Error::Busy { .. }))
+    }
+
+    /// Returns whether the same work may succeed later, in a new turn, with nothing mended first.
+    ///
+    /// That holds for a busy session, a lost lease or race, a storage outage, a provider's outage or
+    /// timeout, and a summariser's failure. A write that met an outage may have landed, so repeat a
+    /// message with [`Turn::append_once`](crate::Turn::append_once).
+    pub fn is_retryable(&self) -> bool {
+        use compaction::Error::{BadSummary, HistoryChanged, Summarizer};
+        use storage::Error::{Busy, Conflict, LeaseLost, Unavailable};
+        matches!(
+            self,
+            Self::Storage(Busy { .. } | Conflict { .. } | LeaseLost { .. } | Unavailable { .. })
+                | Self::Transcript { cause: turnkeep_transcript::Error::Changed { .. }, .. }
+                | Self::Provider { diagnosis: Diagnosis::Transient | Diagnosis::Timeout, .. }
+                | Self::Compaction(BadSummary(_) | HistoryChanged)
+                | Self::Compaction(Summarizer(SummaryError::Failed(_) | SummaryError::Timeout))
+        )
+    }
+
+    /// Returns whether the prompt is too large for its model, in tokens or in bytes, after all the
+    /// pruning and compaction that could be done.
+    pub fn is_context_overflow(&self) -> bool {
+        use compaction::Error::{CompactionFailure, ContextOverflow};
+        matches!(
+            self,
+            Self::Compaction(ContextOverflow(_) | CompactionFailure(_))
+                | Self::TooManyBytes { .. }
+                | Self::Provider {
+                    diagnosis: Diagnosis::Overflow(_) | Diagnosis::TooManyBytes { .. },
+                    ..
+                }
+        )
+    }
+
     pub(crate) fn is_conflict(&self) -> bool {
-        matches!(self, Self::Storage(turnkeep_storage::Error::Conflict { .. }))
+        matches!(self, Self::Storage(storage::Error::Conflict { .. }))
     }
 }

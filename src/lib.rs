@@ -6,8 +6,8 @@
 //! run under any executor, or a bare `block_on`.
 //!
 //! Two types matter: [`Sessions`], of which a host keeps one, and the [`Turn`] that it hands out for
-//! each message. What most hosts need is at this crate's root. The rest is in the crates that it
-//! puts together, which are here as modules.
+//! each message. What most hosts need is at this crate's root. The modules hold the settings, the
+//! traits that a host may implement, and the parts that work alone. The manual is in [`guide`].
 //!
 //! ```
 //! use turnkeep::{Api, Extractive, Failure, Inbound, Memory, Message, Model, Prompt, Request};
@@ -31,13 +31,31 @@
 //! turn.finish().await?;
 //! # Ok::<(), turnkeep::Error>(()) }).unwrap();
 //! ```
+//!
+//! # Where the code is
+//!
+//! This crate does the I/O and puts steps in order: `sessions/` routes a message and opens its
+//! session, `turn/` carries out the planner's actions, `session/` writes under the lease, and
+//! `store/` runs scans against the backend. Every decision is made in a sans-IO crate.
+//!
+//! | To add or change | Start in the crate |
+//! | --- | --- |
+//! | A provider: its wire format, history repairs and errors | `turnkeep-providers` |
+//! | A storage backend | `turnkeep-storage` |
+//! | A pruning rule | `turnkeep-pruning` |
+//! | When a compaction is due, where it cuts, and its summary | `turnkeep-compaction` |
+//! | What happens before a model call, or after one fails | `turnkeep-context`, in `planner/` |
+//! | Routing, resets and maintenance plans | `turnkeep-session-store` |
+//! | An entry type, or a way to read a transcript | `turnkeep-transcript` |
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod cache;
 mod clock;
 mod config;
 mod error;
-#[cfg(doctest)]
-mod manual;
+#[cfg(any(doc, doctest))]
+pub mod guide;
 mod reader;
 mod session;
 mod sessions;
@@ -61,7 +79,7 @@ pub use turnkeep_transcript::{Block, Draft, EntryId, Message, Role, StopReason, 
 
 pub use clock::{Clock, ManualClock};
 pub use config::{Config, ConfigError, LegacyKey};
-pub use error::Error;
+pub use error::{Error, Result};
 pub use reader::Reader;
 pub use sessions::{Sessions, SessionsBuilder, Status};
 pub use surface::{compaction, context, providers, pruning, session_store, storage, transcript};

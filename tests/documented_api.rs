@@ -62,6 +62,7 @@ mod root {
         let _ = Config::load("");
         let _ = Config::open_files(any(), "");
         let _ = EntryId::new("");
+        methods!(Error: is_busy is_context_overflow is_retryable);
         methods!(Failure: timeout with_status);
         let _ = Failure::new("");
         methods!(Files: with_store_template);

@@ -45,6 +45,8 @@
 //! `plan/cut.rs`, and a new kind of preserved text in `carry/preserved.rs`. The summariser's prompt
 //! is in `summarize/instructions.rs`, and the order of fallbacks in `compactor/run.rs`.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 mod carry;
 mod compactor;
 mod content;

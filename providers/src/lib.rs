@@ -38,6 +38,8 @@
 //! error wording in `failure/wording.rs`. A new API is a variant of [`Api`] in `model.rs` and an encoder
 //! and decoder in `wire/`; the compiler then points at each `match` that must handle it.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 mod failure;
 mod hygiene;
 mod model;

@@ -14,6 +14,7 @@ pub enum ConfigError {
         /// The file.
         path: PathBuf,
         /// What the system said.
+        #[source]
         cause: io::Error,
     },
     /// The text is not JSON5, a key has a bad value, or a setting is written so that it would not be read.

@@ -1,20 +1,19 @@
 //! The error type of backends, maintenance and copying.
 
-use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 
 use turnkeep_session_store::SessionKey;
 
 /// An error from a storage operation.
 ///
 /// Backends in other crates build these variants too, so their fields are fixed.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Error {
     /// Another writer holds a lease or a lock. Nothing was changed.
-    #[error("{what} is in use by another writer (waited {waited:.1?}); try again later")]
     Busy {
         /// The session, log or store that is held.
         what: String,
@@ -22,35 +21,26 @@ pub enum Error {
         waited: Duration,
     },
     /// A row or a log is not in the state that the caller named. Nothing was changed.
-    #[error("{what} was changed by another writer; read it again and retry")]
     Conflict {
         /// The row or log that differs.
         what: String,
     },
     /// The lease has expired, or is not one of this backend's. Nothing was changed.
-    #[error("the lease on {key} is no longer held, so nothing was written; begin a new turn")]
     LeaseLost {
         /// The key that was leased.
         key: SessionKey,
     },
     /// The log to be renamed does not exist.
-    #[error("there is no log named {name:?}")]
     NotFound {
         /// The missing log.
         name: String,
     },
     /// A log's name leads outside the agent's folder, or to a file that is not a log.
-    #[error("{name:?} cannot name a log; use the name of a file inside the sessions folder")]
     InvalidName {
         /// The name that was refused.
         name: String,
     },
     /// The store cannot be parsed. It is left as it is.
-    #[error(
-        "{}:{line}:{column}: the session store is damaged ({reason}); \
-         mend it by hand or run `turnkeep doctor --fix`",
-        path.display()
-    )]
     DamagedStore {
         /// The store's file.
         path: PathBuf,
@@ -62,25 +52,21 @@ pub enum Error {
         reason: String,
     },
     /// The storage cannot be reached. A write may have landed, and is safe to retry.
-    #[error("the storage is unavailable: {reason}")]
     Unavailable {
         /// What went wrong, with no password in it.
         reason: String,
     },
     /// The storage refused for a reason that a retry will not fix, such as a wrong password.
-    #[error("{reason}")]
     Refused {
         /// What was refused and the way out, with no password in it.
         reason: String,
     },
     /// An erase left some files or copies behind. Retry it once the cause is fixed.
-    #[error("not everything could be erased; mend this and erase again: {}", left.join("; "))]
     NotErased {
         /// Each file or copy that is left, with the reason.
         left: Vec<String>,
     },
     /// The operating system refused a file operation.
-    #[error("{}: {cause}", path.display())]
     Io {
         /// The file or folder concerned.
         path: PathBuf,
@@ -93,5 +79,54 @@ impl Error {
     /// Creates an [`Error::Io`] about `path`.
     pub fn io(path: impl Into<PathBuf>, cause: io::Error) -> Self {
         Self::Io { path: path.into(), cause: Arc::new(cause) }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Busy { what, waited } => {
+                write!(
+                    out,
+                    "{what} is in use by another writer (waited {waited:.1?}); try again later"
+                )
+            }
+            Self::Conflict { what } => {
+                write!(out, "{what} was changed by another writer; read it again and retry")
+            }
+            Self::LeaseLost { key } => write!(
+                out,
+                "the lease on {key} is no longer held, so nothing was written; begin a new turn"
+            ),
+            Self::NotFound { name } => write!(out, "there is no log named {name:?}"),
+            Self::InvalidName { name } => write!(
+                out,
+                "{name:?} cannot name a log; use the name of a file inside the sessions folder"
+            ),
+            Self::DamagedStore { path, line, column, reason } => write!(
+                out,
+                "{}:{line}:{column}: the session store is damaged ({reason}); \
+                 mend it by hand or run `turnkeep doctor --fix`",
+                path.display()
+            ),
+            Self::Unavailable { reason } => write!(out, "the storage is unavailable: {reason}"),
+            Self::Refused { reason } => out.write_str(reason),
+            Self::NotErased { left } => write!(
+                out,
+                "not everything could be erased; mend this and erase again: {}",
+                left.join("; ")
+            ),
+            Self::Io { path, cause } => write!(out, "{}: {cause}", path.display()),
+        }
+    }
+}
+
+// A derived source would be the `Arc`, which a caller cannot downcast to an `io::Error`.
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            Self::Io { cause, .. } => Some(&**cause),
+            _ => None,
+        }
     }
 }

@@ -8,6 +8,7 @@ mod damage;
 mod defaults;
 mod engines;
 mod erasing;
+mod errors;
 mod flush;
 mod folder;
 mod harness;

@@ -1,23 +1,31 @@
-//! What a model sees and says. This crate turns a session's history into a prompt that its provider
-//! accepts, runs compactions with the host's summariser, supervises context engines, and reads what
-//! comes back: replies, errors and the silent `NO_REPLY`.
+//! Decides what a model sees. This crate builds a session's history into a prompt that its provider
+//! accepts, plans a turn's next action (send, reduce, flush or compact), runs context engines, and
+//! filters silent `NO_REPLY` replies.
 //!
 //! It never touches a file, a socket, a clock or a thread, and never changes a stored message.
 //! Its futures wait only for the host's own, so they run under any executor.
 //!
-//! A [`Request`] describes a model call, and a [`PromptBuilder`] makes its [`Prompt`]. To decide for
-//! yourself what a model sees, implement [`ContextEngine`].
+//! A [`Request`] describes a model call. The `turnkeep` crate's `Turn` returns the [`Prompt`] for
+//! it, with a [`PromptReport`] of what was cut. To choose the messages yourself, implement
+//! [`ContextEngine`], as [`RecallEngine`] does. [`deliverable`] and [`SilentFilter`] return the
+//! part of a reply to show the user.
 //!
 //! ```
-//! use turnkeep_context::{Classifier, Diagnosis, Failure, deliverable};
-//!
-//! let refusal = Failure::new("prompt is too long: 210000 tokens > 200000 maximum");
-//! let Diagnosis::Overflow(overflow) = Classifier::default().classify(&refusal) else { panic!() };
-//! assert_eq!(overflow.limit(), Some(200_000));
+//! use turnkeep_context::{SilentFilter, deliverable};
 //!
 //! assert_eq!(deliverable("NO_REPLY"), None);
 //! assert_eq!(deliverable("No, thanks."), Some("No, thanks."));
+//!
+//! let mut filter = SilentFilter::new();
+//! assert_eq!(filter.push("Saved. NO_"), "Saved.");
+//! assert_eq!(filter.push("REPLY"), "");
+//! assert_eq!(filter.finish(), "");
 //! ```
+//!
+//! A new engine implements [`ContextEngine`] in any crate; `src/recall/` is a full example. The
+//! prompt builder is in `src/prompt/`, where a new kind of cut gets a rule in `cut_log.rs`, its
+//! effect in `state.rs` and a [`CutReason`] in `report.rs`. The planner is in `src/planner/`, where
+//! a new remedy for a failed model call goes in `recovery.rs`.
 
 mod engine;
 mod epoch;

@@ -1,6 +1,8 @@
+//! The result of an engine's `assemble`.
+
 use turnkeep_transcript::Item;
 
-/// What an engine wants the model to see.
+/// The context that an engine assembled for one model call.
 #[derive(Clone, Debug)]
 pub struct Assembly {
     items: Vec<Item>,
@@ -11,7 +13,8 @@ pub struct Assembly {
 }
 
 impl Assembly {
-    /// Keep the entry ids of the messages that you pass on: pruning remembers its work by them.
+    /// Creates an assembly of these messages. Keep their entry ids, by which pruning records its
+    /// cuts.
     pub fn new(items: Vec<Item>) -> Self {
         Self {
             items,
@@ -35,7 +38,7 @@ impl Assembly {
         Self { system_prompt_addition: addition, ..self }
     }
 
-    /// Sets what the precheck measures.
+    /// Sets what the size check before a model call measures.
     #[must_use]
     pub fn with_authority(self, authority: PromptAuthority) -> Self {
         Self { authority, ..self }
@@ -47,73 +50,74 @@ impl Assembly {
         Self { projection, ..self }
     }
 
-    /// The messages, in order.
+    /// Returns the messages, in order.
     pub fn items(&self) -> &[Item] {
         &self.items
     }
 
-    /// The messages, in order.
+    /// Consumes the assembly and returns its messages, in order.
     pub fn into_items(self) -> Vec<Item> {
         self.items
     }
 
-    /// The engine's estimate of the messages' size; 0 if it made none.
+    /// Returns the engine's estimate of the messages' size; 0 if it made none.
     pub fn estimated_tokens(&self) -> u64 {
         self.estimated_tokens
     }
 
-    /// Text to go before the system prompt.
+    /// Returns the text that goes before the system prompt.
     pub fn system_prompt_addition(&self) -> Option<&str> {
         self.system_prompt_addition.as_deref()
     }
 
-    /// What the precheck measures.
+    /// Returns what the size check before a model call measures.
     pub(super) fn authority(&self) -> PromptAuthority {
         self.authority
     }
 
-    /// How often a backend with its own thread is given the context.
+    /// Returns how often a backend with its own thread is given the context.
     pub fn projection(&self) -> &ContextProjection {
         &self.projection
     }
 }
 
-/// What the check before a model call measures.
+/// The choice of what the size check before a model call measures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PromptAuthority {
-    /// The assembled prompt.
+    /// The check measures the assembled prompt.
     #[default]
     Assembled,
-    /// The larger of that and the history before assembly. This keeps the check on even for an
-    /// engine that owns compaction.
+    /// The check measures the larger of the assembled prompt and the history before assembly. This
+    /// keeps the check on even for an engine that owns compaction.
     PreassemblyMayOverflow,
 }
 
-/// How a backend that keeps its own thread receives the context.
+/// The schedule on which a backend that keeps its own thread receives the context.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ContextProjection {
-    /// With every turn.
+    /// The context is sent with every turn.
     #[default]
     PerTurn,
-    /// Once, when the thread starts.
+    /// The context is sent once, when the thread starts.
     #[non_exhaustive]
     ThreadBootstrap {
-        /// The thread is reused until this changes.
+        /// The context's version. The thread is reused until it changes.
         epoch: Option<String>,
-        /// Identifies the content, for diagnostics.
+        /// An identifier of the content, for diagnostics.
         fingerprint: Option<String>,
     },
 }
 
 impl ContextProjection {
-    /// Makes a [`Self::ThreadBootstrap`].
+    /// Creates a [`Self::ThreadBootstrap`].
     pub fn thread_bootstrap(epoch: Option<String>, fingerprint: Option<String>) -> Self {
         Self::ThreadBootstrap { epoch, fingerprint }
     }
 
-    /// Whether to send the context now, given the projection that the thread last got, if any.
+    /// Returns whether to send the context now, given the projection that the thread last got, if
+    /// any.
     pub fn is_due(&self, last_sent: Option<&Self>) -> bool {
         match (self, last_sent) {
             (

@@ -1,4 +1,4 @@
-//! The argument of each of an engine's members.
+//! The parameter structs of [`ContextEngine`](super::ContextEngine)'s methods.
 
 use std::fmt;
 
@@ -25,17 +25,17 @@ macro_rules! call {
         }
 
         impl<$call> $name<$call> {
-            /// The session that this call is about.
+            /// Returns the session that this call is about.
             pub fn session(&self) -> &$call EngineSession {
                 self.session
             }
 
-            /// The way to that session's history.
+            /// Returns the host, through which the engine reads and writes the session.
             pub fn host(&mut self) -> &mut dyn EngineHost {
                 self.host
             }
 
-            /// The tokens that a prompt may have, once a model is known.
+            /// Returns the prompt's token budget, once a model is known.
             pub fn token_budget(&self) -> Option<u64> {
                 self.host.budget().map(|budget: Budget| budget.threshold())
             }
@@ -61,7 +61,7 @@ call! {
 }
 
 impl<'a> IngestCall<'a> {
-    /// The message, with its entry id.
+    /// Returns the message to ingest, with its entry id.
     pub fn item(&self) -> &'a Item {
         self.item
     }
@@ -73,7 +73,7 @@ call! {
 }
 
 impl<'a> IngestBatchCall<'a> {
-    /// The messages, with their entry ids. There is at least one.
+    /// Returns the messages to ingest, with their entry ids. There is at least one.
     pub fn items(&self) -> &'a [Item] {
         self.items
     }
@@ -90,37 +90,37 @@ call! {
 }
 
 impl<'a> AssembleCall<'a> {
-    /// The rebuilt history, before pruning and provider hygiene.
+    /// Returns the rebuilt history, before pruning and provider hygiene.
     pub fn items(&self) -> &[Item] {
         &self.items
     }
 
-    /// The rebuilt history, to pass on.
+    /// Consumes the call and returns the rebuilt history.
     pub fn into_items(self) -> Vec<Item> {
         self.items
     }
 
-    /// The model about to be called.
+    /// Returns the model about to be called.
     pub fn model(&self) -> &'a Model {
         self.request.model()
     }
 
-    /// The names of the tools that the model can call.
+    /// Returns the names of the tools that the model can call.
     pub fn available_tools(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         self.request.tools().iter().map(Tool::name)
     }
 
-    /// How the host wants memories cited.
+    /// Returns how the host wants memories cited.
     pub fn citations_mode(&self) -> Option<&'a str> {
         self.settings.citations_mode.as_deref()
     }
 
-    /// The text of this turn's latest user message.
+    /// Returns the text of this turn's latest user message.
     pub fn prompt(&self) -> Option<&'a str> {
         self.prompt
     }
 
-    /// The host's guidance on its memory tools, to use as a system prompt addition.
+    /// Returns the host's guidance on its memory tools, to use as a system prompt addition.
     pub fn memory_addition(&self) -> Option<String> {
         let guidance = self.settings.memory_guidance.as_ref()?;
         let text = guidance(&MemoryQuery {
@@ -138,12 +138,16 @@ call! {
 }
 
 impl<'a> CompactCall<'a> {
-    /// What is asked for.
+    /// Returns the options of the requested compaction.
     pub fn options(&self) -> &'a CompactOptions {
         self.options
     }
 
-    /// Has built-in compaction do the work.
+    /// Delegates the work to built-in compaction.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`EngineHost::compact_built_in`] does.
     pub fn delegate(self) -> EngineFuture<'a, CompactOutcome> {
         self.host.compact_built_in(self.options.clone())
     }
@@ -155,12 +159,12 @@ call! {
 }
 
 impl<'a> AfterTurnCall<'a> {
-    /// The whole rebuilt history.
+    /// Returns the whole rebuilt history.
     pub fn items(&self) -> &'a [Item] {
         self.items
     }
 
-    /// How many of the items come before those that were just ingested.
+    /// Returns how many of the items come before those that were just ingested.
     pub fn pre_prompt_count(&self) -> usize {
         self.pre_prompt_count
     }
@@ -172,12 +176,12 @@ call! {
 }
 
 impl<'a> ToolInvocation<'a> {
-    /// The tool, which is one that the engine offers.
+    /// Returns the name of the tool, which is one that the engine offers.
     pub fn name(&self) -> &'a str {
         self.name
     }
 
-    /// What the model wrote, unchecked.
+    /// Returns the arguments as the model wrote them, not validated against the schema.
     pub fn arguments(&self) -> &'a Value {
         self.arguments
     }
@@ -191,22 +195,22 @@ pub struct ToolReply {
 }
 
 impl ToolReply {
-    /// A result.
+    /// Creates a successful result.
     pub fn new(text: impl Into<String>) -> Self {
         Self { text: text.into(), is_error: false }
     }
 
-    /// Tells the model what was wrong with its call.
+    /// Creates an error result, which tells the model what was wrong with its call.
     pub fn error(text: impl Into<String>) -> Self {
         Self { text: text.into(), is_error: true }
     }
 
-    /// The text.
+    /// Returns the text for the model.
     pub fn text(&self) -> &str {
         &self.text
     }
 
-    /// Whether the call failed.
+    /// Returns whether the call failed.
     pub fn is_error(&self) -> bool {
         self.is_error
     }
@@ -221,22 +225,22 @@ pub struct EraseCall<'a> {
 }
 
 impl<'a> EraseCall<'a> {
-    /// The conversation under `key`, which has had these sessions.
+    /// Creates the call for the conversation under `key`, which has had these sessions.
     pub fn new(agent_id: &'a str, key: &'a str, session_ids: &'a [String]) -> Self {
         Self { agent_id, key, session_ids }
     }
 
-    /// The conversation's agent.
+    /// Returns the id of the conversation's agent.
     pub fn agent_id(&self) -> &'a str {
         self.agent_id
     }
 
-    /// The conversation's key, which is the surest thing to file a copy under.
+    /// Returns the conversation's key, the most reliable index for an engine's own copy.
     pub fn key(&self) -> &'a str {
         self.key
     }
 
-    /// The ids of the conversation's sessions that storage still knows of.
+    /// Returns the ids of the conversation's sessions that storage still knows of.
     pub fn session_ids(&self) -> &'a [String] {
         self.session_ids
     }

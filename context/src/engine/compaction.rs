@@ -1,14 +1,16 @@
+//! The result of an engine's compaction.
+
 use turnkeep_compaction::CompactionReport;
 
-/// How a compaction ended. None of these quarantines an engine.
+/// The result of a compaction. No variant quarantines an engine.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum CompactOutcome {
-    /// The context is smaller.
+    /// The context was compacted, as this report describes.
     Compacted(Box<CompactionReport>),
-    /// There was nothing to do, for this reason.
+    /// There was nothing to compact, for this reason.
     Skipped(String),
-    /// It could not be done, for this reason. The session is as it was.
+    /// The compaction failed, for this reason. The session is unchanged.
     Failed(String),
 }
 

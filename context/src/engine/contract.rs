@@ -1,3 +1,5 @@
+//! The trait that context engines implement.
+
 use super::assembly::Assembly;
 use super::calls::{
     AfterTurnCall, AssembleCall, CompactCall, EraseCall, IngestBatchCall, IngestCall, SessionCall,
@@ -9,14 +11,26 @@ use super::host::Maintained;
 use super::info::EngineInfo;
 use super::subagent::{EndedSubagent, PreparedSpawn, SubagentSpawn};
 
-/// Decides what the model sees, how history is compacted and what crosses to subagents.
+/// A plugin that decides what the model sees, how history is compacted and what subagents inherit.
 ///
-/// Four members are required. The others return an `Option`, which is `None` by default: to write
-/// one is to declare it. One instance serves every session, several at once. A call is cancelled by
-/// dropping its future.
+/// Four members are required. The others return an `Option`, which is `None` by default, so
+/// overriding one is all it takes to enable it. One instance serves every session, several at once.
+/// A call is cancelled by dropping its future.
+///
+/// # Errors
+///
+/// An engine's own error or panic quarantines it, and [`LegacyEngine`](crate::LegacyEngine) is the
+/// fallback until it is registered again. Errors of the [`EngineHost`](crate::EngineHost) that are
+/// passed on with `?` quarantine nothing.
+///
+/// # Examples
 ///
 /// ```
-/// use turnkeep_context::*;
+/// use turnkeep::context::{
+///     AssembleCall, Assembly, CompactCall, CompactOutcome, ContextEngine, EngineFuture,
+///     EngineInfo, IngestCall,
+/// };
+/// use turnkeep::{Memory, Sessions};
 ///
 /// struct Terse;
 ///
@@ -39,58 +53,96 @@ use super::subagent::{EndedSubagent, PreparedSpawn, SubagentSpawn};
 ///     }
 /// }
 ///
-/// let engines = Engines::new(EngineSettings::default().with_slot("terse"), std::time::SystemTime::now);
-/// engines.register("terse", "my-app", |_| Ok(Box::new(Terse)))?;
-/// assert_eq!(engines.health().active(), "terse");
-/// # Ok::<(), EngineError>(())
+/// let sessions = Sessions::builder(Memory::new()).build()?;
+/// sessions.engines().register("terse", "my-app", |_| Ok(Box::new(Terse)))?;
+/// sessions.engines().select("terse");
+/// assert_eq!(sessions.engines().health().active(), "terse");
+/// # Ok::<(), turnkeep::Error>(())
 /// ```
 pub trait ContextEngine: Send + Sync {
-    /// Describes the engine. Asked once, when the instance is made.
+    /// Returns the engine's id, name, options and tools. Called once, when the instance is created.
     fn info(&self) -> EngineInfo;
 
-    /// Takes one stored message, and says whether the engine kept anything of it.
+    /// Ingests one stored message, and returns whether the engine kept anything of it.
+    ///
+    /// # Errors
+    ///
+    /// The engine's own error quarantines it, and the turn goes on.
     fn ingest<'a>(&'a self, call: IngestCall<'a>) -> EngineFuture<'a, bool>;
 
-    /// Chooses the messages of the next model call. Pruning and provider hygiene come after it.
+    /// Returns the messages of the next model call. Pruning and provider hygiene run afterwards.
+    ///
+    /// # Errors
+    ///
+    /// The engine's own error quarantines it, and the call uses the rebuilt history.
     fn assemble<'a>(&'a self, call: AssembleCall<'a>) -> EngineFuture<'a, Assembly>;
 
-    /// Makes the context smaller, for `/compact` and for recovery. There is no fallback: do the
-    /// work, or [delegate](CompactCall::delegate) it.
+    /// Compacts the context, for `/compact` and for recovery. There is no fallback: do the work, or
+    /// [delegate](CompactCall::delegate) it.
+    ///
+    /// # Errors
+    ///
+    /// The engine's own error quarantines it, and a `/compact` returns that error. Return
+    /// [`CompactOutcome::Failed`] to fail without a quarantine.
     fn compact<'a>(&'a self, call: CompactCall<'a>) -> EngineFuture<'a, CompactOutcome>;
 
-    /// Runs when this instance first meets a session, which may already have a history.
+    /// Initialises the engine for a session that is new to this instance and may have a history.
+    ///
+    /// # Errors
+    ///
+    /// The engine's own error quarantines it, and the turn goes on.
     fn bootstrap<'a>(&'a self, call: SessionCall<'a>) -> Option<EngineFuture<'a, Bootstrapped>> {
         let _ = call;
         None
     }
 
-    /// Takes a turn's messages at once, in place of `ingest`, and says how many it kept.
+    /// Ingests a turn's messages at once, in place of `ingest`, and returns how many were kept.
+    ///
+    /// # Errors
+    ///
+    /// The engine's own error quarantines it, and the turn goes on.
     fn ingest_batch<'a>(&'a self, call: IngestBatchCall<'a>) -> Option<EngineFuture<'a, u64>> {
         let _ = call;
         None
     }
 
-    /// Runs after ingestion, however the turn ended. An engine that owns compaction may compact here.
+    /// Runs after ingestion, however the turn ended. An engine that owns compaction may compact
+    /// here.
+    ///
+    /// # Errors
+    ///
+    /// The engine's own error quarantines it, and the turn goes on.
     fn after_turn<'a>(&'a self, call: AfterTurnCall<'a>) -> Option<EngineFuture<'a, ()>> {
         let _ = call;
         None
     }
 
-    /// Tidies a session after `bootstrap`, a compaction and a successful turn, for instance
+    /// Maintains a session after `bootstrap`, a compaction and a successful turn, for instance
     /// through [`EngineHost::rewrite`](crate::EngineHost::rewrite).
+    ///
+    /// # Errors
+    ///
+    /// The engine's own error quarantines it, and the turn goes on.
     fn maintain<'a>(&'a self, call: SessionCall<'a>) -> Option<EngineFuture<'a, Maintained>> {
         let _ = call;
         None
     }
 
-    /// Runs one of the tools that `info` lists. Answer a model's mistake with
-    /// [`ToolReply::error`]; an `Err` is a failure of the engine.
+    /// Runs one of the tools that `info` lists. Answer a model's mistake with [`ToolReply::error`].
+    ///
+    /// # Errors
+    ///
+    /// The engine's own error quarantines it, and the model is told that the tool is unavailable.
     fn call_tool<'a>(&'a self, call: ToolInvocation<'a>) -> Option<EngineFuture<'a, ToolReply>> {
         let _ = call;
         None
     }
 
-    /// Runs before a subagent starts. Its failure fails the spawn.
+    /// Prepares for a subagent that is about to start.
+    ///
+    /// # Errors
+    ///
+    /// Any error fails the spawn. The engine's own also quarantines it.
     fn prepare_subagent_spawn<'a>(
         &'a self,
         spawn: &'a SubagentSpawn,
@@ -99,7 +151,11 @@ pub trait ContextEngine: Send + Sync {
         None
     }
 
-    /// Runs when a subagent is over.
+    /// Notifies the engine that a subagent has ended.
+    ///
+    /// # Errors
+    ///
+    /// The engine's own error quarantines it, and is not returned to the host.
     fn on_subagent_ended<'a>(&'a self, ended: EndedSubagent<'a>) -> Option<EngineFuture<'a, ()>> {
         let _ = ended;
         None
@@ -107,25 +163,33 @@ pub trait ContextEngine: Send + Sync {
 
     /// Deletes whatever the engine has kept of a conversation that the host is erasing.
     ///
-    /// It is called on every registered engine, selected or not, and once for each thread and subagent
-    /// that goes too. An error fails the erase, which the host can repeat.
+    /// It is called on every registered engine, selected or not, and once for each thread and
+    /// subagent that is erased with it.
+    ///
+    /// # Errors
+    ///
+    /// An error quarantines nothing. It fails the erase, which the host can repeat.
     fn erase<'a>(&'a self, call: EraseCall<'a>) -> Option<EngineFuture<'a, ()>> {
         let _ = call;
         None
     }
 
-    /// Runs at shutdown or reload, not for each session.
+    /// Releases the engine's resources at shutdown or reload, not for each session.
+    ///
+    /// # Errors
+    ///
+    /// An error is logged, and the shutdown or reload goes on.
     fn dispose(&self) -> Option<EngineFuture<'_, ()>> {
         None
     }
 }
 
-/// What [`ContextEngine::bootstrap`] did.
+/// The result of [`ContextEngine::bootstrap`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Bootstrapped {
-    /// The engine took the session in, with this many of its earlier messages.
+    /// The engine imported this many of the session's earlier messages.
     Imported(u64),
-    /// There was nothing to do, for this reason.
+    /// The engine had nothing to import, for this reason.
     Skipped(String),
 }

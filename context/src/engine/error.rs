@@ -1,12 +1,15 @@
+//! The error and future types of engines and their host.
+
 use std::error::Error;
 use std::fmt;
 use std::pin::Pin;
 
 use turnkeep_compaction::SummaryError;
 
+/// The boxed error inside an [`EngineError`].
 type Cause = Box<dyn Error + Send + Sync>;
 
-/// What an engine's members and its host's methods return.
+/// The boxed future that the methods of an engine and of its host return.
 pub type EngineFuture<'a, T> = Pin<Box<dyn Future<Output = Result<T, EngineError>> + Send + 'a>>;
 
 /// A failure of an engine, or of something that it called.
@@ -19,7 +22,7 @@ pub struct EngineError {
     cause: Cause,
 }
 
-/// Whose failure an [`EngineError`] is.
+/// The kind of an [`EngineError`], which tells whose failure it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum EngineErrorKind {
@@ -29,31 +32,31 @@ pub enum EngineErrorKind {
     Host,
     /// The host's summariser failed.
     Summarizer,
-    /// The caller gave up.
+    /// The caller cancelled the call.
     Cancelled,
     /// The engine requires something that this host does not offer.
     MissingCapabilities,
-    /// The id is blank, reserved or another owner's.
+    /// The id to register is blank, reserved or another owner's.
     IdRefused,
 }
 
 impl EngineError {
-    /// The engine's own failure.
+    /// Creates an error of the engine's own, which quarantines it.
     pub fn new(cause: impl Into<Cause>) -> Self {
         Self::of_kind(EngineErrorKind::Engine, cause)
     }
 
-    /// A failure of the host, for implementations of [`EngineHost`](crate::EngineHost).
+    /// Creates an error of the host, for implementations of [`EngineHost`](crate::EngineHost).
     pub fn host(cause: impl Into<Cause>) -> Self {
         Self::of_kind(EngineErrorKind::Host, cause)
     }
 
-    /// A failure of the host's summariser.
+    /// Creates an error of the host's summariser.
     pub fn summarizer(cause: impl Into<Cause>) -> Self {
         Self::of_kind(EngineErrorKind::Summarizer, cause)
     }
 
-    /// The caller gave up.
+    /// Creates the error of a cancelled call.
     pub fn cancelled() -> Self {
         Self::of_kind(EngineErrorKind::Cancelled, "the call was cancelled")
     }
@@ -62,12 +65,16 @@ impl EngineError {
         Self { kind, cause: cause.into() }
     }
 
-    /// Whose failure this is.
+    /// Returns the error's kind, which tells whose failure it is.
     pub fn kind(&self) -> EngineErrorKind {
         self.kind
     }
 
-    /// Gives back the error that this was made from, if it is a `T`.
+    /// Returns the underlying error, if it is a `T`.
+    ///
+    /// # Errors
+    ///
+    /// Returns `self` unchanged if the underlying error has another type.
     pub fn downcast<T: Error + 'static>(self) -> Result<T, Self> {
         let Self { kind, cause } = self;
         cause.downcast().map(|cause| *cause).map_err(|cause| Self { kind, cause })

@@ -1,3 +1,5 @@
+//! The health report of the engines, and its quarantines.
+
 use std::fmt;
 use std::time::SystemTime;
 
@@ -5,7 +7,7 @@ use serde::{Serialize, Serializer};
 
 use crate::epoch::millis;
 
-/// Which engine is at work, and which were taken out of service.
+/// A report of which engine is active, and which are quarantined.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct EngineHealth {
     pub(super) selected: String,
@@ -15,28 +17,28 @@ pub struct EngineHealth {
 }
 
 impl EngineHealth {
-    /// The id that the slot selects.
+    /// Returns the id that the engine slot setting selects.
     pub fn selected(&self) -> &str {
         &self.selected
     }
 
-    /// The id of the engine at work: the selected one, or `legacy` in its place.
+    /// Returns the id of the active engine: the selected one, or `legacy` as its fallback.
     pub fn active(&self) -> &str {
         &self.active
     }
 
-    /// The version of the engine at work.
+    /// Returns the version of the active engine.
     pub fn version(&self) -> Option<&str> {
         self.version.as_deref()
     }
 
-    /// Every quarantine in force, by engine id.
+    /// Returns every quarantine in force, ordered by engine id.
     pub fn quarantines(&self) -> &[Quarantine] {
         &self.quarantines
     }
 }
 
-/// The failure that took an engine out of service, until it registers again.
+/// A record of the failure that disabled an engine until it is registered again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Quarantine {
     pub(super) engine: String,
@@ -47,22 +49,23 @@ pub struct Quarantine {
 }
 
 impl Quarantine {
-    /// The engine's id.
+    /// Returns the engine's id.
     pub fn engine(&self) -> &str {
         &self.engine
     }
 
-    /// `resolve`, `factory`, `contract-validation`, or a member's name in camel case.
+    /// Returns the operation that failed: `resolve`, `factory`, `contract-validation`, or a
+    /// member's name in camel case.
     pub fn operation(&self) -> &str {
         self.operation
     }
 
-    /// The error or the panic's message.
+    /// Returns the message of the error or panic.
     pub fn reason(&self) -> &str {
         &self.reason
     }
 
-    /// When it happened.
+    /// Returns the time of the failure.
     pub fn time(&self) -> SystemTime {
         self.time
     }

@@ -1,3 +1,5 @@
+//! The trait through which an engine reads and writes a session, with its arguments and results.
+
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -11,41 +13,105 @@ use turnkeep_transcript::{Branch, Draft, EntryId, Item, Message, Rewrite, Scan};
 use super::compaction::CompactOutcome;
 use super::error::EngineFuture;
 
-/// One session, as an engine reaches it. The host holds the session's lease meanwhile.
+/// An engine's access to one session, whose lease the host holds for the length of the call.
 ///
-/// Nothing here takes a session's name, so an engine's call cannot stray into another conversation.
-/// Implementations report failures as [`EngineError::host`](crate::EngineError::host) or
-/// [`EngineError::summarizer`](crate::EngineError::summarizer).
+/// turnkeep implements this trait, and an engine gets it from `call.host()`. No method takes a
+/// session's name, so an engine cannot reach another conversation. Errors have the kind
+/// [`Host`](crate::EngineErrorKind::Host) or [`Summarizer`](crate::EngineErrorKind::Summarizer),
+/// and quarantine nothing when passed on with `?`.
+///
+/// # Examples
+///
+/// An engine's `after_turn` that counts the conversation's past, and stores the count:
+///
+/// ```
+/// use serde_json::json;
+/// use turnkeep::context::{
+///     AfterTurnCall, ContextEngine, CustomEntry, EngineError, EngineFuture, EngineHost, PastCursor,
+/// };
+/// # use turnkeep::context::*;
+///
+/// async fn store_count(host: &mut dyn EngineHost) -> Result<(), EngineError> {
+///     let (mut count, mut next) = (0, Some(PastCursor::default()));
+///     while let Some(cursor) = next {
+///         let batch = host.read_past(cursor).await?;
+///         count += batch.items().len();
+///         next = batch.next();
+///     }
+///     host.append_custom(CustomEntry::new("counter.total", json!(count))).await?;
+///     Ok(())
+/// }
+///
+/// # struct Counter;
+/// impl ContextEngine for Counter {
+///     fn after_turn<'a>(&'a self, mut call: AfterTurnCall<'a>) -> Option<EngineFuture<'a, ()>> {
+///         Some(Box::pin(async move { store_count(call.host()).await }))
+///     }
+///     // The required members are left out here.
+/// #     fn info(&self) -> EngineInfo { EngineInfo::new("counter", "Counter") }
+/// #     fn ingest<'a>(&'a self, _: IngestCall<'a>) -> EngineFuture<'a, bool> {
+/// #         Box::pin(async { Ok(false) })
+/// #     }
+/// #     fn assemble<'a>(&'a self, call: AssembleCall<'a>) -> EngineFuture<'a, Assembly> {
+/// #         Box::pin(async { Ok(Assembly::new(call.into_items())) })
+/// #     }
+/// #     fn compact<'a>(&'a self, call: CompactCall<'a>) -> EngineFuture<'a, CompactOutcome> {
+/// #         call.delegate()
+/// #     }
+/// }
+/// # let sessions = turnkeep::Sessions::builder(turnkeep::Memory::new()).build()?;
+/// # sessions.engines().register("counter", "my-app", |_| Ok(Box::new(Counter)))?;
+/// # sessions.engines().select("counter");
+/// # futures_lite::future::block_on(async {
+/// #     let mut turn = sessions.begin(&turnkeep::Inbound::direct("chat", "ada")).await?;
+/// #     turn.append(turnkeep::Message::user("Hello")).await?;
+/// #     turn.finish().await
+/// # })?;
+/// # assert_eq!(sessions.engines().health().active(), "counter");
+/// # Ok::<(), turnkeep::Error>(())
+/// ```
 pub trait EngineHost: Send {
-    /// The live part of the transcript, from the last compaction's first kept entry on.
+    /// Returns the live part of the transcript, from the last compaction's first kept entry on.
     fn branch(&self) -> &Branch;
 
-    /// The history rebuilt from the branch. Messages meant for one request alone are never in it.
+    /// Returns the history rebuilt from the branch, which never holds one-off messages.
     fn items(&self) -> Vec<Item> {
         self.branch().repaired().into_owned()
     }
 
-    /// The session that compactions have moved the conversation to, if they have.
+    /// Returns the successor session that compactions have moved the conversation to, if any.
     fn successor(&self) -> Option<SessionTarget>;
 
-    /// What the host counts tokens with.
+    /// Returns the host's token estimator.
     fn estimator(&self) -> &Estimator;
 
-    /// The budget of the model being called, once one is known.
+    /// Returns the token budget of the model being called, once a model is known.
     fn budget(&self) -> Option<Budget>;
 
-    /// The host's summariser. Its errors convert with `?`, and quarantine nobody.
+    /// Returns the host's summariser. Its errors convert with `?`, and quarantine nobody.
     fn summarizer(&self) -> Option<Arc<dyn Summarizer>>;
 
-    /// Stores state in the transcript, where no model sees it.
+    /// Appends engine state to the transcript, where no model sees it, and returns the entry's id.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the transcript cannot be written.
     fn append_custom(&mut self, entry: CustomEntry) -> EngineFuture<'_, EntryId>;
 
     /// Runs built-in compaction and commits its result.
+    ///
+    /// # Errors
+    ///
+    /// Fails if summarising fails or the session cannot be written.
     fn compact_built_in(&mut self, options: CompactOptions) -> EngineFuture<'_, CompactOutcome>;
 
-    /// Commits a compaction that the engine wrote, with the counters, checkpoint and successor of
-    /// a built-in one. Pins and standing rules stay in view. Fails if the summary is blank, or if the
-    /// first kept entry is not on the branch or parts a tool call from its result.
+    /// Commits a compaction that the engine wrote, with the counters, checkpoint and successor of a
+    /// built-in one. Pins and standing rules stay in view.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the summary is blank, if the first kept entry is not on the branch or separates a
+    /// tool call from its result, or if the session cannot be written.
     fn commit_compaction(
         &mut self,
         compaction: NewCompaction,
@@ -53,14 +119,22 @@ pub trait EngineHost: Send {
 
     /// Replaces messages by appending a copy of the branch from the first of them on. The old
     /// entries stay in the transcript.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the transcript cannot be read or written.
     fn rewrite(&mut self, replacements: Replacements) -> EngineFuture<'_, Maintained>;
 
     /// Reads a bounded batch of the conversation's whole past, oldest first: every message and
     /// summary, across successors, and never from before a reset. A successor repeats some entries.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a transcript cannot be read.
     fn read_past(&mut self, cursor: PastCursor) -> EngineFuture<'_, PastBatch>;
 }
 
-/// State that an engine keeps in the transcript.
+/// A `custom` transcript entry in which an engine keeps its state.
 #[derive(Clone, Debug)]
 pub struct CustomEntry {
     custom_type: String,
@@ -68,18 +142,18 @@ pub struct CustomEntry {
 }
 
 impl CustomEntry {
-    /// Start `custom_type` with your engine's id, so that it clashes with nobody's.
+    /// Creates an entry. Start `custom_type` with your engine's id, to avoid clashes.
     pub fn new(custom_type: impl Into<String>, data: Value) -> Self {
         Self { custom_type: custom_type.into(), data }
     }
 
-    /// The entry to append. For hosts.
+    /// Converts this into the entry to append.
     pub fn into_draft(self) -> Draft {
         Draft::custom(&self.custom_type, self.data)
     }
 }
 
-/// Messages to put in place of stored ones.
+/// Replacement messages for [`EngineHost::rewrite`], by entry id.
 #[derive(Clone, Debug)]
 pub struct Replacements {
     messages: Vec<(EntryId, Message)>,
@@ -87,24 +161,25 @@ pub struct Replacements {
 }
 
 impl Replacements {
-    /// Those that name no message on the branch are ignored.
+    /// Creates a set of replacements. Ids that name no message on the branch are ignored.
     pub fn new(messages: impl IntoIterator<Item = (EntryId, Message)>) -> Self {
         Self { messages: messages.into_iter().collect(), allowed_suffix: None }
     }
 
-    /// Changes nothing unless every entry from the first replaced one on is among `entry_ids`.
+    /// Restricts the rewrite: it changes nothing unless every entry from the first replaced one on
+    /// is among `entry_ids`.
     #[must_use]
     pub fn with_allowed_suffix(self, entry_ids: impl IntoIterator<Item = EntryId>) -> Self {
         Self { allowed_suffix: Some(entry_ids.into_iter().collect()), ..self }
     }
 
-    /// Calls [`Branch::rewrite`] with them. For hosts.
+    /// Calls [`Branch::rewrite`] with these replacements.
     pub fn rewrite(self, branch: &Branch, now: SystemTime) -> Scan<Rewrite> {
         branch.rewrite(self.messages, self.allowed_suffix, now)
     }
 }
 
-/// What maintenance, or one rewrite, changed.
+/// A report of what maintenance, or one rewrite, changed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Maintained {
     rewritten_entries: u64,
@@ -113,54 +188,54 @@ pub struct Maintained {
 }
 
 impl Maintained {
-    /// Messages were replaced.
+    /// Creates a report that `entries` messages were replaced.
     pub fn rewritten(entries: u64, bytes_freed: u64) -> Self {
         Self { rewritten_entries: entries, bytes_freed, reason: None }
     }
 
-    /// Nothing changed, for this reason.
+    /// Creates a report that nothing changed, with the reason.
     pub fn unchanged(reason: impl Into<String>) -> Self {
         Self { reason: Some(reason.into()), ..Self::default() }
     }
 
-    /// Whether anything changed.
+    /// Returns whether anything changed.
     pub fn is_changed(&self) -> bool {
         self.rewritten_entries > 0
     }
 
-    /// How many messages were replaced.
+    /// Returns how many messages were replaced.
     pub fn rewritten_entries(&self) -> u64 {
         self.rewritten_entries
     }
 
-    /// By how much the replacements are smaller.
+    /// Returns how many bytes the replacements saved.
     pub fn bytes_freed(&self) -> u64 {
         self.bytes_freed
     }
 
-    /// Why nothing changed.
+    /// Returns why nothing changed.
     pub fn reason(&self) -> Option<&str> {
         self.reason.as_deref()
     }
 }
 
-/// A place in a conversation's past. The default is its beginning.
+/// A cursor for [`EngineHost::read_past`]. The default is the conversation's beginning.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PastCursor(u64);
 
 impl PastCursor {
-    /// For hosts, which alone know what the number means.
+    /// Creates a cursor from a position whose meaning only the host knows.
     pub fn new(position: u64) -> Self {
         Self(position)
     }
 
-    /// The number that the host gave.
+    /// Returns the position that the host created the cursor with.
     pub fn position(self) -> u64 {
         self.0
     }
 }
 
-/// Some of a conversation's past.
+/// One batch of a conversation's past, from [`EngineHost::read_past`].
 #[derive(Clone, Debug)]
 pub struct PastBatch {
     items: Vec<Item>,
@@ -168,17 +243,18 @@ pub struct PastBatch {
 }
 
 impl PastBatch {
-    /// For hosts. A batch may be empty without being the last.
+    /// Creates a batch, with the cursor of the next one.
     pub fn new(items: Vec<Item>, next: Option<PastCursor>) -> Self {
         Self { items, next }
     }
 
-    /// The messages as they were stored, oldest first.
+    /// Returns the messages as they were stored, oldest first. A batch may be empty without being
+    /// the last.
     pub fn items(&self) -> &[Item] {
         &self.items
     }
 
-    /// Where to read on, unless this was the end.
+    /// Returns the cursor of the next batch, or `None` at the end.
     pub fn next(&self) -> Option<PastCursor> {
         self.next
     }

@@ -1,9 +1,11 @@
+//! An engine's description of itself, and the capabilities that it requires of its host.
+
 use std::collections::BTreeMap;
 
 use super::error::{EngineError, EngineErrorKind};
 use crate::prompt::Tool;
 
-/// What an engine says about itself.
+/// An engine's description of itself: id, name, compaction role, requirements and tools.
 #[derive(Clone, Debug)]
 pub struct EngineInfo {
     id: String,
@@ -17,7 +19,7 @@ pub struct EngineInfo {
 }
 
 impl EngineInfo {
-    /// Neither the id nor the name may be blank.
+    /// Creates a description. Neither the id nor the name may be blank.
     pub fn new(id: impl Into<String>, name: impl Into<String>) -> Self {
         Self {
             id: id.into(),
@@ -37,15 +39,15 @@ impl EngineInfo {
         Self { version: Some(version.into()), ..self }
     }
 
-    /// An engine that owns compaction decides when to compact, and answers for the size of the
-    /// prompt. The host's triggers are off, except recovery and `/compact`.
+    /// Sets whether the engine decides when to compact, and is responsible for the prompt's size.
+    /// If so, the host's triggers are off, except recovery and `/compact`.
     #[must_use]
     pub fn with_owns_compaction(self, owns_compaction: bool) -> Self {
         Self { owns_compaction, ..self }
     }
 
-    /// Has the host's preflight and threshold triggers call this engine's `compact` in place of
-    /// built-in compaction. The host still decides when, and keeps every check on.
+    /// Sets whether the host's preflight and threshold triggers call this engine's `compact` in
+    /// place of built-in compaction. The host still decides when, and keeps every check on.
     #[must_use]
     pub fn with_takes_automatic_compaction(self, takes_automatic_compaction: bool) -> Self {
         Self { takes_automatic_compaction, ..self }
@@ -57,51 +59,51 @@ impl EngineInfo {
         Self { maintenance_mode, ..self }
     }
 
-    /// Has `operation` fail before it starts on a host that lacks what the engine needs.
+    /// Adds a requirement, so that `operation` fails before it starts on a host that lacks it.
     #[must_use]
     pub fn with_requirement(mut self, operation: HostOperation, needs: HostRequirement) -> Self {
         self.requirements.insert(operation, needs);
         self
     }
 
-    /// Offers the model a tool, which [`call_tool`](crate::ContextEngine::call_tool) runs.
+    /// Adds a tool for the model, which [`call_tool`](crate::ContextEngine::call_tool) runs.
     #[must_use]
     pub fn with_tool(mut self, tool: Tool) -> Self {
         self.tools.push(tool);
         self
     }
 
-    /// The engine's id.
+    /// Returns the engine's id.
     pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// The engine's name, for people.
+    /// Returns the engine's display name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The engine's version.
+    /// Returns the engine's version.
     pub fn version(&self) -> Option<&str> {
         self.version.as_deref()
     }
 
-    /// Whether the engine decides when to compact.
+    /// Returns whether the engine decides when to compact.
     pub fn owns_compaction(&self) -> bool {
         self.owns_compaction
     }
 
-    /// Whether the preflight and threshold triggers call the engine.
+    /// Returns whether the preflight and threshold triggers call the engine.
     pub(super) fn takes_automatic_compaction(&self) -> bool {
         self.takes_automatic_compaction
     }
 
-    /// When `maintain` runs after a turn.
+    /// Returns when `maintain` runs after a turn.
     pub(super) fn maintenance_mode(&self) -> EngineMaintenance {
         self.maintenance_mode
     }
 
-    /// The tools that the engine offers.
+    /// Returns the tools that the engine offers.
     pub fn tools(&self) -> &[Tool] {
         &self.tools
     }
@@ -135,24 +137,24 @@ impl EngineInfo {
     }
 }
 
-/// When `maintain` runs after a turn. At other times it always runs in the foreground.
+/// The mode in which `maintain` runs after a turn. At other times it runs in the foreground.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum EngineMaintenance {
-    /// Before the turn ends.
+    /// Maintenance runs before the turn ends.
     #[default]
     Foreground,
-    /// After the turn has ended, and before the session's next one begins.
+    /// Maintenance runs after the turn has ended, and before the session's next one begins.
     Background,
 }
 
-/// Something a host does for which an engine can state requirements.
+/// A host operation for which an engine can state requirements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum HostOperation {
-    /// A turn.
+    /// Running a turn.
     AgentRun,
-    /// `/compact`.
+    /// Compacting on request, as for `/compact`.
     ManualCompact,
     /// Starting a subagent.
     SubagentSpawn,
@@ -168,7 +170,7 @@ impl HostOperation {
     }
 }
 
-/// What an engine needs of its host for one operation.
+/// The capabilities that an engine requires of its host for one operation.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HostRequirement {
     capabilities: Vec<Capability>,
@@ -176,44 +178,45 @@ pub struct HostRequirement {
 }
 
 impl HostRequirement {
-    /// Requires every one of `capabilities`.
+    /// Creates a requirement for all of `capabilities`.
     pub fn new(capabilities: impl IntoIterator<Item = Capability>) -> Self {
         Self { capabilities: capabilities.into_iter().collect(), message: None }
     }
 
-    /// Sets the advice that ends the error on a host that lacks one.
+    /// Sets the advice that ends the error message on a host that lacks a capability.
     #[must_use]
     pub fn with_unsupported_message(self, message: impl Into<String>) -> Self {
         Self { message: Some(message.into()), ..self }
     }
 }
 
-/// Something that a host can do for an engine.
+/// A feature that a host offers to engines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Capability {
-    /// Calls `bootstrap`.
+    /// The host calls `bootstrap`.
     Bootstrap,
-    /// Calls `after_turn`.
+    /// The host calls `after_turn`.
     AfterTurn,
-    /// Calls `maintain`.
+    /// The host calls `maintain`.
     Maintain,
-    /// Sends the model what `assemble` returns.
+    /// The host sends the model what `assemble` returns.
     AssembleBeforePrompt,
-    /// Calls `compact`.
+    /// The host calls `compact`.
     Compact,
-    /// Lets the engine call a model.
+    /// The host lets the engine call a model.
     RuntimeLlmComplete,
-    /// Honours [`ContextProjection::ThreadBootstrap`](crate::ContextProjection::ThreadBootstrap).
+    /// The host honours
+    /// [`ContextProjection::ThreadBootstrap`](crate::ContextProjection::ThreadBootstrap).
     ThreadBootstrapProjection,
 }
 
 impl Capability {
-    /// What a host offers when a command-line program builds the prompt.
+    /// The capabilities of a host whose prompts a command-line program builds.
     pub const CLI_BACKEND: &'static [Self] = Self::THREADED.split_at(3).0;
-    /// What a host offers when it calls the model itself.
+    /// The capabilities of a host that calls the model itself.
     pub const EMBEDDED: &'static [Self] = Self::THREADED.split_at(6).0;
-    /// What a host offers when its backend also keeps a thread of its own, as Codex does.
+    /// The capabilities of a host whose backend also keeps its own thread, as Codex does.
     pub const THREADED: &'static [Self] = &[
         Self::Bootstrap,
         Self::AfterTurn,

@@ -18,6 +18,7 @@ use super::legacy::LegacyEngine;
 /// bootstrapped again, as after a restart.
 pub(super) const REMEMBERED_VISITS: u64 = 1 << 14;
 
+/// A running engine, with its description and its state for each session.
 pub(super) struct Instance {
     /// The id that it is registered under.
     pub(super) id: String,
@@ -29,12 +30,14 @@ pub(super) struct Instance {
     sessions: Mutex<Sessions>,
 }
 
+/// The sessions that an instance has seen, each with the number of its last visit.
 #[derive(Default)]
 struct Sessions {
     visits: u64,
     by_id: HashMap<String, (u64, Arc<SessionState>)>,
 }
 
+/// The progress of one session's bootstrap and deferred maintenance.
 #[derive(Default)]
 pub(super) struct SessionState {
     pub(super) is_bootstrapped: AtomicBool,
@@ -72,7 +75,7 @@ impl Instance {
         }
     }
 
-    /// The state of a session. One that is new to the instance starts as `inherited`.
+    /// Returns the state of a session. One that is new to the instance starts as `inherited`.
     pub(super) fn visit(&self, id: &str, inherited: Arc<SessionState>) -> Arc<SessionState> {
         let mut sessions = self.sessions.lock();
         sessions.visits += 1;

@@ -1,3 +1,5 @@
+//! The default engine.
+
 use super::assembly::Assembly;
 use super::calls::{AssembleCall, CompactCall, IngestCall};
 use super::compaction::CompactOutcome;
@@ -5,14 +7,14 @@ use super::contract::ContextEngine;
 use super::error::EngineFuture;
 use super::info::EngineInfo;
 
-/// The default engine, and the one that stands in for a quarantined one. It shows the history as
-/// it is and uses built-in compaction.
+/// The default engine, and the fallback for a quarantined one. It passes the history on unchanged
+/// and uses built-in compaction.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct LegacyEngine;
 
 impl LegacyEngine {
-    /// Its id, which no other engine can take.
+    /// The id of the default engine, which no other engine can register.
     pub const ID: &'static str = "legacy";
 }
 

@@ -1,3 +1,5 @@
+//! Engine maintenance that is deferred until after a turn.
+
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -25,12 +27,12 @@ pub struct BackgroundMaintenance {
 }
 
 impl BackgroundMaintenance {
-    /// The session whose lease the host must hold for [`run`](Self::run).
+    /// Returns the session whose lease the host must hold for [`run`](Self::run).
     pub fn session(&self) -> &EngineSession {
         &self.session
     }
 
-    /// Waits for any run in progress, then does whatever maintenance is still owed. Gives `None`
+    /// Waits for any run in progress, then does whatever maintenance is still owed. Returns `None`
     /// if there was none, or if a shutdown or a quarantine ended it.
     pub async fn run(self, host: &mut dyn EngineHost) -> Result<Option<Maintained>, EngineError> {
         let Self { engines, instance, state, session } = &self;

@@ -1,4 +1,5 @@
-//! Context engines: the contract, the host's side of it, and the supervisor that runs one.
+//! Context engines: the trait that they implement, their access to a session, and the supervisor
+//! that runs them.
 
 mod assembly;
 mod calls;

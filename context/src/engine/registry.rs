@@ -1,4 +1,4 @@
-//! Who registered what, which engine is selected, and which are quarantined.
+//! The registration, selection and quarantine of engines.
 
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
@@ -18,6 +18,7 @@ use super::supervisor::Engines;
 
 const MAX_REASON_CHARACTERS: usize = 500;
 
+/// A function that creates an engine.
 type Factory =
     dyn Fn(&FactoryContext<'_>) -> Result<Box<dyn ContextEngine>, EngineError> + Send + Sync;
 
@@ -32,6 +33,7 @@ pub(super) struct State {
     quarantines: BTreeMap<String, Quarantine>,
 }
 
+/// An engine's factory, with its owner and a number that is unique to this registration.
 #[derive(Clone)]
 struct Registration {
     owner: String,
@@ -95,7 +97,8 @@ impl Engines {
         Ok(())
     }
 
-    /// Removes an engine, and returns whether `owner` had it. If it was selected, `legacy` is now.
+    /// Removes an engine, and returns whether `owner` had registered it. If it was selected, the
+    /// selection returns to `legacy`.
     pub fn uninstall(&self, id: &str, owner: &str) -> bool {
         let (id, mut state) = (id.trim(), self.state.lock());
         let is_theirs = state.registrations.get(id).is_some_and(|held| held.owner == owner);
@@ -124,7 +127,7 @@ impl Engines {
         (state.selected().to_owned(), source)
     }
 
-    /// The selected engine, made on first use, or `legacy` in its place.
+    /// Returns the selected engine, created on first use, or `legacy` as its fallback.
     pub(super) fn active(&self) -> Arc<Instance> {
         self.ready().unwrap_or_else(|| {
             let _building = self.building.lock();
@@ -174,7 +177,8 @@ impl Engines {
         Ok(Instance::new(id, registration.number, engine, info))
     }
 
-    /// Keeps the first failure. That of a replaced registration says nothing about the new one.
+    /// Quarantines an engine, keeping its first failure. A failure of a replaced registration says
+    /// nothing about the new one, and is ignored.
     fn quarantine(
         &self,
         id: &str,
@@ -194,8 +198,8 @@ impl Engines {
         }
     }
 
-    /// Calls a member, and gives `None` if it is absent. The engine's own error or panic, whether in
-    /// the call or in its future, quarantines it.
+    /// Calls a member, and returns `None` if it is absent. The engine's own error or panic, whether
+    /// in the call or in its future, quarantines it.
     pub(super) async fn call<'a, T>(
         &self,
         instance: &'a Instance,
@@ -214,8 +218,8 @@ impl Engines {
         result
     }
 
-    /// Has every registered engine erase its copy, and returns those that failed. None is quarantined
-    /// for that, since an erase that is repeated must reach it again.
+    /// Asks every registered engine to erase its copy, and returns those that failed. None is
+    /// quarantined for that, since an erase that is repeated must reach it again.
     #[doc(hidden)]
     pub async fn erase(&self, call: EraseCall<'_>) -> Vec<(String, EngineError)> {
         // The selected engine's own instance may hold a copy in memory.
@@ -244,7 +248,7 @@ impl Engines {
         failures
     }
 
-    /// Hands over, for disposal, the replaced instances that no turn uses any more.
+    /// Takes, for disposal, the replaced instances that no turn uses any more.
     pub(super) fn take_replaced(&self) -> Vec<Arc<Instance>> {
         let mut state = self.state.lock();
         let (kept, replaced) = std::mem::take(&mut state.instances)
@@ -262,7 +266,7 @@ impl Engines {
         self.state.lock().quarantines.get(id).cloned()
     }
 
-    /// Returns which engine is selected, which is at work, and which are quarantined.
+    /// Returns which engine is selected, which is active, and which are quarantined.
     pub fn health(&self) -> EngineHealth {
         let active = self.active();
         let state = self.state.lock();
@@ -275,7 +279,8 @@ impl Engines {
     }
 }
 
-/// Calls a member, and gives `None` if it is absent. Another's engine that panics gives an error.
+/// Calls a member, and returns `None` if it is absent. A panic becomes an error, except in
+/// `legacy`.
 async fn call_member<'a, T>(
     instance: &'a Instance,
     member: impl FnOnce(&'a dyn ContextEngine) -> Option<EngineFuture<'a, T>>,
@@ -290,7 +295,7 @@ async fn call_member<'a, T>(
     AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| Err(panicked(&*panic)))
 }
 
-/// Forgives the engine's own failure, which has been answered with a quarantine.
+/// Turns the engine's own failure into `None`, since the quarantine has dealt with it.
 pub(super) fn ignore_quarantined<T>(
     result: Result<Option<T>, EngineError>,
 ) -> Result<Option<T>, EngineError> {

@@ -1,3 +1,5 @@
+//! Read-only facts about a run, which a host passes to engines.
+
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
@@ -33,19 +35,19 @@ impl RuntimeSettings {
         Self { harness_id: Some(harness_id.into()), ..self }
     }
 
-    /// Sets the runtime within that harness.
+    /// Sets the runtime within the harness.
     #[must_use]
     pub fn with_runtime_id(self, runtime_id: impl Into<String>) -> Self {
         Self { runtime_id: Some(runtime_id.into()), ..self }
     }
 
-    /// Sets the id of the place where the run executes.
+    /// Sets the id of the execution host, the place where the run executes.
     #[must_use]
     pub fn with_execution_host_id(self, execution_host_id: impl Into<String>) -> Self {
         Self { execution_host_id: Some(execution_host_id.into()), ..self }
     }
 
-    /// Sets the name of that place, for people.
+    /// Sets the display name of the execution host.
     #[must_use]
     pub fn with_execution_host_label(self, execution_host_label: impl Into<String>) -> Self {
         Self { execution_host_label: Some(execution_host_label.into()), ..self }
@@ -63,19 +65,19 @@ impl RuntimeSettings {
         Self { model_family: Some(model_family.into()), ..self }
     }
 
-    /// Says why the run fell back to another model or runtime.
+    /// Sets why the run fell back to another model or runtime.
     #[must_use]
     pub fn with_fallback_reason(self, reason: RuntimeReason) -> Self {
         Self { fallback_reason: Some(reason), ..self }
     }
 
-    /// Says why the run has less than it should.
+    /// Sets why the run is degraded.
     #[must_use]
     pub fn with_degraded_reason(self, reason: RuntimeReason) -> Self {
         Self { degraded_reason: Some(reason), ..self }
     }
 
-    /// Whether the run is going as it was asked to.
+    /// Returns whether the run is normal, a fallback or degraded.
     pub fn mode(&self) -> RuntimeMode {
         let models = self.requested_model().zip(self.resolved_model());
         if self.degraded_reason.is_some() {
@@ -88,77 +90,77 @@ impl RuntimeSettings {
         }
     }
 
-    /// The host's own name.
+    /// Returns the host's own name.
     pub fn host(&self) -> Option<&str> {
         self.host.as_deref()
     }
 
-    /// The id of the selected engine.
+    /// Returns the id of the selected engine.
     pub fn selected_engine(&self) -> Option<&str> {
         self.selected_engine.as_deref()
     }
 
-    /// The model that is being called.
+    /// Returns the model that is being called.
     pub fn resolved_model(&self) -> Option<&str> {
         self.resolved_model.as_deref()
     }
 
-    /// That model's provider.
+    /// Returns the provider of the model that is being called.
     pub fn provider(&self) -> Option<&str> {
         self.provider.as_deref()
     }
 
-    /// The harness that runs the agent loop.
+    /// Returns the harness that runs the agent loop.
     pub fn harness_id(&self) -> Option<&str> {
         self.harness_id.as_deref()
     }
 
-    /// The runtime within that harness.
+    /// Returns the runtime within the harness.
     pub fn runtime_id(&self) -> Option<&str> {
         self.runtime_id.as_deref()
     }
 
-    /// The id of the place where the run executes.
+    /// Returns the id of the execution host, the place where the run executes.
     pub fn execution_host_id(&self) -> Option<&str> {
         self.execution_host_id.as_deref()
     }
 
-    /// The name of that place, for people.
+    /// Returns the display name of the execution host.
     pub fn execution_host_label(&self) -> Option<&str> {
         self.execution_host_label.as_deref()
     }
 
-    /// The model that was asked for.
+    /// Returns the model that was asked for.
     pub fn requested_model(&self) -> Option<&str> {
         self.requested_model.as_deref()
     }
 
-    /// The model's family.
+    /// Returns the model's family.
     pub fn model_family(&self) -> Option<&str> {
         self.model_family.as_deref()
     }
 
-    /// How the engine came to be selected.
+    /// Returns whether the engine was configured or is the default.
     pub fn selection_source(&self) -> SelectionSource {
         self.selection_source
     }
 
-    /// The tokens that a prompt may have.
+    /// Returns the prompt's token budget.
     pub fn prompt_token_budget(&self) -> Option<u64> {
         self.prompt_token_budget
     }
 
-    /// The tokens that a reply may have.
+    /// Returns the reply's token limit.
     pub fn max_output_tokens(&self) -> Option<u64> {
         self.max_output_tokens
     }
 
-    /// Why the run fell back to another model or runtime.
+    /// Returns why the run fell back to another model or runtime.
     pub fn fallback_reason(&self) -> Option<RuntimeReason> {
         self.fallback_reason
     }
 
-    /// Why the run has less than it should.
+    /// Returns why the run is degraded.
     pub fn degraded_reason(&self) -> Option<RuntimeReason> {
         self.degraded_reason
     }
@@ -215,34 +217,34 @@ impl Serialize for RuntimeSettings {
     }
 }
 
-/// Whether a run is going as it was asked to.
+/// The mode of a run: normal, fallback or degraded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum RuntimeMode {
-    /// It is.
+    /// The run uses the requested model and runtime.
     Normal,
-    /// Another model or runtime stands in.
+    /// The run uses a fallback model or runtime.
     Fallback,
-    /// It has less than it should.
+    /// The run is degraded, for the reason in [`RuntimeSettings::degraded_reason`].
     Degraded,
 }
 
-/// How an engine came to be selected.
+/// The source of the engine selection.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum SelectionSource {
-    /// The slot names it.
+    /// The engine slot setting names the engine.
     Configured,
-    /// The slot is empty.
+    /// The engine slot setting is blank, so the default engine is selected.
     Default,
-    /// No supervisor has seen the session.
+    /// The source is unknown, because the session has not been through [`Engines`](crate::Engines).
     #[default]
     Unknown,
 }
 
-/// Why a run fell back or is degraded.
+/// The reason for which a run fell back or is degraded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -257,6 +259,6 @@ pub enum RuntimeReason {
     ContextOverflow,
     /// The runtime is down.
     RuntimeUnavailable,
-    /// Something else.
+    /// The reason is unknown, or none of the others.
     Unknown,
 }

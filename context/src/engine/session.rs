@@ -1,3 +1,5 @@
+//! The identity of a session, as an engine sees it.
+
 use turnkeep_compaction::SessionTarget;
 
 use super::runtime::RuntimeSettings;
@@ -14,7 +16,7 @@ pub struct EngineSession {
 }
 
 impl EngineSession {
-    /// The session with this id.
+    /// Creates the description of the session with this id.
     pub fn new(id: impl Into<String>) -> Self {
         Self { id: id.into(), ..Self::default() }
     }
@@ -37,38 +39,38 @@ impl EngineSession {
         Self { file: Some(file.into()), ..self }
     }
 
-    /// Says whether this turn is a heartbeat.
+    /// Sets whether this turn is a heartbeat.
     #[must_use]
     pub fn with_heartbeat(self, is_heartbeat: bool) -> Self {
         Self { is_heartbeat, ..self }
     }
 
-    /// The session's id, which a reset or a successor changes.
+    /// Returns the session's id, which a reset or a successor changes.
     pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// The conversation's key, which stays.
+    /// Returns the conversation's key, which a reset or a successor does not change.
     pub fn key(&self) -> Option<&str> {
         self.key.as_deref()
     }
 
-    /// The session's agent.
+    /// Returns the session's agent.
     pub fn agent_id(&self) -> Option<&str> {
         self.agent_id.as_deref()
     }
 
-    /// The name of the session's transcript.
+    /// Returns the name of the session's transcript.
     pub fn file(&self) -> Option<&str> {
         self.file.as_deref()
     }
 
-    /// Whether this turn is a heartbeat.
+    /// Returns whether this turn is a heartbeat.
     pub fn is_heartbeat(&self) -> bool {
         self.is_heartbeat
     }
 
-    /// Facts about the run.
+    /// Returns facts about the run, such as its model and limits.
     pub fn runtime(&self) -> &RuntimeSettings {
         &self.runtime
     }

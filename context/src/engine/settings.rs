@@ -1,3 +1,5 @@
+//! The settings of engines, and the arguments of factories and memory guidance.
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -9,9 +11,10 @@ use super::info::Capability;
 use super::runtime::RuntimeSettings;
 use super::session::EngineSession;
 
+/// The host's callback for memory guidance.
 type Guidance = dyn Fn(&MemoryQuery<'_>) -> Option<String> + Send + Sync;
 
-/// Which engine is selected, and what engines are told about their host.
+/// The settings that select an engine and describe the host to it.
 #[derive(Clone)]
 pub struct EngineSettings {
     pub(super) slot: String,
@@ -25,6 +28,7 @@ pub struct EngineSettings {
     pub(super) memory_guidance: Option<Arc<Guidance>>,
 }
 
+/// One engine's settings, from `plugins.entries.<id>`.
 #[derive(Clone)]
 struct PluginEntry {
     is_enabled: bool,
@@ -90,7 +94,7 @@ impl EngineSettings {
         Self { runtime, ..self }
     }
 
-    /// Sets what the host offers. The default is [`Capability::EMBEDDED`].
+    /// Sets the capabilities that the host offers. The default is [`Capability::EMBEDDED`].
     #[must_use]
     pub fn with_capabilities(self, capabilities: &[Capability]) -> Self {
         Self { capabilities: capabilities.to_vec(), ..self }
@@ -135,7 +139,7 @@ impl fmt::Debug for EngineSettings {
     }
 }
 
-/// What a factory has to make its engine from.
+/// The argument of an engine's factory: its options and folders.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct FactoryContext<'a> {
     config: Option<&'a Value>,
@@ -144,23 +148,23 @@ pub struct FactoryContext<'a> {
 }
 
 impl<'a> FactoryContext<'a> {
-    /// The engine's options.
+    /// Returns the engine's options.
     pub fn config(&self) -> Option<&'a Value> {
         self.config
     }
 
-    /// The agent's folder.
+    /// Returns the agent's folder.
     pub fn agent_dir(&self) -> Option<&'a Path> {
         self.agent_dir
     }
 
-    /// The workspace's folder.
+    /// Returns the workspace's folder.
     pub fn workspace_dir(&self) -> Option<&'a Path> {
         self.workspace_dir
     }
 }
 
-/// What the host's memory guidance may depend on.
+/// The argument of the host's memory guidance callback.
 #[derive(Clone, Copy, Debug)]
 pub struct MemoryQuery<'a> {
     pub(super) session: &'a EngineSession,
@@ -169,17 +173,17 @@ pub struct MemoryQuery<'a> {
 }
 
 impl<'a> MemoryQuery<'a> {
-    /// The session, with its key and agent.
+    /// Returns the session, with its key and agent.
     pub fn session(&self) -> &'a EngineSession {
         self.session
     }
 
-    /// The names of the tools that the model can call.
+    /// Returns the names of the tools that the model can call.
     pub fn available_tools(&self) -> &'a [&'a str] {
         self.available_tools
     }
 
-    /// How the host wants memories cited.
+    /// Returns how the host wants memories cited.
     pub fn citations_mode(&self) -> Option<&'a str> {
         self.citations_mode
     }

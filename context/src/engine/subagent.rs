@@ -1,3 +1,5 @@
+//! The arguments and results of an engine's subagent hooks.
+
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
@@ -18,7 +20,7 @@ pub struct SubagentSpawn {
 }
 
 impl SubagentSpawn {
-    /// `parent` starts `child`.
+    /// Creates the description of `parent` starting `child`.
     pub fn new(parent: EngineSession, child: EngineSession, context_mode: ContextMode) -> Self {
         Self { parent, child, context_mode, ttl: None, is_light: false }
     }
@@ -29,28 +31,28 @@ impl SubagentSpawn {
         Self { ttl: Some(ttl), ..self }
     }
 
-    /// An isolated child with a light context starts without the engine being asked.
+    /// Sets whether the child has a light context. If it is also isolated, the engine is not asked.
     #[must_use]
     pub fn with_light_context(self, is_light: bool) -> Self {
         Self { is_light, ..self }
     }
 
-    /// The session that starts the subagent.
+    /// Returns the session that starts the subagent.
     pub fn parent(&self) -> &EngineSession {
         &self.parent
     }
 
-    /// The subagent's session.
+    /// Returns the subagent's session.
     pub fn child(&self) -> &EngineSession {
         &self.child
     }
 
-    /// What the child starts with.
+    /// Returns whether the child starts empty or with its parent's history.
     pub fn context_mode(&self) -> ContextMode {
         self.context_mode
     }
 
-    /// How long the child may live.
+    /// Returns how long the child may live.
     pub fn ttl(&self) -> Option<Duration> {
         self.ttl
     }
@@ -60,17 +62,18 @@ impl SubagentSpawn {
     }
 }
 
-/// What a subagent starts with.
+/// The history that a subagent starts with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ContextMode {
-    /// No history.
+    /// The subagent starts with no history.
     Isolated,
-    /// A copy of its parent's history.
+    /// The subagent starts with a copy of its parent's history.
     Fork,
 }
 
-/// What an engine set up for a subagent. Drop it once the subagent has started.
+/// An engine's preparation for a subagent, with its rollback. Drop it once the subagent has
+/// started.
 #[derive(Default)]
 pub struct PreparedSpawn {
     rollback: Option<EngineFuture<'static, ()>>,
@@ -110,27 +113,27 @@ pub struct EndedSubagent<'a> {
 }
 
 impl<'a> EndedSubagent<'a> {
-    /// The key of the subagent's session.
+    /// Returns the key of the subagent's session.
     pub fn child_key(&self) -> &'a str {
         self.child_key
     }
 
-    /// Why it is over.
+    /// Returns why the subagent ended.
     pub fn reason(&self) -> SubagentEnd {
         self.reason
     }
 }
 
-/// Why a subagent is over.
+/// The reason for which a subagent ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SubagentEnd {
-    /// It finished.
+    /// The subagent finished.
     Completed,
-    /// Its session was deleted.
+    /// The subagent's session was deleted.
     Deleted,
-    /// Maintenance removed its session.
+    /// Maintenance removed the subagent's session.
     Swept,
-    /// Its parent let go of it.
+    /// The parent released the subagent.
     Released,
 }

@@ -1,3 +1,5 @@
+//! The supervisor that runs the selected engine.
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -16,7 +18,7 @@ use super::subagent::{EndedSubagent, PreparedSpawn, SubagentEnd, SubagentSpawn};
 use super::turn::EngineTurn;
 use crate::prompt::Tool;
 
-/// Holds the registered engines and runs the selected one. Clones share everything.
+/// The registry of context engines, which also runs the selected one. Clones share all state.
 ///
 /// An engine that fails or panics is quarantined, and `legacy` does its work from that call on.
 #[derive(Clone)]
@@ -31,7 +33,7 @@ pub struct Engines {
 }
 
 impl Engines {
-    /// `clock` dates quarantines.
+    /// Creates a registry with no engine but `legacy`. `clock` timestamps quarantines.
     pub fn new(
         settings: EngineSettings,
         clock: impl Fn() -> SystemTime + Send + Sync + 'static,
@@ -45,18 +47,18 @@ impl Engines {
         }
     }
 
-    /// The tools of the engine at work, to add to each request.
+    /// Returns the active engine's tools, to add to each request.
     pub fn tools(&self) -> Vec<Tool> {
         self.active().info.tools().to_vec()
     }
 
-    /// Fails if the engine at work needs more for `operation` than the host offers.
+    /// Checks that the host offers every capability that the active engine needs for `operation`.
     pub fn check(&self, operation: HostOperation) -> Result<(), EngineError> {
         self.active_for(operation).map(drop)
     }
 
-    /// Starts a turn, or a `/compact` between turns: checks the engine's requirements, waits for the
-    /// session's deferred maintenance, and introduces the session if the engine has not met it.
+    /// Starts a turn, or a `/compact` between turns: checks the engine's requirements, waits for
+    /// the session's deferred maintenance, and bootstraps the session if it is new to the engine.
     pub async fn start(
         &self,
         operation: HostOperation,
@@ -76,7 +78,7 @@ impl Engines {
         Ok(instance)
     }
 
-    /// Has the engine prepare for a subagent. On an error, do not start the subagent.
+    /// Asks the engine to prepare for a subagent. On an error, do not start the subagent.
     pub async fn prepare_spawn(&self, spawn: &SubagentSpawn) -> Result<PreparedSpawn, EngineError> {
         let instance = self.active_for(HostOperation::SubagentSpawn)?;
         if spawn.skips_engine() {
@@ -87,7 +89,7 @@ impl Engines {
         Ok(prepared.await?.unwrap_or_default())
     }
 
-    /// Tells the engine that a subagent is over.
+    /// Notifies the engine that a subagent has ended.
     pub async fn end_subagent(
         &self,
         child_key: &str,

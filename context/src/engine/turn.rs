@@ -1,3 +1,5 @@
+//! The calls that one turn makes to its engine, in order.
+
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
@@ -27,22 +29,22 @@ use super::session::EngineSession;
 use super::supervisor::Engines;
 use crate::prompt::Request;
 
-/// A long tool loop could meet the same setback at every step.
+/// The most warnings kept, since a long tool loop could meet the same one at every step.
 const MAX_SETBACKS: usize = 8;
 
-/// How a turn ended.
+/// The outcome of a turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TurnOutcome {
-    /// With a reply.
+    /// The turn ended with a reply.
     Succeeded,
-    /// With an error.
+    /// The turn ended with an error.
     Failed,
-    /// The host broke it off.
+    /// The host aborted the turn.
     Aborted,
 }
 
-/// The engine's side of one turn.
+/// The driver of an engine's calls during one turn.
 ///
 /// [`record`](Self::record) each stored message, [`assemble`](Self::assemble) before each model
 /// call, and [`finish`](Self::finish) however the turn ends.
@@ -102,7 +104,7 @@ impl EngineTurn {
         Ok(())
     }
 
-    /// Notes a message that this turn stored. The engine ingests each entry once.
+    /// Records a message that this turn stored. The engine ingests each entry once.
     pub fn record(&mut self, item: Item) {
         if item.entry_id().is_some_and(|id| self.recorded.insert(id.clone())) {
             if item.role() == Role::User {
@@ -112,12 +114,12 @@ impl EngineTurn {
         }
     }
 
-    /// Tells the engine's later calls which model is to be called.
+    /// Records which model is to be called, for the engine's later calls.
     pub fn note_request(&mut self, request: &Request) {
         self.session.runtime.note_request(request);
     }
 
-    /// Changes what the engine's later calls are told about the run.
+    /// Updates the runtime facts that the engine's later calls see.
     pub fn update_runtime(&mut self, change: impl FnOnce(RuntimeSettings) -> RuntimeSettings) {
         self.session.runtime = change(self.session.runtime.clone());
     }
@@ -156,7 +158,7 @@ impl EngineTurn {
         Ok(assembly)
     }
 
-    /// Which of the host's compaction triggers apply, as of the last assembly.
+    /// Returns which of the host's compaction triggers apply, as of the last assembly.
     pub fn role(&self) -> EngineRole {
         match (self.engine().info.owns_compaction(), self.unassembled_tokens) {
             (false, None) => EngineRole::Plain,
@@ -173,8 +175,8 @@ impl EngineTurn {
             && (order.through_engine() || engine.info.takes_automatic_compaction())
     }
 
-    /// Has the engine compact. The caller applies the timeout. The engine's error is returned, as
-    /// well as quarantining it.
+    /// Asks the engine to compact. The caller applies the timeout. The engine's error is returned,
+    /// as well as quarantining it.
     pub async fn compact(
         &mut self,
         options: CompactOptions,
@@ -187,8 +189,8 @@ impl EngineTurn {
         outcome.await?.ok_or_else(EngineError::cancelled)
     }
 
-    /// Has the engine maintain the session, once the host has followed a compaction of `order`.
-    /// That is committed, so a failure here is only a setback.
+    /// Runs the engine's maintenance, once the host has followed a compaction of `order`. The
+    /// compaction is committed, so a failure here is only a warning.
     pub async fn after_compaction(&mut self, order: Order, host: &mut dyn EngineHost) {
         self.catch_up(host);
         if self.takes(order)
@@ -198,7 +200,7 @@ impl EngineTurn {
         }
     }
 
-    /// Runs one of the engine's tools, or gives `None` if it has none of that name. If the engine
+    /// Runs one of the engine's tools, or returns `None` if it has none of that name. If the engine
     /// fails, the reply says so and the turn can go on.
     pub async fn call_tool(
         &mut self,
@@ -220,8 +222,8 @@ impl EngineTurn {
         Ok(Some(reply))
     }
 
-    /// Has the engine ingest the turn, and maintain the session if all went well, unless it
-    /// defers that: see [`take_background`](Self::take_background).
+    /// Finishes the turn: the engine ingests it and, if all went well, maintains the session,
+    /// unless it defers that to [`take_background`](Self::take_background).
     pub async fn finish(
         &mut self,
         outcome: TurnOutcome,
@@ -239,23 +241,24 @@ impl EngineTurn {
         Ok(())
     }
 
-    /// The maintenance that [`finish`](Self::finish) deferred, if none was waiting already. Take it
-    /// after the turn's last compaction, which may have moved the session to a successor.
+    /// Takes the maintenance that [`finish`](Self::finish) deferred, if none was waiting already.
+    /// Take it after the turn's last compaction, which may have moved the session to a successor.
     pub fn take_background(&mut self) -> Option<BackgroundMaintenance> {
         std::mem::take(&mut self.has_deferred_maintenance).then(|| self.deferred_maintenance())
     }
 
-    /// Why `legacy` stands in for the selected engine, if it does.
+    /// Returns the selected engine's quarantine, if `legacy` is running as its fallback.
     pub fn quarantine(&self) -> Option<Quarantine> {
         self.engines.quarantine_of(self.session.runtime.selected_engine()?)
     }
 
-    /// Errors that neither quarantined the engine nor stopped the turn, such as the summariser's.
+    /// Takes the warnings: errors, such as the summariser's, that neither quarantined the engine
+    /// nor stopped the turn.
     pub fn take_setbacks(&mut self) -> Vec<EngineError> {
         std::mem::take(&mut self.setbacks)
     }
 
-    /// Ingestion, then `after_turn`. Says whether both went well.
+    /// Runs ingestion, then `after_turn`, and returns whether both succeeded.
     async fn hand_over(&mut self, host: &mut dyn EngineHost) -> Result<bool, EngineError> {
         self.catch_up(host);
         // Taken first, so that a cancelled call is never followed by a second with the same entries.
@@ -310,12 +313,12 @@ impl EngineTurn {
         }
     }
 
-    /// The turn's engine, or `legacy` from the moment that it is out of service.
+    /// Returns the turn's engine, or `legacy` from the moment that it is out of service.
     fn engine(&self) -> &Instance {
         if self.instance.is_stopped() { &self.engines.legacy } else { &self.instance }
     }
 
-    /// Gives `None` if the member is absent, or failed and has been quarantined for it.
+    /// Calls a member. Returns `None` if it is absent, or failed and quarantined the engine.
     async fn call<'a, T>(
         &'a self,
         operation: &'static str,
@@ -324,7 +327,8 @@ impl EngineTurn {
         ignore_quarantined(self.engines.call(self.engine(), operation, member).await)
     }
 
-    /// A summariser that is down must not cost the user a reply. The host's own errors go back to it.
+    /// Turns a summariser's error into a warning, so that it does not cost the user a reply, and
+    /// returns whether the call succeeded. The host's own errors go back to it.
     fn tolerate_summarizer_error<T>(
         &mut self,
         result: Result<T, EngineError>,
@@ -345,7 +349,7 @@ impl EngineTurn {
         }
     }
 
-    /// Any member may have compacted, and so moved the conversation to a successor.
+    /// Updates the budget and follows a successor, since any member may have compacted.
     fn catch_up(&mut self, host: &dyn EngineHost) {
         self.session.runtime.prompt_token_budget = host.budget().map(|budget| budget.threshold());
         if let Some(successor) = host.successor()

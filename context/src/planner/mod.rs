@@ -134,7 +134,7 @@ impl Planner {
         self.sent.insert(built.into_prompt()).clone()
     }
 
-    /// Reports a stored message. A model's reply settles the last call, and a good one lets every
+    /// Reports a stored message. A model's reply completes the last call, and a good one lets every
     /// remedy be used afresh.
     pub fn on_reply(&mut self, message: &Message) {
         if message.role() != Role::Assistant || message.is_mirror() {

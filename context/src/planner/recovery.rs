@@ -42,7 +42,7 @@ impl Planner {
         Some((diagnosis, recovery))
     }
 
-    /// The history may hold images that this model was not sent, and those are not to blame.
+    /// Returns the remedy for a failure. Images that this model was not sent are not to blame.
     fn choose_remedy(
         &mut self,
         cache: &mut PromptCache,
@@ -105,6 +105,7 @@ impl Retries {
 #[derive(Clone, Debug, Default)]
 pub struct StatedLimits(VecDeque<Stated>);
 
+/// One model as the host described it, and with the limits that its provider stated.
 #[derive(Clone, Debug)]
 struct Stated {
     /// As the host described it, so that a host that changes its description is believed again.

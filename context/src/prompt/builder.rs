@@ -1,3 +1,5 @@
+//! The prompt builder, with its input and output.
+
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -14,15 +16,17 @@ use super::request::{Request, System};
 use super::size::PromptSize;
 use super::state::{CutContext, MessageStates};
 
-/// Turns one session's context into prompts.
+/// The prompt builder, which turns one session's context into prompts.
 ///
 /// It applies the [`CutLog`], prunes, removes old images, limits tool results, repairs the history
-/// for its provider and measures the outcome. It remembers its work only to save time: a new shaper
-/// gives the same prompt.
+/// for its provider and measures the outcome. It caches its work only to save time: a new builder
+/// returns the same prompt.
 ///
 /// ```
 /// use std::time::UNIX_EPOCH;
-/// use turnkeep_context::{Api, CutLog, Model, Request, PromptInput, PromptBuilder};
+/// use turnkeep_context::Request;
+/// use turnkeep_context::internal::{CutLog, PromptBuilder, PromptInput};
+/// use turnkeep_providers::{Api, Model};
 /// use turnkeep_pruning::{Estimator, PruningSettings};
 /// use turnkeep_transcript::{Item, Message};
 ///
@@ -56,7 +60,7 @@ struct ExtendedSystem {
     whole: Arc<System>,
 }
 
-/// What a [`PromptBuilder`] works from.
+/// The input of a [`PromptBuilder`].
 #[derive(Clone, Copy, Debug)]
 pub struct PromptInput<'a> {
     items: &'a [Item],
@@ -71,7 +75,7 @@ pub struct PromptInput<'a> {
 }
 
 impl<'a> PromptInput<'a> {
-    /// `items` is the context as it was rebuilt or assembled, before any cut or repair.
+    /// Creates an input. `items` is the context as rebuilt or assembled, before any cut or repair.
     pub fn new(
         items: &'a [Item],
         cut_log: &'a CutLog,
@@ -99,13 +103,13 @@ impl<'a> PromptInput<'a> {
         Self { system_addition, ..self }
     }
 
-    /// Sets the mark of the last prompt that was sent.
+    /// Sets the fingerprint of the last prompt that was sent.
     #[must_use]
     pub fn with_fingerprint(self, fingerprint: Option<&'a PromptFingerprint>) -> Self {
         Self { fingerprint, ..self }
     }
 
-    /// Says that prompts may have gone out since the marked one, in a turn that was never finished.
+    /// Sets whether an unfinished turn may have sent prompts after the fingerprinted one.
     #[must_use]
     pub fn with_unrecorded_requests(self, has_unrecorded_requests: bool) -> Self {
         Self { has_unrecorded_requests, ..self }
@@ -121,61 +125,63 @@ pub struct BuiltPrompt {
 }
 
 impl BuiltPrompt {
-    /// What to send.
+    /// Returns the prompt to send.
     pub fn prompt(&self) -> &Prompt {
         &self.prompt
     }
 
-    /// Its size, for the check against the budget.
+    /// Returns the prompt's size, for the check against the budget.
     pub fn size(&self) -> &PromptSize {
         self.prompt.report.size()
     }
 
-    /// The cuts that this prompt is the first to make. Store them before it is sent, and only then.
+    /// Returns the cuts that this prompt is the first to make. Store them before it is sent, and
+    /// only then.
     pub fn record(&self) -> Option<&CutRecord> {
         self.record.as_ref()
     }
 
-    /// What the next call needs to know of this prompt, if it is sent.
+    /// Returns the fingerprint to pass to the next call, if this prompt is sent.
     pub fn fingerprint(&self) -> &PromptFingerprint {
         &self.fingerprint
     }
 
-    /// Gives up the prompt.
+    /// Returns the prompt, dropping its record and fingerprint.
     pub fn into_prompt(self) -> Prompt {
         self.prompt
     }
 }
 
 impl PromptBuilder {
-    /// Shrinks images that are over a provider's limit, where they would become notes.
+    /// Sets the resizer for images over a provider's limit, which would otherwise become notes.
     #[must_use]
     pub fn with_resizer(mut self, resizer: Arc<dyn ImageResizer>) -> Self {
         self.hygiene.set_resizer(resizer);
         self
     }
 
-    /// The prompt for a model call. It may still be over the window: see [`BuiltPrompt::size`].
+    /// Builds the prompt for a model call. It may still be over the window: see
+    /// [`BuiltPrompt::size`].
     pub fn build(&mut self, input: &PromptInput<'_>) -> BuiltPrompt {
         self.build_with(input, true)
     }
 
-    /// The size of the context when no call is about to be made, as at the end of a turn.
-    /// Nothing is pruned that was not pruned before.
+    /// Measures the context when no call is about to be made, as at the end of a turn. Nothing is
+    /// pruned that was not pruned before.
     pub fn measure(&mut self, input: &PromptInput<'_>) -> PromptSize {
         *self.build_with(input, false).size()
     }
 
-    /// The items at the size at which the model sees them, without repairs or excluded entries.
-    /// Compaction chooses its cut point by these.
+    /// Returns the items at the size at which the model sees them, without repairs or excluded
+    /// entries. Compaction chooses its cut point by these.
     pub fn view(&mut self, input: &PromptInput<'_>) -> Vec<Item> {
         let request = &input.request.clone().with_stand_in(false);
         let input = &PromptInput { request, ..*input };
         cut(&mut self.states, input, false, &mut Decisions::default()).shown_items().collect()
     }
 
-    /// The record that relieves the prompt that was last shaped, or `None` if nothing would help.
-    /// Store it, add it to the ledger and shape again.
+    /// Returns the record that reduces the last prompt built, or `None` if nothing would help.
+    /// Store it, add it to the cut log and build again.
     pub fn reduce(&mut self, reduction: Reduction) -> Option<CutRecord> {
         let mut decisions = Decisions::default();
         reduction.apply(self.states.as_mut()?, &self.estimator, &mut decisions);
@@ -239,7 +245,7 @@ impl PromptBuilder {
     }
 }
 
-/// Applies the cuts of the ledger, and decides on those that are now due.
+/// Applies the cuts of the cut log, and decides on those that are now due.
 fn cut<'a>(
     memo: &'a mut Option<MessageStates>,
     input: &PromptInput<'_>,
@@ -266,7 +272,7 @@ fn cut<'a>(
     states
 }
 
-/// Runs a pass, and returns whether it changed anything.
+/// Runs a pruning pass, and returns whether it changed anything.
 fn prune(states: &mut MessageStates, input: &PromptInput<'_>, decisions: &mut Decisions) -> bool {
     let model = input.request.model();
     let plan = Pass::new(input.settings, model.window())
@@ -292,7 +298,8 @@ fn release_old_media(states: &mut MessageStates, decisions: &mut Decisions) {
     }
 }
 
-/// Bytes are counted after repairs, so that no image is shed for a model that is not sent it.
+/// Repairs the history, and drops images until it fits the byte limit. Bytes are counted after
+/// repairs, so that no image is dropped for a model that is not sent it.
 fn repair_within_bytes(
     hygiene: &mut Hygiene,
     states: &mut MessageStates,

@@ -1,3 +1,5 @@
+//! The cut log: lasting decisions to cut messages, stored as `custom` transcript entries.
+
 use std::collections::HashMap;
 use std::time::SystemTime;
 
@@ -18,21 +20,21 @@ const CUTS_TYPE: &str = "turnkeep.cuts";
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub(super) enum Rule {
     Exclude,
-    /// Left out for stand-ins whose window is no larger than this.
+    /// Left out for fallback models whose window is no larger than this.
     SetAside {
         window: u64,
     },
     ShedImages(CutReason),
     DropReasoning,
-    /// What one stand-in refused. No other model is bound by it.
+    /// A rule for content that one fallback model refused. No other model is bound by it.
     ForStandIn {
         model: String,
         rule: Box<Rule>,
     },
     Prune(Edit),
     RemoveOldMedia,
-    /// Made to fit one model. Another with a larger window is not bound by it, so a brief
-    /// fallback does not cost the usual model its history.
+    /// A truncation made to fit one model. Another with a larger window is not bound by it, so a
+    /// brief fallback does not cost the usual model its history.
     Truncate {
         reason: CutReason,
         max_chars: u64,
@@ -56,13 +58,14 @@ impl Rule {
     }
 }
 
+/// A rule and the entries that it applies to, as a record stores them.
 #[derive(Serialize, Deserialize)]
 struct Ruling {
     rule: Rule,
     entries: Vec<EntryId>,
 }
 
-/// The cuts that a session has made for good, and when each model's cache was last refreshed.
+/// The log of a session's permanent cuts, and of when each model's cache was last refreshed.
 ///
 /// It is read from the session's `custom` entries, so the same cuts are made after a restart and
 /// the stored messages never change.
@@ -73,7 +76,7 @@ pub struct CutLog {
 }
 
 impl CutLog {
-    /// Reads a session's ledger. Other branches share the provider's cache, but not the cuts.
+    /// Reads a session's cut log. Other branches share the provider's cache, but not the cuts.
     pub fn of(branch: &Branch) -> Self {
         let mut cut_log = Self::default();
         let mut elsewhere =
@@ -97,7 +100,7 @@ impl CutLog {
         }
     }
 
-    /// Takes in the next `custom` entry of the live branch.
+    /// Reads the next `custom` entry of the live branch.
     ///
     /// Entries of other types, and rules that this version does not know, are passed over.
     pub fn read(&mut self, custom_type: &str, data: &Value) {
@@ -119,17 +122,17 @@ impl CutLog {
         }
     }
 
-    /// Takes in a record that has been appended.
+    /// Adds a record that has been appended.
     pub fn add(&mut self, record: &CutRecord) {
         self.read(record.custom_type, &record.data);
     }
 
-    /// Whether the entry is kept from every model.
+    /// Returns whether the entry is excluded for every model.
     pub fn is_excluded(&self, entry_id: &EntryId) -> bool {
         self.rules_for(entry_id).contains(&Rule::Exclude)
     }
 
-    /// The record that repeats the cuts for entries to which a rewrite gave new ids.
+    /// Returns the record that repeats the cuts for entries to which a rewrite gave new ids.
     pub fn carry(&self, new_id: impl Fn(&EntryId) -> Option<EntryId>) -> Option<CutRecord> {
         let mut moved: Vec<_> =
             self.rules.iter().filter_map(|(old, rules)| Some((new_id(old)?, rules))).collect();
@@ -162,13 +165,13 @@ fn custom_entries<'a>(
         .filter_map(|entry| Some((entry, entry.data()?)))
 }
 
-/// What the ledger files a message under. One that an engine made has no entry, only its content.
+/// Returns a message's key in the cut log: its entry id, or a content hash if an engine made it.
 pub(super) fn cut_log_key(item: &Item) -> EntryId {
     let by_content = || EntryId::new(format!("#{:016x}", item.message().fingerprint()));
     item.entry_id().cloned().unwrap_or_else(by_content)
 }
 
-/// A `custom` entry to append to the transcript, and then to [add](CutLog::add) to the ledger.
+/// A `custom` entry to append to the transcript, and then to [add](CutLog::add) to the cut log.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CutRecord {
     pub(super) custom_type: &'static str,
@@ -176,14 +179,14 @@ pub struct CutRecord {
 }
 
 impl CutRecord {
-    /// Keeps one entry out of every later prompt.
+    /// Creates the record that excludes one entry from every later prompt.
     pub fn exclude(entry_id: EntryId) -> Self {
         let ruling = Ruling { rule: Rule::Exclude, entries: vec![entry_id] };
         Self { custom_type: CUTS_TYPE, data: json!({"cuts": [ruling]}) }
     }
 
-    /// Ends a turn that did not compact, saying that it refreshed the provider's cache.
-    /// There is none where pruning does not apply.
+    /// Creates the record that a turn without a compaction refreshed the provider's cache, or
+    /// returns `None` where pruning does not apply.
     pub fn cache_touch(
         request: &Request,
         settings: &PruningSettings,

@@ -1,3 +1,5 @@
+//! Prompt fingerprints, which explain cache misses and tell whether reported usage still holds.
+
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
@@ -12,7 +14,7 @@ use super::request::Request;
 use super::state::MessageState;
 use crate::epoch::millis;
 
-/// What must be remembered of a prompt to tell whether, and why, the next one does not extend it.
+/// A digest of a prompt, enough to tell whether, and why, the next one does not extend it.
 ///
 /// It is a few hashes and counts with none of the text, and means the same in another process.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,7 +39,7 @@ pub struct PromptFingerprint {
     anchor: Option<Anchor>,
 }
 
-/// The first `count` of some messages.
+/// The length and hash of a prefix of some messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Span {
     count: usize,
@@ -55,6 +57,7 @@ impl Span {
     }
 }
 
+/// The conditions under which a provider's reported usage still holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Anchor {
     /// The hash of what was shown, up to the reply that reported the usage.
@@ -69,7 +72,7 @@ impl PromptFingerprint {
     }
 }
 
-/// A prompt at each stage of its making, beside the mark of the last.
+/// A prompt at each stage of its making, beside the previous prompt's fingerprint.
 pub(super) struct Stages<'a> {
     pub(super) request: &'a Request,
     pub(super) history: &'a [Item],
@@ -82,7 +85,7 @@ pub(super) struct Stages<'a> {
     pub(super) last: Option<&'a PromptFingerprint>,
 }
 
-/// What comparing a prompt with the last one gives.
+/// The result of comparing a prompt with the previous one.
 pub(super) struct Comparison {
     pub(super) fingerprint: PromptFingerprint,
     pub(super) prefix_change: Option<PrefixChange>,
@@ -106,8 +109,8 @@ impl Stages<'_> {
         Comparison { prefix_change: self.prefix_change(&fingerprint), anchored_size, fingerprint }
     }
 
-    /// What follows a reply, as it is stored or as it is sent, whichever is more: a repair may have
-    /// moved an older result behind it.
+    /// Returns the tokens after a reply, as it is stored or as it is sent, whichever is more: a
+    /// repair may have moved an older result behind it.
     fn tokens_after(&self, position: usize, estimator: &Estimator) -> u64 {
         let shown = self.states[position + 1..].iter().filter_map(|state| state.shown.as_ref());
         let reply = self.history[position].entry_id();
@@ -140,7 +143,7 @@ impl Stages<'_> {
         }
     }
 
-    /// The first stage that differs names the reason.
+    /// Returns why the prefix changed. The first stage that differs is the reason.
     fn prefix_change(&self, fingerprint: &PromptFingerprint) -> Option<PrefixChange> {
         let Some(last) = self.last else {
             return (replies(self.history) > 0).then_some(PrefixChange::Unrecorded);
@@ -169,9 +172,10 @@ impl Stages<'_> {
         })
     }
 
-    /// A count for a request that is not on record may be of a shorter history, a smaller system
-    /// prompt or another model, so it may only raise the estimate. If it is dated in the future the
-    /// clock has gone back, and nothing shows whether a compaction came after it.
+    /// Returns whether to trust reported usage. A count for a request that is not on record may be
+    /// of a shorter history, a smaller system prompt or another model, so it may only raise the
+    /// estimate. If it is dated in the future the clock has gone back, and nothing shows whether a
+    /// compaction came after it.
     fn is_credible(
         &self,
         position: usize,
@@ -187,14 +191,15 @@ impl Stages<'_> {
         !is_undated && size.total() >= self.overhead.saturating_add(estimator.messages(self.sent))
     }
 
-    /// Usage holds if everything up to its reply is shown as it was in the request that it counted.
+    /// Returns the anchor of usage that still holds. It holds if everything up to its reply is
+    /// shown as it was in the request that it counted.
     fn anchor_at(&self, position: usize, fingerprint: &PromptFingerprint) -> Option<Anchor> {
         let covered = &self.states[..=position];
         let shown = covered.iter().filter_map(|state| state.shown.as_ref());
         let shown = shown.map(|message| message.fingerprint()).fold(0, mix);
         let overhead = match self.last {
             // Another program wrote it. That one also caps results and removes old media, but
-            // knows nothing of the ledger.
+            // knows nothing of the cut log.
             None => {
                 let mut reasons =
                     covered.iter().flat_map(|state| &state.steps).map(|step| step.reason);
@@ -216,7 +221,8 @@ impl Stages<'_> {
         Some(Anchor { shown, overhead })
     }
 
-    /// The marked request had at most one reply. Only for a history that begins as the mark says.
+    /// Returns whether more replies follow than the one that the fingerprinted request can have
+    /// had. The history must begin as the fingerprint says.
     fn has_unrecorded_requests(&self, last: &PromptFingerprint) -> bool {
         replies(&self.history[last.history.count..]) > 1
     }
@@ -227,8 +233,8 @@ impl Stages<'_> {
         cuts.keys().chain(last.cuts.keys()).filter(differs).min().copied()
     }
 
-    /// Rules are hashed, not their effects: a new rule can hide an older one, as clearing hides a
-    /// trim, and it is the new one that moved the prefix.
+    /// Hashes the cuts before `end`, by reason. Rules are hashed, not their effects: a new rule can
+    /// hide an older one, as clearing hides a trim, and it is the new one that moved the prefix.
     fn cuts_before(&self, end: usize) -> BTreeMap<CutReason, u64> {
         let mut hashes = BTreeMap::new();
         for (position, state) in self.states.iter().enumerate().take(end) {
@@ -254,7 +260,7 @@ fn replies(items: &[Item]) -> usize {
     messages.filter(|message| message.role() == Role::Assistant && !message.is_mirror()).count()
 }
 
-/// Hashes keep 52 bits, so that a program which reads JSON numbers as doubles leaves them intact.
+/// Combines two hashes into 52 bits, which survive a program that reads JSON numbers as doubles.
 fn mix(hash: u64, value: u64) -> u64 {
     xxh3_64_with_seed(&value.to_le_bytes(), hash) >> 12
 }

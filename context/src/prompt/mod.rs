@@ -1,4 +1,4 @@
-//! Shapes a session's context into what one model call is sent, and says what that took.
+//! Builds the prompt of one model call from a session's context, and reports its cuts and repairs.
 
 #[cfg(feature = "wire")]
 mod body;

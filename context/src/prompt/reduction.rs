@@ -1,3 +1,5 @@
+//! Reductions: the cuts that make a prompt acceptable to its provider.
+
 use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{Message, Role, StopReason};
 
@@ -5,27 +7,26 @@ use super::cut_log::{Decisions, Rule};
 use super::report::CutReason;
 use super::state::{MessageStates, image_bytes};
 
-/// What a prompt must be relieved of before its provider will take it.
+/// A way to reduce a prompt so that its provider accepts it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reduction {
-    /// This many tokens too many. The longest tool results are truncated.
+    /// Frees this many tokens by truncating the longest tool results.
     Tokens(u64),
-    /// This many bytes too many. The oldest images become notes.
+    /// Frees this many bytes by replacing the oldest images with notes.
     Bytes(u64),
-    /// An image that the provider refuses. Those that it has not answered yet become notes; if
-    /// there are none, all do.
+    /// Replaces images with notes after a refusal: the unanswered ones, or all if there are none.
     RefusedImage,
-    /// A history that the provider refuses. Reasoning and signatures are left out.
+    /// Drops reasoning and signatures after the provider refused the history.
     RefusedHistory,
-    /// A history that is too long for a stand-in, which has room for this many tokens of it. The
-    /// oldest messages are set aside, but not a summary or the user's last message.
+    /// Fits the history to a fallback model with room for this many tokens. The oldest messages are
+    /// left out, but not a summary or the user's last message.
     History(u64),
 }
 
 impl Reduction {
-    /// For a request of `bytes` that was refused as too large: down to the limit that the provider
-    /// stated, or by half if that explains nothing.
+    /// Returns the reduction for a request of `bytes` that was refused as too large: down to the
+    /// provider's stated limit, or by half if it stated none below `bytes`.
     pub fn for_refused_bytes(bytes: u64, stated_limit: Option<u64>) -> Self {
         let limit = stated_limit.filter(|&limit| limit < bytes);
         Self::Bytes(limit.map_or(bytes / 2, |limit| bytes - limit))
@@ -58,8 +59,8 @@ impl Reduction {
     }
 }
 
-/// Keeps half of the room, so that the next few requests leave the prefix alone, and at most half
-/// of what is shown, so that asking again makes progress.
+/// Leaves out the oldest messages. Keeps half of the room, so that the next few requests leave the
+/// prefix alone, and at most half of what is shown, so that asking again makes progress.
 fn set_aside(
     states: &mut MessageStates,
     room: u64,
@@ -87,7 +88,7 @@ fn set_aside(
     }
 }
 
-/// Sheds the oldest images until `excess` bytes are gone, and returns whether there were any.
+/// Drops the oldest images until `excess` bytes are gone, and returns whether there were any.
 ///
 /// Images that the model has already answered go for `headroom` bytes more, so that the next
 /// few requests leave the prefix alone.

@@ -1,3 +1,5 @@
+//! The report on a prompt: its cuts, its repairs and any change to its cached prefix.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -6,7 +8,7 @@ use turnkeep_transcript::EntryId;
 
 use super::size::PromptSize;
 
-/// How a prompt differs from the stored history, and from the prompt before it.
+/// A report of how a prompt differs from the stored history and from the previous prompt.
 #[derive(Clone, Debug)]
 pub struct PromptReport {
     pub(super) size: PromptSize,
@@ -16,28 +18,28 @@ pub struct PromptReport {
 }
 
 impl PromptReport {
-    /// The tokens and bytes of the prompt and of its parts.
+    /// Returns the tokens and bytes of the prompt and of its parts.
     pub fn size(&self) -> &PromptSize {
         &self.size
     }
 
-    /// Everything that the prompt leaves out, whether this request or an earlier one decided it.
+    /// Returns every cut in the prompt, whether this request or an earlier one decided it.
     pub fn cuts(&self) -> &[Cut] {
         &self.cuts
     }
 
-    /// What was changed so that the provider accepts the history.
+    /// Returns the repairs that were made so that the provider accepts the history.
     pub fn repairs(&self) -> &[Repair] {
         &self.repairs
     }
 
-    /// Why this prompt does not begin with the last one. `None` means that it does.
+    /// Returns why this prompt does not begin with the previous one, or `None` if it does.
     pub fn prefix_change(&self) -> Option<PrefixChange> {
         self.prefix_change
     }
 }
 
-/// Something of one message that the model does not see. The transcript still has it.
+/// A message, or part of one, that is left out of the prompt. The transcript still has it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cut {
     pub(super) entry_id: Option<EntryId>,
@@ -46,17 +48,18 @@ pub struct Cut {
 }
 
 impl Cut {
-    /// The entry that holds the whole message, if it is a stored one.
+    /// Returns the id of the entry that holds the whole message, if the message is stored.
     pub fn entry_id(&self) -> Option<&EntryId> {
         self.entry_id.as_ref()
     }
 
-    /// Why it was cut.
+    /// Returns the reason for the cut.
     pub fn reason(&self) -> CutReason {
         self.reason
     }
 
-    /// How much went, as [`char_size`](turnkeep_pruning::char_size) counts.
+    /// Returns the size of what was removed, in weighted characters: a Chinese, Japanese or Korean
+    /// character counts 4, and an image 8,000.
     pub fn removed_chars(&self) -> u64 {
         self.removed_chars
     }
@@ -69,7 +72,7 @@ impl Cut {
 pub enum CutReason {
     /// The host excluded the entry.
     Excluded,
-    /// The message is older than a stand-in model has room for.
+    /// The message is older than a fallback model has room for.
     SetAside,
     /// The provider refused an image.
     RefusedImage,
@@ -83,13 +86,13 @@ pub enum CutReason {
     Cleared,
     /// An image, or a reference to media, is more than three turns old.
     OldMedia,
-    /// A result was too long for the tool loop that it arrived in.
+    /// A tool result was too long for the tool loop that it arrived in.
     ToolLoopCap,
     /// The tool results were too long together.
     ResultTotal,
     /// The prompt did not fit the window.
     Overflow,
-    /// A result is longer than any one may be.
+    /// A tool result is over the cap on a single result.
     ResultCap,
 }
 
@@ -112,11 +115,11 @@ impl fmt::Display for CutReason {
     }
 }
 
-/// Why a prompt does not begin with the one before it, so that the provider's cache is partly lost.
+/// The reason for a partial cache miss: why a prompt does not begin with the previous one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PrefixChange {
-    /// It is for another model, or thinking was switched on or off.
+    /// The model changed, or thinking was switched on or off.
     Model,
     /// The tools changed.
     Tools,
@@ -124,15 +127,16 @@ pub enum PrefixChange {
     SystemPrompt,
     /// The history was compacted.
     Compaction,
-    /// The history is another: a branch, a rewrite, or an engine's choice of messages.
+    /// The history changed, through a branch, a rewrite or an engine's choice of messages.
     History,
     /// Requests went out that we have no record of, before a crash or from another program.
     Unrecorded,
     /// A message that had been sent is now cut differently.
     Cut(CutReason),
-    /// The last prompt ended with messages that were meant for it alone.
+    /// The previous prompt ended with one-off messages.
     OneOffMessages,
-    /// A repair reached back, as when a user's message is merged with an unanswered one.
+    /// A repair changed a message that had been sent, as by merging an unanswered user message with
+    /// the next.
     Repair,
 }
 

@@ -1,3 +1,5 @@
+//! A host's description of a model call, and its tools.
+
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -11,13 +13,13 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 const DEFAULT_OUTPUT_TOKENS: u64 = 8192;
 
-/// Everything about a model call but its history.
+/// The settings of a model call: model, system prompt, tools and output limit, but no history.
 ///
 /// It is cheap to clone. Keep one for as long as it holds, and its texts are measured only once.
 ///
 /// ```
 /// use serde_json::json;
-/// use turnkeep_context::{Api, Model, Request, Tool};
+/// use turnkeep::{Api, Model, Request, Tool};
 ///
 /// let schema = json!({"type": "object", "properties": {"path": {"type": "string"}}});
 /// let request = Request::new(Model::new(Api::AnthropicMessages, "claude-sonnet-4-5", 200_000))
@@ -38,7 +40,7 @@ pub struct Request {
 }
 
 impl Request {
-    /// A call to `model` with no system prompt and no tools.
+    /// Creates a request to `model` with no system prompt and no tools.
     pub fn new(model: Model) -> Self {
         Self {
             model: Arc::new(model),
@@ -51,13 +53,13 @@ impl Request {
         }
     }
 
-    /// The same call to another model, such as a fallback.
+    /// Sets another model, such as a fallback, and keeps the rest of the request.
     #[must_use]
     pub fn with_model(self, model: Model) -> Self {
         Self { model: Arc::new(model), ..self }
     }
 
-    /// Sets the system prompt. A change to it costs the whole of the provider's cache.
+    /// Sets the system prompt. A change to it invalidates the provider's whole cache.
     #[must_use]
     pub fn with_system(self, system: impl Into<String>) -> Self {
         Self { system: System::new(system.into()), ..self }
@@ -69,7 +71,7 @@ impl Request {
         Self { tools: tools.into_iter().collect(), ..self }
     }
 
-    /// Sets the most tokens that the reply may have. The default is 8,192, or a quarter of a small window.
+    /// Sets the reply's token limit. The default is 8,192, or a quarter of a small window.
     #[must_use]
     pub fn with_max_output_tokens(self, tokens: u64) -> Self {
         Self { max_output_tokens: Some(tokens), ..self }
@@ -81,49 +83,50 @@ impl Request {
         Self { one_off_messages: messages.into_iter().collect(), ..self }
     }
 
-    /// Overrules our list of the models that [`PruningMode::EligibleModels`] prunes for.
+    /// Sets whether [`PruningMode::EligibleModels`] prunes for this model, overriding the built-in
+    /// list.
     #[must_use]
     pub fn with_pruning_eligible(self, eligible: bool) -> Self {
         Self { pruning_eligible: Some(eligible), ..self }
     }
 
-    /// Says that the model only stands in for the usual one, which may have a larger window.
+    /// Sets whether the model is a fallback for the usual one, which may have a larger window.
     ///
-    /// Nothing is pruned or compacted for a stand-in. What does not fit is left out of its own
-    /// prompts, oldest first, and the usual model comes back to the whole history.
+    /// Nothing is pruned or compacted for a fallback model. What does not fit is left out of its
+    /// own prompts, oldest first, and the usual model comes back to the whole history.
     #[must_use]
     pub fn with_stand_in(self, is_stand_in: bool) -> Self {
         Self { is_stand_in, ..self }
     }
 
-    /// Whether the model only stands in for the usual one.
+    /// Returns whether the model is a fallback for the usual one.
     pub fn is_stand_in(&self) -> bool {
         self.is_stand_in
     }
 
-    /// The model to call.
+    /// Returns the model to call.
     pub fn model(&self) -> &Model {
         &self.model
     }
 
-    /// The system prompt, which may be empty.
+    /// Returns the system prompt, which may be empty.
     pub fn system(&self) -> &str {
         &self.system.text
     }
 
-    /// The tools that the model may call.
+    /// Returns the tools that the model may call.
     pub fn tools(&self) -> &[Tool] {
         &self.tools
     }
 
-    /// The most tokens that the reply may have, within the model's own limit.
+    /// Returns the reply's token limit, capped at the model's own.
     pub fn max_output_tokens(&self) -> u64 {
         let default = DEFAULT_OUTPUT_TOKENS.min(self.model.window() / 4);
         let limit = self.model.max_output_tokens().unwrap_or(u64::MAX);
         self.max_output_tokens.unwrap_or(default).min(limit).max(1)
     }
 
-    /// The messages that follow the history in this request alone.
+    /// Returns the messages that follow the history in this request alone.
     pub fn one_off_messages(&self) -> &[Message] {
         &self.one_off_messages
     }
@@ -141,10 +144,11 @@ impl Request {
     }
 }
 
-/// A tool as a model is told of it. It is cheap to clone.
+/// A tool's definition for a model: name, description and schema. It is cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Tool(Arc<Definition>);
 
+/// A tool's specification, with its cached measurements.
 #[derive(Debug)]
 struct Definition {
     spec: ToolSpec,
@@ -152,24 +156,24 @@ struct Definition {
 }
 
 impl Tool {
-    /// `schema` is the JSON Schema of the tool's arguments.
+    /// Creates a tool whose arguments have the JSON Schema `schema`.
     pub fn new(name: impl Into<String>, description: impl Into<String>, schema: Value) -> Self {
         let spec = ToolSpec::new(name, description, &schema);
         let measures = Measures::of(&[spec.name(), spec.description(), spec.schema().get()]);
         Self(Arc::new(Definition { spec, measures }))
     }
 
-    /// What the model calls it by.
+    /// Returns the name by which the model calls the tool.
     pub fn name(&self) -> &str {
         self.spec().name()
     }
 
-    /// What it does.
+    /// Returns the tool's description.
     pub fn description(&self) -> &str {
         self.spec().description()
     }
 
-    /// The JSON Schema of its arguments.
+    /// Returns the JSON Schema of the tool's arguments.
     pub fn schema(&self) -> &RawValue {
         self.spec().schema()
     }
@@ -188,6 +192,7 @@ impl Tool {
     }
 }
 
+/// A system prompt, with its cached measurements.
 #[derive(Debug)]
 pub(super) struct System {
     pub(super) text: String,
@@ -204,11 +209,11 @@ impl System {
     }
 }
 
-/// What is known of texts that go out with every request.
+/// The cached hash, bytes and tokens of texts that go out with every request.
 #[derive(Debug)]
 pub(super) struct Measures {
     pub(super) hash: u64,
-    /// As JSON strings.
+    /// The size of the texts as JSON strings.
     pub(super) bytes: u64,
     tokens: Mutex<Option<(Estimator, u64)>>,
 }
@@ -229,7 +234,7 @@ impl Measures {
     }
 }
 
-/// What escaping adds when a text becomes a JSON string.
+/// Returns the bytes that escaping adds when a text becomes a JSON string.
 pub(super) fn escape_bytes(text: &str) -> u64 {
     let added = |byte| match byte {
         b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 1,

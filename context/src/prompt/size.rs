@@ -1,3 +1,5 @@
+//! The size of a prompt, in tokens and bytes.
+
 use turnkeep_pruning::{ContextSize, Estimator};
 use turnkeep_transcript::{Item, Message, MessageView};
 
@@ -8,7 +10,7 @@ const BYTES_KEY: u64 = u64::from_be_bytes(*b"ctxbytes");
 const BLOCK_FRAME_BYTES: u64 = 96;
 const BODY_FRAME_BYTES: u64 = 512;
 
-/// How large a prompt is, and each part of it.
+/// The size of a prompt and of each of its parts, in tokens and bytes.
 ///
 /// The tokens of the parts are estimates. Bytes are those of the request body, and err high.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,7 +28,7 @@ pub struct PromptSize {
 }
 
 impl PromptSize {
-    /// The size by estimate alone.
+    /// Estimates the size, without any count from the provider.
     pub(super) fn estimate(request: &Request, sent: &[Item], estimator: &Estimator) -> Self {
         let tools = request.tools().iter();
         let system_tokens = request.system.tokens(estimator);
@@ -48,58 +50,59 @@ impl PromptSize {
         }
     }
 
-    /// The tokens of the whole prompt: the provider's last count where it still holds, and an
-    /// estimate of the rest.
+    /// Returns the tokens of the whole prompt: the provider's last count where it still holds, and
+    /// an estimate of the rest.
     pub fn context(&self) -> ContextSize {
         self.context
     }
 
-    /// The bytes of the whole request body.
+    /// Returns the bytes of the whole request body.
     pub fn bytes(&self) -> u64 {
         BODY_FRAME_BYTES + self.system_bytes + self.tool_bytes + self.message_bytes
     }
 
-    /// The tokens that no change to the history frees: system prompt, tools and one-off messages.
+    /// Returns the tokens that no change to the history frees: system prompt, tools and one-off
+    /// messages.
     pub fn overhead_tokens(&self) -> u64 {
         self.system_tokens.saturating_add(self.tool_tokens).saturating_add(self.one_off_tokens)
     }
 
-    /// The bytes that no change to the history frees.
+    /// Returns the bytes that no change to the history frees.
     pub fn overhead_bytes(&self) -> u64 {
         self.bytes() - self.message_bytes.saturating_sub(self.one_off_bytes)
     }
 
-    /// The tokens of the system prompt.
+    /// Returns the tokens of the system prompt.
     pub fn system_tokens(&self) -> u64 {
         self.system_tokens
     }
 
-    /// The tokens of the tools' definitions.
+    /// Returns the tokens of the tools' definitions.
     pub fn tool_tokens(&self) -> u64 {
         self.tool_tokens
     }
 
-    /// The tokens of the messages.
+    /// Returns the tokens of the messages.
     pub fn message_tokens(&self) -> u64 {
         self.message_tokens
     }
 
-    /// The bytes of the system prompt.
+    /// Returns the bytes of the system prompt.
     pub fn system_bytes(&self) -> u64 {
         self.system_bytes
     }
 
-    /// The bytes of the tools' definitions.
+    /// Returns the bytes of the tools' definitions.
     pub fn tool_bytes(&self) -> u64 {
         self.tool_bytes
     }
 
-    /// The bytes of the messages.
+    /// Returns the bytes of the messages.
     pub fn message_bytes(&self) -> u64 {
         self.message_bytes
     }
 
-    /// The characters that truncating oversized tool results would free.
+    /// Returns the characters that truncating oversized tool results would free.
     pub fn freeable_chars(&self) -> u64 {
         self.freeable_chars
     }

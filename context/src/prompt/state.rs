@@ -1,4 +1,4 @@
-//! Each message of the history beside what the model sees of it.
+//! Message states: each stored message beside the cut form that the model sees.
 
 use turnkeep_pruning::internal::{char_size, text_length};
 use turnkeep_pruning::{Change, Edit, PruningSettings, ResultLimits};
@@ -12,7 +12,7 @@ const REFUSED_IMAGE_NOTE: &str = "[image left out: the provider refused it]";
 const BULKY_IMAGE_NOTE: &str = "[image left out: the request was too large]";
 const SIGNATURE_FIELDS: [&str; 2] = ["thoughtSignature", "textSignature"];
 
-/// What a message's cuts depend on besides its own rules.
+/// The model and limits that a message's cuts depend on, besides its own rules.
 #[derive(Debug, PartialEq)]
 pub(super) struct CutContext {
     model_id: String,
@@ -28,7 +28,7 @@ impl CutContext {
         Self { model_id: model.id().to_owned(), window: model.window(), is_stand_in, limits }
     }
 
-    /// The form in which a rule that is made in this frame is kept.
+    /// Returns a rule in its stored form, limited to this model if a fallback model refused it.
     fn scope(&self, rule: Rule) -> Rule {
         match rule {
             Rule::ShedImages(_) | Rule::DropReasoning if self.is_stand_in => {
@@ -38,7 +38,7 @@ impl CutContext {
         }
     }
 
-    /// Undoes [`scope`](Self::scope) for a rule that was made for this stand-in.
+    /// Undoes [`scope`](Self::scope) for a rule that was made for this fallback model.
     fn unscope<'a>(&self, rule: &'a Rule) -> &'a Rule {
         match rule {
             Rule::ForStandIn { model, rule } if self.is_stand_in && *model == self.model_id => rule,
@@ -62,20 +62,21 @@ pub(super) struct AppliedCut {
     removed_chars: u64,
 }
 
+/// A stored message, the rules that apply to it, and the result of applying them.
 #[derive(Debug)]
 pub(super) struct MessageState {
     item: Item,
     pub(super) rules: Vec<Rule>,
     is_old: bool,
     pub(super) steps: Vec<AppliedCut>,
-    /// `None` if the message is excluded.
+    /// The message as the model sees it, or `None` if it is excluded.
     pub(super) shown: Option<Message>,
-    /// What pruning weighs: the same, but with its old media.
+    /// The message as pruning measures it: `shown`, but with its old media.
     weighed: Option<Message>,
 }
 
 impl MessageState {
-    /// Always starts from the stored message, so the outcome does not depend on when each rule came.
+    /// Applies the rules to the stored message, so the result does not depend on when each came.
     fn derive(item: &Item, rules: &[Rule], is_old: bool, cut_context: &CutContext) -> Self {
         let mut cutting = Cutting { message: spelled_out(item.message()), steps: Vec::new() };
         let (mut shown, mut weighed) = (None, None);
@@ -177,7 +178,7 @@ impl Cutting {
     }
 }
 
-/// A block of an unknown type is sent as the text that it holds, so it is measured and cut as text.
+/// Turns a block of an unknown type into its text, since it is sent, and so measured, as text.
 fn spelled_out(message: &Message) -> Message {
     fn hidden_text(block: &Block) -> Option<&str> {
         matches!(block.part(), Part::Other).then(|| block.str_field("text"))?
@@ -196,7 +197,7 @@ fn last_pruning(rules: &[Rule]) -> Option<&Edit> {
     })
 }
 
-/// Each text block that is cut gets a note, so a result with very many reaches the length only as one.
+/// Truncates a result. Each truncated block gets a note, so very many are first joined into one.
 fn truncated(result: &Message, max_chars: u64) -> Message {
     let edit = Edit::truncate(max_chars);
     let cut = edit.apply(result);
@@ -219,7 +220,7 @@ fn without_images(message: &Message, reason: CutReason) -> Message {
     }))
 }
 
-/// At least 1 for each image, however empty.
+/// Returns the bytes of a message's images, counting at least 1 for each, however empty.
 pub(super) fn image_bytes(message: &Message) -> u64 {
     let bytes = |part| match part {
         Part::Image { data, .. } => data.len().max(1) as u64,
@@ -243,9 +244,9 @@ fn without_reasoning(reply: &Message) -> Message {
     reply.with_blocks(reply.blocks().iter().filter(|block| !is_reasoning(block)).map(unsigned))
 }
 
-/// The slots of one history, kept between calls so that a message is cut once.
+/// The message states of one history, cached between calls so that a message is cut once.
 ///
-/// A position counts all slots; an index counts those that are not excluded.
+/// A position counts all messages; an index counts those that are not excluded.
 #[derive(Debug)]
 pub(super) struct MessageStates {
     pub(super) cut_context: CutContext,
@@ -259,7 +260,7 @@ impl MessageStates {
         Self { cut_context, all: Vec::new(), positions: Vec::new() }
     }
 
-    /// Brings the slots in line with a history whose first `old_end` messages lose their media.
+    /// Updates the states for a history whose first `old_end` messages lose their media.
     pub(super) fn follow(&mut self, items: &[Item], cut_log: &CutLog, old_end: usize) {
         self.all.truncate(items.len());
         self.positions.clear();
@@ -309,7 +310,7 @@ impl MessageStates {
         cuts.collect()
     }
 
-    /// Puts a message under a rule, if that changes it, and returns whether it did.
+    /// Applies a rule to a message, if that changes it, and returns whether it did.
     pub(super) fn impose(&mut self, index: usize, rule: Rule, decisions: &mut Decisions) -> bool {
         let (position, rule) = (self.positions[index], self.cut_context.scope(rule));
         let state = &mut self.all[position];

@@ -10,11 +10,10 @@ use turnkeep_transcript::{Item, Message};
 use super::{CutLog, Prompt, PromptBuilder, PromptInput, Request};
 
 impl Prompt {
-    /// A summariser's request as a prompt for `model`, to be sent as any other is.
+    /// Creates a prompt for `model` from a summariser's request, to be sent like any other.
     ///
     /// ```
-    /// use turnkeep_compaction::SummaryRequest;
-    /// use turnkeep_context::{Api, Model, Prompt};
+    /// use turnkeep::{Api, Model, Prompt, SummaryRequest};
     ///
     /// let request = SummaryRequest::new("Summarise this.", "Peas were sown.", 200);
     /// let prompt = Prompt::for_summary(&Model::new(Api::OpenAiChat, "gpt-4o", 128_000), &request);

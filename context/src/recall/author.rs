@@ -1,3 +1,5 @@
+//! Writes a compaction's summary in layers.
+
 use serde::Deserialize;
 use serde_json::json;
 use turnkeep_compaction::{AuthorFuture, Authored, Error, SummaryAuthor, SummarySpan};
@@ -6,13 +8,14 @@ use super::layers::{self, Layer};
 
 const DETAILS_KEY: &str = "turnkeepRecall";
 
+/// The layers as a compaction entry's `details` store them.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Details {
     turnkeep_recall: Vec<Layer>,
 }
 
-/// Writes a compaction's summary as the layers so far, with one more on top.
+/// A summary author that keeps the layers so far and adds one on top.
 #[derive(Debug)]
 pub(super) struct LayerAuthor;
 
@@ -27,7 +30,7 @@ impl SummaryAuthor for LayerAuthor {
     }
 }
 
-/// A summary by another writer stands for everything before it.
+/// Returns the previous summary's layers. Another writer's summary is one layer for all before it.
 fn previous_layers(span: &SummarySpan<'_>) -> Vec<Layer> {
     let Some(previous) = span.previous() else { return Vec::new() };
     let body = span.previous_body().unwrap_or_default();

@@ -1,3 +1,5 @@
+//! The `recall` engine and its options.
+
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -15,20 +17,21 @@ const LEAST_PAGE_TOKENS: u64 = 128;
 /// One page must not push the conversation into the next compaction.
 const PAGES_IN_A_BUDGET: u64 = 8;
 
-/// Keeps summaries in layers, and gives the model tools to search and reread its whole past.
+/// An engine that keeps layered summaries, with tools for the model to search and reread its past.
 ///
 /// Each stretch of history is summarised once, under a heading that names its entries, and old
 /// layers are merged as they pile up. All of its state is in ordinary `compaction` entries, so any
 /// other engine can carry on from it.
 ///
 /// ```
-/// use turnkeep_context::{EngineSettings, Engines, RecallEngine};
+/// use turnkeep::context::RecallEngine;
+/// use turnkeep::{Memory, Sessions};
 ///
-/// let settings = EngineSettings::default().with_slot(RecallEngine::ID);
-/// let engines = Engines::new(settings, std::time::SystemTime::now);
-/// engines.register(RecallEngine::ID, "turnkeep", RecallEngine::factory)?;
-/// assert_eq!(engines.tools()[0].name(), "recall_search");
-/// # Ok::<(), turnkeep_context::EngineError>(())
+/// let sessions = Sessions::builder(Memory::new()).build()?;
+/// sessions.engines().register(RecallEngine::ID, "turnkeep", RecallEngine::factory)?;
+/// sessions.engines().select(RecallEngine::ID);
+/// assert_eq!(sessions.engines().tools()[0].name(), "recall_search");
+/// # Ok::<(), turnkeep::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct RecallEngine {
@@ -42,10 +45,14 @@ impl Default for RecallEngine {
 }
 
 impl RecallEngine {
-    /// The id that selects it.
+    /// The id that selects the recall engine.
     pub const ID: &'static str = "recall";
 
-    /// Makes the engine from its options, of which there is one: `pageTokens`.
+    /// Creates the engine from its options, of which there is one: `pageTokens`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the options have an unknown key or a value of the wrong type.
     pub fn factory(context: &FactoryContext<'_>) -> Result<Box<dyn ContextEngine>, EngineError> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -74,7 +81,7 @@ impl ContextEngine for RecallEngine {
         Box::pin(async { Ok(false) })
     }
 
-    /// The addition is there from the first request, so that the prompt's prefix holds still.
+    /// Adds advice on the recall tools from the first request on, so that the prefix stays cached.
     fn assemble<'a>(&'a self, call: AssembleCall<'a>) -> EngineFuture<'a, Assembly> {
         let is_offered = |name| call.available_tools().any(|tool| tool == name);
         let advice = (is_offered(SEARCH) && is_offered(EXPAND)).then(|| {

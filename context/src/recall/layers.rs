@@ -1,4 +1,4 @@
-//! The stack of summaries that stands for a conversation's past.
+//! The stack of summaries that replaces a conversation's past.
 
 use std::ops::Range;
 
@@ -7,11 +7,11 @@ use serde_json::json;
 use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{EntryId, Item};
 
-/// With less room than this, headings would take more than several layers give.
+/// The fewest tokens worth splitting into layers. Below this, headings cost more than layers save.
 const LEAST_ROOM_FOR_LAYERS: u64 = 320;
 /// A summary shorter than this says too little to keep apart.
 const LEAST_LAYER_TOKENS: u64 = 160;
-/// However short a summariser keeps them.
+/// The most layers kept, however short a summariser makes them.
 const MAX_LAYERS: usize = 12;
 
 /// The summary of one unbroken range of entries.
@@ -26,7 +26,7 @@ pub(super) struct Layer {
 }
 
 impl Layer {
-    /// A layer, as yet without text, for messages that are leaving the context.
+    /// Creates a layer, as yet without text, for messages that are leaving the context.
     pub(super) fn covering(items: &[Item]) -> Option<Self> {
         let mut ids = items.iter().filter_map(Item::entry_id);
         let first = ids.next()?;
@@ -34,7 +34,7 @@ impl Layer {
         Some(Self { first: Some(first.clone()), last, spans: 1, text: String::new() })
     }
 
-    /// A layer, as yet without text, to replace neighbouring ones.
+    /// Creates a layer, as yet without text, to replace neighbouring ones.
     pub(super) fn joining(layers: &[Self]) -> Option<Self> {
         Some(Self {
             first: layers.first()?.first.clone(),
@@ -44,7 +44,7 @@ impl Layer {
         })
     }
 
-    /// Holds the arguments that expand the layer.
+    /// Returns the heading, which holds the `recall_expand` arguments that expand the layer.
     pub(super) fn heading(&self) -> String {
         let first = self.first.as_ref().map(|id| format!(" id={}", json!(id))).unwrap_or_default();
         format!("# Summary of entries{first} through={}", json!(self.last))
@@ -54,7 +54,7 @@ impl Layer {
         format!("{}\n{}", self.heading(), self.text)
     }
 
-    /// What `tokens` leaves for the text, beside the heading and the gap after the layer.
+    /// Returns how many of `tokens` remain for the text, beside the heading and the gap after the layer.
     pub(super) fn room_for_text(&self, tokens: u64, estimator: &Estimator) -> u64 {
         tokens.saturating_sub(estimator.text(&self.render()) + 2)
     }
@@ -68,19 +68,19 @@ pub(super) fn render(layers: &[Layer]) -> String {
     layers.iter().map(Layer::render).collect::<Vec<_>>().join("\n\n")
 }
 
-/// The tokens for the newest layer: a third of the room, and more where room is short.
+/// Returns the tokens for the newest layer: a third of the room, and more where room is short.
 pub(super) fn newest_share(room: u64) -> u64 {
     if room < LEAST_ROOM_FOR_LAYERS { room } else { (room / 3).max(LEAST_LAYER_TOKENS) }
 }
 
-/// Layers to replace with one of `tokens`.
+/// A planned merge of neighbouring layers into one of at most `tokens`.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Merge {
     pub(super) layers: Range<usize>,
     pub(super) tokens: u64,
 }
 
-/// The next step towards fitting `room`, if one is needed.
+/// Returns the next step towards fitting `room`, if one is needed.
 ///
 /// It joins the two older neighbours that cover least, as Huffman coding does, so the oldest layers
 /// are rewritten ever more rarely. The newest is touched only when nothing else is left.

@@ -1,4 +1,4 @@
-//! An engine that summarises in layers, and lets the model reread what the layers stand for.
+//! An engine that summarises in layers, and lets the model reread the original messages.
 //!
 //! It reaches the session only through the public engine contract.
 

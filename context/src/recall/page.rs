@@ -1,15 +1,17 @@
+//! Pagination of the text that `recall_expand` returns.
+
 use serde_json::json;
 use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{EntryId, Item, MessageView, Part};
 
 use crate::engine::ToolReply;
 
-/// Under the smallest cap on a tool result of a large model, so that a page is never cut again.
+/// A page's limit, below the smallest cap on a large model's tool result, so it is never truncated.
 const MAX_CHARACTERS: usize = 12_000;
 /// Room for the line that says how to read on.
 const FOOTER_TOKENS: u64 = 24;
 
-/// A window on the text of some entries. Offsets count characters, from the first entry's heading.
+/// One page of the text of some entries. Offsets count characters, from the first entry's heading.
 pub(super) struct Page {
     offset: usize,
     /// How many characters have gone by, kept or not.

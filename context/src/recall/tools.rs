@@ -40,12 +40,14 @@ pub(super) fn tools() -> [Tool; 2] {
     ]
 }
 
+/// The arguments of `recall_search`.
 #[derive(Deserialize)]
 struct SearchArguments {
     query: String,
     limit: Option<usize>,
 }
 
+/// The arguments of `recall_expand`.
 #[derive(Deserialize)]
 struct ExpandArguments {
     id: Option<String>,
@@ -117,7 +119,7 @@ async fn search(
     Ok(ToolReply::new(lines.join("\n")))
 }
 
-/// These tools' calls and results repeat the very words that are searched for.
+/// Removes these tools' own calls and results, which repeat the words that are searched for.
 fn without_own_traffic(item: &Item) -> Option<Item> {
     let is_own = |name: &str| [SEARCH, EXPAND].contains(&name);
     let is_own_call =

@@ -1,4 +1,4 @@
-//! `NO_REPLY`: how a model says that nothing should be delivered.
+//! Silent replies: the `NO_REPLY` token, with which a model asks that nothing be delivered.
 
 mod reply;
 mod stream;

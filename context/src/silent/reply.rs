@@ -1,4 +1,4 @@
-//! What to deliver of a whole reply.
+//! Detects and strips `NO_REPLY` in a complete reply.
 
 use serde::Deserialize;
 
@@ -9,7 +9,7 @@ use super::token::{
 pub(super) const THOUGHT_OPENINGS: [&str; 2] = ["<think>", "<thinking>"];
 const THOUGHT_CLOSINGS: [&str; 2] = ["</think>", "</thinking>"];
 
-/// The part of a whole reply that the user should see, or `None` if the reply is silent or blank.
+/// Returns the part of a complete reply to show the user, or `None` if it is silent or blank.
 ///
 /// [`NO_REPLY`] counts only as a word of its own, which may stand inside emphasis or punctuation.
 /// As the first word it silences the reply, and as the last word it is cut off. Since `no_reply`
@@ -17,7 +17,7 @@ const THOUGHT_CLOSINGS: [&str; 2] = ["</think>", "</thinking>"];
 /// its end after a finished sentence or line.
 ///
 /// ```
-/// use turnkeep_context::deliverable;
+/// use turnkeep::deliverable;
 ///
 /// assert_eq!(deliverable("**NO_REPLY**"), None);
 /// assert_eq!(deliverable("Saved. NO_REPLY"), Some("Saved."));

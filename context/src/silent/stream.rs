@@ -1,4 +1,4 @@
-//! What to show of a reply while it streams.
+//! Filters `NO_REPLY` out of a streaming reply.
 //!
 //! The filter only finds the text that could still be cut, looking at each character once. Whether
 //! it is cut is left to the rules for a whole reply, so the two cannot disagree.
@@ -9,13 +9,13 @@ use super::token::{NO_REPLY, is_filler, is_word_break, opens_with_token, strip_p
 /// The silent JSON replies, less their whitespace.
 const ENVELOPES: [&str; 2] = [r#""NO_REPLY""#, r#"{"action":"NO_REPLY"}"#];
 
-/// Filters a reply as it streams, so that no part of a `NO_REPLY` is ever shown.
+/// A filter for a streaming reply, which never shows any part of a `NO_REPLY`.
 ///
-/// However the reply is chunked, the pieces that come out add up to what [`deliverable`] gives
+/// However the reply is chunked, the pieces that come out add up to what [`deliverable`] returns
 /// for the whole of it.
 ///
 /// ```
-/// use turnkeep_context::SilentFilter;
+/// use turnkeep::SilentFilter;
 ///
 /// let mut filter = SilentFilter::new();
 /// assert_eq!(filter.push("No"), "");
@@ -34,7 +34,7 @@ pub struct SilentFilter {
 }
 
 impl SilentFilter {
-    /// A filter for one reply.
+    /// Creates a filter for one reply.
     pub fn new() -> Self {
         Self::default()
     }
@@ -56,7 +56,8 @@ impl SilentFilter {
         &self.text[from..safe]
     }
 
-    /// Whether the reply may yet turn out silent. Show no draft and no typing indicator meanwhile.
+    /// Returns whether the reply may yet turn out silent. Show no draft and no typing indicator
+    /// meanwhile.
     pub fn is_holding(&self) -> bool {
         !matches!((&self.opening, &self.envelope), (ReplyStart::Visible, Envelope::RuledOut))
     }
@@ -76,7 +77,7 @@ struct Run {
 }
 
 impl Run {
-    /// The run with one more character, or `None` if that character ends it.
+    /// Returns the run with one more character, or `None` if that character ends it.
     fn extend(self, next: char) -> Option<Self> {
         if NO_REPLY[self.matched..].starts_with(next.to_ascii_uppercase()) {
             Some(Self { matched: (self.matched + 1) % NO_REPLY.len() })
@@ -86,7 +87,7 @@ impl Run {
     }
 }
 
-/// How far the start of the reply has gone towards making it silent.
+/// The state of the check on whether the reply's start makes it silent.
 #[derive(Clone, Debug)]
 enum ReplyStart {
     /// The text from `start` is a run, or a prefix of a thought's tag.
@@ -110,7 +111,7 @@ impl ReplyStart {
         Self::Undecided { start, run: Some(Run::default()) }
     }
 
-    /// `text` already ends with `next`.
+    /// Advances by one character. `text` already ends with `next`.
     fn step(&mut self, next: char, text: &str) {
         match *self {
             Self::Undecided { start, run } => {
@@ -131,7 +132,7 @@ impl ReplyStart {
     }
 }
 
-/// Whether the reply can still be one of the [`ENVELOPES`].
+/// The state of the check on whether the reply can still be one of the [`ENVELOPES`].
 #[derive(Clone, Debug)]
 enum Envelope {
     /// Holds the text less its whitespace, which is a prefix of one.

@@ -1,4 +1,4 @@
-//! Where `NO_REPLY` is a word of its own, and not part of a name or an address.
+//! Finds `NO_REPLY` where it is a word of its own, and not part of a name or an address.
 
 /// The token with which a model asks that its reply be kept from the user.
 ///
@@ -8,28 +8,30 @@ pub const NO_REPLY: &str = "NO_REPLY";
 /// Emphasis, quotes and brackets, as they stand before a word and after it.
 const OPENERS: &str = "*_`~\"'([{<“‘„«「（【";
 const CLOSERS: &str = "*_`~\"')]}>”’“»」）】";
-/// What ends a sentence.
+/// Punctuation that ends a sentence.
 const STOPS: &str = ".!?…。！？؟।";
 /// The commas, colons and dashes that ASCII lacks.
 const PAUSES: &str = "—–，、：；،";
-/// What makes one name of the words on either side, as in `no_reply.txt`.
+/// Characters that join two words into one name, as in `no_reply.txt`.
 const JOINERS: &str = ".-@/\\+='";
-/// What makes a variable, a handle or a path of the word beside it.
+/// Characters that turn the word beside them into a variable, a handle or a path.
 const SIGILS: &str = "$@#/\\";
 
-/// Whether a character is whitespace or punctuation.
+/// Returns whether a character is whitespace or punctuation.
 pub(super) fn is_filler(letter: char) -> bool {
     letter.is_whitespace()
         || letter.is_ascii_punctuation()
         || [OPENERS, CLOSERS, STOPS, PAUSES].iter().any(|marks| marks.contains(letter))
 }
 
-/// Whether a character parts two words. Other punctuation can be inside a name or a line of code.
+/// Returns whether a character separates two words. Other punctuation can be inside a name or a
+/// line of code.
 pub(super) fn is_word_break(letter: char) -> bool {
     letter.is_whitespace() || letter == '*' || (!letter.is_ascii() && is_filler(letter))
 }
 
-/// Whether the text is the token, once or more and in any case, with only punctuation around it.
+/// Returns whether the text is the token, once or more and in any case, with only punctuation
+/// around it.
 pub(super) fn is_only_tokens(text: &str) -> bool {
     let is_dressing = |letter| is_filler(letter) && !SIGILS.contains(letter);
     let after_token = |text| strip_prefix(str::trim_start_matches(text, is_dressing), NO_REPLY);
@@ -37,7 +39,7 @@ pub(super) fn is_only_tokens(text: &str) -> bool {
     rest.is_some_and(|rest| rest.chars().all(is_dressing))
 }
 
-/// Whether the first word is the token, in a spelling that no ordinary name has.
+/// Returns whether the first word is the token, in a spelling that no ordinary name has.
 pub(super) fn opens_with_token(text: &str) -> bool {
     let word = text.trim_start_matches(among(OPENERS));
     strip_prefix(word, NO_REPLY).is_some_and(|rest| {
@@ -47,7 +49,7 @@ pub(super) fn opens_with_token(text: &str) -> bool {
     })
 }
 
-/// What comes before the last word, if that is the token. Its emphasis and punctuation go with it.
+/// Returns the text before the last word, if that is the token, less its emphasis and punctuation.
 pub(super) fn before_final_token(text: &str) -> Option<&str> {
     let to_token_end =
         text.trim_end_matches(|letter| CLOSERS.contains(letter) || STOPS.contains(letter));
@@ -63,7 +65,7 @@ pub(super) fn before_final_token(text: &str) -> Option<&str> {
     (is_a_word && !is_a_value && !is_a_name).then(|| before.trim_end())
 }
 
-/// Whether the token that `text` starts with is in lower case, but for its two initials.
+/// Returns whether the token that `text` starts with is in lower case, but for its two initials.
 fn is_spelt_as_a_name(text: &str) -> bool {
     matches!(text.as_bytes(), [_, b'o', b'_', _, b'e', b'p', b'l', b'y', ..])
 }
@@ -78,13 +80,13 @@ fn among(letters: &str) -> impl Fn(char) -> bool {
     |letter| letters.contains(letter)
 }
 
-/// [`str::strip_prefix`], in any ASCII case.
+/// Strips a prefix, ignoring ASCII case.
 pub(super) fn strip_prefix<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
     let (start, rest) = text.split_at_checked(prefix.len())?;
     start.eq_ignore_ascii_case(prefix).then_some(rest)
 }
 
-/// [`str::strip_suffix`], in any ASCII case.
+/// Strips a suffix, ignoring ASCII case.
 pub(super) fn strip_suffix<'a>(text: &'a str, suffix: &str) -> Option<&'a str> {
     let (rest, end) = text.split_at_checked(text.len().checked_sub(suffix.len())?)?;
     end.eq_ignore_ascii_case(suffix).then_some(rest)

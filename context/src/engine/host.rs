@@ -148,6 +148,7 @@ impl CustomEntry {
     }
 
     /// Converts this into the entry to append.
+    #[doc(hidden)]
     pub fn into_draft(self) -> Draft {
         Draft::custom(&self.custom_type, self.data)
     }
@@ -174,6 +175,7 @@ impl Replacements {
     }
 
     /// Calls [`Branch::rewrite`] with these replacements.
+    #[doc(hidden)]
     pub fn rewrite(self, branch: &Branch, now: SystemTime) -> Scan<Rewrite> {
         branch.rewrite(self.messages, self.allowed_suffix, now)
     }
@@ -225,11 +227,13 @@ pub struct PastCursor(u64);
 
 impl PastCursor {
     /// Creates a cursor from a position whose meaning only the host knows.
+    #[doc(hidden)]
     pub fn new(position: u64) -> Self {
         Self(position)
     }
 
     /// Returns the position that the host created the cursor with.
+    #[doc(hidden)]
     pub fn position(self) -> u64 {
         self.0
     }
@@ -244,6 +248,7 @@ pub struct PastBatch {
 
 impl PastBatch {
     /// Creates a batch, with the cursor of the next one.
+    #[doc(hidden)]
     pub fn new(items: Vec<Item>, next: Option<PastCursor>) -> Self {
         Self { items, next }
     }

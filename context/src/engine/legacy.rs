@@ -10,6 +10,7 @@ use super::info::EngineInfo;
 /// The default engine, and the fallback for a quarantined one. It passes the history on unchanged
 /// and uses built-in compaction.
 #[derive(Clone, Copy, Debug, Default)]
+#[doc(alias = "DefaultEngine", alias = "FallbackEngine")]
 #[non_exhaustive]
 pub struct LegacyEngine;
 

@@ -34,6 +34,7 @@ pub struct Engines {
 
 impl Engines {
     /// Creates a registry with no engine but `legacy`. `clock` timestamps quarantines.
+    #[doc(hidden)]
     pub fn new(
         settings: EngineSettings,
         clock: impl Fn() -> SystemTime + Send + Sync + 'static,
@@ -53,12 +54,14 @@ impl Engines {
     }
 
     /// Checks that the host offers every capability that the active engine needs for `operation`.
+    #[doc(hidden)]
     pub fn check(&self, operation: HostOperation) -> Result<(), EngineError> {
         self.active_for(operation).map(drop)
     }
 
     /// Starts a turn, or a `/compact` between turns: checks the engine's requirements, waits for
     /// the session's deferred maintenance, and bootstraps the session if it is new to the engine.
+    #[doc(hidden)]
     pub async fn start(
         &self,
         operation: HostOperation,
@@ -79,6 +82,7 @@ impl Engines {
     }
 
     /// Asks the engine to prepare for a subagent. On an error, do not start the subagent.
+    #[doc(hidden)]
     pub async fn prepare_spawn(&self, spawn: &SubagentSpawn) -> Result<PreparedSpawn, EngineError> {
         let instance = self.active_for(HostOperation::SubagentSpawn)?;
         if spawn.skips_engine() {
@@ -90,6 +94,7 @@ impl Engines {
     }
 
     /// Notifies the engine that a subagent has ended.
+    #[doc(hidden)]
     pub async fn end_subagent(
         &self,
         child_key: &str,

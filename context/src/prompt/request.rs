@@ -94,6 +94,7 @@ impl Request {
     ///
     /// Nothing is pruned or compacted for a fallback model. What does not fit is left out of its
     /// own prompts, oldest first, and the usual model comes back to the whole history.
+    #[doc(alias = "fallback", alias = "with_fallback_model")]
     #[must_use]
     pub fn with_stand_in(self, is_stand_in: bool) -> Self {
         Self { is_stand_in, ..self }

@@ -27,7 +27,8 @@ use super::error::EngineFuture;
 /// ```
 /// use serde_json::json;
 /// use turnkeep::context::{
-///     AfterTurnCall, ContextEngine, CustomEntry, EngineError, EngineFuture, EngineHost, PastCursor,
+///     AfterTurnCall, ContextEngine, CustomEntry, EngineError, EngineFuture, EngineHost,
+///     PastCursor,
 /// };
 /// # use turnkeep::context::*;
 ///

@@ -54,7 +54,7 @@ impl Layer {
         format!("{}\n{}", self.heading(), self.text)
     }
 
-    /// Returns how many of `tokens` remain for the text, beside the heading and the gap after the layer.
+    /// Returns how many of `tokens` remain for the text, beside the heading and the trailing gap.
     pub(super) fn room_for_text(&self, tokens: u64, estimator: &Estimator) -> u64 {
         tokens.saturating_sub(estimator.text(&self.render()) + 2)
     }

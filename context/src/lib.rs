@@ -27,6 +27,8 @@
 //! effect in `state.rs` and a [`CutReason`] in `report.rs`. The planner is in `src/planner/`, where
 //! a new remedy for a failed model call goes in `recovery.rs`.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 mod engine;
 mod epoch;
 mod planner;

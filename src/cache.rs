@@ -1,18 +1,21 @@
+//! A least-recently-used cache with a limit in bytes.
+
 use std::fmt;
 use std::hash::Hash;
 
 use lru::LruCache;
 use parking_lot::Mutex;
 
-/// What an entry costs beyond its contents, so that many empty ones are bounded too.
+/// The cost of an entry beyond its contents, so that many empty ones are bounded too.
 const ENTRY_OVERHEAD_BYTES: u64 = 1024;
 
-/// Keeps the most recently used values that fit a number of bytes.
+/// A least-recently-used cache with a limit in bytes.
 pub(crate) struct Cache<Key, Value> {
     max_bytes: u64,
     contents: Mutex<Contents<Key, Value>>,
 }
 
+/// The cache's entries, each with its size, and their total size.
 struct Contents<Key, Value> {
     entries: LruCache<Key, (Value, u64)>,
     bytes: u64,
@@ -28,12 +31,12 @@ impl<Key: Hash + Eq, Value> Cache<Key, Value> {
         self.contents.lock().remove(key)
     }
 
-    /// A value that is larger than the whole cache is dropped, and evicts nothing.
+    /// Inserts a value. One that is larger than the whole cache is dropped, and evicts nothing.
     pub(crate) fn put(&self, key: Key, value: Value, bytes: u64) {
         self.contents.lock().insert(key, value, bytes, self.max_bytes);
     }
 
-    /// The value under `key`, which starts as the default, so that concurrent callers share one.
+    /// Returns the value under `key`, inserting the default first, so concurrent callers share one.
     pub(crate) fn share(&self, key: Key) -> Value
     where
         Value: Clone + Default,

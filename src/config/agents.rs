@@ -8,6 +8,7 @@ use super::error::ConfigError;
 use super::file::AgentDefaults;
 use super::outline::Node;
 
+/// The `agents` object of a config file.
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an object")]
 pub(super) struct Agents {
@@ -16,6 +17,7 @@ pub(super) struct Agents {
     entries: IndexMap<String, Entry>,
 }
 
+/// An item of `agents.list`.
 #[derive(Deserialize)]
 #[serde(expecting = "an object with an id")]
 struct Listed {
@@ -24,6 +26,7 @@ struct Listed {
     default: bool,
 }
 
+/// A value of `agents.entries`.
 #[derive(Deserialize)]
 #[serde(expecting = "an object")]
 struct Entry {
@@ -66,7 +69,7 @@ impl Agents {
         Ok(())
     }
 
-    /// Each agent's name as it is written, and whether it is marked as the default.
+    /// Returns each agent's name as it is written, and whether it is marked as the default.
     fn all(&self) -> impl Iterator<Item = (&str, bool)> {
         let listed = self.list.iter().map(|agent| (agent.id.as_str(), agent.default));
         listed.chain(self.entries.iter().map(|(name, agent)| (name.as_str(), agent.default)))

@@ -9,6 +9,7 @@ use turnkeep_compaction::{CompactionMode, CompactionSettings, FlushSettings, Ide
 
 use super::value::{Apply, Bytes, Switch};
 
+/// The `compaction` object of a config file.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub(super) struct WrittenCompaction {
@@ -37,6 +38,7 @@ pub(super) struct WrittenCompaction {
     memory_flush: MemoryFlush,
 }
 
+/// The values of `compaction.mode`.
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Mode {
@@ -44,6 +46,7 @@ enum Mode {
     Safeguard,
 }
 
+/// The values of `compaction.identifierPolicy`.
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Identifiers {
@@ -52,6 +55,7 @@ enum Identifiers {
     Custom,
 }
 
+/// The `compaction.qualityGuard` object.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
 struct QualityGuard {
@@ -59,6 +63,7 @@ struct QualityGuard {
     max_retries: Option<u64>,
 }
 
+/// The `compaction.memoryFlush` object.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
 struct MemoryFlush {

@@ -1,4 +1,4 @@
-//! The environment variables that a host may let in.
+//! The environment variables that `Config::with_env` reads.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -6,9 +6,11 @@ use std::time::Duration;
 use turnkeep_pruning::internal::AnthropicAuth;
 use turnkeep_session_store::LockSettings;
 
+/// A function that returns the value of an environment variable.
 type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-/// A variable that is not a positive whole number of milliseconds is ignored.
+/// Overrides the lock's time limits, ignoring any value but a positive whole number of
+/// milliseconds.
 pub(super) fn override_lock(lock: LockSettings, lookup: Lookup<'_>) -> LockSettings {
     let read = |name| lookup(&format!("OPENCLAW_SESSION_WRITE_LOCK_{name}")).unwrap_or_default();
     let timeout = match read("ACQUIRE_TIMEOUT_MS").trim() {

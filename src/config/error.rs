@@ -1,9 +1,9 @@
-//! Why a config could not be used.
+//! The error for a config that cannot be read or is invalid.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// A config file that cannot be read, or that says something impossible.
+/// An error for a config file that cannot be read or is invalid.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ConfigError {
@@ -11,9 +11,9 @@ pub enum ConfigError {
     #[error("cannot read the config file {}: {cause}", path.display())]
     #[non_exhaustive]
     Unreadable {
-        /// The file.
+        /// The path of the file.
         path: PathBuf,
-        /// What the system said.
+        /// The operating system's error.
         #[source]
         cause: io::Error,
     },
@@ -25,11 +25,11 @@ pub enum ConfigError {
         path: Option<PathBuf>,
         /// The path of the key, such as `session.reset.atHour`. There is none for bad syntax.
         key: Option<String>,
-        /// Counted from 1.
+        /// The line, counted from 1.
         line: usize,
-        /// Counted from 1, in characters.
+        /// The column, counted from 1, in characters.
         column: usize,
-        /// What is wrong, and what was expected.
+        /// A description of what is wrong and what was expected.
         reason: String,
     },
 }
@@ -43,7 +43,7 @@ impl ConfigError {
         Self::Invalid { path: None, key, line: line + 1, column: column + 1, reason: reason.into() }
     }
 
-    /// An error at a byte offset in the file's text.
+    /// Creates an error at a byte offset in the file's text.
     pub(super) fn at(text: &str, offset: usize, key: Option<String>, reason: &str) -> Self {
         let json5::Position { line, column } = json5::Position::from_offset(offset, text);
         Self::Invalid { path: None, key, line: line + 1, column: column + 1, reason: reason.into() }

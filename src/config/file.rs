@@ -20,7 +20,7 @@ use super::pruning::WrittenPruning;
 use super::value::{Apply, Minutes, ZoneName};
 use super::{syntax, unread};
 
-/// What a file says.
+/// The settings as a config file states them.
 pub(super) struct Written {
     pub(super) session: SessionSettings,
     pub(super) storage: Storage,
@@ -68,11 +68,12 @@ fn read<T: DeserializeOwned>(text: &str) -> Result<T, ConfigError> {
     })
 }
 
-/// An error with no place is one of running out of text.
+/// Places an error that has no position at the end of the text, where the parser ran out.
 fn locate(error: json5::Error, text: &str) -> json5::Error {
     error.with_position(json5::Position::from_offset(text.len(), text))
 }
 
+/// The top-level object of a config file.
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an object")]
 pub(super) struct Root {
@@ -84,6 +85,7 @@ pub(super) struct Root {
     memory: Memory,
 }
 
+/// The top-level object, read again for the routing and reset keys of `session`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct OnlySession {
@@ -100,6 +102,7 @@ pub(super) struct Storage {
     pub(super) write_lock: LockSettings,
 }
 
+/// The `agents.defaults` object.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub(super) struct AgentDefaults {
@@ -129,18 +132,21 @@ impl AgentDefaults {
     }
 }
 
+/// The `agents.defaults.contextLimits` object.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
 struct ContextLimits {
     tool_result_max_chars: Option<u64>,
 }
 
+/// The `agents.defaults.heartbeat` object.
 #[derive(Default, Deserialize)]
 #[serde(expecting = "an object")]
 struct Heartbeat {
     every: Option<Minutes>,
 }
 
+/// The `agents.defaults.sandbox` object.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
 struct Sandbox {
@@ -148,6 +154,7 @@ struct Sandbox {
     workspace_access: Option<Access>,
 }
 
+/// The values of `sandbox.workspaceAccess`.
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Access {
@@ -156,6 +163,7 @@ enum Access {
     None,
 }
 
+/// The `auth` object, which shows the kind of Anthropic credentials in use.
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an object")]
 pub(super) struct Auth {
@@ -163,6 +171,7 @@ pub(super) struct Auth {
     order: BTreeMap<String, Vec<String>>,
 }
 
+/// A value of `auth.profiles`.
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an object")]
 struct Profile {
@@ -183,6 +192,7 @@ impl Auth {
     }
 }
 
+/// The `plugins` object.
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an object")]
 struct Plugins {
@@ -190,12 +200,14 @@ struct Plugins {
     entries: BTreeMap<String, Plugin>,
 }
 
+/// The `plugins.slots` object, which selects the context engine.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
 struct Slots {
     context_engine: Option<String>,
 }
 
+/// A value of `plugins.entries`.
 #[derive(Deserialize)]
 #[serde(expecting = "an object")]
 struct Plugin {
@@ -213,6 +225,7 @@ impl Plugins {
     }
 }
 
+/// The `memory` object.
 #[derive(Default, Deserialize)]
 #[serde(expecting = "an object")]
 struct Memory {

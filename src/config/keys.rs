@@ -2,7 +2,7 @@
 
 use self::Shape::{List, Map, Object, Value};
 
-/// What turnkeep expects at one place in a file.
+/// The schema of one place in a config file.
 #[derive(Clone, Copy)]
 pub(super) enum Shape {
     /// A value that is read whole.
@@ -142,7 +142,7 @@ const MEMORY_FLUSH: Shape = Object(&[
 pub(super) const ANY: &str = "*";
 
 impl Shape {
-    /// The steps that lead on from here, each with what it leads to.
+    /// Returns the child steps of this shape, each with its own shape.
     pub(super) fn steps(self) -> Vec<(&'static str, Self)> {
         match self {
             Object(keys) => keys.to_vec(),
@@ -151,13 +151,13 @@ impl Shape {
         }
     }
 
-    /// The step that a key or an item of a file takes from here, if it is read.
+    /// Returns the child step that matches a key or an item of a file, if turnkeep reads it.
     pub(super) fn step(self, name: &str) -> Option<(&'static str, Self)> {
         self.steps().into_iter().find(|(step, _)| [name, ANY].contains(step))
     }
 }
 
-/// Every place that is read, as its steps from the top of the file. Shallower places come first.
+/// Returns every place that is read, as its steps from the top of the file, shallowest first.
 pub(super) fn places() -> Vec<(Vec<&'static str>, Shape)> {
     let mut places = vec![(Vec::new(), ROOT)];
     let mut done = 0;

@@ -1,4 +1,4 @@
-//! Keys that older configs have and nothing reads, and taking them out of a file's text.
+//! Finds and removes the obsolete keys that older config files have.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use super::syntax;
 
 const LEGACY_KEYS: [&str; 2] = ["session.maintenance.rotateBytes", "session.parentForkMaxTokens"];
 
-/// A key in a config file that no longer does anything.
+/// An obsolete key in a config file, with its position.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LegacyKey {
     key: &'static str,
@@ -17,17 +17,17 @@ pub struct LegacyKey {
 }
 
 impl LegacyKey {
-    /// Its path, such as `session.maintenance.rotateBytes`.
+    /// Returns the key's path, such as `session.maintenance.rotateBytes`.
     pub fn key(&self) -> &str {
         self.key
     }
 
-    /// Its line, counted from 1.
+    /// Returns the key's line, counted from 1.
     pub fn line(&self) -> usize {
         self.line
     }
 
-    /// Its column, counted from 1, in characters.
+    /// Returns the key's column, counted from 1, in characters.
     pub fn column(&self) -> usize {
         self.column
     }

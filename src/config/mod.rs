@@ -70,7 +70,7 @@ pub struct Config {
 }
 
 impl Config {
-    /// Reads JSON5 text. Keys that turnkeep does not use are ignored.
+    /// Parses JSON5 text. Keys that turnkeep does not use are ignored.
     ///
     /// # Errors
     ///
@@ -99,7 +99,11 @@ impl Config {
         Ok(config.with_smart_defaults(auth.anthropic()))
     }
 
-    /// Reads a JSON5 file. This blocks, as reading a file does.
+    /// Reads and parses a JSON5 file. This blocks.
+    ///
+    /// # Errors
+    ///
+    /// [`ConfigError::Unreadable`] if the file cannot be read, and otherwise as [`Self::parse`].
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
         let text = std::fs::read_to_string(path)
@@ -107,14 +111,14 @@ impl Config {
         Self::parse(&text).map_err(|error| error.in_file(path))
     }
 
-    /// Lets the process's environment override the lock's time limits, say where the home folder
-    /// is, and show which Anthropic credentials are in use. No credential's value is kept.
+    /// Applies the process's environment: overrides of the lock's time limits, the home folder, and
+    /// which Anthropic credentials are in use. No credential's value is kept.
     #[must_use]
     pub fn with_env(self) -> Self {
         self.with_env_from(|name| std::env::var(name).ok())
     }
 
-    /// As [`Self::with_env`], with variables looked up by a function.
+    /// Applies environment variables as [`Self::with_env`] does, reading them through `lookup`.
     #[must_use]
     pub fn with_env_from(mut self, lookup: impl Fn(&str) -> Option<String>) -> Self {
         self.lock = environment::override_lock(self.lock, &lookup);
@@ -122,9 +126,13 @@ impl Config {
         self.with_smart_defaults(environment::anthropic_auth(&lookup))
     }
 
-    /// Opens the stores under a state folder, or wherever [`Self::store_template`] puts them.
+    /// Opens the file backend under a state folder, or where [`Self::store_template`] points.
     ///
-    /// A template that begins with `~` needs [`Self::with_env`] first.
+    /// # Errors
+    ///
+    /// [`Refused`](turnkeep_storage::Error::Refused) if the template begins with `~` and
+    /// [`Self::with_env`] has not found a home folder. [`Io`](turnkeep_storage::Error::Io) if a
+    /// folder cannot be used.
     pub fn open_files(
         &self,
         state_root: impl AsRef<Path>,
@@ -133,155 +141,157 @@ impl Config {
         Files::open(state_root)?.with_store_template(template, self.home.as_deref())
     }
 
-    /// The keys in a config file that no longer do anything.
+    /// Returns the obsolete keys in a config file's text.
     pub fn legacy_keys(text: &str) -> Vec<LegacyKey> {
         legacy::find(text)
     }
 
-    /// A config file without its [legacy keys](Self::legacy_keys). Its comments and layout stay.
+    /// Returns a config file's text without its obsolete keys. Its comments and layout stay.
     pub fn without_legacy_keys(text: &str) -> String {
         legacy::remove(text)
     }
 
-    /// Routing and resets.
+    /// Returns the settings for routing and resets.
     pub fn session(&self) -> &SessionSettings {
         &self.session
     }
 
-    /// The limits on each agent's store.
+    /// Returns the maintenance settings, which limit each agent's store.
     pub fn maintenance(&self) -> &MaintenanceSettings {
         &self.maintenance
     }
 
-    /// How long the traces of cron runs are kept.
+    /// Returns the retention settings for cron runs.
     pub fn cron(&self) -> &CronSettings {
         &self.cron
     }
 
-    /// The time limits of leases and locks.
+    /// Returns the time limits of leases and locks.
     pub fn lock(&self) -> LockSettings {
         self.lock
     }
 
-    /// How old tool results are cut down.
+    /// Returns the settings for pruning old tool results.
     pub fn pruning(&self) -> &PruningSettings {
         &self.pruning
     }
 
-    /// When and how history is summarised.
+    /// Returns the settings for when and how history is compacted.
     pub fn compaction(&self) -> &CompactionSettings {
         &self.compaction
     }
 
-    /// Which context engine runs, and with what options.
+    /// Returns the settings that select the context engine and its options.
     pub fn engines(&self) -> &EngineSettings {
         &self.engines
     }
 
-    /// Where each agent's store is, if not in the usual place. `~` and `{agentId}` are unexpanded.
-    /// [`Self::open_files`] follows it; a backend that the host opens by itself does not.
+    /// Returns the path template of each agent's store, if it is not in the usual place. `~` and
+    /// `{agentId}` are unexpanded. [`Self::open_files`] follows it; a backend that the host opens
+    /// by itself does not.
     pub fn store_template(&self) -> Option<&str> {
         self.store_template.as_deref()
     }
 
-    /// The IANA name of the zone that daily resets are counted in, if it is not the host's.
+    /// Returns the IANA name of the time zone of daily resets, if it is not the host's.
     pub fn time_zone(&self) -> Option<&str> {
         self.time_zone.as_deref()
     }
 
-    /// The agents that are listed. There may be none, and others may have stores too.
+    /// Returns the configured agents. There may be none, and others may have stores too.
     pub fn agents(&self) -> &[AgentId] {
         &self.agents
     }
 
-    /// The agent meant where none is named: `main` by default.
+    /// Returns the agent that is used where none is named: `main` by default.
     pub fn default_agent(&self) -> &AgentId {
         &self.default_agent
     }
 
-    /// The agents that are listed, and the default one.
+    /// Returns the configured agents and the default one.
     pub(crate) fn named_agents(&self) -> Vec<AgentId> {
         self.agents.iter().chain([&self.default_agent]).cloned().collect()
     }
 
-    /// How often the host should send a heartbeat. Zero is never; `None` leaves it to the host.
+    /// Returns the interval between heartbeats. Zero is never; `None` leaves it to the host.
     pub fn heartbeat(&self) -> Option<Duration> {
         self.heartbeat
     }
 
-    /// Sets [`Self::session`].
+    /// Sets the settings for routing and resets.
     #[must_use]
     pub fn with_session(self, session: SessionSettings) -> Self {
         Self { session, ..self }
     }
 
-    /// Sets [`Self::maintenance`].
+    /// Sets the maintenance settings, which limit each agent's store.
     #[must_use]
     pub fn with_maintenance(self, maintenance: MaintenanceSettings) -> Self {
         Self { maintenance, ..self }
     }
 
-    /// Sets [`Self::cron`].
+    /// Sets the retention settings for cron runs.
     #[must_use]
     pub fn with_cron(self, cron: CronSettings) -> Self {
         Self { cron, ..self }
     }
 
-    /// Sets [`Self::lock`].
+    /// Sets the time limits of leases and locks.
     #[must_use]
     pub fn with_lock(self, lock: LockSettings) -> Self {
         Self { lock, ..self }
     }
 
-    /// Sets [`Self::pruning`]. No smart default changes it afterwards.
+    /// Sets the pruning settings. No smart default changes them afterwards.
     #[must_use]
     pub fn with_pruning(self, pruning: PruningSettings) -> Self {
         Self { pruning, has_pruning_mode: true, has_pruning_ttl: true, ..self }
     }
 
-    /// Sets [`Self::compaction`].
+    /// Sets the compaction settings.
     #[must_use]
     pub fn with_compaction(self, compaction: CompactionSettings) -> Self {
         Self { compaction, ..self }
     }
 
-    /// Sets [`Self::engines`].
+    /// Sets the settings that select the context engine and its options.
     #[must_use]
     pub fn with_engines(self, engines: EngineSettings) -> Self {
         Self { engines, ..self }
     }
 
-    /// Sets [`Self::store_template`].
+    /// Sets the path template of each agent's store, which [`Self::open_files`] follows.
     #[must_use]
     pub fn with_store_template(self, template: impl Into<String>) -> Self {
         Self { store_template: Some(template.into()), ..self }
     }
 
-    /// Sets [`Self::time_zone`].
+    /// Sets the time zone of daily resets, by its IANA name.
     #[must_use]
     pub fn with_time_zone(self, name: impl Into<String>) -> Self {
         Self { time_zone: Some(name.into()), ..self }
     }
 
-    /// Sets [`Self::agents`].
+    /// Sets the configured agents.
     #[must_use]
     pub fn with_agents(self, agents: impl IntoIterator<Item = AgentId>) -> Self {
         Self { agents: agents.into_iter().collect(), ..self }
     }
 
-    /// Sets [`Self::default_agent`].
+    /// Sets the agent that is used where none is named.
     #[must_use]
     pub fn with_default_agent(self, default_agent: AgentId) -> Self {
         Self { default_agent, ..self }
     }
 
-    /// Sets [`Self::heartbeat`].
+    /// Sets the interval between heartbeats. Zero is never.
     #[must_use]
     pub fn with_heartbeat(self, every: Duration) -> Self {
         Self { heartbeat: Some(every), ..self }
     }
 
-    /// Fills only what is unset, so the file's credentials win over the environment's by going first.
+    /// Applies the defaults for Anthropic credentials. It fills only what is unset, so the file's
+    /// credentials win over the environment's by going first.
     fn with_smart_defaults(mut self, auth: Option<AnthropicAuth>) -> Self {
         let defaults = SmartDefaults::new(auth, self.has_pruning_mode);
         if let Some(mode) = defaults.mode() {

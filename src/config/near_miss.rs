@@ -1,10 +1,11 @@
-//! Telling a misspelt or misplaced key of ours from a key that only OpenClaw reads.
+//! Tells a misspelt or misplaced key of ours from a key that only OpenClaw reads.
 
 use std::sync::LazyLock;
 
 use super::keys::{self, ANY, Shape};
 use super::outline::Node;
 
+/// A key's path, as its steps from the top of the file.
 type Place = Vec<&'static str>;
 
 static PLACES: LazyLock<Vec<(Place, Shape)>> = LazyLock::new(keys::places);
@@ -25,7 +26,7 @@ const TIME_UNITS: [&str; 8] = ["ms", "seconds", "secs", "minutes", "mins", "hour
 /// The length from which a name with two typos is still unlike any other word.
 const LONG_NAME: usize = 8;
 
-/// Names the key that an unknown key was probably meant to be, or gives `None` if it is not ours.
+/// Returns the key that an unknown key was probably meant to be, or `None` if it is not ours.
 ///
 /// `place` and `shape` are those of the object that holds the key.
 pub(super) fn meant(
@@ -52,7 +53,7 @@ pub(super) fn meant(
     Some(format!("{}{form}", show(&place)))
 }
 
-/// OpenClaw's keys that the rules below would take for ours.
+/// Returns whether this is a key of OpenClaw's that the rules below would take for ours.
 fn belongs_to_openclaw(place: &[&str], name: &str) -> bool {
     match place {
         ["agents", "defaults"] => matches!(name, "model" | "timeoutSeconds" | "tools"),
@@ -65,7 +66,7 @@ fn belongs_to_openclaw(place: &[&str], name: &str) -> bool {
     }
 }
 
-/// The nearest of an object's own keys, if any is near.
+/// Returns the object's own key that is nearest to `name`, if any is near.
 fn misspelt(shape: Shape, name: &str) -> Option<(&'static str, Shape)> {
     let name = fold(name);
     let near = shape.steps().into_iter().filter_map(|(key, inner)| {
@@ -76,7 +77,7 @@ fn misspelt(shape: Shape, name: &str) -> Option<(&'static str, Shape)> {
     near.min_by_key(|(distance, ..)| *distance).map(|(_, key, inner)| (key, inner))
 }
 
-/// The keys of this name in other objects that are fewest steps away.
+/// Returns the keys of this name in other objects that are fewest steps away.
 fn misplaced(place: &[&str], name: &str, value: &Node) -> Option<String> {
     let name = fold(name);
     let found = PLACES.iter().filter_map(|(known, shape)| {
@@ -103,19 +104,19 @@ fn holds_a_key_of(shape: Shape, value: &Node) -> bool {
         && keys.any(|key| !COMMON_NAMES.contains(&key) && shape.step(key).is_some())
 }
 
-/// The edit distance of two folded names, if it is small for a key of this length.
+/// Returns the edit distance of two folded names, if it is small for a key of this length.
 fn typos(name: &str, key: &str) -> Option<usize> {
     let limit = if key.len() < LONG_NAME { 1 } else { 2 };
     let is_comparable = name.chars().count().abs_diff(key.len()) <= limit;
     is_comparable.then(|| strsim::osa_distance(name, key)).filter(|typos| *typos <= limit)
 }
 
-/// A name in lower case, without separators.
+/// Returns a name in lower case, without separators.
 fn fold(name: &str) -> String {
     name.to_lowercase().replace(['_', '-', ' '], "")
 }
 
-/// A folded name without its unit of time, or the ending that `entry` and `entries` differ by.
+/// Returns a folded name without its unit of time, or the ending of `entry` or `entries`.
 fn stem(name: &str) -> &str {
     let mut endings = TIME_UNITS.into_iter().chain(["ies", "y"]);
     endings.find_map(|ending| name.strip_suffix(ending)).unwrap_or(name)

@@ -1,4 +1,4 @@
-//! A file's keys and strings with their places, which deserializing forgets.
+//! A tree of a file's keys and strings with their offsets, which deserializing loses.
 
 use std::iter::Peekable;
 use std::ops::Range;

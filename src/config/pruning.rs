@@ -5,6 +5,7 @@ use turnkeep_pruning::{PruningMode, PruningSettings};
 
 use super::value::{Apply, Count, Minutes, Ratio};
 
+/// The `contextPruning` object of a config file.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub(super) struct WrittenPruning {
@@ -22,6 +23,7 @@ pub(super) struct WrittenPruning {
     drop_thinking: Option<bool>,
 }
 
+/// The values of `contextPruning.mode`.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum Mode {
@@ -29,6 +31,7 @@ enum Mode {
     CacheTtl,
 }
 
+/// The `contextPruning.softTrim` object.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
 struct SoftTrim {
@@ -37,6 +40,7 @@ struct SoftTrim {
     tail_chars: Option<Count>,
 }
 
+/// The `contextPruning.hardClear` object.
 #[derive(Default, Deserialize)]
 #[serde(expecting = "an object")]
 struct HardClear {
@@ -44,6 +48,7 @@ struct HardClear {
     placeholder: Option<String>,
 }
 
+/// The `contextPruning.tools` object.
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an object")]
 struct Tools {

@@ -1,4 +1,4 @@
-//! Where things are in JSON5 text, which the parser does not say.
+//! A JSON5 tokenizer, for the positions that the parser does not report.
 
 use std::ops::Range;
 
@@ -7,7 +7,7 @@ use json5::char::{is_json5_line_terminator, is_json5_whitespace};
 const PUNCTUATION: [char; 6] = ['{', '}', '[', ']', ':', ','];
 const MAX_DEPTH: usize = 128;
 
-/// The places of the strings, punctuation and bare words. Comments are skipped.
+/// Returns the byte ranges of the strings, punctuation and bare words. Comments are skipped.
 pub(super) fn tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
     let mut end = 0;
     std::iter::from_fn(move || {
@@ -45,7 +45,7 @@ pub(super) fn for_each_key(
     }
 }
 
-/// The parser recurses, so text that is nested without limit would overflow the stack.
+/// Rejects text that is nested too deeply, which would overflow the recursive parser's stack.
 pub(super) fn check_depth(text: &str) -> Result<(), json5::Error> {
     let mut depth = 0_usize;
     for token in tokens(text) {

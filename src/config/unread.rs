@@ -1,4 +1,4 @@
-//! Refusing what looks like a setting but would not be read, and so would leave a default in force.
+//! Rejects what looks like a setting but would not be read, and so would leave a default in force.
 
 use super::error::ConfigError;
 use super::keys::{self, Shape};
@@ -12,6 +12,7 @@ pub(super) fn check(text: &str, root: &Node) -> Result<(), ConfigError> {
     Walk { text, engine_options }.visit(root, keys::ROOT, &[], "")
 }
 
+/// The state of a walk over a file's outline in search of unread settings.
 struct Walk<'a> {
     text: &'a str,
     engine_options: Option<&'a Node>,

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use turnkeep_session_store::internal::{parse_bytes, parse_duration};
 
-/// Calls a setter only if the file gave a value for it.
+/// An extension trait that calls a setter only if the file has a value for it.
 pub(super) trait Apply: Sized {
     fn apply<T>(self, value: Option<T>, setter: impl FnOnce(Self, T) -> Self) -> Self {
         match value {
@@ -25,6 +25,7 @@ pub(super) struct Switch {
     pub(super) enabled: Option<bool>,
 }
 
+/// A size in bytes.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "Value")]
 pub(super) struct Bytes(pub(super) u64);
@@ -82,6 +83,7 @@ impl TryFrom<f64> for Count {
     }
 }
 
+/// The name of a time zone.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub(super) struct ZoneName(pub(super) String);

@@ -37,7 +37,7 @@ pub(crate) struct LeasedSession {
     stored_row: RowCell,
     /// Differs from the stored row only if someone deleted or replaced that during the turn.
     row: Row,
-    /// A move that has begun. Nothing else is written until it is through.
+    /// An unfinished move to a successor. Nothing else is written until it is complete.
     successor: Option<Successor>,
 }
 
@@ -135,7 +135,7 @@ impl LeasedSession {
         self.shared.header(self.key(), self.row(), &self.session_id, self.shared.now())
     }
 
-    /// Completes, or finds out about, whatever a failed or dropped call left half done.
+    /// Brings the session in line with storage after a failed or dropped call left work half done.
     pub(crate) async fn reconcile(&mut self) -> Result<(), Error> {
         self.lease.progress();
         self.move_to_successor().await?;
@@ -160,7 +160,8 @@ impl LeasedSession {
         Ok((self.cached.journal.append(&self.lease, draft, &header, now).await?, true))
     }
 
-    /// A message is redelivered soon after its turn, but that turn may have moved to a successor.
+    /// Returns whether this transcript or its predecessor has the id. A message is redelivered soon
+    /// after its turn, but that turn may have moved to a successor.
     async fn has_stored(&mut self, id: &EntryId) -> Result<bool, Error> {
         if self.cached.journal.contains(id).await? {
             return Ok(true);
@@ -244,7 +245,7 @@ impl LeasedSession {
         Ok(())
     }
 
-    /// Makes what was appended survive a power cut, unless the host has traded that away.
+    /// Syncs what was appended to disk, unless the host has chosen a lower durability.
     pub(crate) async fn sync(&mut self) -> Result<(), Error> {
         if self.shared.storage.durability == Durability::Power {
             self.shared.backend().sync(&self.lease).await?;

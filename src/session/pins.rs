@@ -1,5 +1,5 @@
-//! Keeps pins and standing rules in view when someone else writes the summary, and pins across a
-//! timed reset.
+//! Preserves pins and standing rules across another program's summary, and pins across a timed
+//! reset.
 
 use turnkeep_compaction::internal::{PreservedTextSearch, preserved, restore_pins_entry};
 use turnkeep_compaction::{PinChange, PreservedText};
@@ -14,7 +14,8 @@ use crate::sessions::shared::Shared;
 use crate::store::{Journal, Log, Next};
 
 impl LeasedSession {
-    /// Finds what another program's compaction left behind. The transcript is read once for each.
+    /// Restores preserved text that another program's compaction dropped. The transcript is read
+    /// once for each such compaction.
     pub(crate) async fn recover_preserved(&mut self) -> Result<(), Error> {
         let is_carrying = self.row().has_flag(RowFlag::HasPreservedText);
         let Some(search) =

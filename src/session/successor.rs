@@ -12,7 +12,7 @@ use crate::Error;
 use crate::sessions::shared::new_session_id;
 use crate::store::{Journal, Log};
 
-/// The session that the conversation is moving to.
+/// The successor session that a conversation is moving to.
 pub(super) struct Successor {
     pub(super) session_id: SessionId,
     log: Log,

@@ -1,3 +1,5 @@
+//! The state that all clones of a `Sessions` share with their turns.
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -22,9 +24,10 @@ use crate::config::Config;
 use crate::session::CachedSession;
 use crate::store::{LogId, Storage};
 
+/// The host's callback for compaction notices.
 pub(crate) type NoticeListener = dyn Fn(&SessionKey, Notice) + Send + Sync;
 
-/// What the host plugs in, beside the backend.
+/// The host's implementations of the extension points, apart from the backend.
 #[derive(Default)]
 pub(crate) struct Plugins {
     pub(crate) summarizer: Option<Arc<dyn Summarizer>>,
@@ -36,7 +39,7 @@ pub(crate) struct Plugins {
     pub(crate) notice_listener: Option<Box<NoticeListener>>,
 }
 
-/// What all clones of a `Sessions`, and their turns, have in common.
+/// The backend, settings and caches that all clones of a `Sessions` share with their turns.
 pub(crate) struct Shared {
     pub(crate) storage: Arc<Storage>,
     pub(crate) config: Config,
@@ -90,7 +93,7 @@ impl Shared {
         StoreFolder::of_store(self.backend().layout(agent).store_path())
     }
 
-    /// The header of a transcript that the conversation with this key and row begins at `now`.
+    /// Returns the header for a transcript that this key and row begin at `now`.
     pub(crate) fn header(
         &self,
         key: &SessionKey,

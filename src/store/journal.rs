@@ -1,3 +1,5 @@
+//! Appends to a transcript, and keeps its live branch in step with the log.
+
 use std::time::SystemTime;
 
 use turnkeep_storage::{Lease, Position};
@@ -9,7 +11,7 @@ use crate::Error;
 /// When another writer has added more than this, a fresh resume reads less than catching up would.
 const MAX_CATCH_UP_BYTES: u64 = 4 << 20;
 
-/// A transcript that is open for appending: its live branch, and where the log ended when that was true.
+/// A transcript that is open for appending: its live branch, and the log position that it reflects.
 #[derive(Debug)]
 pub(crate) struct Journal {
     log: Log,
@@ -25,7 +27,7 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    /// A journal that has read nothing yet.
+    /// Creates a journal that has read nothing yet.
     pub(crate) fn new(log: Log) -> Self {
         Self { log, branch: Branch::empty(), end: None, in_doubt: true, is_indexed: false }
     }
@@ -43,7 +45,7 @@ impl Journal {
         self.in_doubt = true;
     }
 
-    /// Reads what it has not seen, if there may be any. Says whether there was.
+    /// Reads the log's changes if the journal may be stale, and returns whether there were any.
     pub(crate) async fn catch_up(&mut self) -> Result<bool, Error> {
         if !self.in_doubt {
             return Ok(false);
@@ -72,7 +74,7 @@ impl Journal {
         Ok(absorbed)
     }
 
-    /// Whether any entry of the file has this id, on the live branch or not.
+    /// Returns whether any entry of the file has this id, on the live branch or not.
     pub(crate) async fn contains(&mut self, id: &EntryId) -> Result<bool, Error> {
         if self.branch.contains(id) {
             return Ok(true);
@@ -89,7 +91,7 @@ impl Journal {
         Ok(index.contains(id))
     }
 
-    /// `header` is written first if the log is empty.
+    /// Appends an entry, after `header` if the log is empty.
     pub(crate) async fn append(
         &mut self,
         lease: &Lease,

@@ -8,7 +8,7 @@ use turnkeep_transcript::{EntryKind, Header, find_header, walk};
 use super::{Log, Next};
 use crate::Error;
 
-/// The names of the predecessors, oldest first.
+/// Returns the names of a transcript's predecessors, oldest first.
 pub(crate) async fn find_predecessors(log: &Log) -> Result<Vec<String>, Error> {
     let mut names = VecDeque::from(listed_in_store(log).await?);
     let mut seen: HashSet<_> = names.iter().cloned().chain([log.name().to_owned()]).collect();
@@ -23,7 +23,8 @@ pub(crate) async fn find_predecessors(log: &Log) -> Result<Vec<String>, Error> {
     Ok(names.into())
 }
 
-/// The log may be a row's transcript, or itself one of a row's predecessors.
+/// Returns the predecessors that a row lists. The log may be the row's transcript, or itself one of
+/// its predecessors.
 async fn listed_in_store(log: &Log) -> Result<Vec<String>, Error> {
     // The transcript is worth reading even if what lies beside it is not a usable store.
     let rows = log.backend().read_rows(ReadRows::all(log.agent())).await.unwrap_or_default();
@@ -43,7 +44,8 @@ async fn listed_in_store(log: &Log) -> Result<Vec<String>, Error> {
     Ok(Vec::new())
 }
 
-/// Only the last part of the path counts: the folder may have moved, and is never left.
+/// Returns the parent that the header names, if it exists. Only the last part of the path counts:
+/// the folder may have moved, and is never left.
 async fn named_in_header(log: &Log) -> Result<Option<Log>, Error> {
     let header = log.run(find_header()).await?;
     let path = header.as_ref().and_then(Header::parent_session);
@@ -52,8 +54,8 @@ async fn named_in_header(log: &Log) -> Result<Option<Log>, Error> {
     Ok(matches!(parent.end().await, Ok(Some(_))).then_some(parent))
 }
 
-/// Forks name a parent too, and a reset may. Only a successor has its parent's last compaction
-/// but lacks a message from before that.
+/// Returns whether `child` is a successor of `parent`. Forks name a parent too, and a reset may.
+/// Only a successor has its parent's last compaction but lacks a message from before that.
 async fn succeeded(child: &Log, parent: &Log) -> Result<bool, Error> {
     let ((_, copied), mut reading) = (child.index().await?, parent.reading(walk()));
     let (mut lacks_message, mut is_successor) = (false, false);

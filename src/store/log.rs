@@ -1,3 +1,5 @@
+//! Reads, copies and indexes transcripts by running scans against a backend.
+
 use std::convert::Infallible;
 use std::sync::Arc;
 
@@ -19,7 +21,7 @@ pub(crate) struct Storage {
     indexes: Cache<LogId, IndexSlot>,
 }
 
-/// Whoever holds the lock builds the index, and those who wait find it built.
+/// A cached offset index. Whoever holds the lock builds it, and those who wait find it built.
 type IndexSlot = Arc<async_lock::Mutex<Option<(Position, Arc<Index>)>>>;
 
 impl Storage {
@@ -31,7 +33,7 @@ impl Storage {
         Log { storage: Arc::clone(self), id: LogId { agent: agent.clone(), name: name.into() } }
     }
 
-    /// The transcript that a row names, which need not exist.
+    /// Returns the transcript that a row names, which need not exist.
     pub(crate) async fn locate(
         self: &Arc<Self>,
         agent: &AgentId,
@@ -43,6 +45,7 @@ impl Storage {
     }
 }
 
+/// The cache key of a transcript: its agent and its name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct LogId {
     agent: AgentId,
@@ -73,31 +76,31 @@ impl Log {
         &*self.storage.backend
     }
 
-    /// How rows, headers and error messages refer to this log.
+    /// Returns the name by which rows, headers and error messages refer to this log.
     pub(crate) fn session_file(&self) -> String {
         self.backend().layout(&self.id.agent).session_file(self.name())
     }
 
-    /// Another log of the same agent.
+    /// Returns another log of the same agent.
     pub(crate) fn sibling(&self, name: &str) -> Self {
         self.storage.log(&self.id.agent, name)
     }
 
-    /// The names of all the transcripts that the row's successors replaced, oldest first.
+    /// Returns the names of all the transcripts that the row's successors replaced, oldest first.
     pub(crate) async fn predecessors(&self, row: &Row) -> Result<Vec<String>, Error> {
         Ok(storage::internal::with_all_predecessors(self.backend(), self.agent(), row)
             .await?
             .predecessors())
     }
 
-    /// `None` if the log does not exist.
+    /// Returns the log's end, or `None` if the log does not exist.
     pub(crate) async fn end(&self) -> Result<Option<Position>, Error> {
         let nothing = ReadLog::last(&self.id.agent, self.name(), 0);
         Ok(self.backend().read(nothing).await?.map(|chunk| chunk.end()))
     }
 
-    /// Up to `limit` of the bytes after `known`, and the log's end. `None` if the log has changed
-    /// in any way but by growing.
+    /// Returns up to `limit` of the bytes after `known`, and the log's end. Returns `None` if the
+    /// log has changed in any way but by growing.
     pub(crate) async fn growth(
         &self,
         known: Position,
@@ -169,7 +172,7 @@ impl Log {
         Ok(self.backend().append(Append::new(lease, self.name(), expected, bytes)).await?)
     }
 
-    /// Gives the log another name, in place of the log that ends at `replacing`, if any.
+    /// Renames the log, replacing the log that ends at `replacing`, if any.
     pub(crate) async fn rename(
         &self,
         lease: &Lease,
@@ -180,7 +183,7 @@ impl Log {
         self.backend().rename(replacing.map_or(rename, |end| rename.replacing(end))).await
     }
 
-    /// The offset index of the whole log, read only as far as the cached one falls short.
+    /// Returns the offset index of the whole log, reading only what the cached one lacks.
     pub(crate) async fn index(&self) -> Result<(Option<Position>, Arc<Index>), Error> {
         let slot = self.storage.indexes.share(self.id.clone());
         let mut cached = slot.lock().await;
@@ -204,7 +207,7 @@ impl Log {
         Ok((reading.end, index))
     }
 
-    /// The index as it was last brought up to date, unless it has been evicted.
+    /// Returns the cached index as it was last updated, unless it has been evicted.
     pub(crate) async fn cached_index(&self) -> Option<Arc<Index>> {
         let slot = self.storage.indexes.share(self.id.clone());
         slot.lock().await.as_ref().map(|(_, index)| Arc::clone(index))
@@ -223,7 +226,7 @@ impl Log {
     }
 }
 
-/// A finished copy that does not have its name yet.
+/// A finished copy of a log, still under its temporary name.
 #[derive(Debug)]
 pub(crate) struct Temporary(Log);
 
@@ -249,7 +252,7 @@ impl Temporary {
         }
     }
 
-    /// Frees the space at once, since a full disk is the likeliest cause. If this fails too, or
+    /// Removes the copy at once, since a full disk is the likeliest cause. If this fails too, or
     /// the process dies first, a cleanup removes the file.
     async fn abandon(self, lease: &Lease, cause: Error) -> Error {
         if let Err(error) = self.discard(lease).await {
@@ -268,6 +271,7 @@ pub(crate) struct Reading<T, Batch> {
     end: Option<Position>,
 }
 
+/// The next output of a scan: a batch, or its final value.
 pub(crate) enum Next<T, Batch> {
     Batch(Batch),
     Done(T),

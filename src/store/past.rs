@@ -1,3 +1,5 @@
+//! Streams a conversation's history across its successor transcripts.
+
 use std::collections::VecDeque;
 
 use turnkeep_transcript::{Entry, EntryId, Item, walk};
@@ -6,8 +8,10 @@ use super::Log;
 use super::log::{Next, Reading};
 use crate::Error;
 
-/// Streams all that a conversation has said since its last reset, oldest first, through the files
-/// that its successors replaced. A file that retention has removed reads as empty.
+/// A stream of a conversation's messages since its last reset, oldest first.
+///
+/// It goes through the files that successors replaced. One that retention has removed reads as
+/// empty.
 #[derive(Debug)]
 pub(crate) struct Past {
     files: VecDeque<Reading<(), Vec<Entry>>>,

@@ -1,10 +1,13 @@
+//! Reads a row, and updates it by compare-and-swap.
+
 use turnkeep_session_store::{AgentId, Row, SessionKey};
 use turnkeep_storage::{self as storage, Lease, ReadRows, RowChange, RowVersion, SwapRows};
 
 use super::Storage;
 use crate::Error;
 
-/// Each conflict means that another writer succeeded, so only a flood of them gets this far.
+/// The limit on tries of a swap. Each conflict means that another writer succeeded, so only a flood
+/// of them reaches it.
 pub(crate) const MAX_SWAP_ATTEMPTS: usize = 64;
 
 /// A key's row as it was last read or written.
@@ -47,7 +50,7 @@ impl RowCell {
         self.get().ok_or_else(|| Error::NoSession { key: self.key.clone() })
     }
 
-    /// Fails as a conflict if the row is no longer what this cell holds.
+    /// Stores `row`, or fails as a conflict if the stored row has changed since this cell saw it.
     pub(crate) async fn put(
         &mut self,
         storage: &Storage,
@@ -85,8 +88,8 @@ impl RowCell {
         Self::read(storage, &self.agent, key).await
     }
 
-    /// Stores what `change` makes of the row, asking again whenever another writer came first.
-    /// `None` from `change` leaves the row as it is.
+    /// Stores the row that `change` returns, and retries whenever another writer came first. `None`
+    /// from `change` leaves the row as it is.
     pub(crate) async fn update(
         &mut self,
         storage: &Storage,

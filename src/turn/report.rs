@@ -1,3 +1,5 @@
+//! The report of a finished turn, and the background work that it hands to the host.
+
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -9,7 +11,7 @@ use turnkeep_transcript::Damage;
 
 use crate::{CompactionReport, Error};
 
-/// What happened in a turn, beside its messages.
+/// The report of a finished turn: its session, compactions, maintenance and warnings.
 #[derive(Debug)]
 pub struct TurnReport {
     pub(super) key: SessionKey,
@@ -27,72 +29,74 @@ pub struct TurnReport {
 }
 
 impl TurnReport {
-    /// The conversation's key.
+    /// Returns the conversation's key.
     pub fn key(&self) -> &SessionKey {
         &self.key
     }
 
-    /// The session that the key now leads to.
+    /// Returns the id of the key's session at the end of the turn.
     pub fn session_id(&self) -> &SessionId {
         &self.session_id
     }
 
-    /// That session's transcript: a path on files, and a name on other backends.
+    /// Returns the location of the session's transcript: a path on files, a name on other backends.
     pub fn transcript(&self) -> &str {
         &self.transcript
     }
 
-    /// Whether the session began with this turn, and if it replaced another, why.
+    /// Returns whether the session was new, continued or reset in this turn, with a reset's reason.
     pub fn started(&self) -> Start {
         self.start
     }
 
-    /// Whether the sender shares this session with someone else, and so can draw on what they said.
-    /// A per-peer `dmScope` keeps people apart.
+    /// Returns whether the sender shares this session with someone else, and so can draw on what
+    /// they said. A per-peer `dmScope` keeps people apart.
     pub fn is_second_sender(&self) -> bool {
         self.is_second_sender
     }
 
-    /// The size of the context now, unless no model was named in the turn.
+    /// Returns the size of the context in tokens, or `None` if no model was named in the turn.
     pub fn context_tokens(&self) -> Option<u64> {
         self.context_tokens
     }
 
-    /// The turn's compactions, in order.
+    /// Returns the reports of the turn's compactions, in order.
     pub fn compactions(&self) -> &[CompactionReport] {
         &self.compactions
     }
 
-    /// What was read around in the live part of the transcript.
+    /// Returns the damage that reading worked around in the live part of the transcript.
     pub fn damage(&self) -> &[Damage] {
         &self.damage
     }
 
-    /// Why the built-in engine stands in for the selected one, if it does.
+    /// Returns why the turn fell back from the selected engine to the built-in one, if it did.
     pub fn quarantine(&self) -> Option<&Quarantine> {
         self.quarantine.as_ref()
     }
 
-    /// What the maintenance after the turn removed, or under `warn` would have removed.
+    /// Returns what the maintenance after the turn removed, or under `warn` would have removed.
     pub fn maintenance(&self) -> &[MaintenanceReport] {
         &self.maintenance
     }
 
-    /// Failures that cost the turn nothing, such as a summariser that was down after the reply.
+    /// Returns the turn's non-fatal errors, such as a summariser that was down after the reply.
+    #[doc(alias = "warnings")]
     pub fn setbacks(&self) -> &[Error] {
         &self.setbacks
     }
 
-    /// Work that the engine put off, for the host to spawn. If it is never run, the session's next
-    /// turn does it first.
+    /// Takes the engine's deferred work, for the host to spawn. If it is never run, the session's
+    /// next turn does it first.
     pub fn take_background(&mut self) -> Option<Background> {
         self.background.take()
     }
 }
 
+/// The boxed future inside a [`Background`].
 type Work = Pin<Box<dyn Future<Output = Result<(), Error>> + Send>>;
 
-/// An engine's maintenance of one session, to be spawned on the host's executor.
+/// A future that runs an engine's maintenance of one session, to spawn on the host's executor.
 #[must_use = "a future does nothing unless it is spawned or awaited"]
 // The mutex is never locked: it makes a report that holds the future `Sync`.
 pub struct Background(parking_lot::Mutex<Work>);

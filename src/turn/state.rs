@@ -17,7 +17,7 @@ pub(crate) struct TurnState {
     /// The text of the workspace's `AGENTS.md`.
     pub(crate) workspace_instructions: String,
     pub(crate) compactions: Vec<CompactionReport>,
-    /// Failures that the turn got past.
+    /// The turn's non-fatal errors.
     pub(crate) setbacks: Vec<Error>,
 }
 

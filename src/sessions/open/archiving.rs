@@ -1,4 +1,4 @@
-//! Sets the transcripts of an ended session aside.
+//! Archives the transcripts of an ended session.
 //!
 //! The row moves on first, so that it never names a file that has gone. It lists what is still to be
 //! archived until that is done, so the key's next turn completes what a failure or a crash cut short.
@@ -44,7 +44,7 @@ pub(crate) async fn note(
     Ok(())
 }
 
-/// Archives what the row lists, and takes the list off it.
+/// Archives the transcripts that the row lists as unarchived, and clears the list.
 pub(crate) async fn catch_up(
     shared: &Shared,
     lease: &Lease,

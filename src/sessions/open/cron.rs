@@ -8,7 +8,7 @@ use crate::Error;
 use crate::sessions::shared::Shared;
 use crate::store::RowCell;
 
-/// Whether `key` is a job's or a run's, and the other of the two is in the same session as `row`.
+/// Returns whether `key` is a cron job's or run's, and its counterpart is in `row`'s session.
 pub(crate) async fn shares_session(
     shared: &Shared,
     agent: &AgentId,
@@ -25,7 +25,7 @@ pub(crate) async fn shares_session(
     Ok(false)
 }
 
-/// Gives a run that is beginning its row.
+/// Creates the row of a run that is beginning.
 pub(crate) async fn list_run(
     shared: &Shared,
     agent: &AgentId,

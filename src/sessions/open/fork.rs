@@ -11,7 +11,7 @@ use crate::Error;
 use crate::sessions::shared::Shared;
 use crate::store::Log;
 
-/// A transcript that may be forked.
+/// A parent's transcript that is small enough to fork.
 pub(crate) struct Parent(Log);
 
 impl Parent {

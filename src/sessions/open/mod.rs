@@ -47,7 +47,7 @@ impl TurnKind<'_> {
     }
 }
 
-/// What was decided and stored, and the failures that did not stand in its way.
+/// The stored decision on which session to open, and the non-fatal errors on the way.
 pub(crate) struct Opened {
     pub(crate) opening: OpenDecision,
     pub(crate) setbacks: Vec<Error>,
@@ -135,7 +135,7 @@ fn is_unreadable(error: &Error) -> bool {
     matches!(error, Error::Transcript { .. } | Error::Storage(storage::Error::InvalidName { .. }))
 }
 
-/// Looks in the transcript's header where the row is too old to say when its session began.
+/// Returns the input of the decision, reading the header if the row lacks a start time.
 async fn arrival<'a>(
     shared: &Shared,
     agent: &AgentId,
@@ -158,7 +158,7 @@ async fn arrival<'a>(
     })
 }
 
-/// The row as background work would leave it, which is sure to say when its session began.
+/// Returns the row with its session's start time filled in, as a background turn would leave it.
 pub(crate) async fn with_start(
     shared: &Shared,
     agent: &AgentId,
@@ -172,7 +172,7 @@ pub(crate) async fn with_start(
     Ok(arrival.open(shared.config.session(), &*shared.zone).into_row())
 }
 
-/// The row that was decided on, with a new session's transcript named as the backend names it.
+/// Returns the decided row, with a new session's transcript named as the backend names it.
 pub(crate) fn new_row(shared: &Shared, lease: &Lease, opening: &OpenDecision) -> Row {
     let mut row = opening.row().clone();
     if let Some(name) = opening.new_transcript() {

@@ -1,4 +1,4 @@
-//! Follows a route to the row that it leads to, given who is there already.
+//! Resolves a route to its row and lease, given the rows that exist already.
 
 use turnkeep_session_store::{Route, Row};
 use turnkeep_storage::internal::read_reservation;

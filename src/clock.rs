@@ -1,3 +1,5 @@
+//! Clocks and time zones.
+
 use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -9,14 +11,34 @@ use turnkeep_session_store::Zone;
 
 use crate::Error;
 
-/// Where [`Sessions`](crate::Sessions) reads the time of day. The default is the system's clock.
+/// A source of the current time for [`Sessions`](crate::Sessions). The default is the system clock.
 ///
 /// Resets, pruning and retention follow it. Lock waits and timeouts run on real time.
+///
+/// # Examples
+///
+/// ```
+/// use std::time::{Duration, SystemTime};
+/// use turnkeep::{Clock, Memory, Sessions};
+///
+/// #[derive(Debug)]
+/// struct Ahead(Duration);
+///
+/// impl Clock for Ahead {
+///     fn now(&self) -> SystemTime {
+///         SystemTime::now() + self.0
+///     }
+/// }
+///
+/// let sessions = Sessions::builder(Memory::new()).clock(Ahead(Duration::from_secs(60))).build()?;
+/// # Ok::<(), turnkeep::Error>(())
+/// ```
 pub trait Clock: Debug + Send + Sync + 'static {
-    /// The current time. It may jump either way.
+    /// Returns the current time. It may jump either way.
     fn now(&self) -> SystemTime;
 }
 
+/// The operating system's clock.
 #[derive(Debug)]
 pub(crate) struct SystemClock;
 
@@ -40,17 +62,17 @@ impl Clock for SystemClock {
 pub struct ManualClock(Arc<Mutex<SystemTime>>);
 
 impl ManualClock {
-    /// A clock that stands at `now`.
+    /// Creates a clock that is stopped at `now`.
     pub fn new(now: SystemTime) -> Self {
         Self(Arc::new(Mutex::new(now)))
     }
 
-    /// Moves the clock to `now`, forwards or back.
+    /// Sets the clock to `now`, forwards or back.
     pub fn set(&self, now: SystemTime) {
         *self.0.lock() = now;
     }
 
-    /// Moves the clock forwards.
+    /// Advances the clock by `span`.
     pub fn advance(&self, span: Duration) {
         let mut now = self.0.lock();
         *now = now.checked_add(span).unwrap_or(*now);
@@ -68,7 +90,7 @@ impl Clock for ManualClock {
 pub(crate) struct DatabaseZone(TimeZone);
 
 impl DatabaseZone {
-    /// Without a name, the host's own zone.
+    /// Looks up a zone by name, or returns the system's own if there is no name.
     pub(crate) fn find(name: Option<&str>) -> Result<Self, Error> {
         let Some(name) = name else { return Ok(Self(TimeZone::system())) };
         TimeZone::get(name).map(Self).map_err(|_| Error::UnknownTimeZone { name: name.to_owned() })
@@ -81,7 +103,7 @@ impl Zone for DatabaseZone {
     }
 }
 
-/// The date in `zone`, as `YYYY-MM-DD`.
+/// Returns the date in `zone`, as `YYYY-MM-DD`.
 pub(crate) fn local_date(now: SystemTime, zone: &dyn Zone) -> String {
     let offset = Offset::from_seconds(zone.offset_seconds(now)).unwrap_or(Offset::UTC);
     offset.to_datetime(Timestamp::try_from(now).unwrap_or_default()).date().to_string()

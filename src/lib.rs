@@ -50,6 +50,9 @@
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+#[macro_use]
+mod doc_setup;
+
 mod cache;
 mod clock;
 mod config;

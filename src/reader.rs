@@ -1,3 +1,5 @@
+//! Read-only access to a session's transcript, without a lease.
+
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -15,17 +17,20 @@ use crate::store::{Log, Next, Past, Storage, find_predecessors};
 /// Enough for the offset index of a few million entries.
 const LONE_FILE_INDEX_BYTES: u64 = 256 << 20;
 
-/// A look at one session's transcript. It never writes, and never waits for a turn.
+/// A read-only view of one session's transcript, which never waits for a turn.
 ///
 /// Each call sees the transcript as it is then, and reads no more of it than it needs. A reader
 /// stays with its session: after a reset or a successor, ask [`Sessions`](crate::Sessions) again.
+///
+/// In the examples, `reader` reads `key`. The other variables are those of the examples of
+/// [`Sessions`](crate::Sessions).
 #[derive(Clone, Debug)]
 pub struct Reader {
     log: Log,
     predecessors: Predecessors,
 }
 
-/// Where the names of the transcripts that this one succeeded come from.
+/// The source of the names of the transcripts that this one succeeded.
 #[derive(Clone, Debug)]
 enum Predecessors {
     OfRow(Row),
@@ -37,7 +42,24 @@ impl Reader {
         Self { log, predecessors: Predecessors::OfRow(row) }
     }
 
-    /// Reads one transcript file, with no store beside it.
+    /// Opens one transcript file, which needs no store beside it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the file does not exist or cannot be read. Check the path.
+    ///
+    /// # Examples
+    ///
+    /// ```no_run
+    #[doc = given!(nothing)]
+    /// use turnkeep::Reader;
+    ///
+    /// let reader = Reader::open("sessions/6f1c2a.jsonl").await?;
+    /// for item in reader.tail(20).await?.items() {
+    ///     println!("{}", item.message().text());
+    /// }
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let (files, name) = Files::beside(path.as_ref())?;
         let storage = Storage::new(Box::new(files), Durability::Process, LONE_FILE_INDEX_BYTES);
@@ -49,57 +71,226 @@ impl Reader {
         Ok(Self::new(log, Row::default()))
     }
 
-    /// Looks for the files that this one succeeded, so that [`search`](Self::search) and
-    /// [`entry`](Self::entry) reach them. A reader from [`Sessions`](crate::Sessions) knows those
-    /// that its row lists. This asks the store beside the file, and then the files' headers. It
-    /// never goes back past a reset, nor into the conversation that this one was forked from.
+    /// Finds the transcripts that this one succeeded, so that [`search`](Self::search) and
+    /// [`entry`](Self::entry) reach them.
+    ///
+    /// A reader from [`Sessions`](crate::Sessions) knows those that its row lists. This asks the
+    /// store beside the file, and then the files' headers. It never goes back past a reset, nor
+    /// into the conversation that this one was forked from.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails: retry if it is `Unavailable`. [`Error::Transcript`]
+    /// if the file is not a readable transcript.
+    ///
+    /// # Examples
+    ///
+    /// ```no_run
+    #[doc = given!(nothing)]
+    /// use turnkeep::Reader;
+    ///
+    /// let reader = Reader::open("sessions/6f1c2a.jsonl").await?.with_predecessors().await?;
+    /// let hits = reader.search("booking code", 5).await?;
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn with_predecessors(self) -> Result<Self, Error> {
         Ok(Self { predecessors: Predecessors::Found(find_predecessors(&self.log).await?), ..self })
     }
 
-    /// The transcript: a path on files, and a name on other backends.
+    /// Returns the location of the transcript: a path on files, and a name on other backends.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(reader)]
+    /// use turnkeep::SessionId;
+    ///
+    /// let id: SessionId = sessions.row(&key).await?.unwrap().session_id().unwrap();
+    /// assert!(reader.transcript().contains(id.as_str()));
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub fn transcript(&self) -> String {
         self.log.session_file()
     }
 
-    /// The last `count` messages and compactions, oldest first. Compaction hides nothing here.
+    /// Returns the last `count` messages and compactions, oldest first. Compaction hides nothing
+    /// here.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails: retry if it is `Unavailable`. [`Error::Transcript`]
+    /// if the file is not a readable transcript.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(reader)]
+    /// use turnkeep::Role;
+    ///
+    /// let page = reader.tail(20).await?;
+    /// let roles: Vec<_> = page.items().iter().map(|item| item.message().role()).collect();
+    /// assert_eq!(roles, [Role::User, Role::Assistant]);
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn tail(&self, count: usize) -> Result<Page, Error> {
         self.tail_within(TailLimits::new(count)).await
     }
 
-    /// As [`tail`](Self::tail), with limits of the caller's on how far back to look.
+    /// Returns the last messages as [`tail`](Self::tail) does, looking back no further than
+    /// `limits`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails: retry if it is `Unavailable`. [`Error::Transcript`]
+    /// if the file is not a readable transcript.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(reader)]
+    /// use turnkeep::transcript::TailLimits;
+    ///
+    /// let page = reader.tail_within(TailLimits::new(1).with_max_bytes(64 << 10)).await?;
+    /// assert_eq!(page.items()[0].message().text(), "Oslo.");
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn tail_within(&self, limits: TailLimits) -> Result<Page, Error> {
         self.read(|| tail(limits)).await
     }
 
-    /// The `count` before those of an earlier page, whose [`Page::older`] is `cursor`.
+    /// Returns the `count` messages and compactions before the page whose [`Page::older`] is
+    /// `cursor`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Transcript`] if the file is unreadable or no longer has the cursor's entry: start
+    /// again from [`tail`](Self::tail). [`Error::Storage`] if the backend fails. Retry if it is
+    /// `Unavailable`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(reader)]
+    /// use turnkeep::transcript::Page;
+    ///
+    /// let newest: Page = reader.tail(1).await?;
+    /// let older = reader.page_before(newest.older().expect("an earlier message"), 1).await?;
+    /// assert_eq!(older.items()[0].message().text(), "What is the capital of Norway?");
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn page_before(&self, cursor: &PageCursor, count: usize) -> Result<Page, Error> {
         self.read(|| page_before(cursor.clone(), count)).await
     }
 
-    /// What a model would be given, before any pruning or repair: the last summary and all since.
+    /// Returns the model's context before any pruning or repair: the last summary and all since.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails: retry if it is `Unavailable`. [`Error::Transcript`]
+    /// if the file is not a readable transcript.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(reader)]
+    /// use turnkeep::transcript::Branch;
+    ///
+    /// let context: Branch = reader.context().await?;
+    /// assert_eq!(context.items().len(), 2);
+    /// assert!(context.compaction().is_none());
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn context(&self) -> Result<Branch, Error> {
         self.read(Branch::resume).await
     }
 
-    /// As [`context`](Self::context), but sure to know the model and the thinking level. In
-    /// another program's transcript that may mean reading all of it.
+    /// Returns the [`context`](Self::context), reading on until it knows the model and thinking
+    /// level.
+    ///
+    /// In another program's transcript that may mean reading all of it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails: retry if it is `Unavailable`. [`Error::Transcript`]
+    /// if the file is not a readable transcript.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(turn)]
+    /// use turnkeep::Draft;
+    ///
+    /// turn.append_entry(Draft::thinking_level_change("high")).await?;
+    /// assert_eq!(turn.reader().context_with_settings().await?.thinking_level(), Some("high"));
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn context_with_settings(&self) -> Result<Branch, Error> {
         self.read(Branch::resume_with_settings).await
     }
 
-    /// What the provider counted for the last reply that has a count.
+    /// Returns the provider's token usage for the last reply that has one.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails: retry if it is `Unavailable`. [`Error::Transcript`]
+    /// if the file is not a readable transcript.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(turn)]
+    /// use turnkeep::{Message, Usage};
+    ///
+    /// turn.append(Message::user("And of Sweden?")).await?;
+    /// turn.append(Message::assistant("Stockholm.").with_usage(Usage::new(30, 4))).await?;
+    /// assert_eq!(turn.reader().last_usage().await?.map(Usage::output), Some(4));
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn last_usage(&self) -> Result<Option<Usage>, Error> {
         Ok(self.read(last_usage).await?.and_then(|item| item.message().usage()))
     }
 
-    /// The shape of the whole tree: branches, labels, compactions and damage.
+    /// Returns an outline of the whole tree: its branches, labels, compactions and damage.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails: retry if it is `Unavailable`. [`Error::Transcript`]
+    /// if the file is not a readable transcript.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(reader)]
+    /// use turnkeep::transcript::Outline;
+    ///
+    /// let outline: Outline = reader.outline().await?;
+    /// assert_eq!((outline.branches().len(), outline.compactions().len()), (1, 0));
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn outline(&self) -> Result<Outline, Error> {
         self.read(outline).await
     }
 
-    /// What [`Sessions::repair`](crate::Sessions::repair) would change, if anything, apart from
-    /// restoring a lost header. This reads the whole transcript.
+    /// Returns what [`Sessions::repair`](crate::Sessions::repair) would change, or `None` if
+    /// nothing.
+    ///
+    /// A lost header is not reported. This reads the whole transcript.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails: retry if it is `Unavailable`. [`Error::Transcript`]
+    /// if the file is not a readable transcript.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(reader)]
+    /// use turnkeep::transcript::Repaired;
+    ///
+    /// let repairs: Option<Repaired> = reader.needed_repairs().await?;
+    /// assert!(repairs.is_none());
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn needed_repairs(&self) -> Result<Option<Repaired>, Error> {
         let mut reading = self.log.reading(repair());
         loop {
@@ -109,8 +300,24 @@ impl Reader {
         }
     }
 
-    /// One entry as it was first stored, even if compaction, pruning or a successor has taken it
-    /// out of view.
+    /// Returns an entry as first stored, even if compaction, pruning or a successor has hidden it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails: retry if it is `Unavailable`. [`Error::Transcript`]
+    /// if the file is not a readable transcript.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(turn)]
+    /// use turnkeep::Message;
+    ///
+    /// let id = turn.append(Message::user("And of Sweden?")).await?;
+    /// let entry = turn.reader().entry(&id).await?.expect("a stored entry");
+    /// assert_eq!(entry.message().unwrap().text(), "And of Sweden?");
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn entry(&self, id: &EntryId) -> Result<Option<Entry>, Error> {
         for name in &self.predecessors().await? {
             if let Some(entry) = self.log.sibling(name).run(find_entry(id.clone())).await? {
@@ -120,7 +327,24 @@ impl Reader {
         self.read(|| find_entry(id.clone())).await
     }
 
-    /// The `limit` messages that best match `query`, from all that was said since the last reset.
+    /// Searches all messages since the last reset, and returns the `limit` best matches for
+    /// `query`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails: retry if it is `Unavailable`. [`Error::Transcript`]
+    /// if the file is not a readable transcript.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(reader)]
+    /// use turnkeep::context::SearchHit;
+    ///
+    /// let hits: Vec<SearchHit> = reader.search("Norway", 5).await?;
+    /// assert_eq!(hits[0].excerpt(), "What is the capital of Norway?");
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn search(&self, query: &str, limit: usize) -> Result<Vec<SearchHit>, Error> {
         let mut search = Search::new(query).with_limit(limit);
         let mut past = Past::new(&self.log, &self.predecessors().await?).await?;
@@ -137,7 +361,7 @@ impl Reader {
         }
     }
 
-    /// A migration or a repair may replace the file during a scan. Each happens once.
+    /// Runs a scan, and retries once if a migration or a repair replaced the file meanwhile.
     async fn read<T>(&self, scan: impl Fn() -> Scan<T>) -> Result<T, Error> {
         match self.log.run(scan()).await {
             Err(error) if error.is_conflict() => self.log.run(scan()).await,

@@ -1,3 +1,5 @@
+//! The builder of [`Sessions`].
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -16,7 +18,7 @@ use crate::{Config, Error, Sessions};
 
 const DEFAULT_CACHE_BYTES: u64 = 256 << 20;
 
-/// Sets up [`Sessions`]. Everything but the backend has a default.
+/// A builder for [`Sessions`]. Everything but the backend has a default.
 #[must_use]
 pub struct SessionsBuilder {
     backend: Box<dyn Backend>,
@@ -30,7 +32,17 @@ pub struct SessionsBuilder {
 }
 
 impl Sessions {
-    /// Begins to set up sessions that are kept in `backend`.
+    /// Creates a builder for sessions that are stored in `backend`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// use turnkeep::{Extractive, Memory, Sessions};
+    ///
+    /// let sessions = Sessions::builder(Memory::new()).summarizer(Extractive).build()?;
+    /// assert_eq!(sessions.config().default_agent().as_str(), "main");
+    /// # Ok::<(), turnkeep::Error>(())
+    /// ```
     pub fn builder(backend: impl Backend) -> SessionsBuilder {
         SessionsBuilder {
             backend: Box::new(backend),
@@ -46,19 +58,19 @@ impl Sessions {
 }
 
 impl SessionsBuilder {
-    /// Sets routing, resets, maintenance, pruning, compaction and the engine.
+    /// Sets the configuration: routing, resets, maintenance, pruning, compaction and the engine.
     pub fn config(self, config: Config) -> Self {
         Self { config, ..self }
     }
 
-    /// Sets what writes the summaries. Without one, a conversation that outgrows its window fails.
+    /// Sets the summariser. Without one, a conversation that outgrows its window fails.
     /// [`Extractive`](crate::Extractive) needs no model.
     pub fn summarizer(mut self, summarizer: impl Summarizer + 'static) -> Self {
         self.plugins.summarizer = Some(Arc::new(summarizer));
         self
     }
 
-    /// Registers another way to summarise, which the setting `compaction.provider` can select.
+    /// Registers a compaction provider, which the setting `compaction.provider` can select.
     pub fn compaction_provider(
         mut self,
         id: impl Into<String>,
@@ -74,8 +86,8 @@ impl SessionsBuilder {
         self
     }
 
-    /// Sets who is told of automatic compactions while they run, where `notifyUser` or a session's
-    /// verbose level asks for that. It must not block.
+    /// Sets the callback for notices of automatic compactions. It must not block. It is called
+    /// while they run, where `notifyUser` or a session's verbose level asks for that.
     pub fn on_notice(
         mut self,
         listener: impl Fn(&SessionKey, Notice) + Send + Sync + 'static,
@@ -84,40 +96,40 @@ impl SessionsBuilder {
         self
     }
 
-    /// Sets how tokens are counted for every model. By default that follows from the model's name.
+    /// Sets the token estimator for every model. By default it is chosen by the model's name.
     pub fn estimator(mut self, estimator: Estimator) -> Self {
         self.plugins.estimator = Some(estimator);
         self
     }
 
-    /// Sets how providers' errors are read, so that a host can add rules of its own.
+    /// Sets the classifier of provider errors, so that a host can add rules of its own.
     pub fn classifier(mut self, classifier: Classifier) -> Self {
         self.plugins.classifier = classifier;
         self
     }
 
-    /// Sets what shrinks an image that is over a provider's limit. Without one it becomes a note.
+    /// Sets the resizer for images over a provider's limit. Without one, they become notes.
     pub fn image_resizer(mut self, resizer: impl ImageResizer + 'static) -> Self {
         self.plugins.image_resizer = Some(Arc::new(resizer));
         self
     }
 
-    /// Sets the clock.
+    /// Sets the clock. The default is the system's.
     pub fn clock(self, clock: impl Clock) -> Self {
         Self { clock: Arc::new(clock), ..self }
     }
 
-    /// Sets the zone of daily resets. By default it is the configured one, or else the system's.
+    /// Sets the time zone of daily resets. The default is the configured one, or else the system's.
     pub fn zone(self, zone: impl Zone + Send + Sync + 'static) -> Self {
         Self { zone: Some(Box::new(zone)), ..self }
     }
 
-    /// Sets what a finished turn survives. The default is [`Durability::Power`].
+    /// Sets which failures a finished turn survives. The default is [`Durability::Power`].
     pub fn durability(self, durability: Durability) -> Self {
         Self { durability, ..self }
     }
 
-    /// Bounds the memory for idle sessions and offset indexes. The default is 256 MiB.
+    /// Sets the size of the cache of idle sessions and offset indexes. The default is 256 MiB.
     pub fn cache_bytes(self, cache_bytes: u64) -> Self {
         Self { cache_bytes, ..self }
     }
@@ -127,7 +139,12 @@ impl SessionsBuilder {
         Self { workspace: path.into(), ..self }
     }
 
-    /// Fails if the configuration names a time zone that the system does not know.
+    /// Creates the [`Sessions`].
+    ///
+    /// # Errors
+    ///
+    /// [`Error::UnknownTimeZone`] if the system does not know the configured time zone. Correct the
+    /// name, or set a [`zone`](Self::zone).
     pub fn build(self) -> Result<Sessions, Error> {
         let Self { backend, config, plugins, clock, zone, durability, cache_bytes, workspace } =
             self;

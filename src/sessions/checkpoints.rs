@@ -1,4 +1,4 @@
-//! Going back to the state that a compaction left.
+//! Restores or branches a conversation from the checkpoint that a compaction left.
 
 use turnkeep_session_store::{Checkpoint, Row, SessionId, SessionKey};
 use turnkeep_storage::Lease;
@@ -10,8 +10,31 @@ use crate::store::Log;
 use crate::{Error, Sessions};
 
 impl Sessions {
-    /// Begins a conversation under `new_key` from one of [`Row::checkpoints`] of `key`, which
-    /// stays as it is. Both keys are of one agent.
+    /// Creates a conversation under `new_key` from a checkpoint of `key`, and returns its session
+    /// id.
+    ///
+    /// The checkpoint is one of [`Row::checkpoints`]. Both keys are of one agent, and `key` stays
+    /// as it is.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::KeyTaken`] if `new_key` has a session, or [`Error::Row`] if it is too long: choose
+    /// another. [`Error::NoSession`], [`Error::NoCheckpoint`] or [`Error::Transcript`] if the
+    /// source is gone or unreadable. [`Error::Storage`] if the backend fails.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(long_history)]
+    /// use turnkeep::SessionKey;
+    ///
+    /// sessions.compact(&key, &request, None).await?;
+    /// let checkpoints = sessions.row(&key).await?.unwrap().checkpoints();
+    /// let copy = SessionKey::new("agent:main:what-if");
+    /// let id = sessions.branch_checkpoint(&key, checkpoints[0].id(), &copy).await?;
+    /// assert_eq!(sessions.begin_key(&copy).await?.session_id(), &id);
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn branch_checkpoint(
         &self,
         key: &SessionKey,
@@ -36,8 +59,29 @@ impl Sessions {
         Ok(id)
     }
 
-    /// Takes a conversation back to one of its [`Row::checkpoints`], in a new session. What was
-    /// said since stays in the old transcript, where search still finds it.
+    /// Restores a conversation to one of its [`Row::checkpoints`], and returns the new session's
+    /// id.
+    ///
+    /// What was said since stays in the old transcript, where search still finds it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoSession`] if the key has no session. [`Error::NoCheckpoint`] or
+    /// [`Error::Transcript`] if the checkpoint is gone or unreadable: choose another.
+    /// [`Error::Storage`] if the session stays `Busy` or the backend is `Unavailable`: retry later.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(long_history)]
+    /// use turnkeep::SessionId;
+    ///
+    /// sessions.compact(&key, &request, None).await?;
+    /// let checkpoints = sessions.row(&key).await?.unwrap().checkpoints();
+    /// let id: SessionId = sessions.restore_checkpoint(&key, checkpoints[0].id()).await?;
+    /// assert_eq!(sessions.begin(&inbound).await?.session_id(), &id);
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn restore_checkpoint(
         &self,
         key: &SessionKey,

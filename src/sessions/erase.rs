@@ -1,4 +1,4 @@
-//! Removing a conversation or an agent for good, from storage and from the engines.
+//! Erases a conversation or an agent permanently, from storage and from the engines.
 
 use parking_lot::Mutex;
 use turnkeep_context::EraseCall;
@@ -11,16 +11,28 @@ use crate::store::RowCell;
 use crate::{Error, Sessions};
 
 impl Sessions {
-    /// Removes a conversation for good, with its threads, subagents, branches and cron runs.
+    /// Erases a conversation permanently, with its threads, subagents, branches and cron runs.
     ///
-    /// Once this returns `Ok`, their text and their address are in no transcript, archive, temporary
-    /// file or backup of the store, and every registered engine has erased its copy. It waits for
-    /// turns that are under way, and works after maintenance has removed the row too.
+    /// Once this returns `Ok`, their text and their address are in no transcript, archive,
+    /// temporary file or backup of the store, and every registered engine has erased its copy. It
+    /// waits for turns that are under way, and works after maintenance has removed the row too.
     ///
     /// # Errors
     ///
-    /// [`NotErased`](storage::Error::NotErased) names what is left, and
-    /// [`Busy`](storage::Error::Busy) a turn that did not end in time. Call it again after any error.
+    /// [`Error::Storage`], in which [`NotErased`](storage::Error::NotErased) names what is left,
+    /// and [`Busy`](storage::Error::Busy) a turn that did not end in time. Retry after any error.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::Inbound;
+    ///
+    /// let sender = Inbound::direct("telegram", "5550101");
+    /// sessions.erase(&sessions.route(&sender).await?).await?;
+    /// assert_eq!(sessions.find(&sender).await?, None);
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn erase(&self, key: &SessionKey) -> Result<MaintenanceReport, Error> {
         let (route, found) = (self.route_key(key), self.look_up(key).await?);
         let (agent, erased) = (found.agent(), Mutex::default());
@@ -47,12 +59,24 @@ impl Sessions {
         Ok(report)
     }
 
-    /// Removes all of an agent's conversations for good.
+    /// Erases all of an agent's conversations permanently.
     ///
     /// # Errors
     ///
-    /// As [`erase`](Self::erase), and [`Refused`](storage::Error::Refused) if other agents keep their
-    /// sessions in the same folder.
+    /// [`Error::Storage`], as for [`erase`](Self::erase): retry it. It is
+    /// [`Refused`](storage::Error::Refused) if other agents keep their sessions in the same folder.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::AgentId;
+    ///
+    /// let agent = AgentId::default();
+    /// sessions.delete_agent(&agent).await?;
+    /// assert!(sessions.rows(&agent).await?.is_empty());
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn delete_agent(&self, agent: &AgentId) -> Result<MaintenanceReport, Error> {
         let forget = |key, sessions| self.erase_in_engines(agent, key, sessions);
         let report = maintenance(&self.shared, agent).delete_agent(&forget).await?;

@@ -9,11 +9,34 @@ use crate::sessions::shared::Shared;
 use crate::{Error, Sessions};
 
 impl Sessions {
-    /// Runs a pass of maintenance over an agent's sessions. Those with a turn under way are spared.
+    /// Runs a maintenance pass over an agent's sessions, skipping those with a turn under way.
     ///
     /// Finished turns do the routine part by themselves. [`Pass::cleanup`] also archives files that
-    /// no row refers to, and refuses if the store is missing or has just been salvaged. A file that cannot be removed is among the report's
+    /// no row refers to. A file that cannot be removed is among the report's
     /// [`setbacks`](MaintenanceReport::setbacks).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`]. Retry later if it is `Busy` with another pass, or `Unavailable`. A
+    /// cleanup is `Refused` if the store is missing or was salvaged within a day, and the message
+    /// says what to do.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use std::time::Duration;
+    /// use turnkeep::{AgentId, SessionKey, session_store::Pass};
+    ///
+    /// let agent = AgentId::default();
+    /// let hook = SessionKey::hook(&agent, "deploys");
+    /// sessions.begin_key(&hook).await?.finish().await?;
+    /// clock.advance(Duration::from_secs(31 * 24 * 60 * 60));
+    ///
+    /// sessions.clean_up(&agent, &Pass::cleanup()).await?;
+    /// assert!(sessions.row(&hook).await?.is_none());
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn clean_up(&self, agent: &AgentId, pass: &Pass) -> Result<MaintenanceReport, Error> {
         let settings = self.config().maintenance();
         let report = maintenance(&self.shared, agent).run(settings, pass).await?;
@@ -21,7 +44,31 @@ impl Sessions {
         Ok(report)
     }
 
-    /// What [`clean_up`](Self::clean_up) would remove now. Nothing is changed.
+    /// Returns what [`clean_up`](Self::clean_up) would remove now, as a dry run that changes
+    /// nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails or a cleanup is `Refused`, as for
+    /// [`clean_up`](Self::clean_up).
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use std::time::Duration;
+    /// use turnkeep::{AgentId, SessionKey, session_store::Pass};
+    ///
+    /// let agent = AgentId::default();
+    /// let hook = SessionKey::hook(&agent, "deploys");
+    /// sessions.begin_key(&hook).await?.finish().await?;
+    /// clock.advance(Duration::from_secs(31 * 24 * 60 * 60));
+    ///
+    /// let report = sessions.plan_clean_up(&agent, &Pass::cleanup()).await?;
+    /// assert_eq!(report.plan().rows()[0].key(), &hook);
+    /// assert!(sessions.row(&hook).await?.is_some());
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn plan_clean_up(
         &self,
         agent: &AgentId,
@@ -31,7 +78,25 @@ impl Sessions {
         Ok(dry_run.run(self.config().maintenance(), pass).await?)
     }
 
-    /// Keeps this process's maintenance away from a session, or lets it back.
+    /// Sets whether a session is exempt from this process's maintenance.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use std::time::Duration;
+    /// use turnkeep::{AgentId, SessionKey, session_store::Pass};
+    ///
+    /// let agent = AgentId::default();
+    /// let hook = SessionKey::hook(&agent, "deploys");
+    /// sessions.begin_key(&hook).await?.finish().await?;
+    /// clock.advance(Duration::from_secs(31 * 24 * 60 * 60));
+    ///
+    /// sessions.set_spared(&hook, true);
+    /// sessions.clean_up(&agent, &Pass::cleanup()).await?;
+    /// assert!(sessions.row(&hook).await?.is_some());
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub fn set_spared(&self, key: &SessionKey, is_spared: bool) {
         let (mut spared, route) = (self.shared.spared_keys.lock(), self.route_key(key));
         for key in [route.key()].into_iter().chain(route.separate_key()) {
@@ -86,7 +151,7 @@ pub(crate) async fn after_turn(
     Ok(())
 }
 
-/// Drops what was removed from memory too, and tells the engine which subagents have gone.
+/// Evicts removed transcripts from the cache, and tells the engine which subagents have gone.
 pub(crate) async fn evict_removed(shared: &Shared, agent: &AgentId, report: &MaintenanceReport) {
     if !report.is_applied() {
         return;

@@ -1,4 +1,4 @@
-//! The handle that a host keeps.
+//! [`Sessions`], the handle that a host keeps, and its methods that begin turns.
 
 mod builder;
 mod checkpoints;
@@ -27,10 +27,16 @@ use crate::{CompactionReport, Config, Error, Turn};
 pub use builder::SessionsBuilder;
 pub use status::Status;
 
-/// All the conversations in one backend. Clones share everything, so make one and hand it round.
+/// A handle to all the conversations in one backend. Clones share everything, so create one and
+/// clone it.
 ///
-/// [`begin`](Self::begin) starts a turn, and [`reader`](Self::reader) looks at a conversation
-/// without waiting for one. Turns on one key run in the order in which they were begun.
+/// [`begin`](Self::begin) starts a turn, and [`reader`](Self::reader) reads a conversation without
+/// waiting for one. Turns on one key run in the order in which they were begun.
+///
+/// In the examples, `sessions` is in [`Memory`](crate::Memory) and reads the
+/// [`ManualClock`](crate::ManualClock) `clock`. `inbound` is a direct message that routes to `key`,
+/// where "What is the capital of Norway?" has been answered with "Oslo.". `request` names a model.
+/// The examples that compact have a longer history.
 #[derive(Clone)]
 pub struct Sessions {
     shared: Arc<Shared>,
@@ -38,20 +44,78 @@ pub struct Sessions {
 }
 
 impl Sessions {
-    /// Routes a message to its conversation, waits for that to be free, resets it if it has
-    /// expired or the message asks for that, and resumes it. The message is not appended yet.
+    /// Begins a turn for an inbound message. The message is not appended yet.
+    ///
+    /// It routes the message to its conversation, waits for the lease, resets the session if it has
+    /// expired or the message asks for that, and resumes it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the session stays `Busy` or the backend is `Unavailable`: retry later.
+    /// [`Error::Row`] if an id is too long, [`Error::Engine`] if the engine needs what the host
+    /// lacks. [`Error::Transcript`] if the transcript is unreadable: [`reset`](Self::reset) the
+    /// session.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::{Inbound, Message, Start};
+    ///
+    /// let mut turn = sessions.begin(&Inbound::direct("telegram", "5550102")).await?;
+    /// assert_eq!(turn.started(), Start::New);
+    /// turn.append(Message::user("Hello")).await?;
+    /// turn.finish().await?;
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn begin(&self, inbound: &Inbound) -> Result<Turn, Error> {
         let inbound = &self.addressed(inbound);
         self.start(&self.config().session().route(inbound), TurnKind::Message(inbound)).await
     }
 
-    /// Begins a turn of background work, such as a subagent's, a hook's or a cron job's. It
-    /// creates the session if need be, and neither resets it nor keeps it from expiring.
+    /// Begins a turn of background work, such as a subagent's, a hook's or a cron job's.
+    ///
+    /// It creates the session if there is none, and neither resets it nor keeps it from expiring.
+    ///
+    /// # Errors
+    ///
+    /// The same as [`begin`](Self::begin): [`Error::Storage`], [`Error::Row`], [`Error::Engine`]
+    /// and [`Error::Transcript`]. Retry later if the session is `Busy`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::{AgentId, SessionKey};
+    ///
+    /// let hook = SessionKey::hook(&AgentId::default(), "deploys");
+    /// let turn = sessions.begin_key(&hook).await?;
+    /// assert_eq!(turn.key(), &hook);
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn begin_key(&self, key: &SessionKey) -> Result<Turn, Error> {
         self.start(&self.route_key(key), TurnKind::Background).await
     }
 
     /// Begins one run of a cron job in a fresh session, which keeps only the job's preferences.
+    ///
+    /// # Errors
+    ///
+    /// The same as [`begin`](Self::begin): [`Error::Storage`], [`Error::Row`], [`Error::Engine`]
+    /// and [`Error::Transcript`]. Retry later if the session is `Busy`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::AgentId;
+    ///
+    /// let agent = AgentId::default();
+    /// let first = sessions.begin_cron_run(&agent, "digest").await?.finish().await?;
+    /// let second = sessions.begin_cron_run(&agent, "digest").await?;
+    /// assert_ne!(second.session_id(), first.session_id());
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn begin_cron_run(&self, agent: &AgentId, job: &str) -> Result<Turn, Error> {
         let route = self.route_key(&SessionKey::cron(agent, job));
         let turn = self.start(&route, TurnKind::CronRun).await?;
@@ -60,7 +124,25 @@ impl Sessions {
         Ok(turn)
     }
 
-    /// Ends the key's session as `/new` does, archives its transcript, and gives the new one's id.
+    /// Resets the key's session as `/new` does, archives its transcript, and returns the new id.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the session stays `Busy` or the backend is `Unavailable`: retry later.
+    /// [`Error::Row`] if the key is new and too long.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::SessionId;
+    ///
+    /// let id: SessionId = sessions.reset(&key).await?;
+    /// let turn = sessions.begin(&inbound).await?;
+    /// assert_eq!(turn.session_id(), &id);
+    /// assert!(turn.branch().items().is_empty());
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn reset(&self, key: &SessionKey) -> Result<SessionId, Error> {
         let route = self.route_key(key);
         let (lease, mut row) = routing::lease(&self.shared, &route).await?;
@@ -73,8 +155,26 @@ impl Sessions {
         Ok(opening.session_id().clone())
     }
 
-    /// [`Turn::compact`] for a session with no turn under way. A host that uses
-    /// `postCompactionSections` compacts in a turn instead, where it can give their text.
+    /// Compacts a session that has no turn under way, as [`Turn::compact`] does.
+    ///
+    /// A host that uses `postCompactionSections` compacts in a turn instead, where it can supply
+    /// their text.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoSession`] if the key has no session. [`Error::Compaction`] if no summary could be
+    /// made, which leaves the session as it was. Otherwise as [`begin`](Self::begin).
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(long_history)]
+    /// use turnkeep::CompactionReason;
+    ///
+    /// let report = sessions.compact(&key, &request, None).await?.expect("a long history");
+    /// assert_eq!(report.reason(), CompactionReason::Manual);
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn compact(
         &self,
         key: &SessionKey,
@@ -86,30 +186,96 @@ impl Sessions {
         turn.release().await.map(|()| report)
     }
 
-    /// Where context engines are registered, selected, asked for their health, and shut down.
+    /// Returns the context engine registry, to register, select, check and shut down engines.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::context::RecallEngine;
+    ///
+    /// sessions.engines().select(RecallEngine::ID);
+    /// assert_eq!(sessions.engines().health().selected(), "recall");
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub fn engines(&self) -> &Engines {
         &self.shared.engines
     }
 
-    /// The tools that the active engine offers the model. Add them to the request, and hand their
-    /// calls to [`Turn::run_engine_tool`].
+    /// Returns the tools that the active engine offers the model.
+    ///
+    /// Add them to the request, and pass their calls to [`Turn::run_engine_tool`].
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::context::RecallEngine;
+    ///
+    /// sessions.engines().select(RecallEngine::ID);
+    /// let request = request.with_tools(sessions.engine_tools());
+    /// assert!(request.tools().iter().any(|tool| tool.name() == "recall_search"));
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub fn engine_tools(&self) -> Vec<Tool> {
         self.shared.engines.tools()
     }
 
-    /// Tells the engine that a child of [`Turn::spawn`] is over. Its session stays until it is
-    /// erased or expires, which the engine is told of without this.
+    /// Notifies the engine that a subagent from [`Turn::spawn`] has ended.
+    ///
+    /// Its session stays until it is erased or expires, and the engine is then notified without
+    /// this call.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Engine`] or [`Error::Compaction`] if the engine fails in a way that does not
+    /// quarantine it. The session is unchanged, so log the error and go on.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(turn)]
+    /// use turnkeep::{Subagent, context::SubagentEnd};
+    ///
+    /// let child = turn.spawn(Subagent::isolated()).await?.finish().await?;
+    /// sessions.end_subagent(child.key(), SubagentEnd::Completed).await?;
+    /// assert!(sessions.row(child.key()).await?.is_some());
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn end_subagent(&self, key: &SessionKey, reason: SubagentEnd) -> Result<(), Error> {
         Ok(self.shared.engines.end_subagent(key.as_str(), reason).await?)
     }
 
-    /// The configuration in force.
+    /// Returns the configuration in force.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::session_store::DmScope;
+    ///
+    /// assert_eq!(sessions.config().session().dm_scope(), DmScope::PerAccountChannelPeer);
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub fn config(&self) -> &Config {
         &self.shared.config
     }
 
-    /// A handle on the same sessions for which a message or a key that names no agent, such as
-    /// `global`, is this agent's. Otherwise it is the configured default agent's.
+    /// Returns a handle to the same sessions with another default agent.
+    ///
+    /// A message or a key that names no agent, such as `global`, belongs to the default agent.
+    /// Without this call that is the configured one.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::AgentId;
+    ///
+    /// let support = sessions.with_default_agent(AgentId::new("support"));
+    /// assert_eq!(support.route(&inbound).await?.agent(), Some(AgentId::new("support")));
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     #[must_use]
     pub fn with_default_agent(&self, default_agent: AgentId) -> Self {
         Self { shared: Arc::clone(&self.shared), default_agent }
@@ -123,7 +289,7 @@ impl Sessions {
         self.config().session().route_key(&self.default_agent, key)
     }
 
-    /// Returns whose store a key is in, its form there, and its row.
+    /// Returns a key's row, with the agent whose store holds it and the key as it is stored.
     async fn look_up(&self, key: &SessionKey) -> Result<RowCell, Error> {
         routing::follow(&self.shared, &self.route_key(key)).await
     }

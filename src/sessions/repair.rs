@@ -9,16 +9,56 @@ use crate::store::RowCell;
 use crate::{Error, Sessions};
 
 impl Sessions {
-    /// Replaces the session's transcript with one that has a header and none of the damage that
-    /// reading works around, and keeps the original as a `bak` archive. Says whether there was
-    /// anything to mend. No turn needs this.
+    /// Repairs the session's transcript, and returns whether there was anything to repair.
+    ///
+    /// The new transcript has a header and none of the damage that reading works around. The
+    /// original is kept as a `bak` archive. No turn needs this.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoSession`] if the key has no row. [`Error::Transcript`] if the file is past
+    /// repair: [`reset`](Self::reset) the session. [`Error::Storage`] if the session stays `Busy`
+    /// or the backend is `Unavailable`: retry later.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::{Error, SessionKey};
+    ///
+    /// assert!(!sessions.repair(&key).await?, "the transcript is intact");
+    /// let unused = SessionKey::new("agent:main:unused");
+    /// assert!(matches!(sessions.repair(&unused).await, Err(Error::NoSession { .. })));
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn repair(&self, key: &SessionKey) -> Result<bool, Error> {
         let found = self.look_up(key).await?;
         self.repair_listed(found.agent(), found.key()).await
     }
 
-    /// [`repair`](Self::repair) for a row as [`rows`](Self::rows) lists it, whose key may be in an
-    /// old form or name another agent.
+    /// Repairs the transcript of a row as [`rows`](Self::rows) lists it, without routing its key.
+    ///
+    /// The key may be in an old form or name another agent. Otherwise this is
+    /// [`repair`](Self::repair).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoSession`] if the key has no row. [`Error::Transcript`] if the file is past
+    /// repair: [`reset`](Self::reset) the session. [`Error::Storage`] if the session stays `Busy`
+    /// or the backend is `Unavailable`: retry later.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::AgentId;
+    ///
+    /// let agent = AgentId::default();
+    /// for (key, _) in sessions.rows(&agent).await? {
+    ///     assert!(!sessions.repair_listed(&agent, &key).await?, "the transcript is intact");
+    /// }
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn repair_listed(&self, agent: &AgentId, key: &SessionKey) -> Result<bool, Error> {
         let lease = self.shared.lease(agent, key).await?;
         let row = RowCell::read(&self.shared.storage, agent, key).await?;

@@ -8,23 +8,68 @@ use crate::sessions::open::{self, routing};
 use crate::{Error, Reader, Sessions};
 
 impl Sessions {
-    /// The key that [`begin`](Self::begin) would use for a message now.
+    /// Returns the key that [`begin`](Self::begin) would use for a message now.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails. Retry if it is `Unavailable`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::Inbound;
+    ///
+    /// assert_eq!(sessions.route(&Inbound::direct("telegram", "5550101")).await?, key);
+    /// assert_ne!(sessions.route(&Inbound::direct("telegram", "5550102")).await?, key);
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn route(&self, inbound: &Inbound) -> Result<SessionKey, Error> {
         let route = self.shared.config.session().route(&self.addressed(inbound));
         Ok(routing::follow(&self.shared, &route).await?.key().clone())
     }
 
-    /// The key of the session that a message would join, or `None` if it would open one.
+    /// Returns the key of the session that a message would join, or `None` if it would create one.
     ///
     /// Use this to show people their own history. A key from [`route`](Self::route) that has no
     /// session yet may go to another sender, whose id differs only in case, before it is read.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails. Retry if it is `Unavailable`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::Inbound;
+    ///
+    /// assert_eq!(sessions.find(&inbound).await?, Some(key));
+    /// assert_eq!(sessions.find(&Inbound::direct("telegram", "5550102")).await?, None);
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn find(&self, inbound: &Inbound) -> Result<Option<SessionKey>, Error> {
         let route = self.shared.config.session().route(&self.addressed(inbound));
         let row = routing::follow(&self.shared, &route).await?;
         Ok(row.get().map(|_| row.key().clone()))
     }
 
-    /// A view of the key's current session, or `None` if it has none.
+    /// Returns a read-only view of the key's current session, or `None` if it has none.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails. Retry if it is `Unavailable`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::Reader;
+    ///
+    /// let reader: Reader = sessions.reader(&key).await?.expect("a session");
+    /// assert_eq!(reader.tail(1).await?.items()[0].message().text(), "Oslo.");
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn reader(&self, key: &SessionKey) -> Result<Option<Reader>, Error> {
         let cell = self.look_up(key).await?;
         let Some(row) = cell.get() else { return Ok(None) };
@@ -32,12 +77,44 @@ impl Sessions {
         Ok(log.map(|log| Reader::new(log, row.clone())))
     }
 
-    /// The key's row, if it has one.
+    /// Returns the key's row, or `None` if it has none.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails. Retry if it is `Unavailable`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::SessionKey;
+    ///
+    /// assert!(sessions.row(&key).await?.is_some_and(|row| row.session_id().is_some()));
+    /// assert!(sessions.row(&SessionKey::new("agent:main:unused")).await?.is_none());
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn row(&self, key: &SessionKey) -> Result<Option<Row>, Error> {
         Ok(self.look_up(key).await?.get().cloned())
     }
 
-    /// The row's `skillsSnapshot.prompt`, whether it is in the row or, being long, in a file.
+    /// Returns the row's `skillsSnapshot.prompt`, from the row or from the file that holds a long
+    /// one.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails. Retry if it is `Unavailable`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::Row;
+    ///
+    /// let snapshot = serde_json::json!({"prompt": "You can check the weather."});
+    /// sessions.update_row(&key, |row: &mut Row| row.set("skillsSnapshot", &snapshot)).await?;
+    /// assert_eq!(sessions.skills_prompt(&key).await?.unwrap(), "You can check the weather.");
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn skills_prompt(&self, key: &SessionKey) -> Result<Option<String>, Error> {
         let cell = self.look_up(key).await?;
         let Some(row) = cell.get() else { return Ok(None) };
@@ -49,19 +126,65 @@ impl Sessions {
         Ok(file.map(|file| String::from_utf8_lossy(file.bytes()).into_owned()))
     }
 
-    /// All of an agent's rows, in the order in which they were created.
+    /// Returns all of an agent's rows, in the order in which they were created.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails. Retry if it is `Unavailable`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::AgentId;
+    ///
+    /// let rows = sessions.rows(&AgentId::default()).await?;
+    /// assert_eq!(rows.iter().map(|(key, _)| key).collect::<Vec<_>>(), [&key]);
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn rows(&self, agent: &AgentId) -> Result<Vec<(SessionKey, Row)>, Error> {
         let rows = self.shared.backend().read_rows(ReadRows::all(agent)).await?;
         Ok(rows.into_iter().map(|stored| (stored.key().clone(), stored.into_row())).collect())
     }
 
-    /// The agents that have anything stored.
+    /// Returns the agents that have anything stored.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails. Retry if it is `Unavailable`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::AgentId;
+    ///
+    /// assert_eq!(sessions.agents().await?, [AgentId::new("main")]);
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn agents(&self) -> Result<Vec<AgentId>, Error> {
         Ok(self.shared.backend().agents().await?)
     }
 
-    /// Changes a row without waiting for a turn, and gives it as stored. `change` runs again if
-    /// another writer changed the row first.
+    /// Updates a row without waiting for a turn, and returns it as stored.
+    ///
+    /// `change` is retried if another writer changed the row first.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoSession`] if the key has no row, and [`Error::Row`] if `change` fails. Nothing is
+    /// stored then. [`Error::Storage`] if the backend fails. Retry if it is `Unavailable`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::Row;
+    ///
+    /// let row: Row = sessions.update_row(&key, |row| row.set("label", "Trip")).await?;
+    /// assert_eq!(row.label(), Some("Trip"));
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn update_row(
         &self,
         key: &SessionKey,

@@ -1,3 +1,5 @@
+//! The status of a session, for a reply to `/status`.
+
 use std::fmt;
 
 use turnkeep_compaction::Notice;
@@ -6,7 +8,7 @@ use turnkeep_session_store::{NextReset, Row, SessionKey};
 use crate::sessions::open;
 use crate::{Error, Sessions};
 
-/// How a session stands. `Display` gives a reply to `/status`.
+/// A session's context size, compaction count and next reset. `Display` formats a `/status` reply.
 #[derive(Clone, Debug)]
 pub struct Status {
     key: SessionKey,
@@ -15,7 +17,23 @@ pub struct Status {
 }
 
 impl Sessions {
-    /// How the key's session stood when its last turn ended, or `None` if it has none.
+    /// Returns the status of the key's session as of its last turn, or `None` if it has none.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails. Retry if it is `Unavailable`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::Status;
+    ///
+    /// let status: Status = sessions.status(&key).await?.expect("a session");
+    /// assert_eq!(status.compaction_count(), 0);
+    /// assert!(status.to_string().starts_with("Context: "));
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn status(&self, key: &SessionKey) -> Result<Option<Status>, Error> {
         let cell = self.look_up(key).await?;
         let (key, Some(row)) = (cell.key().clone(), cell.get().cloned()) else { return Ok(None) };
@@ -27,32 +45,32 @@ impl Sessions {
 }
 
 impl Status {
-    /// The key, as it is stored.
+    /// Returns the session's key, as it is stored.
     pub fn key(&self) -> &SessionKey {
         &self.key
     }
 
-    /// The row, which has the model, the preferences and the checkpoints.
+    /// Returns the session's row, which has the model, the preferences and the checkpoints.
     pub fn row(&self) -> &Row {
         &self.row
     }
 
-    /// The size of the context, if it is known.
+    /// Returns the size of the context in tokens, if it is known.
     pub fn context_tokens(&self) -> Option<u64> {
         self.row.fresh_total_tokens()
     }
 
-    /// The window of the model that was last called.
+    /// Returns the context window of the model that was last called.
     pub fn window(&self) -> Option<u64> {
         self.row.window()
     }
 
-    /// How often the session has been compacted automatically.
+    /// Returns the number of the session's automatic compactions.
     pub fn compaction_count(&self) -> u64 {
         self.row.compaction_count().unwrap_or_default()
     }
 
-    /// When the session expires, and why. The first message after that starts a new one.
+    /// Returns when the session expires, and why. The first message after that starts a new one.
     pub fn next_reset(&self) -> Option<NextReset> {
         self.next_reset
     }

@@ -1,4 +1,4 @@
-//! What a host writes during a turn.
+//! The host's writes during a turn: messages, other entries, pins and the row.
 
 use serde_json::Value;
 use turnkeep_compaction::PinChange;
@@ -13,13 +13,30 @@ use super::Turn;
 use crate::Error;
 
 impl Turn {
-    /// Stores a message. Once this returns, the message survives the end of the process.
-    ///
-    /// If it fails, the session is as it was, unless a database's answer was lost on the way. Then,
-    /// and if its future is dropped, the message is stored whole or not at all, and only
-    /// [`append_once`](Self::append_once) is safe to repeat.
+    /// Appends a message, and returns its id. Once this returns, it survives the end of the
+    /// process.
     ///
     /// A reply that names no model is stored as from the one that was last prepared for.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Transcript`] if the message is too long or too deeply nested: shorten it.
+    /// [`Error::Storage`] if the backend fails or the lease is lost.
+    ///
+    /// After an error the session is as it was, unless a database's answer was lost on the way.
+    /// Then, and if the future is dropped, the message is stored whole or not at all, and only
+    /// [`append_once`](Self::append_once) is safe to retry.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(turn)]
+    /// use turnkeep::Message;
+    ///
+    /// let id = turn.append(Message::user("And of Sweden?")).await?;
+    /// assert_eq!(turn.branch().leaf(), Some(&id));
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn append(&mut self, message: Message) -> Result<EntryId, Error> {
         let draft = self.draft(message);
         let (id, _) = self.session.append(draft).await?;
@@ -27,8 +44,27 @@ impl Turn {
         Ok(id)
     }
 
-    /// Stores a message under the host's own id, such as a channel's message id, unless the
-    /// transcript has that id already, or the one that it succeeded. Says whether it was stored now.
+    /// Appends a message idempotently under the host's own id, and returns whether it was new.
+    ///
+    /// The id may be a channel's message id. Nothing is stored if the transcript, or the one that
+    /// it succeeded, has that id already.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Transcript`] if the id is empty, or the message is too long or too deeply nested.
+    /// [`Error::Storage`] if the backend fails: retry if it is `Unavailable`, and begin a new turn
+    /// if it is `LeaseLost`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(turn)]
+    /// use turnkeep::Message;
+    ///
+    /// assert!(turn.append_once("telegram-812", Message::user("And of Sweden?")).await?);
+    /// assert!(!turn.append_once("telegram-812", Message::user("And of Sweden?")).await?);
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn append_once(
         &mut self,
         id: impl Into<EntryId>,
@@ -42,8 +78,26 @@ impl Turn {
         Ok(is_new)
     }
 
-    /// Stores any kind of entry: a label, a change of model, state of the host's own, or a move to
-    /// another place in the tree, with or without a summary of the branch that is left.
+    /// Appends an entry of any kind, and returns its id.
+    ///
+    /// It may be a label, a change of model, state of the host's own, or a move to another place in
+    /// the tree, with or without a summary of the branch that is left.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Transcript`] if the entry refers to an unknown id, or is too long or too deeply
+    /// nested: correct it. [`Error::Storage`] as for [`append`](Self::append).
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(turn)]
+    /// use turnkeep::Draft;
+    ///
+    /// turn.append_entry(Draft::thinking_level_change("high")).await?;
+    /// assert_eq!(turn.branch().thinking_level(), Some("high"));
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn append_entry(&mut self, draft: Draft) -> Result<EntryId, Error> {
         let leaf = self.branch().leaf().cloned();
         let (id, is_new) = self.session.append(draft).await?;
@@ -55,12 +109,51 @@ impl Turn {
 
     /// Replaces messages, by appending a copy of the branch from the first of them on. The old
     /// entries stay in the transcript.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Transcript`] if the transcript is unreadable or cannot take a replacement.
+    /// [`Error::Storage`] if the backend fails: retry if it is `Unavailable`, and begin a new turn
+    /// if it is `LeaseLost`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(turn)]
+    /// use turnkeep::{Message, context::Replacements};
+    ///
+    /// let id = turn.append(Message::user("My card is 4111 1111.")).await?;
+    /// turn.rewrite(Replacements::new([(id, Message::user("My card is [hidden]."))])).await?;
+    /// assert_eq!(turn.branch().items()[2].message().text(), "My card is [hidden].");
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn rewrite(&mut self, replacements: Replacements) -> Result<Maintained, Error> {
         self.session.rewrite(replacements).await
     }
 
-    /// Leaves one entry out of all later prompts and summaries. It stays in the transcript, where
-    /// history pages, search and recall still find it.
+    /// Excludes one entry from all later prompts and summaries.
+    ///
+    /// It stays in the transcript, where history pages, search and recall still find it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoEntry`] if the entry is not in the live context, so there is nothing to exclude.
+    /// [`Error::Storage`] if the backend fails: retry if it is `Unavailable`, and begin a new turn
+    /// if it is `LeaseLost`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(turn)]
+    /// use turnkeep::{Message, Step};
+    ///
+    /// let id = turn.append(Message::user("Sorry, wrong chat.")).await?;
+    /// turn.append(Message::user("And of Sweden?")).await?;
+    /// turn.exclude(&id).await?;
+    /// let Step::Send(prompt) = turn.prepare(&request).await? else { unreachable!() };
+    /// assert!(prompt.messages().all(|message| !message.text().contains("wrong chat")));
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn exclude(&mut self, id: &EntryId) -> Result<(), Error> {
         self.session.reconcile().await?;
         if !self.branch().items().iter().any(|item| item.entry_id() == Some(id)) {
@@ -69,9 +162,26 @@ impl Turn {
         self.session.append_record(&CutRecord::exclude(id.clone())).await
     }
 
-    /// Has every later compaction carry `text` word for word, whatever the summariser writes.
+    /// Pins `text`, so that every later compaction keeps it verbatim, whatever the summariser
+    /// writes.
     ///
-    /// Fails if the pins together would leave the model of `request` no room.
+    /// # Errors
+    ///
+    /// [`Error::Compaction`] if the pins together would leave the model of `request` no room:
+    /// shorten the text or [`unpin`](Self::unpin) another. [`Error::Storage`] if the backend fails:
+    /// retry if it is `Unavailable`, and begin a new turn if it is `LeaseLost`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(long_turn)]
+    /// use turnkeep::CompactionReport;
+    ///
+    /// turn.pin("The booking code is QX-4471.", &request).await?;
+    /// let report: CompactionReport = turn.compact(&request, None).await?.expect("a long history");
+    /// assert!(report.summary().unwrap().contains("The booking code is QX-4471."));
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn pin(&mut self, text: &str, request: &Request) -> Result<(), Error> {
         self.session.reconcile().await?;
         let call = self.session.shared().model_call(request)?;
@@ -80,22 +190,82 @@ impl Turn {
         self.change_pins(PinChange::Pin(text.to_owned())).await
     }
 
-    /// Ends a pin, or a rule that the user gave, from the next compaction on.
+    /// Removes a pin, or a standing rule that the user gave, from the next compaction on.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails: retry if it is `Unavailable`, and begin a new turn
+    /// if it is `LeaseLost`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(turn)]
+    /// use turnkeep::{Api, Model, Request};
+    ///
+    /// let request = Request::new(Model::new(Api::OpenAiChat, "gpt-4o", 128_000));
+    /// turn.pin("The booking code is QX-4471.", &request).await?;
+    /// turn.unpin("The booking code is QX-4471.").await?;
+    /// assert!(turn.pins().is_empty());
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn unpin(&mut self, text: &str) -> Result<(), Error> {
         self.change_pins(PinChange::Unpin(text.to_owned())).await
     }
 
-    /// The texts that are pinned, oldest first.
+    /// Returns the pinned texts, oldest first.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(turn)]
+    /// use turnkeep::{Api, Model, Request};
+    ///
+    /// let request = Request::new(Model::new(Api::OpenAiChat, "gpt-4o", 128_000));
+    /// turn.pin("The booking code is QX-4471.", &request).await?;
+    /// assert_eq!(turn.pins(), ["The booking code is QX-4471."]);
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub fn pins(&self) -> Vec<String> {
         pins(self.branch())
     }
 
-    /// The rules that compactions have found in the user's own words, oldest first.
+    /// Returns the rules that compactions have found in the user's own words, oldest first.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(long_turn)]
+    /// use turnkeep::Message;
+    ///
+    /// turn.append(Message::user("Never book a flight without asking me.")).await?;
+    /// turn.append(Message::assistant("Understood.")).await?;
+    /// assert!(turn.standing_rules().is_empty());
+    /// turn.compact(&request, None).await?;
+    /// assert_eq!(turn.standing_rules(), ["Never book a flight without asking me."]);
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub fn standing_rules(&self) -> Vec<String> {
         preserved(self.branch()).rules().to_vec()
     }
 
-    /// Changes the session's row. `change` runs again if another writer changed the row first.
+    /// Updates the session's row. `change` is retried if another writer changed the row first.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Row`] if `change` fails, and nothing is stored then. [`Error::Storage`] if the
+    /// backend fails: retry if it is `Unavailable`, and begin a new turn if it is `LeaseLost`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(turn)]
+    /// use turnkeep::Row;
+    ///
+    /// turn.update_row(|row: &mut Row| row.set("label", "Trip")).await?;
+    /// assert_eq!(turn.row().label(), Some("Trip"));
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn update_row(
         &mut self,
         mut change: impl FnMut(&mut Row) -> Result<(), turnkeep_session_store::Error> + Send,
@@ -105,8 +275,33 @@ impl Turn {
         self.session.try_update_row(|row| Ok(change(row).map(|()| row.touch(now))?)).await
     }
 
-    /// Runs a call of one of [`Sessions::engine_tools`](crate::Sessions::engine_tools), and gives
-    /// the result to append. `None` means that the tool is the host's own.
+    /// Runs a call to an engine's tool, and returns the result to append, or `None` for a host's
+    /// tool.
+    ///
+    /// [`Sessions::engine_tools`](crate::Sessions::engine_tools) lists the engine's tools. A
+    /// failure of the engine's own becomes an error result for the model.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] or [`Error::Transcript`] if the engine's read or write of the session
+    /// fails. Retry if the backend is `Unavailable`, or append a [`Message::tool_error`].
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::{Block, Message, context::RecallEngine};
+    ///
+    /// sessions.engines().select(RecallEngine::ID);
+    /// let mut turn = sessions.begin(&inbound).await?;
+    /// let query = serde_json::json!({"query": "Oslo"});
+    /// let reply = Message::assistant_blocks([Block::tool_call("call_1", "recall_search", query)]);
+    /// for call in reply.tool_calls() {
+    ///     let result = turn.run_engine_tool(call).await?.expect("an engine's tool");
+    ///     assert!(result.text().contains("Oslo."));
+    /// }
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn run_engine_tool(&mut self, call: ToolCall<'_>) -> Result<Option<Message>, Error> {
         let arguments: Value = serde_json::from_str(call.arguments()).unwrap_or_default();
         let (engine, mut view) = self.engine_and_view();

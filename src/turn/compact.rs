@@ -19,10 +19,28 @@ use crate::{CompactionReport, Error};
 const TIMEOUT_GRACE: Duration = Duration::from_secs(2);
 
 impl Turn {
-    /// Compacts now, as `/compact` does, for the model of `request`. `focus` says what the summary
-    /// should dwell on. Gives `None` if there was nothing to compact, or a hook vetoed it.
+    /// Compacts the session now, as `/compact` does, for the model of `request`.
     ///
-    /// Everything is summarised, unless `keepRecentTokens` is configured.
+    /// `focus` says what the summary should dwell on. Everything is summarised, unless
+    /// `keepRecentTokens` is configured. Returns `None` if there was nothing to compact, or a hook
+    /// vetoed it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Compaction`] if no summary could be made: the session is as it was, so go on or
+    /// retry. [`Error::Engine`] if the engine fails or needs what the host lacks.
+    /// [`Error::Storage`] as for [`append`](Self::append).
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(long_turn)]
+    /// use turnkeep::CompactionReport;
+    ///
+    /// let report: Option<CompactionReport> = turn.compact(&request, Some("the route")).await?;
+    /// assert!(report.is_some_and(|report| report.tokens_after() < Some(report.tokens_before())));
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn compact(
         &mut self,
         request: &Request,

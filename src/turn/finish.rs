@@ -15,10 +15,31 @@ use crate::sessions::shared::Shared;
 use crate::store::RowCell;
 
 impl Turn {
-    /// Ends the turn: lets the engine catch up, compacts if the context is over its threshold,
-    /// updates the row and frees the session. Once this returns, the turn survives a power cut.
+    /// Ends the turn and releases its lease. Once this returns, the turn survives a power cut.
     ///
-    /// Call it after a failed model call too. Deliver the reply first, since it may take a while.
+    /// It first lets the engine catch up, compacts if the context is over its threshold, and
+    /// updates the row. Call it after a failed model call too. Deliver the reply first, since it
+    /// may take a while. Non-fatal errors are in [`TurnReport::setbacks`].
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails or the lease is lost, and [`Error::Transcript`] if
+    /// the transcript has become unreadable. The session is freed and what was appended stays, so
+    /// log the error.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(turn)]
+    /// use turnkeep::Message;
+    ///
+    /// turn.append(Message::user("And of Sweden?")).await?;
+    /// turn.prepare(&request).await?;
+    /// turn.append(Message::assistant("Stockholm.")).await?;
+    /// let report = turn.finish().await?;
+    /// assert!(report.context_tokens().is_some() && report.setbacks().is_empty());
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn finish(mut self) -> Result<TurnReport, Error> {
         self.session.reconcile().await?;
         self.finish_in_engine().await?;
@@ -61,14 +82,32 @@ impl Turn {
         Ok(report)
     }
 
-    /// Ends a turn that the host broke off. Append any partial reply first, with
-    /// [`StopReason::Aborted`](crate::StopReason::Aborted).
+    /// Ends a turn that the host cancelled, and records it as aborted.
+    ///
+    /// Append any partial reply first, with [`StopReason::Aborted`](crate::StopReason::Aborted).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] or [`Error::Transcript`], as for [`finish`](Self::finish). Log the error.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(turn)]
+    /// use turnkeep::{Message, StopReason};
+    ///
+    /// turn.append(Message::user("And of Sweden?")).await?;
+    /// turn.append(Message::assistant("Stock").with_stop_reason(StopReason::Aborted)).await?;
+    /// turn.abort().await?;
+    /// assert_eq!(sessions.row(&key).await?.unwrap().get("abortedLastRun"), Some(true));
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn abort(mut self) -> Result<TurnReport, Error> {
         self.planner.set_outcome(TurnOutcome::Aborted);
         self.finish().await
     }
 
-    /// Ends a turn that was no exchange with the model, so that the engine hears nothing of it.
+    /// Ends a turn that made no model call, without notifying the engine.
     pub(crate) async fn release(mut self) -> Result<(), Error> {
         self.session.sync().await?;
         self.session.release().await
@@ -87,7 +126,8 @@ impl Turn {
         Ok(())
     }
 
-    /// Returns the size of the context afterwards, if a model has been named.
+    /// Compacts if that is due, and returns the context's size afterwards if a model has been
+    /// named.
     async fn compact_if_due(&mut self) -> Result<Option<u64>, Error> {
         let Some(call) = self.state.call.clone() else { return Ok(None) };
         let (cache, facts) = self.session.planning(&call);
@@ -144,7 +184,7 @@ impl Turn {
     }
 }
 
-/// Holds the key's lease while the engine works, so the session's next turn waits for it.
+/// Runs the engine's background job under the key's lease, so the session's next turn waits for it.
 async fn maintain_later(
     shared: Arc<Shared>,
     agent: AgentId,

@@ -40,15 +40,20 @@ impl Flush {
         }
     }
 
-    /// Which model is to run it, and the one file that it may append to.
+    /// Returns the flush's directive: the model to run it, and the one file that it may append to.
     pub fn directive(&self) -> &FlushDirective {
         &self.directive
     }
 
-    /// The prompt for the next call of the exchange, with the directive added to the system prompt.
+    /// Builds the prompt for the flush's next model call, with the directive in the system prompt.
     ///
     /// Where the window or the byte limit is too small for all the history, the newest is left out,
-    /// since the compaction keeps that. Fails if none of it fits.
+    /// since the compaction keeps that.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::FlushTooLarge`] or [`Error::FlushTooManyBytes`] if none of the history fits, and
+    /// [`Error::Compaction`] if the window is too small to use. Report the flush as failed.
     pub fn prompt(&self, request: &Request) -> Result<Prompt, Error> {
         let (shared, call) = (&self.shared, self.shared.model_call(request)?);
         let (pruning, now) = (shared.config.pruning(), shared.now());
@@ -72,8 +77,31 @@ impl fmt::Debug for Flush {
 }
 
 impl Turn {
-    /// Says how a memory flush went. The exchange is stored where neither prompts nor history
-    /// pages show it. One that failed is offered again in a later turn, twice at most.
+    /// Records the outcome of a memory flush.
+    ///
+    /// The exchange is stored where neither prompts nor history pages show it. A flush that failed
+    /// is offered again in a later turn, twice at most.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Transcript`] if the exchange is too long to store, and [`Error::Storage`] if the
+    /// backend fails. Preparing again then records the flush as declined.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(long_turn)]
+    /// use turnkeep::{Api, FlushOutcome, Message, Model, Request, Step};
+    ///
+    /// let small = Request::new(Model::new(Api::OpenAiChat, "gpt-4o", 16_000));
+    /// turn.append(Message::user("And the day after?")).await?;
+    /// let Step::Flush(mut flush) = turn.prepare(&small).await? else { unreachable!() };
+    /// // Send `flush.prompt(&small)?` to the model, and run the tools that it calls.
+    /// flush.append(Message::assistant("NO_REPLY"));
+    /// turn.report_flush(flush, FlushOutcome::Done).await?;
+    /// assert!(matches!(turn.prepare(&small).await?, Step::Send(_)));
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn report_flush(&mut self, flush: Flush, outcome: FlushOutcome) -> Result<(), Error> {
         if flush.exchange.len() > 1 {
             let exchange = json!({"messages": flush.exchange});

@@ -12,28 +12,79 @@ use turnkeep_transcript::Draft;
 use super::{Flush, Turn};
 use crate::Error;
 
-/// What the host is to do next. Any step but `Send` may be passed over by preparing again.
+/// The host's next step in a turn. Any step but `Send` may be skipped by preparing again.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Step {
-    /// Call the model with this prompt. Then append its reply, or [`recover`](Turn::recover).
+    /// A prompt to send to the model. Then append its reply, or [`recover`](Turn::recover).
     Send(Prompt),
-    /// A compaction is near. Let the model save its notes first, or prepare again to decline.
+    /// A memory flush, offered because a compaction is near. Run it, or prepare again to decline.
     Flush(Flush),
 }
 
 impl Turn {
-    /// Builds the prompt for the next model call: valid for its provider, within its window, and
-    /// beginning with the last one unless its report says why not. Prunes and compacts as needed.
+    /// Builds the prompt for the next model call, pruning and compacting as needed.
     ///
-    /// If the prompt cannot be made to fit, the error has the size of each part.
+    /// The prompt is valid for its provider, within its window, and begins with the last one unless
+    /// its report says why not.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Compaction`] or [`Error::TooManyBytes`] if the prompt cannot be made to fit, with
+    /// the size of each part, or if a compaction that it needs fails: tell the user, and
+    /// [`finish`](Self::finish). [`Error::Storage`] or [`Error::Transcript`] if the session cannot
+    /// be read or written.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(turn)]
+    /// use turnkeep::{Message, Step};
+    ///
+    /// turn.append(Message::user("And of Sweden?")).await?;
+    /// let prompt = loop {
+    ///     if let Step::Send(prompt) = turn.prepare(&request).await? {
+    ///         break prompt;
+    ///     }
+    /// };
+    /// assert_eq!(prompt.messages().len(), 3);
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn prepare(&mut self, request: &Request) -> Result<Step, Error> {
         self.planner.on_prepare();
         let step = self.next_step(request).await;
         step.inspect_err(|_| self.planner.set_outcome(TurnOutcome::Failed))
     }
 
-    /// Recovers.
+    /// Classifies a failed model call, and arranges a retry if one could succeed.
+    ///
+    /// The remedy is a compaction, fewer images, a plainer history, or nothing for a transient
+    /// fault. `Ok` means: prepare again, after a pause if the diagnosis is
+    /// [`Diagnosis::Transient`]. Retries are counted, so a loop that does so ends. A limit that the
+    /// provider states is used for that model from now on.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Provider`] if there is no remedy or no retry left: try a fallback model, or
+    /// [`finish`](Self::finish). [`Error::NothingSent`] if no prompt is awaiting a reply.
+    /// [`Error::Storage`] if the remedy cannot be stored.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(turn)]
+    /// use turnkeep::{Diagnosis, Error, Failure, Message};
+    ///
+    /// turn.append(Message::user("And of Sweden?")).await?;
+    /// turn.prepare(&request).await?;
+    /// let overloaded = Failure::new("Overloaded").with_status(529);
+    /// assert_eq!(turn.recover(overloaded).await?, Diagnosis::Transient);
+    ///
+    /// turn.prepare(&request).await?;
+    /// let refused = Failure::new("Invalid API key").with_status(401);
+    /// assert!(matches!(turn.recover(refused).await, Err(Error::Provider { .. })));
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn recover(&mut self, failure: Failure) -> Result<Diagnosis, Error> {
         let diagnosis = self.session.shared().plugins.classifier.classify(&failure);
         let planned = self.planner.on_failure(self.session.prompts_mut(), diagnosis);

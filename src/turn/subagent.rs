@@ -1,3 +1,5 @@
+//! Spawns a subagent's session from a turn.
+
 use std::time::Duration;
 
 use turnkeep_context::{ContextMode, EngineSession, SubagentSpawn};
@@ -12,7 +14,7 @@ use crate::sessions::open::{Opened, TurnKind, new_row, store_row};
 use crate::sessions::shared::{new_session_id, new_uuid};
 use crate::store::RowCell;
 
-/// How a subagent's session is to begin.
+/// The options for a subagent's session, for [`Turn::spawn`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Subagent {
     wants_fork: bool,
@@ -21,23 +23,24 @@ pub struct Subagent {
 }
 
 impl Subagent {
-    /// A child that starts with no history.
+    /// Creates the options for a subagent that starts with no history.
     pub fn isolated() -> Self {
         Self::default()
     }
 
-    /// A child that starts with a copy of its parent's history, unless that is over 100,000 tokens.
+    /// Creates the options for a subagent that starts with a copy of its parent's history. A
+    /// history of over 100,000 tokens is not copied.
     pub fn forked() -> Self {
         Self { wants_fork: true, ..Self::default() }
     }
 
-    /// Tells the engine how long the child may live.
+    /// Sets the subagent's time to live, which is passed to the engine.
     #[must_use]
     pub fn with_ttl(self, time_to_live: Duration) -> Self {
         Self { time_to_live: Some(time_to_live), ..self }
     }
 
-    /// Leaves the engine out of an isolated child's start.
+    /// Sets whether an isolated subagent starts without the engine's preparation.
     #[must_use]
     pub fn with_light_context(self, has_light_context: bool) -> Self {
         Self { has_light_context, ..self }
@@ -45,9 +48,28 @@ impl Subagent {
 }
 
 impl Turn {
-    /// Begins the first turn of a child session, under a new key. Later turns of the child use
-    /// [`Sessions::begin_key`](crate::Sessions::begin_key), and
+    /// Creates a subagent's session under a new key, and returns its first turn.
+    ///
+    /// Its later turns use [`Sessions::begin_key`](crate::Sessions::begin_key), and
     /// [`Sessions::end_subagent`](crate::Sessions::end_subagent) tells the engine when it is over.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Engine`] if the engine cannot prepare the subagent, and [`Error::Transcript`] if
+    /// the history cannot be forked. [`Error::Storage`] if the backend fails. Retry, or go on
+    /// without the subagent.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(turn)]
+    /// use turnkeep::Subagent;
+    ///
+    /// let child = turn.spawn(Subagent::forked()).await?;
+    /// assert!(child.key().is_subagent());
+    /// assert_eq!(child.branch().items()[1].message().text(), "Oslo.");
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
     pub async fn spawn(&mut self, subagent: Subagent) -> Result<Turn, Error> {
         self.session.reconcile().await?;
         let shared = self.session.shared().clone();
@@ -94,7 +116,8 @@ impl Turn {
         child
     }
 
-    /// The row's figure is from the end of the last turn, and this one may have added any amount.
+    /// Returns the history if it is small enough to fork now. The row's size is from the end of the
+    /// last turn, and this one may have added any amount.
     async fn forkable_history(&mut self) -> Result<Option<Parent>, Error> {
         let mut row = self.row().clone();
         if let Some(call) = &self.state.call {

@@ -8,6 +8,7 @@ const LEGACY_KEYS: [&str; 2] = ["session.maintenance.rotateBytes", "session.pare
 
 /// An obsolete key in a config file, with its position.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct LegacyKey {
     key: &'static str,
     line: usize,

@@ -142,11 +142,13 @@ impl Config {
     }
 
     /// Returns the obsolete keys in a config file's text.
+    #[doc(hidden)]
     pub fn legacy_keys(text: &str) -> Vec<LegacyKey> {
         legacy::find(text)
     }
 
     /// Returns a config file's text without its obsolete keys. Its comments and layout stay.
+    #[doc(hidden)]
     pub fn without_legacy_keys(text: &str) -> String {
         legacy::remove(text)
     }

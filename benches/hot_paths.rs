@@ -51,7 +51,7 @@ fn shape(builder: &mut PromptBuilder, items: &[Item]) -> turnkeep::Prompt {
     let (cut_log, settings) = (CutLog::default(), PruningSettings::default());
     let estimator = Estimator::default();
     let input = PromptInput::new(items, &cut_log, &request, &settings, &estimator, UNIX_EPOCH);
-    builder.build(&input).into_prompt()
+    builder.build(&input).prompt
 }
 
 #[divan::bench]

@@ -172,7 +172,7 @@ impl Turn {
         }
         let (prompts, now) = (self.session.prompts(), self.session.shared().now());
         let (fingerprint, is_on_record) =
-            (prompts.fingerprint().cloned(), !prompts.has_unrecorded_requests());
+            (prompts.fingerprint.clone(), !prompts.has_unrecorded_requests);
         let update = self.session.try_update_row(|row| {
             row.record_turn(&usage, now);
             if is_on_record {

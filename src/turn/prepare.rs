@@ -114,7 +114,7 @@ impl Turn {
             let (cache, facts) = self.session.planning(&call);
             match self.planner.next(cache, &facts, assembly, self.engine.role())? {
                 Action::Send(built) => {
-                    if let Some(record) = built.record() {
+                    if let Some(record) = &built.record {
                         self.session.append_record(record).await?;
                     }
                     return Ok(Step::Send(self.planner.on_sent(self.session.prompts_mut(), built)));

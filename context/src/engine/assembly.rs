@@ -8,7 +8,7 @@ pub struct Assembly {
     items: Vec<Item>,
     estimated_tokens: u64,
     system_prompt_addition: Option<String>,
-    authority: PromptAuthority,
+    pub(super) authority: PromptAuthority,
     projection: ContextProjection,
 }
 
@@ -68,11 +68,6 @@ impl Assembly {
     /// Returns the text that goes before the system prompt.
     pub fn system_prompt_addition(&self) -> Option<&str> {
         self.system_prompt_addition.as_deref()
-    }
-
-    /// Returns what the size check before a model call measures.
-    pub(super) fn authority(&self) -> PromptAuthority {
-        self.authority
     }
 
     /// Returns how often a backend with its own thread is given the context.

@@ -12,8 +12,8 @@ pub struct EngineInfo {
     name: String,
     version: Option<String>,
     owns_compaction: bool,
-    takes_automatic_compaction: bool,
-    maintenance_mode: EngineMaintenance,
+    pub(super) takes_automatic_compaction: bool,
+    pub(super) maintenance_mode: EngineMaintenance,
     requirements: BTreeMap<HostOperation, HostRequirement>,
     tools: Vec<Tool>,
 }
@@ -91,16 +91,6 @@ impl EngineInfo {
     /// Returns whether the engine decides when to compact.
     pub fn owns_compaction(&self) -> bool {
         self.owns_compaction
-    }
-
-    /// Returns whether the preflight and threshold triggers call the engine.
-    pub(super) fn takes_automatic_compaction(&self) -> bool {
-        self.takes_automatic_compaction
-    }
-
-    /// Returns when `maintain` runs after a turn.
-    pub(super) fn maintenance_mode(&self) -> EngineMaintenance {
-        self.maintenance_mode
     }
 
     /// Returns the tools that the engine offers.

@@ -153,7 +153,7 @@ impl EngineTurn {
                 self.tolerate_summarizer_error(failed).map(|_| Assembly::new(host.items()))?
             }
         };
-        self.unassembled_tokens = (assembly.authority() == PromptAuthority::PreassemblyMayOverflow)
+        self.unassembled_tokens = (assembly.authority == PromptAuthority::PreassemblyMayOverflow)
             .then(|| host.estimator().messages(&host.items()));
         Ok(assembly)
     }
@@ -172,7 +172,7 @@ impl EngineTurn {
     pub fn takes(&self, order: Order) -> bool {
         let engine = self.engine();
         engine.id != LegacyEngine::ID
-            && (order.through_engine() || engine.info.takes_automatic_compaction())
+            && (order.through_engine() || engine.info.takes_automatic_compaction)
     }
 
     /// Asks the engine to compact. The caller applies the timeout. The engine's error is returned,
@@ -233,7 +233,7 @@ impl EngineTurn {
             return Ok(());
         }
         self.catch_up(host);
-        if self.engine().info.maintenance_mode() == EngineMaintenance::Foreground {
+        if self.engine().info.maintenance_mode == EngineMaintenance::Foreground {
             return self.maintain(host).await;
         }
         let was_owed = self.state.is_maintenance_owed.swap(true, Ordering::SeqCst);

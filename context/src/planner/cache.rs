@@ -20,10 +20,10 @@ pub struct PromptCache {
     cut_log: CutLog,
     /// How much of the branch `cut_log` has read.
     read_to: Option<Position>,
-    /// The last prompt that was handed out.
-    fingerprint: Option<PromptFingerprint>,
+    /// The fingerprint of the last prompt that was handed out.
+    pub fingerprint: Option<PromptFingerprint>,
     /// An earlier turn was never finished, and no prompt has been handed out since.
-    has_unrecorded_requests: bool,
+    pub has_unrecorded_requests: bool,
     /// The engine's last assembly, and where the branch ended at the time.
     assembled: Option<(Assembly, Option<EntryId>)>,
 }
@@ -90,16 +90,6 @@ impl PromptCache {
         self.assembled.as_ref().map(|(assembly, _)| assembly)
     }
 
-    /// Returns the fingerprint of the last prompt that was handed out.
-    pub fn fingerprint(&self) -> Option<&PromptFingerprint> {
-        self.fingerprint.as_ref()
-    }
-
-    /// Returns whether an unfinished turn may have sent prompts after the fingerprinted one.
-    pub fn has_unrecorded_requests(&self) -> bool {
-        self.has_unrecorded_requests
-    }
-
     /// Measures the context with no call about to be made: what the engine last showed the model
     /// and all since, or else the whole history.
     pub fn measure(&mut self, facts: &Facts<'_>) -> PromptSize {
@@ -115,14 +105,14 @@ impl PromptCache {
         let addition = self.assembly().and_then(Assembly::system_prompt_addition);
         let addition = addition.unwrap_or_default().to_owned();
         let (builder, input) = self.input(facts, &items);
-        builder.measure(&input.with_system_addition(&addition))
+        builder.measure(&PromptInput { system_addition: &addition, ..input })
     }
 
     /// Builds the prompt for an assembly, and keeps the assembly for later measurements.
     pub(super) fn build(&mut self, facts: &Facts<'_>, assembly: Assembly) -> BuiltPrompt {
         let addition = assembly.system_prompt_addition().unwrap_or_default();
         let (builder, input) = self.input(facts, assembly.items());
-        let built = builder.build(&input.with_system_addition(addition));
+        let built = builder.build(&PromptInput { system_addition: addition, ..input });
         self.assembled = Some((assembly, facts.branch.entries().last().map(Entry::id).cloned()));
         built
     }
@@ -130,11 +120,6 @@ impl PromptCache {
     /// Returns the cuts that would make the last prompt smaller, if there are any.
     pub(super) fn reduce(&mut self, reduction: Reduction) -> Option<CutRecord> {
         self.builder.reduce(reduction)
-    }
-
-    pub(super) fn record_sent(&mut self, built: &BuiltPrompt) {
-        self.fingerprint = Some(built.fingerprint().clone());
-        self.has_unrecorded_requests = false;
     }
 
     /// Returns the engine's estimate, or 0 if it made none that still holds.
@@ -150,10 +135,11 @@ impl PromptCache {
     ) -> (&'a mut PromptBuilder, PromptInput<'a>) {
         let Facts { branch, call, pruning, now, .. } = *facts;
         self.read_cuts(branch);
-        let input =
-            PromptInput::new(items, &self.cut_log, call.request(), pruning, call.estimator(), now)
-                .with_unrecorded_requests(self.has_unrecorded_requests)
-                .with_fingerprint(self.fingerprint.as_ref());
+        let input = PromptInput {
+            has_unrecorded_requests: self.has_unrecorded_requests,
+            fingerprint: self.fingerprint.as_ref(),
+            ..PromptInput::new(items, &self.cut_log, call.request(), pruning, call.estimator(), now)
+        };
         (&mut self.builder, input)
     }
 

@@ -33,7 +33,7 @@ impl FlushHistory {
             items: items[..answered].to_vec(),
             system_addition: additions.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
             cut_log: CutLog::of(branch),
-            fingerprint: cache.fingerprint().cloned(),
+            fingerprint: cache.fingerprint.clone(),
         }
     }
 
@@ -55,9 +55,11 @@ impl FlushHistory {
         loop {
             let exchange = exchange.iter().cloned().map(Item::from);
             let items: Vec<Item> = history.iter().cloned().chain(exchange).collect();
-            let input = PromptInput::new(&items, &self.cut_log, request, pruning, estimator, now)
-                .with_system_addition(&self.system_addition)
-                .with_fingerprint(self.fingerprint.as_ref());
+            let input = PromptInput {
+                system_addition: &self.system_addition,
+                fingerprint: self.fingerprint.as_ref(),
+                ..PromptInput::new(&items, &self.cut_log, request, pruning, estimator, now)
+            };
             let built = builder.build(&input);
 
             let size = built.size();
@@ -70,7 +72,7 @@ impl FlushHistory {
                 let share = size.message_tokens().saturating_mul(bytes - limit).div_ceil(bytes);
                 (share.max(1), PlanError::FlushTooManyBytes { bytes, limit })
             } else {
-                return Ok(built.into_prompt());
+                return Ok(built.prompt);
             };
             while excess > 0
                 && let Some((newest, older)) = history.split_last()

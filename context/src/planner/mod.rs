@@ -130,8 +130,8 @@ impl Planner {
 
     /// Reports that a prompt's record is stored, and returns the prompt for the host to send.
     pub fn on_sent(&mut self, cache: &mut PromptCache, built: BuiltPrompt) -> Prompt {
-        cache.record_sent(&built);
-        self.sent.insert(built.into_prompt()).clone()
+        (cache.fingerprint, cache.has_unrecorded_requests) = (Some(built.fingerprint), false);
+        self.sent.insert(built.prompt).clone()
     }
 
     /// Reports a stored message. A model's reply completes the last call, and a good one lets every

@@ -37,10 +37,10 @@ use super::state::{CutContext, MessageStates};
 ///
 /// let input = PromptInput::new(&items, &cut_log, &request, &settings, &estimator, UNIX_EPOCH);
 /// let built = builder.build(&input);
-/// assert_eq!(built.prompt().messages().len(), 1);
+/// assert_eq!(built.prompt.messages().len(), 1);
 ///
 /// // If the prompt is sent, store the record and give the fingerprint to the next call.
-/// if let Some(record) = built.record() {
+/// if let Some(record) = &built.record {
 ///     cut_log.add(record);
 /// }
 /// ```
@@ -63,15 +63,18 @@ struct ExtendedSystem {
 /// The input of a [`PromptBuilder`].
 #[derive(Clone, Copy, Debug)]
 pub struct PromptInput<'a> {
-    items: &'a [Item],
-    cut_log: &'a CutLog,
-    request: &'a Request,
-    settings: &'a PruningSettings,
-    estimator: &'a Estimator,
-    now: SystemTime,
-    system_addition: &'a str,
-    fingerprint: Option<&'a PromptFingerprint>,
-    has_unrecorded_requests: bool,
+    pub(crate) items: &'a [Item],
+    pub(crate) cut_log: &'a CutLog,
+    pub(crate) request: &'a Request,
+    pub(crate) settings: &'a PruningSettings,
+    pub(crate) estimator: &'a Estimator,
+    pub(crate) now: SystemTime,
+    /// Text that an engine puts before the system prompt.
+    pub(crate) system_addition: &'a str,
+    /// The fingerprint of the last prompt that was sent.
+    pub(crate) fingerprint: Option<&'a PromptFingerprint>,
+    /// Whether an unfinished turn may have sent prompts after the fingerprinted one.
+    pub(crate) has_unrecorded_requests: bool,
 }
 
 impl<'a> PromptInput<'a> {
@@ -96,59 +99,23 @@ impl<'a> PromptInput<'a> {
             has_unrecorded_requests: false,
         }
     }
-
-    /// Sets text that an engine puts before the system prompt.
-    #[must_use]
-    pub fn with_system_addition(self, system_addition: &'a str) -> Self {
-        Self { system_addition, ..self }
-    }
-
-    /// Sets the fingerprint of the last prompt that was sent.
-    #[must_use]
-    pub fn with_fingerprint(self, fingerprint: Option<&'a PromptFingerprint>) -> Self {
-        Self { fingerprint, ..self }
-    }
-
-    /// Sets whether an unfinished turn may have sent prompts after the fingerprinted one.
-    #[must_use]
-    pub fn with_unrecorded_requests(self, has_unrecorded_requests: bool) -> Self {
-        Self { has_unrecorded_requests, ..self }
-    }
 }
 
 /// A prompt, and what to store if it is sent.
 #[derive(Clone, Debug)]
 pub struct BuiltPrompt {
-    prompt: Prompt,
-    record: Option<CutRecord>,
-    fingerprint: PromptFingerprint,
+    /// The prompt to send.
+    pub prompt: Prompt,
+    /// The cuts that this prompt is the first to make. Store them before it is sent, and only then.
+    pub record: Option<CutRecord>,
+    /// The fingerprint to pass to the next call, if this prompt is sent.
+    pub fingerprint: PromptFingerprint,
 }
 
 impl BuiltPrompt {
-    /// Returns the prompt to send.
-    pub fn prompt(&self) -> &Prompt {
-        &self.prompt
-    }
-
     /// Returns the prompt's size, for the check against the budget.
     pub fn size(&self) -> &PromptSize {
         self.prompt.report.size()
-    }
-
-    /// Returns the cuts that this prompt is the first to make. Store them before it is sent, and
-    /// only then.
-    pub fn record(&self) -> Option<&CutRecord> {
-        self.record.as_ref()
-    }
-
-    /// Returns the fingerprint to pass to the next call, if this prompt is sent.
-    pub fn fingerprint(&self) -> &PromptFingerprint {
-        &self.fingerprint
-    }
-
-    /// Returns the prompt, dropping its record and fingerprint.
-    pub fn into_prompt(self) -> Prompt {
-        self.prompt
     }
 }
 

@@ -28,6 +28,6 @@ impl Prompt {
         let (cut_log, settings) = (CutLog::default(), PruningSettings::default());
         let estimator = Estimator::for_model(model.id());
         let input = PromptInput::new(&items, &cut_log, &request, &settings, &estimator, UNIX_EPOCH);
-        PromptBuilder::default().build(&input).into_prompt()
+        PromptBuilder::default().build(&input).prompt
     }
 }

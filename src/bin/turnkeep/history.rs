@@ -42,7 +42,7 @@ pub(crate) fn prompt(branch: &Branch, model: Model, config: &Config) -> Result<P
     loop {
         let assembly = Assembly::new(branch.repaired().into_owned());
         match planner.next(&mut cache, &facts, assembly, EngineRole::Plain) {
-            Ok(Action::Send(built)) => return Ok(built.into_prompt()),
+            Ok(Action::Send(built)) => return Ok(built.prompt),
             Ok(Action::Record(record)) => cache.apply_unstored(&record),
             // Nothing is written here, so only the other remedies are left.
             Ok(Action::Compact(options)) => {

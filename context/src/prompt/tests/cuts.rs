@@ -31,7 +31,7 @@ fn a_prompt_that_is_not_sent_leaves_no_trace() {
     let mut session = busy_session(pruning());
     session.append(Message::user("Again."));
     session.wait_minutes(10);
-    assert!(session.shape().record().is_some());
+    assert!(session.shape().record.is_some());
 
     session.settings = PruningSettings::default();
     assert_eq!(reasons(&session.send()), []);

@@ -111,7 +111,7 @@ impl Session {
             items, cut_log, request, settings, estimator, now, fingerprint, builder, ..
         } = self;
         let input = PromptInput::new(items, cut_log, request, settings, estimator, *now);
-        run(builder, &input.with_fingerprint(fingerprint.as_ref()))
+        run(builder, &PromptInput { fingerprint: fingerprint.as_ref(), ..input })
     }
 
     fn shape(&mut self) -> BuiltPrompt {
@@ -120,9 +120,9 @@ impl Session {
 
     fn send(&mut self) -> Prompt {
         let built = self.shape();
-        self.store(built.record().cloned());
-        self.fingerprint = Some(built.fingerprint().clone());
-        built.into_prompt()
+        self.store(built.record.clone());
+        self.fingerprint = Some(built.fingerprint.clone());
+        built.prompt
     }
 
     fn wait_minutes(&mut self, minutes: u64) {

@@ -66,13 +66,13 @@ fn each_request_extends_the_last_unless_the_report_names_the_reason() {
             let place = format!("seed {seed}, step {step}, {change:?}");
 
             assert_eq!(sent.starts_with(&last), change.is_none(), "{place}");
-            assert!(sent == contents(warm.prompt()), "a restart changed the prompt: {place}");
+            assert!(sent == contents(&warm.prompt), "a restart changed the prompt: {place}");
             assert_eq!(
                 (change, prompt.report().size()),
-                (prefix_change(warm.prompt()), warm.size())
+                (prefix_change(&warm.prompt), warm.size())
             );
             let retry = session.shape();
-            assert!(contents(retry.prompt()) == sent && retry.record().is_none(), "{place}");
+            assert!(contents(&retry.prompt) == sent && retry.record.is_none(), "{place}");
             seen.extend(change);
             last = sent;
         }

@@ -46,13 +46,14 @@ fn a_count_is_corrected_for_a_changed_system_prompt() {
     let mut session = counted_session();
     let before = *session.shape().size();
     let addition = "Remember the garden. ".repeat(200);
-    let built =
-        session.with_input(|builder, input| builder.build(&input.with_system_addition(&addition)));
+    let built = session.with_input(|builder, input| {
+        builder.build(&PromptInput { system_addition: &addition, ..*input })
+    });
     let grown = built.size().system_tokens() - before.system_tokens();
 
-    assert!(grown > 800 && built.prompt().system().ends_with("garden.\n\nBe brief."));
+    assert!(grown > 800 && built.prompt.system().ends_with("garden.\n\nBe brief."));
     assert_eq!(built.size().context().total(), before.context().total() + grown);
-    assert_eq!(prefix_change(built.prompt()), Some(PrefixChange::SystemPrompt));
+    assert_eq!(prefix_change(&built.prompt), Some(PrefixChange::SystemPrompt));
 
     session.request = session.request.clone().with_tools([]);
     assert_eq!(session.shape().size().context().reported(), 50_000 - before.tool_tokens());

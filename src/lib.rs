@@ -34,16 +34,23 @@
 //!
 //! # Where the code is
 //!
-//! This crate does the I/O and puts steps in order: `sessions/` routes a message and opens its
-//! session, `turn/` carries out the planner's actions, `session/` writes under the lease, and
-//! `store/` runs scans against the backend. Every decision is made in a sans-IO crate.
+//! A *key* names a conversation, and its *row* names the current *session* and holds its counters.
+//! A session's *transcript* is a tree of entries, whose live *branch* is what the model sees. A
+//! *lease* makes one turn the key's only writer. A *cut* is a stored decision to shorten or leave out
+//! a message in prompts, and a *successor* is a new transcript that a compaction may begin.
+//!
+//! This crate does the I/O and puts steps in order. `sessions/` routes a message and opens its
+//! session, `turn/` carries out the planner's actions, `session/` makes the writes under the lease,
+//! and `store/` reads and writes transcripts and rows through the backend. The rules are in the
+//! sans-IO crates, of which `turnkeep-session-store` has those for keys and rows.
 //!
 //! | To add or change | Start in the crate |
 //! | --- | --- |
 //! | A provider: its wire format, history repairs and errors | `turnkeep-providers` |
 //! | A storage backend | `turnkeep-storage` |
 //! | A pruning rule | `turnkeep-pruning` |
-//! | When a compaction is due, where it cuts, and its summary | `turnkeep-compaction` |
+//! | When a compaction is due | `turnkeep-compaction`, in `trigger/governor/` |
+//! | What a compaction keeps, and its summary | `turnkeep-compaction`, in `plan/` and `summarize/` |
 //! | What happens before a model call, or after one fails | `turnkeep-context`, in `planner/` |
 //! | Routing, resets and maintenance plans | `turnkeep-session-store` |
 //! | An entry type, or a way to read a transcript | `turnkeep-transcript` |

@@ -112,7 +112,7 @@ impl LeasedSession {
         if let Some(first_kept) = report.first_kept() {
             checkpoint = checkpoint.with_first_kept_entry(first_kept.as_str());
         }
-        self.count_compaction(turn, &report, Some(&checkpoint)).await?;
+        self.record_in_row(turn, &report, Some(&checkpoint)).await?;
         Ok(report)
     }
 
@@ -126,7 +126,7 @@ impl LeasedSession {
         if let Some(target) = report.successor() {
             self.follow_successor(target).await?;
         }
-        self.count_compaction(turn, report, None).await
+        self.record_in_row(turn, report, None).await
     }
 
     fn describe_last_compaction(&self, report: CompactionReport) -> CompactionReport {
@@ -136,7 +136,7 @@ impl LeasedSession {
         entry.first_kept_entry_id().into_iter().fold(report, CompactionReport::with_first_kept)
     }
 
-    async fn count_compaction(
+    async fn record_in_row(
         &mut self,
         turn: &mut TurnState,
         report: &CompactionReport,

@@ -23,7 +23,7 @@ impl LeasedSession {
         SessionTarget::new(self.session_id.as_str()).with_file(self.log().session_file())
     }
 
-    /// Writes a successor and moves to it. Returns whether there was anything to leave behind.
+    /// Writes a successor and moves to it. Returns `false` if it would drop no history.
     pub(super) async fn write_successor(
         &mut self,
         call: Option<&ModelCall>,

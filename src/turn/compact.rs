@@ -1,4 +1,4 @@
-//! Carries out a compaction, with the built-in compactor or through the engine that takes it.
+//! Carries out a compaction, with the built-in compactor or with a host's context engine.
 //!
 //! The built-in path continues in `session/commit.rs`.
 
@@ -14,8 +14,8 @@ use turnkeep_context::{CompactOutcome, EngineErrorKind, HostOperation, Request};
 use super::Turn;
 use crate::{CompactionReport, Error};
 
-/// An engine may delegate to the built-in compactor, which keeps the timeout itself. This is the
-/// time that it then has to fall back.
+/// The extra time that an engine gets. If it delegates, the built-in compactor then times out first,
+/// and its fallback can run.
 const TIMEOUT_GRACE: Duration = Duration::from_secs(2);
 
 impl Turn {

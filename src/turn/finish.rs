@@ -15,7 +15,10 @@ use crate::sessions::shared::Shared;
 use crate::store::RowCell;
 
 impl Turn {
-    /// Ends the turn and releases its lease. Once this returns, the turn survives a power cut.
+    /// Ends the turn and releases its lease.
+    ///
+    /// Once this returns, the turn survives a power cut, unless the host has lowered the
+    /// [`Durability`](crate::Durability).
     ///
     /// It first lets the engine catch up, compacts if the context is over its threshold, and
     /// updates the row. Call it after a failed model call too. Deliver the reply first, since it

@@ -290,7 +290,7 @@ impl Turn {
 
     /// Returns the messages that the engine chose for the last prompt, with its token estimate.
     ///
-    /// Its projection says how often a backend with a thread of its own is to be sent them.
+    /// For a model service that keeps its own history, its `projection` says when to resend them.
     ///
     /// # Examples
     ///

@@ -25,8 +25,8 @@ pub enum Step {
 impl Turn {
     /// Builds the prompt for the next model call, pruning and compacting as needed.
     ///
-    /// The prompt is valid for its provider, within its window, and begins with the last one unless
-    /// its report says why not.
+    /// The prompt is valid for its provider. It fits the window, unless an engine owns compaction
+    /// and so answers for that. It has the previous prompt as a prefix, or its report says why not.
     ///
     /// # Errors
     ///
@@ -117,7 +117,9 @@ impl Turn {
                     if let Some(record) = &built.record {
                         self.session.append_record(record).await?;
                     }
-                    return Ok(Step::Send(self.planner.on_sent(self.session.prompts_mut(), built)));
+                    return Ok(Step::Send(
+                        self.planner.hand_out(self.session.prompts_mut(), built),
+                    ));
                 }
                 Action::Record(record) => self.session.append_record(&record).await?,
                 Action::Compact(options) => self.auto_compact(&call, options).await?,
@@ -129,7 +131,7 @@ impl Turn {
         }
     }
 
-    /// Appends the workspace's rules, if a compaction has made that due. They are stored, not added
+    /// Appends the workspace's rules, if an earlier turn has compacted. They are stored, not added
     /// to one request, so that later requests still begin with this one.
     async fn append_reminder(&mut self) -> Result<(), Error> {
         if !self.owes_reminder {

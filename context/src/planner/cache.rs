@@ -13,6 +13,9 @@ use crate::prompt::{
 
 /// The cached state from which one session's prompts are built and measured.
 ///
+/// It lives in this process, and has nothing to do with the provider's prompt cache. Its methods
+/// for a compaction are in `compaction.rs`.
+///
 /// It follows the branch that it is shown, so a caller that appends need not tell it.
 #[derive(Debug, Default)]
 pub struct PromptCache {

@@ -21,8 +21,8 @@ pub struct ModelCall {
 }
 
 impl ModelCall {
-    /// Holds a request to its provider's stated limits. With no `estimator`, the model's name
-    /// selects one.
+    /// Creates a call, lowering the model's limits to any that its provider has stated. With no
+    /// `estimator`, the model's name selects one.
     ///
     /// # Errors
     ///

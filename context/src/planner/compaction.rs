@@ -46,6 +46,7 @@ impl PromptCache {
     ///
     /// The plan weighs what it summarises as it is stored. Some of that is never sent, such as a
     /// reply that broke off, and cuts of what is kept may ease, so only the prompts can be compared.
+    /// An entry that cannot be staged counts as smaller, so that storing it reports the cause.
     pub fn would_shrink(&mut self, facts: &Facts<'_>, compaction: &Draft, header: &Header) -> bool {
         let mut compacted = facts.branch.clone();
         let staged = compacted.stage([compaction.clone()], facts.now, header);
@@ -55,8 +56,8 @@ impl PromptCache {
         self.message_tokens(facts, &compacted) < self.message_tokens(facts, facts.branch)
     }
 
-    /// Returns whether a successor transcript would give back too much of what a compaction freed.
-    /// A successor brings the last summarised reply and its results back into view.
+    /// Returns whether a successor transcript would use too much of the room that a compaction
+    /// freed. It brings the last summarised reply and its tool results back into view.
     pub fn undoes_compaction(
         &mut self,
         facts: &Facts<'_>,

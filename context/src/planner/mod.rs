@@ -1,4 +1,4 @@
-//! Decides what a turn does next: send the prompt, store a cut, flush or compact.
+//! Decides what a turn does next: send the prompt, shorten messages, flush or compact.
 //!
 //! The [`Planner`] holds a turn's policy and performs no I/O. Its caller carries out each
 //! [`Action`], reports the result, and asks again.
@@ -46,7 +46,7 @@ pub struct Planner {
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "it is matched as soon as it is made")]
 pub enum Action {
-    /// Store the prompt's record, if it has one, and send what [`Planner::on_sent`] returns.
+    /// Store the prompt's record, if it has one, and send what [`Planner::hand_out`] returns.
     Send(BuiltPrompt),
     /// Append this record of cuts to the transcript, and ask again.
     Record(CutRecord),
@@ -129,7 +129,7 @@ impl Planner {
     }
 
     /// Reports that a prompt's record is stored, and returns the prompt for the host to send.
-    pub fn on_sent(&mut self, cache: &mut PromptCache, built: BuiltPrompt) -> Prompt {
+    pub fn hand_out(&mut self, cache: &mut PromptCache, built: BuiltPrompt) -> Prompt {
         (cache.fingerprint, cache.has_unrecorded_requests) = (Some(built.fingerprint), false);
         self.sent.insert(built.prompt).clone()
     }

@@ -47,7 +47,7 @@ impl Planned {
 
     fn send(&mut self) -> Prompt {
         let Action::Send(built) = self.next() else { panic!("the prompt does not fit") };
-        self.planner.on_sent(&mut self.cache, built)
+        self.planner.hand_out(&mut self.cache, built)
     }
 
     fn fail(&mut self, diagnosis: Diagnosis) -> Option<Recovery> {

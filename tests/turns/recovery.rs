@@ -401,3 +401,30 @@ fn a_stated_byte_limit_is_kept_though_the_request_had_no_image() {
     block_on(turn.recover(refusal)).unwrap();
     assert_eq!(host.prepare(&mut turn).model().max_request_bytes(), 1_000_000);
 }
+
+#[test]
+fn a_model_that_is_tried_after_another_gave_up_starts_with_its_own_remedies_and_retries() {
+    for (status, text) in [(400, "prompt is too long"), (529, "Overloaded")] {
+        let mut host = Host::new("{}");
+        let mut turn = host.ask("Sun or shade?");
+        while block_on(turn.prepare(&host.request)).is_ok()
+            && recover(&mut turn, status, text).is_ok()
+        {}
+
+        host.describe(|_| Model::new(Api::OpenAiChat, "larger", 1_000_000));
+        assert_eq!(texts(&host.prepare(&mut turn)), ["Sun or shade?"], "{text}");
+        assert_eq!(recover(&mut turn, 529, "Overloaded").unwrap(), Diagnosis::Transient);
+    }
+}
+
+#[test]
+fn retries_end_for_a_host_that_alternates_two_models() {
+    let mut host = Host::new("{}");
+    let mut turn = host.ask("Sun or shade?");
+    let retries = ["one", "other"].iter().cycle().take(20).take_while(|name| {
+        host.describe(|_| Model::new(Api::OpenAiChat, **name, 100_000));
+        host.prepare(&mut turn);
+        recover(&mut turn, 529, "Overloaded").is_ok()
+    });
+    assert_eq!(retries.count(), 2);
+}

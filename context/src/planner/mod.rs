@@ -15,6 +15,7 @@ mod tests;
 use turnkeep_compaction::{
     CompactOptions, Decision, EngineRole, Error as CompactionError, Governor, Load, Order,
 };
+use turnkeep_providers::Model;
 use turnkeep_transcript::{Message, Role, StopReason, Usage};
 
 use self::recovery::Retries;
@@ -38,6 +39,10 @@ pub struct Planner {
     retries: Retries,
     /// The prompt that awaits its reply.
     sent: Option<Prompt>,
+    /// The model of the last attempt, as the host described it.
+    model: Option<Model>,
+    /// That model has used up its remedies or its retries.
+    has_given_up: bool,
     outcome: TurnOutcome,
     last_usage: Option<Usage>,
 }
@@ -63,6 +68,8 @@ impl Planner {
             governor,
             retries: Retries::default(),
             sent: None,
+            model: None,
+            has_given_up: false,
             outcome: TurnOutcome::Succeeded,
             last_usage: None,
         }
@@ -80,12 +87,14 @@ impl Planner {
         assembly: Assembly,
         engine: EngineRole,
     ) -> Result<Action, PlanError> {
+        self.follow_model(&facts.call.described);
         let built = cache.build(facts, assembly);
         let load = load(cache, facts, built.size(), engine);
         // A fallback model gets a shorter prompt. Only the usual model's needs change the history.
         let is_fallback = facts.call.request().is_stand_in();
         loop {
-            match self.decide(facts, &load, built.size())? {
+            let decision = self.decide(facts, &load, built.size());
+            match decision.inspect_err(|_| self.has_given_up = true)? {
                 Decision::Send => return Ok(Action::Send(built)),
                 Decision::Truncate { excess_tokens, .. } => {
                     if let Some(record) = cache.reduce(Reduction::Tokens(excess_tokens)) {
@@ -147,7 +156,7 @@ impl Planner {
         };
         if self.outcome == TurnOutcome::Succeeded {
             self.last_usage = message.usage().filter(|usage| usage.total() > 0);
-            (self.retries, self.sent) = (Retries::default(), None);
+            (self.retries, self.sent, self.has_given_up) = (Retries::default(), None, false);
             self.governor.call_succeeded();
         }
     }
@@ -185,6 +194,18 @@ impl Planner {
     /// Returns the provider's token count for the last good reply, unless it is outdated.
     pub fn last_usage(&self) -> Option<Usage> {
         self.last_usage
+    }
+
+    /// Lets a model that is tried after another was given up on start with every remedy and retry.
+    /// A mere change of model resets nothing, so a host that alternates two still comes to an end.
+    fn follow_model(&mut self, model: &Model) {
+        if self.model.as_ref() != Some(model) {
+            self.model = Some(model.clone());
+            if std::mem::take(&mut self.has_given_up) {
+                self.retries = Retries::default();
+                self.governor.forget_attempts();
+            }
+        }
     }
 
     /// Asks the governor, which counts tokens, and holds the prompt to the limit in bytes too.

@@ -39,6 +39,7 @@ impl Planner {
             true => self.choose_remedy(cache, diagnosis, &sent),
             false => Recovery::GiveUp,
         };
+        self.has_given_up |= recovery == Recovery::GiveUp;
         Some((diagnosis, recovery))
     }
 

@@ -225,6 +225,11 @@ impl Governor {
         self.attempts = Attempts::NONE;
     }
 
+    /// Forgets the remedies that were tried and the provider's last refusal, for another model.
+    pub fn forget_attempts(&mut self) {
+        self.attempts = Attempts::NONE;
+    }
+
     /// Reports that the provider refused the prompt as too large, with its count if it gave one.
     /// The next decision is a remedy, or the end.
     pub fn overflowed(&mut self, observed: Option<u64>) {

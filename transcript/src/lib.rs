@@ -69,5 +69,6 @@ pub use tree::Index;
 /// Items that only turnkeep's own crates use. They may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::mend::is_space;
     pub use crate::search::Repeats;
 }

@@ -96,7 +96,7 @@ pub(crate) fn aborted_result(reply: &Message, call: ToolCall<'_>) -> Message {
 }
 
 /// Returns whether JavaScript, which shares these files, counts this as whitespace.
-pub(crate) fn is_space(letter: char) -> bool {
+pub fn is_space(letter: char) -> bool {
     letter == '\u{feff}' || (letter.is_whitespace() && letter != '\u{85}')
 }
 

@@ -11,7 +11,7 @@ use crate::message::{Item, Message, Role};
 /// The messages in a branch's context, as stored and as repaired.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Context {
-    plain: Vec<Item>,
+    pub(super) plain: Vec<Item>,
     mended: Vec<Item>,
     /// Whether some call may be owed a result, which depends on the messages after it.
     may_owe_results: bool,
@@ -57,10 +57,6 @@ impl Context {
                 .push(mended(message).map_or_else(|| item.clone(), |new| item.with_message(new)));
         }
         self.plain.push(item);
-    }
-
-    pub(super) fn plain(&self) -> &[Item] {
-        &self.plain
     }
 
     pub(super) fn repaired(&self) -> Cow<'_, [Item]> {

@@ -40,7 +40,8 @@ pub struct Branch {
     off_branch: Vec<Entry>,
     context: Context,
     settings: Settings,
-    cursor: Option<EntryId>,
+    /// The parent that the next entry will name. After a side entry it is not the leaf.
+    pub(crate) cursor: Option<EntryId>,
     /// The ids in the part of the log that was read.
     seen: HashSet<EntryId>,
     has_seen_all: bool,
@@ -98,12 +99,6 @@ impl Branch {
         self.entries.last().map(Entry::id)
     }
 
-    /// Returns the parent that the next entry will name. After a side entry it is not the leaf.
-    #[cfg(test)]
-    pub(crate) fn cursor(&self) -> Option<&EntryId> {
-        self.cursor.as_ref()
-    }
-
     /// Returns the live entries of every kind, oldest first. Not every message among them is in
     /// context: [`items`](Self::items) has those that are.
     pub fn entries(&self) -> &[Entry] {
@@ -132,7 +127,7 @@ impl Branch {
     /// It lacks what a reset cleared, and the messages marked `excludeFromContext`. A shell command
     /// with that mark is listed, and [`Message::for_model`](crate::Message::for_model) drops it.
     pub fn items(&self) -> &[Item] {
-        self.context.plain()
+        &self.context.plain
     }
 
     /// Returns the context with in-memory repairs applied. It has no blank or corrupt content, and

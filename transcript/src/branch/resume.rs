@@ -154,7 +154,7 @@ fn from_window(
         branch.push_off_branch(entry);
     }
     branch.seen = window.entries().map(|entry| entry.id().clone()).collect();
-    branch.has_seen_all = window.is_whole();
+    branch.has_seen_all = window.is_whole;
     opening.report(&mut damage);
     live.end.inspect(|end| end.report(tree, &mut damage));
     branch.damage = damage.into_vec();

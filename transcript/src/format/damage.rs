@@ -32,10 +32,6 @@ pub enum DamageKind {
 }
 
 impl Damage {
-    pub(crate) fn new(kind: DamageKind, offset: u64, line: Option<u64>) -> Self {
-        Self { kind, offset, line }
-    }
-
     /// Returns the kind of damage.
     pub fn kind(&self) -> DamageKind {
         self.kind
@@ -76,7 +72,7 @@ pub(crate) struct DamageList(Vec<Damage>);
 impl DamageList {
     pub(crate) fn note(&mut self, kind: DamageKind, offset: u64, line: Option<u64>) {
         if self.0.len() < MAX_REPORTED {
-            self.0.push(Damage::new(kind, offset, line));
+            self.0.push(Damage { kind, offset, line });
         }
     }
 

@@ -266,12 +266,7 @@ impl Entry {
     }
 
     fn as_message(&self, role: &str, copied: &[&str]) -> Message {
-        let mut fields = Object::default().with("role", role);
-        for name in copied {
-            if let Some(field) = self.0.fields.get(name) {
-                fields.set(name, field.clone());
-            }
-        }
+        let fields = Object::default().with("role", role).with_copies(self.fields(), copied);
         Message::from_object(fields.with("timestamp", Value::from(self.millis())))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -25,7 +25,8 @@ const PARENT_KEY: &str = "turnkeepParentKey";
 /// let header = turnkeep_transcript::Header::new("7f3a", "/srv/garden", UNIX_EPOCH);
 /// assert_eq!(header.file_name(), "1970-01-01T00-00-00-000Z_7f3a.jsonl");
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
 pub struct Header(Object);
 
 impl Header {
@@ -140,11 +141,5 @@ impl Header {
 
     pub(crate) fn to_json(&self) -> String {
         self.0.to_json()
-    }
-}
-
-impl Serialize for Header {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.serialize(serializer)
     }
 }

@@ -156,12 +156,8 @@ pub(super) fn shown(entry: &Entry) -> Option<Item> {
 }
 
 fn placeholder(message: &Message) -> Message {
-    let mut fields = Object::default();
-    for name in ["role", "toolCallId", "toolName", "isError", "customType", "timestamp"] {
-        if let Some(field) = message.fields().get(name) {
-            fields.set(name, field.clone());
-        }
-    }
+    let kept = ["role", "toolCallId", "toolName", "isError", "customType", "timestamp"];
+    let fields = Object::default().with_copies(message.fields(), &kept);
     Message::from_object(match message.role() {
         Role::CompactionSummary | Role::BranchSummary => fields.with("summary", TOO_LARGE),
         Role::BashExecution => fields.with("output", TOO_LARGE),

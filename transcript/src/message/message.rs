@@ -93,12 +93,6 @@ impl Message {
         Self::tool_result(call_id, tool_name, text).with_field("isError", true)
     }
 
-    /// Creates a message from the host to the model. `custom_type` is the host's name for its kind.
-    pub fn custom(custom_type: &str, text: impl AsRef<str>) -> Self {
-        let custom = spoken_by("custom").with("customType", custom_type);
-        Self::from_object(custom.with("content", text.as_ref()).with("display", Value::Bool(true)))
-    }
-
     /// Returns a copy with its content replaced by `blocks`.
     #[must_use]
     pub fn with_blocks(&self, blocks: impl IntoIterator<Item = Block>) -> Self {

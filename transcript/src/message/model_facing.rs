@@ -18,11 +18,8 @@ pub(super) fn as_user_message(message: &Message) -> Option<Message> {
         Role::BashExecution if !fields.is_true("excludeFromContext") => vec![shell_command(fields)],
         _ => return None,
     };
-    let mut user = Object::default().with("role", "user").with("content", blocks);
-    if let Some(timestamp) = fields.get("timestamp") {
-        user.set("timestamp", timestamp.clone());
-    }
-    Some(Message::from_object(user))
+    let user = Object::default().with("role", "user").with("content", blocks);
+    Some(Message::from_object(user.with_copies(fields, &["timestamp"])))
 }
 
 fn summary(lead_in: &str, fields: &Object) -> Block {

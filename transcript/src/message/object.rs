@@ -82,6 +82,12 @@ impl Object {
         self
     }
 
+    /// Copies the fields of these names that `source` has.
+    pub(crate) fn with_copies(self, source: &Self, names: &[&str]) -> Self {
+        let found = names.iter().filter_map(|name| Some((name, source.get(name)?)));
+        found.fold(self, |object, (name, field)| object.with(name, field.clone()))
+    }
+
     pub(crate) fn without(mut self, name: &str) -> Self {
         self.0.retain(|(key, _)| key != name);
         self

@@ -22,17 +22,13 @@ pub(crate) struct Line<'a> {
 #[derive(Debug, Default)]
 pub(crate) struct Forward {
     offset: u64,
-    line_count: u64,
+    pub(super) line_count: u64,
     chunk_bytes: u64,
 }
 
 impl Forward {
     pub(crate) fn after(offset: u64, line_count: u64) -> Self {
         Self { offset, line_count, chunk_bytes: 0 }
-    }
-
-    pub(crate) fn line_count(&self) -> u64 {
-        self.line_count
     }
 
     /// Calls `visit` with each line of the next chunk. Returns false at the end of the log.

@@ -14,7 +14,7 @@ use memchr::memmem::Finder;
 use super::forward::Line;
 use super::{FileStart, Forward, Loader, Log, Scan};
 use crate::error::{Error, Result};
-use crate::format::{DamageKind, DamageList, Record, Span, Upgrader, decode, trim};
+use crate::format::{DamageList, Record, Span, Upgrader, decode, trim};
 use crate::message::Role;
 use crate::tree::{Index, Tree};
 
@@ -100,11 +100,11 @@ async fn add_lines(mut index: Index, log: &mut Log, may_skim: bool) -> Result<In
             break;
         }
         if index.tree.is_full() {
-            return Err(Error::TooManyEntries { line: lines.line_count() });
+            return Err(Error::TooManyEntries { line: lines.line_count });
         }
     }
     index.log_len = log.len().await?;
-    index.line_count = lines.line_count();
+    index.line_count = lines.line_count;
     index.is_torn = log.is_torn().await?;
     Ok(index)
 }
@@ -117,18 +117,10 @@ fn add_parsed(index: &mut Index, line: &Line<'_>, mut upgrader: Option<&mut Upgr
         {
             record = Record::parse(&bytes, span);
         }
-        match record {
-            Record::Entry(entry) => {
-                if index.tree.push(&entry) {
-                    index.damage.note(DamageKind::DuplicateId, span.offset, Some(line.number));
-                }
-            }
-            Record::Damaged(kind) => {
-                index.tree.push_damage();
-                index.damage.note(kind, span.offset, Some(line.number));
-            }
-            Record::Loose(_) => index.loose.push(span),
-            Record::Header(_) => {}
+        if let Some(kind) = index.tree.push_record(&record) {
+            index.damage.note(kind, span.offset, Some(line.number));
+        } else if matches!(record, Record::Loose(_)) {
+            index.loose.push(span);
         }
     }
 }

@@ -4,7 +4,7 @@ use memchr::memrchr;
 
 use super::Log;
 use crate::error::Result;
-use crate::format::{DamageKind, DamageList, Entry, MAX_LINE_BYTES, Record, Span, decode};
+use crate::format::{DamageList, Entry, MAX_LINE_BYTES, Record, Span, decode};
 use crate::tree::{Node, Tree};
 
 const MAX_READ_PAGES: u64 = 256;
@@ -23,7 +23,7 @@ pub(crate) struct Window {
     floor: u64,
     log_len: u64,
     /// Whether it reaches back to the start of the log.
-    is_whole: bool,
+    pub(crate) is_whole: bool,
 }
 
 impl Window {
@@ -84,10 +84,6 @@ impl Window {
         Ok(())
     }
 
-    pub(crate) fn is_whole(&self) -> bool {
-        self.is_whole
-    }
-
     /// Returns the number of bytes that the window covers.
     pub(crate) fn len(&self) -> u64 {
         self.records.last().map_or(0, |(span, ..)| self.log_len - span.offset)
@@ -109,18 +105,8 @@ impl Window {
         let mut tree = if self.is_whole { Tree::whole() } else { Tree::tail() };
         let mut damage = DamageList::default();
         for (span, record, following) in self.records.iter().rev() {
-            let line = self.is_whole.then(|| self.line_count - following);
-            match record {
-                Record::Entry(entry) => {
-                    if tree.push(entry) {
-                        damage.note(DamageKind::DuplicateId, span.offset, line);
-                    }
-                }
-                Record::Damaged(kind) => {
-                    tree.push_damage();
-                    damage.note(*kind, span.offset, line);
-                }
-                Record::Header(_) | Record::Loose(_) => {}
+            if let Some(kind) = tree.push_record(record) {
+                damage.note(kind, span.offset, self.is_whole.then(|| self.line_count - following));
             }
         }
         (tree, damage)

@@ -12,7 +12,7 @@ const LOOSE_WEIGHT: f64 = 0.3;
 pub(super) struct Query {
     /// By last byte, so that most words of a message are turned away by an empty list.
     spellings: Vec<Vec<Spelling>>,
-    weights: Vec<f64>,
+    pub(super) weights: Vec<f64>,
 }
 
 /// One spelling of a query term.
@@ -46,10 +46,6 @@ impl Query {
             query.spellings[bucket(text)].push(spelling);
         });
         query
-    }
-
-    pub(super) fn weights(&self) -> &[f64] {
-        &self.weights
     }
 
     fn term(&self, text: &str, form: Form) -> Option<usize> {

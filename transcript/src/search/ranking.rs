@@ -65,7 +65,7 @@ impl Search {
     pub fn new(query: &str) -> Self {
         let query = Query::new(query);
         Self {
-            messages_with: vec![0; query.weights().len()],
+            messages_with: vec![0; query.weights.len()],
             query,
             limit: DEFAULT_LIMIT,
             messages: 0,
@@ -117,7 +117,7 @@ impl Search {
     /// Returns a term's weight times its inverse document frequency so far.
     fn worth(&self, term: usize) -> f64 {
         let rarity = (self.messages as f64 + 1.0) / (self.messages_with[term] as f64 + 0.5);
-        self.query.weights()[term] * rarity.ln()
+        self.query.weights[term] * rarity.ln()
     }
 
     /// Returns the offset at which an excerpt would show the most.

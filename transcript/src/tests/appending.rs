@@ -96,7 +96,10 @@ fn a_side_entry_is_held_without_entering_the_conversation() {
     let mut session = Session::new();
     let question = session.say("question");
     let note = session.append(Draft::custom("clock", json!(7)).on_side());
-    assert_eq!((session.branch.leaf(), session.branch.cursor()), (Some(&question), Some(&note)));
+    assert_eq!(
+        (session.branch.leaf(), session.branch.cursor.as_ref()),
+        (Some(&question), Some(&note))
+    );
     session.reply("answer");
     let branch = resume(&session.log);
     assert_eq!((branch.entries().len(), branch.off_branch()[0].data()), (2, Some(7)));

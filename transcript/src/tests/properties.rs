@@ -169,7 +169,7 @@ fn assert_same(left: &Branch, right: &Branch) {
     assert_eq!(left.off_branch(), right.off_branch());
     assert_eq!(left.items(), right.items());
     assert_eq!(left.repaired(), right.repaired());
-    assert_eq!((left.cursor(), left.log_len()), (right.cursor(), right.log_len()));
+    assert_eq!((&left.cursor, left.log_len()), (&right.cursor, right.log_len()));
     // One that has followed the log for longer may know settings that the other has not read.
     assert!(right.model().is_none_or(|model| left.model() == Some(model)));
     assert!(right.thinking_level().is_none_or(|level| left.thinking_level() == Some(level)));

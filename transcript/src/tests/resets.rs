@@ -38,6 +38,10 @@ fn excluded(message: Message) -> Draft {
     Draft::message(message.with_field("excludeFromContext", true))
 }
 
+fn note(text: &str) -> Message {
+    Message::user(text).with_field("role", "custom").with_field("customType", "note")
+}
+
 #[test]
 fn a_reset_ends_the_context_and_the_summary_before_it() {
     let mut session = Session::new();
@@ -72,7 +76,7 @@ fn a_reset_keeps_only_dialogue_and_paired_results_even_after_a_compaction() {
     session.append_all([
         Draft::custom_message("note", json!("note"), true),
         Draft::compaction("old summary", Some(question.clone()), 9),
-        Draft::message(Message::custom("note", "custom role")),
+        Draft::message(note("custom role")),
         Draft::message(call("c2")),
         Draft::message(Message::tool_result("c2", "read", "paired")),
     ]);
@@ -145,7 +149,7 @@ fn a_reply_that_a_reset_kept_is_used_without_its_token_count() {
 fn an_excluded_message_is_in_context_only_while_a_reset_keeps_it() {
     let mut session = Session::new();
     let first = session.say("shown");
-    session.append_all([Message::user("aside"), Message::custom("note", "note")].map(excluded));
+    session.append_all([Message::user("aside"), note("note")].map(excluded));
     assert_eq!(session.context(), ["shown"]);
     session.reset(Some(&first));
     session.append(excluded(Message::assistant("later aside")));

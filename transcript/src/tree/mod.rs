@@ -15,7 +15,7 @@ pub use index::Index;
 pub(crate) use nodes::Node;
 use nodes::{NodeRecord, Nodes};
 
-use crate::format::{Entry, EntryKind, Reference, Span};
+use crate::format::{DamageKind, Entry, EntryKind, Record, Reference, Span};
 use crate::message::{Message, Role};
 
 /// Links are followed this far when a leaf entry is met, which keeps a scan linear. A walk of the
@@ -111,9 +111,17 @@ impl Tree {
         true
     }
 
-    pub(crate) fn push_damage(&mut self) {
-        self.doubt(self.last);
-        self.before_damage = Some(self.last);
+    /// Adds the next record of the file. Returns the damage that it is or does, if any.
+    pub(crate) fn push_record(&mut self, record: &Record) -> Option<DamageKind> {
+        match record {
+            Record::Entry(entry) => self.push(entry).then_some(DamageKind::DuplicateId),
+            Record::Damaged(kind) => {
+                self.doubt(self.last);
+                self.before_damage = Some(self.last);
+                Some(*kind)
+            }
+            Record::Header(_) | Record::Loose(_) => None,
+        }
     }
 
     fn forget(&mut self, node: Node) -> bool {

@@ -124,7 +124,7 @@ fn diagnose(failure: &Failure) -> Diagnosis {
     } else if wording.is_overflow() {
         overflow(&wording)
     } else if wording.is_too_many_bytes() {
-        match byte_limit(wording.text()) {
+        match byte_limit(&wording.text) {
             Some(..LEAST_REQUEST_BYTES) => Diagnosis::Permanent,
             limit => Diagnosis::TooManyBytes { limit },
         }
@@ -141,14 +141,14 @@ fn diagnose(failure: &Failure) -> Diagnosis {
 
 fn overflow(wording: &Wording) -> Diagnosis {
     if wording.may_be_bytes() {
-        let byte_limit = byte_limit(wording.text()).filter(|&limit| limit >= LEAST_REQUEST_BYTES);
+        let byte_limit = byte_limit(&wording.text).filter(|&limit| limit >= LEAST_REQUEST_BYTES);
         return Diagnosis::Overflow(Overflow {
             may_be_bytes: true,
             byte_limit,
             ..Overflow::default()
         });
     }
-    let sizes = Sizes::read(wording.text());
+    let sizes = Sizes::read(&wording.text);
     if sizes.output_fills_the_window() {
         return Diagnosis::Permanent;
     }

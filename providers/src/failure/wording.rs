@@ -125,7 +125,7 @@ patterns! {
 
 /// An error's text, normalised in case and spacing and prefixed with its HTTP status.
 pub(super) struct Wording {
-    text: String,
+    pub(super) text: String,
     status: Option<u16>,
 }
 
@@ -146,10 +146,6 @@ impl Wording {
         let words: Vec<&str> =
             status_word.as_deref().into_iter().chain(text.split_whitespace()).collect();
         Self { text: words.join(" "), status }
-    }
-
-    pub(super) fn text(&self) -> &str {
-        &self.text
     }
 
     fn has(&self, pattern: &Regex) -> bool {

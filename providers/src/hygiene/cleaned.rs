@@ -184,7 +184,7 @@ impl<'a> RepairRun<'a> {
     }
 
     pub(super) fn report(&mut self, kind: RepairKind, entry_id: Option<&EntryId>) {
-        self.repairs.push(Repair::new(kind, entry_id));
+        self.repairs.push(Repair { kind, entry_id: entry_id.cloned() });
     }
 
     pub(super) fn report_findings(&mut self, line: &Line<'_>) {

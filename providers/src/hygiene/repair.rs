@@ -7,15 +7,11 @@ use turnkeep_transcript::EntryId;
 /// One change that made a request valid for its provider. The stored transcript is unchanged.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Repair {
-    kind: RepairKind,
-    entry_id: Option<EntryId>,
+    pub(super) kind: RepairKind,
+    pub(super) entry_id: Option<EntryId>,
 }
 
 impl Repair {
-    pub(super) fn new(kind: RepairKind, entry_id: Option<&EntryId>) -> Self {
-        Self { kind, entry_id: entry_id.cloned() }
-    }
-
     /// Returns the kind of repair.
     pub fn kind(&self) -> RepairKind {
         self.kind

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use turnkeep_transcript::{Block, Part, Role, Usage};
 
 use super::reply::{Ending, Reply, call_block, count, redacted_block, stored_block};
-use super::request::{BodyInput, Fields, Json, Mark, Turn, description, marked_turns};
+use super::request::{BodyInput, Fields, Json, Mark, Turn, marked_turns};
 use crate::hygiene::redacted_data;
 
 /// A block or tool with an optional `cache_control` breakpoint.
@@ -49,25 +49,11 @@ struct ImageSource<'a> {
     data: &'a str,
 }
 
-/// A tool definition in a request.
-#[derive(Serialize)]
-struct Tool<'a> {
-    name: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    description: Option<&'a str>,
-    input_schema: &'a RawValue,
-}
-
 pub(super) fn write<Output: SerializeMap>(
     source: &BodyInput<'_>,
     fields: &mut Fields<'_, Output>,
 ) -> Result<(), Output::Error> {
-    let tools = source.tools.iter().map(|tool| Tool {
-        name: tool.name(),
-        description: description(tool),
-        input_schema: tool.schema(),
-    });
-    let mut tools: Vec<_> = tools.map(unmarked).collect();
+    let mut tools: Vec<_> = source.tools("input_schema").map(unmarked).collect();
     let mut system = Vec::from_iter(source.system().map(|text| unmarked(Content::Text { text })));
     mark_last(&mut tools, source);
     mark_last(&mut system, source);

@@ -12,7 +12,7 @@ use turnkeep_transcript::{Block, Message, Part, Role};
 
 use super::reply::{Ending, Reply, call_block, count, inclusive_usage};
 use super::request::{
-    BodyInput, Breakpoint, DataUrl, Fields, TextOrList, description, joined, text_of,
+    BodyInput, Breakpoint, DataUrl, Fields, Function, TextOrList, joined, text_of,
 };
 use crate::hygiene::{Family, is_openai};
 use crate::model::Model;
@@ -91,26 +91,11 @@ struct Tool<'a> {
     function: Function<'a>,
 }
 
-/// The name, description and schema of a tool definition.
-#[derive(Serialize)]
-struct Function<'a> {
-    name: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    description: Option<&'a str>,
-    parameters: &'a RawValue,
-}
-
 pub(super) fn write<Output: SerializeMap>(
     source: &BodyInput<'_>,
     fields: &mut Fields<'_, Output>,
 ) -> Result<(), Output::Error> {
-    let tools = source.tools.iter().map(|tool| Tool {
-        function: Function {
-            name: tool.name(),
-            description: description(tool),
-            parameters: tool.schema(),
-        },
-    });
+    let tools = source.tools("parameters").map(|function| Tool { function });
     let limit = if is_openai(source.model) { "max_completion_tokens" } else { "max_tokens" };
     fields.put("model", source.model.id())?;
     fields.put(limit, source.max_output_tokens)?;

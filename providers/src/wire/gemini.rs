@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use turnkeep_transcript::{Block, Item, Message, Part, Role};
 
 use super::reply::{Ending, Reply, call_block, count, inclusive_usage};
-use super::request::{BodyInput, Fields, Json, description, text_of};
+use super::request::{BodyInput, Fields, Function, Json, text_of};
 
 /// One turn of a request, or its system instruction.
 #[derive(Serialize)]
@@ -74,17 +74,6 @@ struct Tools<'a> {
     function_declarations: Vec<Function<'a>>,
 }
 
-/// A tool definition in a request.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Function<'a> {
-    name: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    description: Option<&'a str>,
-    /// Unlike `parameters`, this field takes the whole of JSON Schema.
-    parameters_json_schema: &'a RawValue,
-}
-
 pub(super) fn write<Output: SerializeMap>(
     source: &BodyInput<'_>,
     fields: &mut Fields<'_, Output>,
@@ -96,11 +85,8 @@ pub(super) fn write<Output: SerializeMap>(
         )?;
     }
     if !source.tools.is_empty() {
-        let functions = source.tools.iter().map(|tool| Function {
-            name: tool.name(),
-            description: description(tool),
-            parameters_json_schema: tool.schema(),
-        });
+        // Unlike `parameters`, this field takes the whole of JSON Schema.
+        let functions = source.tools("parametersJsonSchema");
         fields.put("tools", [Tools { function_declarations: functions.collect() }])?;
     }
     fields.put("contents", history(source))

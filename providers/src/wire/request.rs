@@ -91,9 +91,7 @@ impl<'a> BodyInput<'a> {
     pub fn with_tools(self, tools: impl IntoIterator<Item = &'a ToolSpec>) -> Self {
         Self { tools: tools.into_iter().collect(), ..self }
     }
-}
 
-impl<'a> BodyInput<'a> {
     pub(super) fn system(&self) -> Option<&'a str> {
         Some(self.system).filter(|text| !is_blank(text))
     }
@@ -101,6 +99,11 @@ impl<'a> BodyInput<'a> {
     pub(super) fn system_breakpoint(&self) -> Option<Breakpoint> {
         (self.wants_system_breakpoint && self.cache != CacheMarks::Off)
             .then_some(Breakpoint::Explicit)
+    }
+
+    /// Returns the tools' definitions, for an API that has their schemas in `schema_field`.
+    pub(super) fn tools(&self, schema_field: &'static str) -> impl Iterator<Item = Function<'a>> {
+        self.tools.iter().map(move |tool| Function { tool, schema_field })
     }
 
     pub(super) fn messages(&self) -> impl Iterator<Item = &'a Message> + use<'a> {
@@ -219,6 +222,24 @@ impl<'a, Content> TextOrList<'a, Content> {
         } else {
             Self::List(message.blocks().iter().filter_map(write).collect())
         }
+    }
+}
+
+/// A tool's name, description and schema in a request.
+pub(super) struct Function<'a> {
+    tool: &'a ToolSpec,
+    schema_field: &'static str,
+}
+
+impl Serialize for Function<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_map(None)?;
+        fields.serialize_entry("name", self.tool.name())?;
+        if let Some(description) = description(self.tool) {
+            fields.serialize_entry("description", description)?;
+        }
+        fields.serialize_entry(self.schema_field, self.tool.schema())?;
+        fields.end()
     }
 }
 

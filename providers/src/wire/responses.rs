@@ -3,13 +3,10 @@
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use serde_json::value::RawValue;
 use turnkeep_transcript::{Block, Part, Role};
 
 use super::reply::{Ending, Reply, call_block, count, inclusive_usage, stored_block};
-use super::request::{
-    BodyInput, Breakpoint, DataUrl, Fields, Json, TextOrList, description, joined,
-};
+use super::request::{BodyInput, Breakpoint, DataUrl, Fields, Function, Json, TextOrList, joined};
 use crate::hygiene::{TextSignature, split_call_id};
 
 /// The API refuses a lower output limit.
@@ -82,10 +79,8 @@ enum Content<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
 struct Tool<'a> {
-    name: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    description: Option<&'a str>,
-    parameters: &'a RawValue,
+    #[serde(flatten)]
+    function: Function<'a>,
     strict: bool,
 }
 
@@ -93,12 +88,7 @@ pub(super) fn write<Output: SerializeMap>(
     source: &BodyInput<'_>,
     fields: &mut Fields<'_, Output>,
 ) -> Result<(), Output::Error> {
-    let tools = source.tools.iter().map(|tool| Tool {
-        name: tool.name(),
-        description: description(tool),
-        parameters: tool.schema(),
-        strict: false,
-    });
+    let tools = source.tools("parameters").map(|function| Tool { function, strict: false });
     fields.put("model", source.model.id())?;
     fields.put("max_output_tokens", source.max_output_tokens.max(LEAST_OUTPUT_TOKENS))?;
     fields.put("store", false)?;

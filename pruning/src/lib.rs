@@ -63,7 +63,7 @@ pub use turnkeep_transcript::{MessageView, Part, Role, StopReason, Usage};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::clock::CacheClock;
-    pub use crate::defaults::{AnthropicAuth, AuthProfile, SmartDefaults};
+    pub use crate::defaults::AnthropicAuth;
     pub use crate::eligibility::is_eligible;
     pub use crate::measure::{char_size, text_length};
     pub use crate::tokens::newest_usage;

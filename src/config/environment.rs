@@ -29,7 +29,7 @@ pub(super) fn home(lookup: Lookup<'_>) -> Option<PathBuf> {
 
 pub(super) fn anthropic_auth(lookup: Lookup<'_>) -> Option<AnthropicAuth> {
     let (token, key) = (lookup("ANTHROPIC_OAUTH_TOKEN"), lookup("ANTHROPIC_API_KEY"));
-    AnthropicAuth::detect(&[], &[], token.as_deref(), key.as_deref())
+    AnthropicAuth::of_environment(token.as_deref(), key.as_deref())
 }
 
 fn millis(text: &str) -> Option<Duration> {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use turnkeep_compaction::CompactionSettings;
 use turnkeep_context::EngineSettings;
 use turnkeep_pruning::PruningSettings;
-use turnkeep_pruning::internal::{AnthropicAuth, AuthProfile};
+use turnkeep_pruning::internal::AnthropicAuth;
 use turnkeep_session_store::{CronSettings, LockSettings, MaintenanceSettings, SessionSettings};
 
 use super::agents::Agents;
@@ -181,14 +181,13 @@ struct Profile {
 
 impl Auth {
     pub(super) fn anthropic(&self) -> Option<AnthropicAuth> {
-        let profiles = self.profiles.iter();
-        let profiles: Vec<_> = profiles
-            .map(|(id, profile)| AuthProfile::new(id, &profile.provider, &profile.mode))
-            .collect();
+        let profiles = self.profiles.iter().filter_map(|(id, profile)| {
+            Some((id.as_str(), AnthropicAuth::of_profile(&profile.provider, &profile.mode)?))
+        });
         let orders =
             ["anthropic", "claude-cli"].into_iter().filter_map(|name| self.order.get(name));
         let order: Vec<_> = orders.flatten().map(String::as_str).collect();
-        AnthropicAuth::detect(&profiles, &order, None, None)
+        AnthropicAuth::choose(&profiles.collect::<Vec<_>>(), &order)
     }
 }
 

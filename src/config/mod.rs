@@ -23,7 +23,7 @@ use std::time::Duration;
 use turnkeep_compaction::CompactionSettings;
 use turnkeep_context::EngineSettings;
 use turnkeep_pruning::PruningSettings;
-use turnkeep_pruning::internal::{AnthropicAuth, SmartDefaults};
+use turnkeep_pruning::internal::AnthropicAuth;
 use turnkeep_session_store::{
     AgentId, CronSettings, LockSettings, MaintenanceSettings, SessionSettings,
 };
@@ -295,16 +295,15 @@ impl Config {
     /// Applies the defaults for Anthropic credentials. It fills only what is unset, so the file's
     /// credentials win over the environment's by going first.
     fn with_smart_defaults(mut self, auth: Option<AnthropicAuth>) -> Self {
-        let defaults = SmartDefaults::new(auth, self.has_pruning_mode);
-        if let Some(mode) = defaults.mode() {
-            self.pruning = self.pruning.with_mode(mode);
-            self.has_pruning_mode = true;
+        let Some(auth) = auth else { return self };
+        if !self.has_pruning_mode {
+            self.pruning = self.pruning.with_mode(AnthropicAuth::PRUNING_MODE);
+            if !self.has_pruning_ttl {
+                self.pruning = self.pruning.with_ttl(AnthropicAuth::CACHE_TTL);
+            }
+            (self.has_pruning_mode, self.has_pruning_ttl) = (true, true);
         }
-        if let Some(ttl) = defaults.ttl().filter(|_| !self.has_pruning_ttl) {
-            self.pruning = self.pruning.with_ttl(ttl);
-            self.has_pruning_ttl = true;
-        }
-        self.heartbeat = self.heartbeat.or(defaults.heartbeat());
+        self.heartbeat.get_or_insert(auth.heartbeat());
         self
     }
 }

@@ -2,6 +2,7 @@
 //! defined that way.
 
 use serde_json::Value;
+use turnkeep_transcript::internal::is_space;
 use turnkeep_transcript::{MessageView, Part, Role};
 
 /// The rule of thumb that turns a window into characters.
@@ -130,7 +131,8 @@ pub(crate) fn non_ascii_chars(text: &str) -> impl Iterator<Item = char> {
     })
 }
 
-pub(crate) fn length(text: &str) -> u64 {
+/// Returns the length of a text in UTF-16 units.
+pub fn length(text: &str) -> u64 {
     if text.is_ascii() {
         return text.len() as u64;
     }
@@ -141,7 +143,7 @@ pub(crate) fn length(text: &str) -> u64 {
 }
 
 /// Returns the first `units` of a text, less a character that the cut would split.
-pub(crate) fn head(text: &str, units: u64) -> &str {
+pub fn head(text: &str, units: u64) -> &str {
     let (sure, rest) = text.split_at(text.floor_char_boundary(bytes_sure_to_fit(text, units)));
     &text[..sure.len() + bytes_within(rest.chars(), units - length(sure))]
 }
@@ -164,11 +166,6 @@ fn bytes_within(characters: impl Iterator<Item = char>, units: u64) -> usize {
         Some(character.len_utf8())
     });
     fitting.sum()
-}
-
-/// Returns whether JavaScript, which the stored formats follow, counts this as whitespace.
-pub(crate) fn is_space(character: char) -> bool {
-    character == '\u{FEFF}' || (character.is_whitespace() && character != '\u{85}')
 }
 
 /// Normalises the name of a tool, provider or model for comparison.

@@ -4,9 +4,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use memchr::{memchr, memchr_iter, memmem};
+use turnkeep_transcript::internal::is_space;
 use turnkeep_transcript::{MessageView, Part, Role};
-
-use crate::measure::is_space;
 
 const RECENT_TURNS: usize = 3;
 const IMAGE_NOTE: &str = "[image data removed - already processed by model]";

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::measure::{folded, is_space};
+use turnkeep_transcript::internal::is_space;
+
+use crate::measure::folded;
 
 const DEFAULT_PLACEHOLDER: &str = "[Old tool result content cleared]";
 
@@ -251,16 +253,6 @@ impl PruningSettings {
     /// Returns the placeholder for a cleared result.
     pub fn placeholder(&self) -> &str {
         &self.placeholder
-    }
-
-    /// Returns the patterns of the tools that are pruned. An empty list means all.
-    pub fn allowed_tools(&self) -> &[String] {
-        &self.allowed_tools
-    }
-
-    /// Returns the patterns of the tools that are never pruned.
-    pub fn denied_tools(&self) -> &[String] {
-        &self.denied_tools
     }
 
     /// Returns the longest text that any result may show, if that was set.

@@ -4,8 +4,9 @@
 //! the format compute. Half a surrogate pair is dropped at the very end.
 
 use turnkeep_transcript::MessageView;
+use turnkeep_transcript::internal::is_space;
 
-use crate::measure::{is_space, length, text_length, texts};
+use crate::measure::{length, text_length, texts};
 
 const MIDDLE_MARKER: &str = "\n\n⚠️ [... middle content omitted — showing head and tail ...]\n\n";
 const NOTE_START: &str = "[... ";

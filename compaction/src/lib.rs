@@ -93,7 +93,5 @@ pub use turnkeep_transcript::{MessageView, Part, Role, StopReason, Usage};
 pub mod internal {
     pub use crate::carry::pins::{PreservedTextSearch, pins, preserved, restore_pins_entry};
     pub use crate::compactor::{CompactionTask, Compactor, FinishedCompaction, Summarized};
-    pub use crate::plan::cut::can_keep_from;
     pub use crate::plan::sections::reminder;
-    pub use crate::summarize::job::JobBuilder;
 }

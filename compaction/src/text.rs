@@ -2,28 +2,16 @@
 
 use std::borrow::Cow;
 
+pub(crate) use turnkeep_pruning::internal::{head, length as char_count};
+
 const GAP: &str = " [… cut …] ";
 const TRUNCATED: &str = "\n\n[Compaction summary truncated to fit budget]";
 
-pub(crate) fn char_count(text: &str) -> u64 {
-    text.encode_utf16().count() as u64
-}
-
-/// Returns the first `chars` characters.
-pub(crate) fn head(text: &str, chars: usize) -> &str {
-    let mut seen = 0;
-    let end = text.char_indices().find_map(|(index, character)| {
-        seen += character.len_utf16();
-        (seen > chars).then_some(index)
-    });
-    &text[..end.unwrap_or(text.len())]
-}
-
 /// Returns at most `chars` characters on one line, so that nothing in it can pass for a heading.
-pub(crate) fn excerpt(text: &str, chars: usize) -> String {
+pub(crate) fn excerpt(text: &str, chars: u64) -> String {
     let mut line = String::new();
     for word in text.split_whitespace() {
-        if line.len() > chars * 4 {
+        if line.len() as u64 > chars * 4 {
             break;
         }
         if !line.is_empty() {

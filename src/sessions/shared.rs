@@ -112,17 +112,13 @@ impl Shared {
     }
 
     pub(crate) fn compactor(&self, estimator: &Estimator) -> Compactor {
-        let mut compactor = Compactor::new(self.config.compaction().clone(), estimator.clone());
-        if let Some(summarizer) = &self.plugins.summarizer {
-            compactor = compactor.with_summarizer(Arc::clone(summarizer));
+        Compactor {
+            settings: self.config.compaction().clone(),
+            estimator: estimator.clone(),
+            summarizer: self.plugins.summarizer.clone(),
+            providers: self.plugins.compaction_providers.iter().cloned().collect(),
+            hook: self.plugins.compaction_hook.clone(),
         }
-        if let Some(hook) = &self.plugins.compaction_hook {
-            compactor = compactor.with_hook(Arc::clone(hook));
-        }
-        for (id, provider) in &self.plugins.compaction_providers {
-            compactor = compactor.with_provider(id, Arc::clone(provider));
-        }
-        compactor
     }
 }
 

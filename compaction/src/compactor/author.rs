@@ -8,8 +8,7 @@ use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{Entry, Item};
 
 use super::driver::Driver;
-use crate::internal::JobBuilder;
-use crate::{CompactionSettings, Error, Narrative, Plan, SummaryCache};
+use crate::{Error, Narrative, Plan, SummaryCache};
 
 /// The future that [`SummaryAuthor::write`] returns.
 pub type AuthorFuture<'a> = Pin<Box<dyn Future<Output = Result<Authored, Error>> + Send + 'a>>;
@@ -75,7 +74,6 @@ pub struct SummarySpan<'a> {
     pub(super) plan: &'a Plan<'a, Item>,
     pub(super) messages: Vec<Item>,
     pub(super) previous: Option<&'a Entry>,
-    pub(super) settings: &'a CompactionSettings,
     pub(super) estimator: &'a Estimator,
     pub(super) driver: Driver<'a>,
     pub(super) cache: &'a mut SummaryCache,
@@ -116,9 +114,10 @@ impl<'a> SummarySpan<'a> {
     /// [`Error::Summarizer`] or [`Error::BadSummary`] if the summariser gives no usable answer, and
     /// [`Error::WindowTooSmall`] if no request fits its window.
     pub async fn summarize(&mut self, max_tokens: u64) -> Result<String, Error> {
-        let (writer, messages, preserved) = (self.writer(), &self.messages, self.plan.preserved());
-        let make_job =
-            |window, limit| writer(window, limit).summarize(messages, max_tokens, preserved);
+        let Self { plan, ref messages, .. } = *self;
+        let make_job = |window, limit| {
+            plan.job_builder(window, limit).summarize(messages, max_tokens, plan.preserved())
+        };
         let narrative = self.driver.run(self.cache, make_job).await?;
         Ok(self.narrative.insert(narrative).text().to_owned())
     }
@@ -129,18 +128,9 @@ impl<'a> SummarySpan<'a> {
     ///
     /// The same as for [`Self::summarize`].
     pub async fn merge(&mut self, summaries: &[&str], max_tokens: u64) -> Result<String, Error> {
-        let writer = self.writer();
-        let make_job = |window, limit| writer(window, limit).merge(summaries, max_tokens);
+        let make_job =
+            |window, limit| self.plan.job_builder(window, limit).merge(summaries, max_tokens);
         Ok(self.driver.run(self.cache, make_job).await?.text().to_owned())
-    }
-
-    fn writer(&self) -> impl Fn(u64, Option<u64>) -> JobBuilder<'a> + use<'a> {
-        let (settings, estimator, focus) = (self.settings, self.estimator, self.plan.focus());
-        move |window, output_limit| {
-            JobBuilder::new(settings, estimator, window)
-                .with_output_limit(output_limit.unwrap_or(u64::MAX))
-                .with_focus(focus.unwrap_or_default())
-        }
     }
 }
 

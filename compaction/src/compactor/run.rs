@@ -26,44 +26,20 @@ const FILE_LISTS: [&str; 2] = ["readFiles", "modifiedFiles"];
 
 /// The runner of built-in compaction. It asks the hook, then the selected provider, then the
 /// summariser, and last, if the settings allow, picks excerpts. It stores nothing.
-#[derive(Clone)]
 pub struct Compactor {
-    settings: CompactionSettings,
-    estimator: Estimator,
-    summarizer: Option<Arc<dyn Summarizer>>,
-    providers: BTreeMap<String, Arc<dyn CompactionProvider>>,
-    hook: Option<Arc<dyn CompactionHook>>,
+    /// The compaction settings.
+    pub settings: CompactionSettings,
+    /// The estimator for the chat model.
+    pub estimator: Estimator,
+    /// The host's summariser.
+    pub summarizer: Option<Arc<dyn Summarizer>>,
+    /// The providers, for the settings to select by id.
+    pub providers: BTreeMap<String, Arc<dyn CompactionProvider>>,
+    /// The hook that is asked first.
+    pub hook: Option<Arc<dyn CompactionHook>>,
 }
 
 impl Compactor {
-    /// Creates a compactor with no summariser yet.
-    pub fn new(settings: CompactionSettings, estimator: Estimator) -> Self {
-        Self { settings, estimator, summarizer: None, providers: BTreeMap::new(), hook: None }
-    }
-
-    /// Sets the summariser.
-    #[must_use]
-    pub fn with_summarizer(self, summarizer: Arc<dyn Summarizer>) -> Self {
-        Self { summarizer: Some(summarizer), ..self }
-    }
-
-    /// Registers a provider, for the settings to select by `id`.
-    #[must_use]
-    pub fn with_provider(
-        mut self,
-        id: impl Into<String>,
-        provider: Arc<dyn CompactionProvider>,
-    ) -> Self {
-        self.providers.insert(id.into(), provider);
-        self
-    }
-
-    /// Sets the hook that is asked first.
-    #[must_use]
-    pub fn with_hook(self, hook: Arc<dyn CompactionHook>) -> Self {
-        Self { hook: Some(hook), ..self }
-    }
-
     /// Writes a summary for the task's branch.
     ///
     /// When `deadline` completes, whatever is under way is dropped and the compaction times out.
@@ -149,13 +125,13 @@ impl Run<'_> {
     }
 
     fn falls_back_after(&self, error: &Error) -> bool {
-        self.compactor.settings.extractive_fallback()
+        self.compactor.settings.extractive_fallback
             && !matches!(error, Error::NoGain | Error::Summarizer(SummaryError::Cancelled))
     }
 
     async fn ask_models(&self, cache: &mut SummaryCache) -> Result<Summarized, Error> {
         let mut source = SummarySource::Summarizer;
-        if let Some(id) = self.compactor.settings.provider() {
+        if let Some(id) = self.compactor.settings.provider.as_deref() {
             if let Some(summary) = self.ask_provider(id).await? {
                 return Ok(self.done(summary, Map::new(), SummarySource::Provider));
             }
@@ -190,7 +166,7 @@ impl Run<'_> {
         summarizer: &dyn Summarizer,
         cache: &mut SummaryCache,
     ) -> Result<(Summary, Map<String, Value>), Error> {
-        let Self { compactor, task, plan } = *self;
+        let Self { task, plan, .. } = *self;
         let driver = Driver::new(
             summarizer,
             task.options.order().budget().window(),
@@ -204,8 +180,7 @@ impl Run<'_> {
             plan,
             messages: [plan.history(), plan.turn_prefix()].concat().into_iter().cloned().collect(),
             previous: task.branch.compaction(),
-            settings: &compactor.settings,
-            estimator: &compactor.estimator,
+            estimator: &self.compactor.estimator,
             driver,
             cache,
             narrative: None,

@@ -31,18 +31,6 @@ pub struct CompactionTask {
 }
 
 impl CompactionTask {
-    /// Takes a snapshot of a branch of which nothing has been pruned.
-    pub fn new(branch: &Branch, options: CompactOptions) -> Self {
-        Self {
-            branch: branch.clone(),
-            shown: branch.items().to_vec(),
-            options,
-            tokens_before: None,
-            workspace_instructions: String::new(),
-            model_output_limit: None,
-        }
-    }
-
     /// Returns the plan's input. `previous_details` are those of the branch's last compaction.
     pub(super) fn brief<'a>(
         &'a self,

@@ -69,7 +69,7 @@ impl Log {
             block_on(work)
         }
         let (branch, mut cache) = (self.branch(), SummaryCache::default());
-        let task = CompactionTask::new(&branch, CompactOptions::new(order));
+        let task = unpruned(&branch, CompactOptions::new(order));
         on_any_thread(compactor.run(task, &mut cache, deadline))
     }
 
@@ -98,7 +98,24 @@ fn keeping_nothing() -> Order {
 }
 
 fn compactor(settings: CompactionSettings, summarizer: impl Summarizer + 'static) -> Compactor {
-    Compactor::new(settings, Estimator::default()).with_summarizer(Arc::new(summarizer))
+    Compactor {
+        settings,
+        estimator: Estimator::default(),
+        summarizer: Some(Arc::new(summarizer)),
+        providers: [].into(),
+        hook: None,
+    }
+}
+
+fn unpruned(branch: &Branch, options: CompactOptions) -> CompactionTask {
+    CompactionTask {
+        branch: branch.clone(),
+        shown: branch.items().to_vec(),
+        options,
+        tokens_before: None,
+        workspace_instructions: String::new(),
+        model_output_limit: None,
+    }
 }
 
 fn answering(answer: Result<&'static str, SummaryError>) -> impl Summarizer {
@@ -158,7 +175,7 @@ fn a_message_that_arrives_meanwhile_appears_once_after_the_tail() {
 #[test]
 fn a_snapshot_is_summarised_on_another_thread_while_the_conversation_goes_on() {
     let mut log = Log::of_turns(20);
-    let task = CompactionTask::new(&log.branch(), CompactOptions::new(keeping_nothing()));
+    let task = unpruned(&log.branch(), CompactOptions::new(keeping_nothing()));
     let compactor = compactor(settings(), Extractive);
     let run = async move { compactor.run(task, &mut SummaryCache::default(), pending()).await };
     #[expect(clippy::disallowed_methods, reason = "the thread stands for the host's executor")]
@@ -228,7 +245,7 @@ fn pins_outlive_their_entries_until_they_are_unpinned() {
 #[test]
 fn a_message_that_the_model_is_not_shown_is_kept_from_the_summariser() {
     let branch = Log::of_turns(5).branch();
-    let mut task = CompactionTask::new(&branch, CompactOptions::new(keeping_nothing()));
+    let mut task = unpruned(&branch, CompactOptions::new(keeping_nothing()));
     task.shown.remove(0);
     let done = done(block_on(compactor(settings(), Extractive).run(
         task,
@@ -241,8 +258,8 @@ fn a_message_that_the_model_is_not_shown_is_kept_from_the_summariser() {
 #[test]
 fn a_hook_can_forbid_a_compaction_or_supply_its_summary() {
     let with_hook = |verdict: HookVerdict| {
-        let compactor =
-            compactor(settings(), answering(Ok("Built in."))).with_hook(Arc::new(verdict));
+        let mut compactor = compactor(settings(), answering(Ok("Built in.")));
+        compactor.hook = Some(Arc::new(verdict));
         Log::of_turns(5).compact_until(&compactor, keeping_nothing(), pending())
     };
     assert!(matches!(with_hook(HookVerdict::Veto), Ok(Summarized::Vetoed)));
@@ -258,8 +275,8 @@ fn a_hook_can_forbid_a_compaction_or_supply_its_summary() {
 #[test]
 fn the_summariser_stands_in_for_a_provider_unless_that_was_cancelled() {
     let source = |id: &str, answer| {
-        let compactor = compactor(settings().with_provider("mine"), Extractive)
-            .with_provider(id, Arc::new(Provider(answer)));
+        let mut compactor = compactor(settings().with_provider("mine"), Extractive);
+        compactor.providers.insert(id.to_owned(), Arc::new(Provider(answer)));
         let result = Log::of_turns(5).compact_until(&compactor, keeping_nothing(), pending());
         result.map(|result| done(Ok(result)).source)
     };

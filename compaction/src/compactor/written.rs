@@ -3,7 +3,7 @@
 use serde_json::Value;
 use turnkeep_transcript::{Branch, Draft, Entry, EntryId};
 
-use crate::internal::can_keep_from;
+use crate::plan::cut::can_keep_from;
 use crate::{Error, Flaw, Slot};
 
 /// A compaction that a hook or an engine wrote.

@@ -9,11 +9,11 @@ use turnkeep_transcript::{MessageView, Role};
 use crate::content::{broke_off, calls_of, text_of};
 use crate::text::{char_count, excerpt, fair_cap, largest_fitting};
 
-const RECENT_MESSAGE_CHARS: usize = 600;
+const RECENT_MESSAGE_CHARS: u64 = 600;
 const MOST_FAILURES: usize = 8;
-const FAILURE_CHARS: usize = 240;
-const NAME_CHARS: usize = 64;
-const PATH_CHARS: usize = 1_024;
+const FAILURE_CHARS: u64 = 240;
+const NAME_CHARS: u64 = 64;
+const PATH_CHARS: u64 = 1_024;
 pub(crate) const SAFEGUARD_FILE_LIST_CHARS: u64 = 900;
 
 /// A list appended to a summary, which is truncated by whole lines.

@@ -24,7 +24,10 @@ pub enum Slot<Message> {
 }
 
 /// Returns whether a kept tail can begin at this slot without parting a tool call from its result.
-pub fn can_keep_from<Message: MessageView>(slots: &[Slot<Message>], first_kept: usize) -> bool {
+pub(crate) fn can_keep_from<Message: MessageView>(
+    slots: &[Slot<Message>],
+    first_kept: usize,
+) -> bool {
     LiveMessages::new(slots).cut_at(Some(first_kept)).is_some()
 }
 

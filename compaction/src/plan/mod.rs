@@ -17,13 +17,14 @@ use crate::error::{Error, Flaw};
 use crate::plan::appendix::{Files, List, SAFEGUARD_FILE_LIST_CHARS};
 use crate::plan::cut::{Cut, LiveMessages, Slot};
 use crate::settings::CompactionMode;
-use crate::summarize::job::{JobBuilder, SummaryInput, SummaryJob, effective_focus};
+use crate::summarize::job::{JobBuilder, SummaryInput, SummaryJob};
 use crate::summarize::narrative::Narrative;
-use crate::text::{char_count, fit_ends, fit_summary};
+use crate::text::{char_count, fit_ends, fit_summary, head};
 use crate::trigger::budget::{share, total};
 use crate::trigger::order::{Allowance, WRAPPER_TOKENS};
 
 const SUMMARY_CHARS: u64 = 16_000;
+const FOCUS_CHARS: u64 = 800;
 /// What to ask for at most, so that the answer stays well inside [`SUMMARY_CHARS`].
 const MOST_TARGET_TOKENS: u64 = 2_400;
 const LEAST_TARGET_TOKENS: u64 = 48;
@@ -108,7 +109,9 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
 
     /// Returns the summary's focus, in at most 800 characters.
     pub fn focus(&self) -> Option<&'a str> {
-        effective_focus(self.brief.settings, self.brief.focus)
+        let focus = self.brief.focus.map(str::trim).filter(|focus| !focus.is_empty());
+        let focus = focus.or(self.brief.settings.custom_instructions.as_deref())?;
+        Some(head(focus, FOCUS_CHARS))
     }
 
     /// Returns the size of the context before the compaction, in tokens.
@@ -138,19 +141,16 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
             return Err(Error::NoGain);
         }
         let sizes = &self.live.sizes[..self.cut.prefix.end];
-        JobBuilder::new(self.brief.settings, self.brief.estimator, window)
-            .with_output_limit(output_limit.unwrap_or(u64::MAX))
-            .with_focus(self.brief.focus.unwrap_or_default())
-            .compact(&SummaryInput {
-                messages: self.covered(),
-                sizes,
-                prefix_start: self.cut.prefix.start,
-                previous: self.previous_summary(),
-                rules: self.preserved.rules(),
-                staying_tokens: self.tokens_before().saturating_sub(total(sizes.iter().copied())),
-                target_tokens: self.target_tokens(),
-                summary_tokens: self.summary_limit(),
-            })
+        self.job_builder(window, output_limit).compact(&SummaryInput {
+            messages: self.covered(),
+            sizes,
+            prefix_start: self.cut.prefix.start,
+            previous: self.previous_summary(),
+            rules: self.preserved.rules(),
+            staying_tokens: self.tokens_before().saturating_sub(total(sizes.iter().copied())),
+            target_tokens: self.target_tokens(),
+            summary_tokens: self.summary_limit(),
+        })
     }
 
     /// Builds the summary from a body, adding the lists and the preserved text.
@@ -185,6 +185,11 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
     /// The same as for [`Self::finish`].
     pub fn finish_as_is(&self, text: &str) -> Result<Summary, Error> {
         self.assemble(&Narrative::new(text, None), false)
+    }
+
+    pub(crate) fn job_builder(&self, window: u64, output_limit: Option<u64>) -> JobBuilder<'a> {
+        let Brief { settings, estimator, .. } = self.brief;
+        JobBuilder { settings, estimator, window, output_limit, focus: self.focus() }
     }
 
     fn assemble(&self, narrative: &Narrative, has_appendix: bool) -> Result<Summary, Error> {
@@ -244,7 +249,7 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
         let [read, modified] =
             files.lists().map(|list| list.within_chars(SAFEGUARD_FILE_LIST_CHARS));
         vec![
-            appendix::recent_turns(self.history(), settings.recent_turns_preserve()),
+            appendix::recent_turns(self.history(), settings.recent_turns_preserve),
             appendix::tool_failures(self.covered()),
             read,
             modified,

@@ -3,8 +3,8 @@
 use crate::settings::CompactionSettings;
 use crate::text::head;
 
-pub(crate) const SUMMARY_CHARS: usize = 2_000;
-const REMINDER_CHARS: usize = 1_800;
+pub(crate) const SUMMARY_CHARS: u64 = 2_000;
+const REMINDER_CHARS: u64 = 1_800;
 const USUAL_NAMES: [&str; 2] = ["session startup", "red lines"];
 const OLDER_NAMES: [&str; 2] = ["every session", "safety"];
 
@@ -27,7 +27,7 @@ pub fn reminder(settings: &CompactionSettings, agents_md: &str, today: &str) -> 
     ))
 }
 
-pub(crate) fn extract(names: &[String], markdown: &str, max_chars: usize) -> Option<String> {
+pub(crate) fn extract(names: &[String], markdown: &str, max_chars: u64) -> Option<String> {
     let markdown = markdown.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let headings = headings(&markdown);
     let names: Vec<String> = names.iter().map(|name| name.trim().to_lowercase()).collect();

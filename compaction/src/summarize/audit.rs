@@ -21,7 +21,7 @@ const RECENT_MESSAGES: usize = 10;
 const MOST_IDENTIFIERS: usize = 12;
 const MOST_KEYWORDS: usize = 12;
 const LONGEST_IDENTIFIER: usize = 300;
-const REQUEST_CHARS: usize = 400;
+const REQUEST_CHARS: u64 = 400;
 const STOP_WORDS: &str = "a about after again all also an and any are as at be been but by can could \
     did do does for from had has have he her here him his how i if in into is it its just let me my \
     no not now of ok okay on or our please she should so some than thanks that the their them then there \

@@ -18,9 +18,9 @@ const USER: &str = "- User: ";
 const RULE: &str = "- Rule: ";
 const LATEST: &str = "- Latest user message, which may be done: ";
 const IDENTIFIERS: &str = "- Identifiers: ";
-const STATEMENT_CHARS: usize = 160;
-const TOOL_CHARS: usize = 80;
-const RULE_CHARS: usize = 240;
+const STATEMENT_CHARS: u64 = 160;
+const TOOL_CHARS: u64 = 80;
+const RULE_CHARS: u64 = 240;
 const RULE_MARKS: [&str; 5] = ["always ", "never ", "from now on", "ask before", "ask me before"];
 /// A phrase that begins as a rule does, and is not one.
 const IDIOM: &str = "never mind";
@@ -156,7 +156,7 @@ fn rule_sentences(text: &str) -> impl Iterator<Item = &str> {
         .chain([text.len()])
         .map(move |end| &text[std::mem::replace(&mut start, end)..end])
         .filter(|sentence| {
-            sentence.len() <= RULE_CHARS && {
+            sentence.len() as u64 <= RULE_CHARS && {
                 let lower = sentence.to_lowercase();
                 RULE_MARKS.iter().any(|mark| lower.contains(mark))
             }

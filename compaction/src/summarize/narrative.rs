@@ -32,9 +32,4 @@ impl Narrative {
     pub fn text(&self) -> &str {
         &self.text
     }
-
-    /// Returns how many very large messages the summariser never read, because it failed on them.
-    pub fn omitted_messages(&self) -> usize {
-        self.omitted_messages
-    }
 }

@@ -12,8 +12,8 @@ use crate::summarize::chunk::pack;
 use crate::text::{excerpt, fair_cap, fit_ends, fit_head, head};
 use crate::trigger::budget::total;
 
-const TOOL_RESULT_CHARS: usize = 2_000;
-const TOOL_NAME_CHARS: usize = 64;
+const TOOL_RESULT_CHARS: u64 = 2_000;
+const TOOL_NAME_CHARS: u64 = 64;
 /// Bounds the search for the end of one piece of a long summary.
 const MOST_BYTES_PER_TOKEN: u64 = 16;
 

@@ -1,8 +1,6 @@
 //! The memory flush: a silent turn that saves lasting notes before a compaction.
 
 use crate::settings::CompactionSettings;
-use crate::trigger::budget::Budget;
-use crate::trigger::flush_settings::FlushSettings;
 
 const PROMPT: &str = "The older part of this conversation is about to be summarised, and detail \
     will be lost. Save whatever should outlast it: decisions, preferences, facts and unfinished work.";
@@ -25,16 +23,6 @@ impl FlushState {
     pub(crate) fn is_done_this_cycle(self) -> bool {
         self.flushed_at_count == Some(self.compaction_count)
     }
-}
-
-pub(crate) fn is_near_compaction(
-    settings: &FlushSettings,
-    budget: Budget,
-    tokens: u64,
-    transcript_bytes: u64,
-) -> bool {
-    let byte_limit = settings.force_transcript_bytes();
-    tokens >= budget.flush_threshold() || (byte_limit > 0 && transcript_bytes >= byte_limit)
 }
 
 /// The prompts, model and file with which the host runs a memory flush. Nothing of that turn is
@@ -69,9 +57,9 @@ impl FlushDirective {
             )
         };
         Self {
-            prompt: with_rules(settings.prompt().unwrap_or(PROMPT)),
-            system_prompt: with_rules(settings.system_prompt().unwrap_or(SYSTEM_PROMPT)),
-            model: settings.model().map(str::to_owned),
+            prompt: with_rules(settings.prompt.as_deref().unwrap_or(PROMPT)),
+            system_prompt: with_rules(settings.system_prompt.as_deref().unwrap_or(SYSTEM_PROMPT)),
+            model: settings.model.clone(),
             path,
         }
     }

@@ -121,9 +121,21 @@ impl EngineHost for TestHost {
 
     fn compact_built_in(&mut self, options: CompactOptions) -> EngineFuture<'_, CompactOutcome> {
         Box::pin(async move {
-            let compactor = Compactor::new(CompactionSettings::default(), self.estimator.clone())
-                .with_summarizer(Arc::clone(&self.summarizer));
-            let task = CompactionTask::new(&self.branch, options);
+            let compactor = Compactor {
+                settings: CompactionSettings::default(),
+                estimator: self.estimator.clone(),
+                summarizer: Some(Arc::clone(&self.summarizer)),
+                providers: [].into(),
+                hook: None,
+            };
+            let task = CompactionTask {
+                branch: self.branch.clone(),
+                shown: self.branch.items().to_vec(),
+                options,
+                tokens_before: None,
+                workspace_instructions: String::new(),
+                model_output_limit: None,
+            };
             let mut cache = SummaryCache::default();
             let compacted = compactor.run(task, &mut cache, std::future::pending()).await;
             let Summarized::Done(done) = compacted.map_err(EngineError::summarizer)? else {

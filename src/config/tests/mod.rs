@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use turnkeep_compaction::{CompactionMode, IdentifierPolicy};
+use turnkeep_compaction::{CompactionMode, FlushSettings, IdentifierPolicy};
 use turnkeep_pruning::PruningMode;
 use turnkeep_session_store::internal::parse_duration;
 use turnkeep_session_store::{DmScope, Inbound, ResetRule, ResetType};
@@ -52,9 +52,11 @@ fn the_sample_loads_as_it_reads() {
         (config.pruning().mode(), config.pruning().ttl()),
         (PruningMode::AllModels, hours(1))
     );
-    assert_eq!(config.compaction().mode(), CompactionMode::Safeguard);
-    assert_eq!(config.compaction().reserve_tokens_floor(), 24_000);
-    assert_eq!(config.compaction().memory_flush().soft_threshold_tokens(), 6000);
+    let compaction = CompactionSettings::default()
+        .with_mode(CompactionMode::Safeguard)
+        .with_reserve_tokens_floor(24_000)
+        .with_memory_flush(FlushSettings::default().with_soft_threshold_tokens(6000));
+    assert_eq!(config.compaction(), &compaction);
     assert_eq!(config.agents(), [AgentId::new("main"), AgentId::new("work")]);
     assert_eq!(
         (config.store_template(), config.time_zone(), config.heartbeat()),
@@ -177,7 +179,7 @@ fn our_own_settings_have_keys() {
         (Some(0.7), Some(9000))
     );
     assert!(pruning.images_held_until_cold() && pruning.drop_thinking());
-    assert!(compaction.extractive_fallback());
+    assert_ne!(compaction, &compaction.clone().with_extractive_fallback(false));
     assert_eq!(
         compaction.identifier_policy(),
         &IdentifierPolicy::Custom("Keep berth numbers.".into())

@@ -27,31 +27,12 @@ const NOTHING_TO_SUMMARISE: &str = "The earlier messages held nothing to summari
 const CHECKLIST_LINE_TOKENS: u64 = 20;
 
 /// A builder of summary jobs for one summarising model.
-///
-/// ```
-/// use turnkeep_compaction::internal::JobBuilder;
-/// use turnkeep_compaction::{CompactionSettings, PreservedText, SummaryCache, SummaryReply};
-/// use turnkeep_pruning::Estimator;
-/// use turnkeep_transcript::Message;
-///
-/// let (settings, estimator) = (CompactionSettings::default(), Estimator::default());
-/// let messages = [Message::user("Book the 9:40 train."), Message::assistant("Booked.")];
-///
-/// let job = JobBuilder::new(&settings, &estimator, 8_192).summarize(&messages, 200, &PreservedText::default())?;
-/// let narrative = job.run(&mut SummaryCache::default(), |request| {
-///     assert!(request.user().contains("9:40"));
-///     Ok(SummaryReply::new("The 9:40 train is booked."))
-/// })?;
-/// assert_eq!(narrative.text(), "The 9:40 train is booked.");
-/// # Ok::<(), turnkeep_compaction::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug)]
-pub struct JobBuilder<'a> {
-    settings: &'a CompactionSettings,
-    estimator: &'a Estimator,
-    window: u64,
-    output_limit: u64,
-    focus: Option<&'a str>,
+pub(crate) struct JobBuilder<'a> {
+    pub(crate) settings: &'a CompactionSettings,
+    pub(crate) estimator: &'a Estimator,
+    pub(crate) window: u64,
+    pub(crate) output_limit: Option<u64>,
+    pub(crate) focus: Option<&'a str>,
 }
 
 /// The messages that a compaction summarises, with their sizes and the summary's limits.
@@ -70,27 +51,10 @@ pub(crate) struct SummaryInput<'a, Message> {
     pub(crate) summary_tokens: u64,
 }
 
-impl<'a> JobBuilder<'a> {
-    /// Creates a builder for a summarising model with this `window`.
-    pub fn new(settings: &'a CompactionSettings, estimator: &'a Estimator, window: u64) -> Self {
-        Self { settings, estimator, window, output_limit: u64::MAX, focus: None }
-    }
-
-    /// Sets the summarising model's output limit.
-    #[must_use]
-    pub fn with_output_limit(self, output_limit: u64) -> Self {
-        Self { output_limit, ..self }
-    }
-
-    /// Sets the summary's focus, in place of the configured instructions.
-    #[must_use]
-    pub fn with_focus(self, focus: &'a str) -> Self {
-        Self { focus: Some(focus), ..self }
-    }
-
+impl JobBuilder<'_> {
     /// Creates a job that summarises `messages` in at most `max_tokens`, and finds the rules given
     /// or withdrawn in them.
-    pub fn summarize(
+    pub(crate) fn summarize(
         &self,
         messages: &[impl MessageView],
         max_tokens: u64,
@@ -115,11 +79,11 @@ impl<'a> JobBuilder<'a> {
     }
 
     /// Creates a job that merges `summaries`, oldest first, into one of at most `max_tokens`.
-    pub fn merge(&self, summaries: &[&str], max_tokens: u64) -> Result<SummaryJob, Error> {
+    pub(crate) fn merge(&self, summaries: &[&str], max_tokens: u64) -> Result<SummaryJob, Error> {
         let leads =
             summaries.iter().map(|summary| ChainInput::Text((*summary).to_owned())).collect();
         Ok(SummaryJob {
-            frame: self.frame()?,
+            frame: RequestBudget::new(self)?,
             chains: vec![SummaryChain::new(
                 Purpose::Merge,
                 leads,
@@ -184,16 +148,6 @@ impl<'a> JobBuilder<'a> {
         }
         Ok(layout.into_job(history, prefix))
     }
-
-    fn frame(&self) -> Result<RequestBudget, Error> {
-        RequestBudget::new(
-            self.settings,
-            self.estimator,
-            self.window,
-            self.output_limit,
-            self.focus,
-        )
-    }
 }
 
 /// A summary job under construction.
@@ -214,7 +168,7 @@ impl<'a, Message: MessageView> Layout<'a, Message> {
         Ok(Self {
             settings: writer.settings,
             material,
-            frame: writer.frame()?,
+            frame: RequestBudget::new(writer)?,
             passages: quote_messages(material.messages, writer.estimator),
             chains: Vec::new(),
         })
@@ -255,7 +209,7 @@ impl<'a, Message: MessageView> Layout<'a, Message> {
     /// and leads into the rest.
     fn staged_history(&mut self, previous: ChainInput, target_tokens: u64) -> ChainInput {
         let mut recent = 0..self.material.prefix_start;
-        let limit = (self.frame.window as f64 * self.settings.max_history_share()) as u64;
+        let limit = (self.frame.window as f64 * self.settings.max_history_share) as u64;
         if self.material.staying_tokens > with_margin(limit) {
             while self.tokens(recent.clone()) > limit
                 && let Some(middle) = self.midpoint(recent.clone())
@@ -358,13 +312,13 @@ impl<'a, Message: MessageView> Layout<'a, Message> {
     fn demand_headings(&mut self, count: usize) {
         let chains = &mut self.chains[..count];
         chains.iter_mut().for_each(|chain| chain.wants_headings = true);
-        if let Some(last) = chains.last_mut().filter(|_| self.settings.quality_guard()) {
+        if let Some(last) = chains.last_mut().filter(|_| self.settings.quality_guard) {
             let written = last.target_tokens.min(self.frame.output_tokens(last.purpose));
             let shown = (self.frame.aside_tokens / 2).saturating_sub(CHECKLIST_LINE_TOKENS);
             let is_strict = self.settings.identifier_policy().is_strict();
             let limit = shown.min((written / 3).max(self.material.summary_tokens / 8));
             let audit = Audit::new(self.material.messages, is_strict, limit, &self.frame.estimator);
-            last.audit = Some((audit, self.settings.quality_retries()));
+            last.audit = Some((audit, self.settings.quality_retries));
         }
     }
 }

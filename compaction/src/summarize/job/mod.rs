@@ -7,9 +7,7 @@ mod chain;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use budget::effective_focus;
-pub use builder::JobBuilder;
-pub(crate) use builder::SummaryInput;
+pub(crate) use builder::{JobBuilder, SummaryInput};
 pub use cache::SummaryCache;
 
 use self::budget::RequestBudget;

@@ -13,6 +13,14 @@ fn short_chat(settings: CompactionSettings) -> Chat {
     chat
 }
 
+fn builder<'a>(
+    settings: &'a CompactionSettings,
+    estimator: &'a Estimator,
+    window: u64,
+) -> JobBuilder<'a> {
+    JobBuilder { settings, estimator, window, output_limit: None, focus: None }
+}
+
 #[test]
 fn a_bad_answer_is_asked_for_again_and_never_stored() {
     type Script = fn(&SummaryRequest) -> Answer;
@@ -89,7 +97,7 @@ fn the_halves_of_a_long_history_go_out_together_and_are_then_merged() {
         target_tokens: 500,
         summary_tokens: 1_000,
     };
-    let mut job = JobBuilder::new(&settings, &estimator, 32_000).compact(&material).unwrap();
+    let mut job = builder(&settings, &estimator, 32_000).compact(&material).unwrap();
     let mut cache = SummaryCache::default();
     let [older, newer] = &job.requests(&cache)[..] else { panic!() };
     assert!(older.user().contains("Long ago.") && !newer.user().contains("Long ago."));
@@ -225,7 +233,7 @@ fn requests_carry_the_configured_model_and_the_output_caps() {
 #[test]
 fn spans_and_merges_stay_within_the_size_asked_for() {
     let (settings, estimator) = (CompactionSettings::default(), Estimator::default());
-    let writer = JobBuilder::new(&settings, &estimator, 2_048);
+    let writer = builder(&settings, &estimator, 2_048);
     let long = filler(2_000);
     let jobs = [
         writer.summarize(&[Message::user(&long)], 60, &PreservedText::default()),

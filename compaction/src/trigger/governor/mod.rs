@@ -6,7 +6,6 @@ mod tests;
 use crate::error::{Error, Sizes, SummaryError};
 use crate::settings::CompactionSettings;
 use crate::trigger::budget::share;
-use crate::trigger::flush;
 use crate::trigger::load::{EngineRole, Load, Route};
 use crate::trigger::order::{CompactionReason, Depth, Order};
 
@@ -278,16 +277,10 @@ impl Governor {
     /// Returns whether a flush is due now. The margin on estimates can call for a cut below the
     /// flush threshold. The flush still comes first.
     fn owes_flush(&self, load: &Load, is_cut_next: bool) -> bool {
-        let settings = self.settings.memory_flush();
-        self.is_interactive()
-            && self.is_flush_pending(load)
-            && (is_cut_next
-                || flush::is_near_compaction(
-                    settings,
-                    load.budget,
-                    load.size_for_thresholds(),
-                    load.transcript_bytes,
-                ))
+        let byte_limit = self.settings.memory_flush().force_transcript_bytes;
+        let is_long = byte_limit > 0 && load.transcript_bytes >= byte_limit;
+        let is_near = load.size_for_thresholds() >= load.budget.flush_threshold();
+        self.is_interactive() && self.is_flush_pending(load) && (is_cut_next || is_near || is_long)
     }
 
     fn needs_preflight(&self, load: &Load) -> bool {
@@ -306,7 +299,7 @@ impl Governor {
     /// Returns how many tokens should come out of the prompt.
     fn excess(&self, load: &Load) -> u64 {
         let over_window = load.size().saturating_sub(load.ceiling());
-        let guards_reserve = !self.is_mid_turn || self.settings.mid_turn_precheck();
+        let guards_reserve = !self.is_mid_turn || self.settings.mid_turn_precheck;
         if guards_reserve && load.can_meet_threshold() {
             over_window.max(load.over_threshold())
         } else {

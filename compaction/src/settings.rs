@@ -24,25 +24,25 @@ const DEFAULT_HISTORY_SHARE: f64 = 0.5;
 #[non_exhaustive]
 pub struct CompactionSettings {
     enabled: bool,
-    pub(crate) reserve_tokens: u64,
-    pub(crate) reserve_tokens_floor: u64,
+    reserve_tokens: u64,
+    reserve_tokens_floor: u64,
     keep_recent_tokens: Option<u64>,
     mode: CompactionMode,
-    pub(crate) provider: Option<String>,
-    pub(crate) model: Option<String>,
+    provider: Option<String>,
+    model: Option<String>,
     timeout: Duration,
     identifier_policy: IdentifierPolicy,
-    pub(crate) custom_instructions: Option<String>,
-    pub(crate) recent_turns_preserve: u64,
-    pub(crate) quality_guard: bool,
-    pub(crate) quality_retries: u64,
-    pub(crate) max_history_share: f64,
-    pub(crate) mid_turn_precheck: bool,
+    custom_instructions: Option<String>,
+    recent_turns_preserve: u64,
+    quality_guard: bool,
+    quality_retries: u64,
+    max_history_share: f64,
+    mid_turn_precheck: bool,
     truncate_after_compaction: bool,
     max_active_transcript_bytes: u64,
     notify_user: bool,
     post_compaction_sections: Vec<String>,
-    pub(crate) extractive_fallback: bool,
+    extractive_fallback: bool,
     memory_flush: FlushSettings,
 }
 
@@ -93,10 +93,20 @@ impl CompactionSettings {
         Self { reserve_tokens, ..self }
     }
 
+    /// Returns the part of the window to keep free for a turn and its reply.
+    pub fn reserve_tokens(&self) -> u64 {
+        self.reserve_tokens
+    }
+
     /// Sets the minimum reserve, which overrides a smaller one. 20,000 by default, and 0 for none.
     #[must_use]
     pub fn with_reserve_tokens_floor(self, reserve_tokens_floor: u64) -> Self {
         Self { reserve_tokens_floor, ..self }
+    }
+
+    /// Returns the minimum reserve, which overrides a smaller one.
+    pub fn reserve_tokens_floor(&self) -> u64 {
+        self.reserve_tokens_floor
     }
 
     /// Sets the id of a registered provider that writes summaries. It forces safeguard mode.
@@ -105,10 +115,20 @@ impl CompactionSettings {
         Self { provider: non_blank(provider.into()), ..self }
     }
 
+    /// Returns the id of a registered provider that writes summaries.
+    pub fn provider(&self) -> Option<&str> {
+        self.provider.as_deref()
+    }
+
     /// Sets the model that the summariser is asked to use in place of the session's.
     #[must_use]
     pub fn with_model(self, model: impl Into<String>) -> Self {
         Self { model: non_blank(model.into()), ..self }
+    }
+
+    /// Returns the model that the summariser is asked to use in place of the session's.
+    pub fn model(&self) -> Option<&str> {
+        self.model.as_deref()
     }
 
     /// Sets how long one compaction may take. Three minutes by default.
@@ -139,10 +159,20 @@ impl CompactionSettings {
         Self { custom_instructions: non_blank(custom_instructions.into()), ..self }
     }
 
+    /// Returns the focus of summaries for which the caller gives none.
+    pub fn custom_instructions(&self) -> Option<&str> {
+        self.custom_instructions.as_deref()
+    }
+
     /// Sets how many of the last summarised turns safeguard mode quotes. 3 by default, at most 12.
     #[must_use]
     pub fn with_recent_turns_preserve(self, recent_turns_preserve: u64) -> Self {
         Self { recent_turns_preserve: recent_turns_preserve.min(12), ..self }
+    }
+
+    /// Returns how many of the last summarised turns safeguard mode quotes.
+    pub fn recent_turns_preserve(&self) -> u64 {
+        self.recent_turns_preserve
     }
 
     /// Sets whether safeguard mode audits a summary before it is used. On by default.
@@ -151,24 +181,43 @@ impl CompactionSettings {
         Self { quality_guard, ..self }
     }
 
+    /// Returns whether safeguard mode audits a summary before it is used.
+    pub fn quality_guard(&self) -> bool {
+        self.quality_guard
+    }
+
     /// Sets how often a summary that fails its audit is retried. Once by default, at most 3.
     #[must_use]
     pub fn with_quality_retries(self, quality_retries: u64) -> Self {
         Self { quality_retries: quality_retries.min(3), ..self }
     }
 
+    /// Returns how often a summary that fails its audit is retried.
+    pub fn quality_retries(&self) -> u64 {
+        self.quality_retries
+    }
+
     /// Sets the share of the window beyond which safeguard mode summarises older history apart.
     /// 0.5 by default, and held between 0.1 and 0.9.
     #[must_use]
-    pub fn with_max_history_share(self, share: f64) -> Self {
-        let share = if share.is_nan() { DEFAULT_HISTORY_SHARE } else { share };
-        Self { max_history_share: share.clamp(0.1, 0.9), ..self }
+    pub fn with_max_history_share(self, max_history_share: f64) -> Self {
+        Self { max_history_share: history_share(max_history_share), ..self }
+    }
+
+    /// Returns the share of the window beyond which safeguard mode summarises older history apart.
+    pub fn max_history_share(&self) -> f64 {
+        self.max_history_share
     }
 
     /// Sets whether calls inside a tool loop must leave the reserve free too. Off by default.
     #[must_use]
     pub fn with_mid_turn_precheck(self, mid_turn_precheck: bool) -> Self {
         Self { mid_turn_precheck, ..self }
+    }
+
+    /// Returns whether calls inside a tool loop must leave the reserve free too.
+    pub fn mid_turn_precheck(&self) -> bool {
+        self.mid_turn_precheck
     }
 
     /// Sets whether a compaction moves the session to a file without the summarised history.
@@ -197,6 +246,11 @@ impl CompactionSettings {
     #[must_use]
     pub fn with_extractive_fallback(self, extractive_fallback: bool) -> Self {
         Self { extractive_fallback, ..self }
+    }
+
+    /// Returns whether to fall back to excerpts when the summariser fails.
+    pub fn extractive_fallback(&self) -> bool {
+        self.extractive_fallback
     }
 
     /// Sets the options of the memory flush, the silent turn that saves notes before a compaction.
@@ -300,4 +354,8 @@ impl IdentifierPolicy {
             Self::Custom(instructions) => instructions.trim().is_empty(),
         }
     }
+}
+
+fn history_share(share: f64) -> f64 {
+    if share.is_nan() { DEFAULT_HISTORY_SHARE } else { share.clamp(0.1, 0.9) }
 }

@@ -255,6 +255,16 @@ impl PruningSettings {
         &self.placeholder
     }
 
+    /// Returns the patterns of the tools that are pruned. An empty list means all.
+    pub fn allowed_tools(&self) -> &[String] {
+        &self.allowed_tools
+    }
+
+    /// Returns the patterns of the tools that are never pruned.
+    pub fn denied_tools(&self) -> &[String] {
+        &self.denied_tools
+    }
+
     /// Returns the longest text that any result may show, if that was set.
     pub fn tool_result_max_chars(&self) -> Option<u64> {
         self.tool_result_max_chars

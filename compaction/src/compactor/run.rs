@@ -21,7 +21,7 @@ use crate::{
     CompactionReason, CompactionSettings, Error, Plan, Summary, SummaryCache, SummaryError,
 };
 
-/// The only details of ours that a summary's author may give instead. It knows its own tools.
+/// The keys of the details that a summary's author may override, since it knows its own tools.
 const FILE_LISTS: [&str; 2] = ["readFiles", "modifiedFiles"];
 
 /// The runner of built-in compaction. It asks the hook, then the selected provider, then the
@@ -60,7 +60,7 @@ impl Compactor {
 
         let run = Run { compactor: self, task: &task, plan: &plan };
         run.log_start();
-        let result = match run.ask_in_turn(cache, pin!(deadline)).await {
+        let result = match run.try_sources_in_order(cache, pin!(deadline)).await {
             Err(Error::NoGain) => Ok(Summarized::Nothing),
             result => result,
         };
@@ -90,7 +90,7 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    async fn ask_in_turn(
+    async fn try_sources_in_order(
         &self,
         cache: &mut SummaryCache,
         mut deadline: Pin<&mut impl Future<Output = ()>>,
@@ -125,13 +125,13 @@ impl Run<'_> {
     }
 
     fn falls_back_after(&self, error: &Error) -> bool {
-        self.compactor.settings.extractive_fallback
+        self.compactor.settings.extractive_fallback()
             && !matches!(error, Error::NoGain | Error::Summarizer(SummaryError::Cancelled))
     }
 
     async fn ask_models(&self, cache: &mut SummaryCache) -> Result<Summarized, Error> {
         let mut source = SummarySource::Summarizer;
-        if let Some(id) = self.compactor.settings.provider.as_deref() {
+        if let Some(id) = self.compactor.settings.provider() {
             if let Some(summary) = self.ask_provider(id).await? {
                 return Ok(self.done(summary, Map::new(), SummarySource::Provider));
             }

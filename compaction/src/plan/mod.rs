@@ -110,7 +110,7 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
     /// Returns the summary's focus, in at most 800 characters.
     pub fn focus(&self) -> Option<&'a str> {
         let focus = self.brief.focus.map(str::trim).filter(|focus| !focus.is_empty());
-        let focus = focus.or(self.brief.settings.custom_instructions.as_deref())?;
+        let focus = focus.or(self.brief.settings.custom_instructions())?;
         Some(head(focus, FOCUS_CHARS))
     }
 
@@ -249,7 +249,7 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
         let [read, modified] =
             files.lists().map(|list| list.within_chars(SAFEGUARD_FILE_LIST_CHARS));
         vec![
-            appendix::recent_turns(self.history(), settings.recent_turns_preserve),
+            appendix::recent_turns(self.history(), settings.recent_turns_preserve()),
             appendix::tool_failures(self.covered()),
             read,
             modified,

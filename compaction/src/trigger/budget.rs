@@ -38,14 +38,14 @@ impl Budget {
         if window < SMALLEST_WINDOW {
             return Err(Error::WindowTooSmall { window });
         }
-        let wanted = settings.reserve_tokens.max(settings.reserve_tokens_floor);
+        let wanted = settings.reserve_tokens().max(settings.reserve_tokens_floor());
         let reserve = wanted.min(window - LEAST_PROMPT_TOKENS.min(window / 2));
         let threshold = window - reserve;
         Ok(Self {
             window,
             reserve,
             keep_recent: settings.keep_recent_tokens().min(threshold / 2),
-            flush_margin: settings.memory_flush().soft_threshold_tokens.min(threshold / 4),
+            flush_margin: settings.memory_flush().soft_threshold_tokens().min(threshold / 4),
         })
     }
 

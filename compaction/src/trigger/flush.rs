@@ -57,9 +57,9 @@ impl FlushDirective {
             )
         };
         Self {
-            prompt: with_rules(settings.prompt.as_deref().unwrap_or(PROMPT)),
-            system_prompt: with_rules(settings.system_prompt.as_deref().unwrap_or(SYSTEM_PROMPT)),
-            model: settings.model.clone(),
+            prompt: with_rules(settings.prompt().unwrap_or(PROMPT)),
+            system_prompt: with_rules(settings.system_prompt().unwrap_or(SYSTEM_PROMPT)),
+            model: settings.model().map(str::to_owned),
             path,
         }
     }

@@ -7,11 +7,11 @@ use crate::text::non_blank;
 #[non_exhaustive]
 pub struct FlushSettings {
     enabled: bool,
-    pub(super) soft_threshold_tokens: u64,
-    pub(super) force_transcript_bytes: u64,
-    pub(super) prompt: Option<String>,
-    pub(super) system_prompt: Option<String>,
-    pub(super) model: Option<String>,
+    soft_threshold_tokens: u64,
+    force_transcript_bytes: u64,
+    prompt: Option<String>,
+    system_prompt: Option<String>,
+    model: Option<String>,
 }
 
 impl Default for FlushSettings {
@@ -45,16 +45,31 @@ impl FlushSettings {
         Self { soft_threshold_tokens, ..self }
     }
 
+    /// Returns how far below the compaction threshold a flush falls due.
+    pub fn soft_threshold_tokens(&self) -> u64 {
+        self.soft_threshold_tokens
+    }
+
     /// Sets the transcript size at which a flush is due anyway. 2 MiB by default, and 0 for never.
     #[must_use]
     pub fn with_force_transcript_bytes(self, force_transcript_bytes: u64) -> Self {
         Self { force_transcript_bytes, ..self }
     }
 
+    /// Returns the transcript size at which a flush is due anyway.
+    pub fn force_transcript_bytes(&self) -> u64 {
+        self.force_transcript_bytes
+    }
+
     /// Sets the custom user message of the flush. The rules of the flush are still added.
     #[must_use]
     pub fn with_prompt(self, prompt: impl Into<String>) -> Self {
         Self { prompt: non_blank(prompt.into()), ..self }
+    }
+
+    /// Returns the custom user message of the flush.
+    pub fn prompt(&self) -> Option<&str> {
+        self.prompt.as_deref()
     }
 
     /// Sets the custom text that the flush adds to the system prompt. The rules of the flush are
@@ -64,9 +79,19 @@ impl FlushSettings {
         Self { system_prompt: non_blank(system_prompt.into()), ..self }
     }
 
+    /// Returns the custom text that the flush adds to the system prompt.
+    pub fn system_prompt(&self) -> Option<&str> {
+        self.system_prompt.as_deref()
+    }
+
     /// Sets the model that runs the flush in place of the session's, with no fallback.
     #[must_use]
     pub fn with_model(self, model: impl Into<String>) -> Self {
         Self { model: non_blank(model.into()), ..self }
+    }
+
+    /// Returns the model that runs the flush in place of the session's, with no fallback.
+    pub fn model(&self) -> Option<&str> {
+        self.model.as_deref()
     }
 }

@@ -62,7 +62,8 @@ impl Order {
         self.reason
     }
 
-    /// Returns whether the active context engine runs the compaction, rather than the built-in one.
+    /// Returns whether a host's context engine gets this order even if it has not asked for
+    /// automatic compactions.
     pub fn through_engine(&self) -> bool {
         self.reason != CompactionReason::Threshold
     }

@@ -68,7 +68,7 @@ impl RequestBudget {
         }
         Ok(Self {
             estimator: estimator.clone(),
-            model: settings.model.clone(),
+            model: settings.model().map(str::to_owned),
             guidance,
             window,
             history_output: output(8),

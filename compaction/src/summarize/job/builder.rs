@@ -209,7 +209,7 @@ impl<'a, Message: MessageView> Layout<'a, Message> {
     /// and leads into the rest.
     fn staged_history(&mut self, previous: ChainInput, target_tokens: u64) -> ChainInput {
         let mut recent = 0..self.material.prefix_start;
-        let limit = (self.frame.window as f64 * self.settings.max_history_share) as u64;
+        let limit = (self.frame.window as f64 * self.settings.max_history_share()) as u64;
         if self.material.staying_tokens > with_margin(limit) {
             while self.tokens(recent.clone()) > limit
                 && let Some(middle) = self.midpoint(recent.clone())
@@ -312,13 +312,13 @@ impl<'a, Message: MessageView> Layout<'a, Message> {
     fn demand_headings(&mut self, count: usize) {
         let chains = &mut self.chains[..count];
         chains.iter_mut().for_each(|chain| chain.wants_headings = true);
-        if let Some(last) = chains.last_mut().filter(|_| self.settings.quality_guard) {
+        if let Some(last) = chains.last_mut().filter(|_| self.settings.quality_guard()) {
             let written = last.target_tokens.min(self.frame.output_tokens(last.purpose));
             let shown = (self.frame.aside_tokens / 2).saturating_sub(CHECKLIST_LINE_TOKENS);
             let is_strict = self.settings.identifier_policy().is_strict();
             let limit = shown.min((written / 3).max(self.material.summary_tokens / 8));
             let audit = Audit::new(self.material.messages, is_strict, limit, &self.frame.estimator);
-            last.audit = Some((audit, self.settings.quality_retries));
+            last.audit = Some((audit, self.settings.quality_retries()));
         }
     }
 }

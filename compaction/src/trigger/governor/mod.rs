@@ -64,7 +64,7 @@ struct Attempts {
     size_when_truncated: Option<u64>,
     truncated_for_provider: bool,
     timeouts: u8,
-    unanswered: Option<ProviderRejection>,
+    pending_rejection: Option<ProviderRejection>,
 }
 
 impl Attempts {
@@ -77,7 +77,7 @@ impl Attempts {
         size_when_truncated: None,
         truncated_for_provider: false,
         timeouts: 0,
-        unanswered: None,
+        pending_rejection: None,
     };
 }
 
@@ -153,7 +153,7 @@ impl Governor {
     /// summariser overflowed too. Both hold the size of each part of the prompt.
     pub fn decide(&mut self, load: &Load) -> Result<Decision, Error> {
         self.last_load = Some(*load);
-        match self.attempts.unanswered {
+        match self.attempts.pending_rejection {
             Some(ProviderRejection::Overflow { observed }) => return self.recover(load, observed),
             Some(ProviderRejection::Timeout) => return Ok(self.compact_after_timeout(load)),
             None => {}
@@ -198,7 +198,7 @@ impl Governor {
     /// Reports that the compaction that was last ordered made the context smaller.
     pub fn compacted(&mut self) {
         let attempts = &mut self.attempts;
-        attempts.unanswered = None;
+        attempts.pending_rejection = None;
         if attempts.last_reason == Some(CompactionReason::Threshold) {
             attempts.next_depth = attempts.next_depth.and_then(Depth::deeper);
         }
@@ -232,7 +232,7 @@ impl Governor {
     /// Reports that the provider refused the prompt as too large, with its count if it gave one.
     /// The next decision is a remedy, or the end.
     pub fn overflowed(&mut self, observed: Option<u64>) {
-        self.attempts.unanswered = Some(ProviderRejection::Overflow { observed });
+        self.attempts.pending_rejection = Some(ProviderRejection::Overflow { observed });
     }
 
     /// Reports that the call timed out. Returns whether a smaller prompt may help, in which case
@@ -245,7 +245,7 @@ impl Governor {
         let retries = was_large && self.attempts.timeouts < MAX_TIMEOUT_RETRIES;
         if retries {
             self.attempts.timeouts += 1;
-            self.attempts.unanswered = Some(ProviderRejection::Timeout);
+            self.attempts.pending_rejection = Some(ProviderRejection::Timeout);
         }
         retries
     }
@@ -277,12 +277,14 @@ impl Governor {
     /// Returns whether a flush is due now. The margin on estimates can call for a cut below the
     /// flush threshold. The flush still comes first.
     fn owes_flush(&self, load: &Load, is_cut_next: bool) -> bool {
-        let byte_limit = self.settings.memory_flush().force_transcript_bytes;
+        let byte_limit = self.settings.memory_flush().force_transcript_bytes();
         let is_long = byte_limit > 0 && load.transcript_bytes >= byte_limit;
         let is_near = load.size_for_thresholds() >= load.budget.flush_threshold();
         self.is_interactive() && self.is_flush_pending(load) && (is_cut_next || is_near || is_long)
     }
 
+    /// Returns whether a preflight is due: a compaction before the turn's first model call, because
+    /// the context has reached the threshold or the transcript its limit in bytes.
     fn needs_preflight(&self, load: &Load) -> bool {
         let is_full =
             load.can_meet_threshold() && load.size_for_thresholds() >= load.budget.threshold();
@@ -299,7 +301,7 @@ impl Governor {
     /// Returns how many tokens should come out of the prompt.
     fn excess(&self, load: &Load) -> u64 {
         let over_window = load.size().saturating_sub(load.ceiling());
-        let guards_reserve = !self.is_mid_turn || self.settings.mid_turn_precheck;
+        let guards_reserve = !self.is_mid_turn || self.settings.mid_turn_precheck();
         if guards_reserve && load.can_meet_threshold() {
             over_window.max(load.over_threshold())
         } else {
@@ -327,7 +329,7 @@ impl Governor {
         // Using some of the reserve costs less than losing the recent messages would.
         match attempts.next_depth {
             Some(depth) if depth == Depth::Normal || !load.fits_window() => {
-                Ok(Decision::Compact(self.cut(depth, load)))
+                Ok(Decision::Compact(self.overflow_order(depth, load)))
             }
             _ if load.fits_window() => Ok(Decision::Send),
             _ => Err(self.give_up(load, None)),
@@ -344,7 +346,7 @@ impl Governor {
         let can_keep_tail = matches!(attempts.next_depth, Some(Depth::Normal | Depth::Tight));
         if !can_keep_tail && !attempts.truncated_for_provider && load.freeable_chars > 0 {
             attempts.truncated_for_provider = true;
-            attempts.unanswered = None;
+            attempts.pending_rejection = None;
             let excess_tokens =
                 load.size().saturating_sub(load.overhead).saturating_sub(room).max(1);
             return Ok(Decision::Truncate { excess_tokens });
@@ -353,18 +355,18 @@ impl Governor {
         Ok(Decision::Compact(Order {
             room,
             observed_tokens: Some(counted),
-            ..self.cut(depth, load)
+            ..self.overflow_order(depth, load)
         }))
     }
 
     fn compact_after_timeout(&mut self, load: &Load) -> Decision {
-        self.attempts.unanswered = None;
+        self.attempts.pending_rejection = None;
         self.attempts.last_reason = Some(CompactionReason::Timeout);
         let depth = if self.attempts.timeouts > 1 { Depth::Tight } else { Depth::Normal };
         Decision::Compact(Order::new(CompactionReason::Timeout, depth, load))
     }
 
-    fn cut(&mut self, depth: Depth, load: &Load) -> Order {
+    fn overflow_order(&mut self, depth: Depth, load: &Load) -> Order {
         self.attempts.next_depth = depth.deeper();
         self.attempts.last_reason = Some(CompactionReason::Overflow);
         Order::new(CompactionReason::Overflow, depth, load)

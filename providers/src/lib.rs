@@ -35,8 +35,12 @@
 //! # Adding a provider
 //!
 //! A provider that speaks one of the five APIs needs at most its quirks in `hygiene/target.rs` and its
-//! error wording in `failure/wording.rs`. A new API is a variant of [`Api`] in `model.rs` and an encoder
-//! and decoder in `wire/`; the compiler then points at each `match` that must handle it.
+//! error wording in `failure/wording.rs`.
+//!
+//! A new API is a variant of [`Api`] in `model.rs`, listed in `Api::ALL` too, with an encoder and a
+//! decoder in `wire/` that `wire/mod.rs` and `wire/body.rs` call. The compiler does not find the
+//! rules that single out one API, so search `hygiene/` for `Api::`. If its prompt cache expires, add
+//! it to `eligibility.rs` in `turnkeep-pruning`.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 

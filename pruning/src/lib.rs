@@ -32,8 +32,12 @@
 //! # Adding a pruning rule
 //!
 //! A rule for which old results to shrink goes in `pass.rs`, with its setting in `settings.rs`, and
-//! a size limit goes in `limits.rs`. A new way to shrink a message is a variant of [`Edit`] in
-//! `edit.rs`. Sessions run the rules from `prompt/builder.rs` in `turnkeep-context`.
+//! a size limit goes in `limits.rs`. The setting's config key goes in the facade's `config/pruning.rs`
+//! and `config/keys.rs`. Sessions run the rules from `prompt/builder.rs` in `turnkeep-context`.
+//!
+//! A new way to shrink a message is a variant of [`Edit`], whose serde form is stored in
+//! transcripts. `turnkeep-context` must then apply it in `prompt/state.rs`, where only a message's
+//! last pruning edit counts, and name it in `prompt/cut_log.rs` and `prompt/report.rs`.
 
 mod clock;
 mod defaults;

@@ -37,9 +37,11 @@ impl Written {
             let reason = "the file is empty; write `{}` to use the defaults";
             return Err(ConfigError::at(text, text.len(), None, reason));
         }
-        syntax::check_depth(text)
-            .and_then(|()| json5::from_str::<IgnoredAny>(text))
-            .map_err(|error| ConfigError::invalid(None, &locate(error, text)))?;
+        syntax::check_depth(text)?;
+        // An error with no position is at the end of the text, where the parser ran out.
+        let end = json5::Position::from_offset(text.len(), text);
+        json5::from_str::<IgnoredAny>(text)
+            .map_err(|error| ConfigError::invalid(None, &error.with_position(end)))?;
         // This goes first, so that a `${…}` in place of a number is not reported as a bad number.
         let outline = Node::parse(text);
         unread::check(text, &outline)?;
@@ -66,11 +68,6 @@ fn read<T: DeserializeOwned>(text: &str) -> Result<T, ConfigError> {
         let key = error.path().iter().next().map(|_| error.path().to_string());
         ConfigError::invalid(key, error.inner())
     })
-}
-
-/// Places an error that has no position at the end of the text, where the parser ran out.
-fn locate(error: json5::Error, text: &str) -> json5::Error {
-    error.with_position(json5::Position::from_offset(text.len(), text))
 }
 
 /// The top-level object of a config file.

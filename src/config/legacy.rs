@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::outline::Node;
 use super::syntax;
 
 const LEGACY_KEYS: [&str; 2] = ["session.maintenance.rotateBytes", "session.parentForkMaxTokens"];
@@ -10,59 +11,41 @@ const LEGACY_KEYS: [&str; 2] = ["session.maintenance.rotateBytes", "session.pare
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[doc(hidden)]
 pub struct LegacyKey {
-    key: &'static str,
-    line: usize,
-    column: usize,
+    /// The key's path, such as `session.maintenance.rotateBytes`.
+    pub key: &'static str,
+    /// The line, counted from 1.
+    pub line: usize,
+    /// The column, counted from 1, in characters.
+    pub column: usize,
     /// The member, and the comma that parts it from its neighbour.
     cuts: Vec<Range<usize>>,
 }
 
-impl LegacyKey {
-    /// Returns the key's path, such as `session.maintenance.rotateBytes`.
-    pub fn key(&self) -> &str {
-        self.key
-    }
-
-    /// Returns the key's line, counted from 1.
-    pub fn line(&self) -> usize {
-        self.line
-    }
-
-    /// Returns the key's column, counted from 1, in characters.
-    pub fn column(&self) -> usize {
-        self.column
-    }
-}
-
 pub(super) fn find(text: &str) -> Vec<LegacyKey> {
-    let tokens: Vec<_> = syntax::tokens(text).collect();
+    if syntax::check_depth(text).is_err() {
+        return Vec::new();
+    }
     let mut found = Vec::new();
-    syntax::for_each_key(text, &tokens, |path, index| {
-        let legacy = LEGACY_KEYS.into_iter().find(|key| key.split('.').eq(path.iter().copied()));
-        found.extend(legacy.and_then(|key| describe(key, text, &tokens, index)));
-    });
+    collect(text, &Node::parse(text), &[], &mut found);
     found
 }
 
-fn describe(
-    key: &'static str,
-    text: &str,
-    tokens: &[Range<usize>],
-    name: usize,
-) -> Option<LegacyKey> {
-    let mut depth = 0_i64;
-    let last = (name + 2..tokens.len()).find(|index| {
-        match &text[tokens[*index].clone()] {
-            "{" | "[" => depth += 1,
-            "}" | "]" => depth -= 1,
-            _ => {}
+fn collect(text: &str, object: &Node, path: &[&str], found: &mut Vec<LegacyKey>) {
+    for member in &object.children {
+        let path = [path, &[member.key.as_deref().unwrap_or_default()]].concat();
+        match LEGACY_KEYS.into_iter().find(|key| key.split('.').eq(path.iter().copied())) {
+            Some(key) => found.push(describe(key, text, member.offset..member.end)),
+            None => collect(text, member, &path, found),
         }
-        depth <= 0
-    })?;
-    let member = tokens[name].start..tokens[last].end;
-    let comma = |index: usize| tokens.get(index).filter(|at| &text[(*at).clone()] == ",").cloned();
+    }
+}
+
+fn describe(key: &'static str, text: &str, member: Range<usize>) -> LegacyKey {
+    let is_comma = |token: &Range<usize>| &text[token.clone()] == ",";
+    let before = syntax::tokens(&text[..member.start]).last().filter(is_comma);
+    let after = syntax::tokens(text).find(|token| token.start >= member.end).filter(is_comma);
     // Without a comma after it, the one before goes, so that plain JSON stays plain JSON.
-    let cuts = match (comma(name - 1), comma(last + 1)) {
+    let cuts = match (before, after) {
         (_, Some(after)) if text[member.end..after.start].trim().is_empty() => {
             vec![with_blanks(text, member.start..after.end)]
         }
@@ -70,7 +53,7 @@ fn describe(
         (before, None) => before.into_iter().chain([with_blanks(text, member.clone())]).collect(),
     };
     let place = json5::Position::from_offset(member.start, text);
-    Some(LegacyKey { key, line: place.line + 1, column: place.column + 1, cuts })
+    LegacyKey { key, line: place.line + 1, column: place.column + 1, cuts }
 }
 
 /// Widens a cut over the spaces after it, or over its whole line if nothing else is on it.

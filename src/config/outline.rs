@@ -11,13 +11,15 @@ pub(super) struct Node {
     pub(super) key: Option<String>,
     /// Where its key begins, or else where it does.
     pub(super) offset: usize,
+    /// Where it ends.
+    pub(super) end: usize,
     /// Its text, if it is a string.
     pub(super) text: Option<String>,
     pub(super) children: Vec<Node>,
 }
 
 impl Node {
-    /// Outlines a text whose syntax and depth have been checked.
+    /// Outlines a text whose depth has been checked. Bad syntax yields a meaningless outline.
     pub(super) fn parse(text: &str) -> Self {
         Self::next(text, &mut syntax::tokens(text).peekable())
     }
@@ -30,11 +32,12 @@ impl Node {
 
     fn next(text: &str, tokens: &mut Peekable<impl Iterator<Item = Range<usize>>>) -> Self {
         let word = |token: &Range<usize>| &text[token.clone()];
-        let mut token = tokens.next().unwrap_or_default();
+        let end_of_text = || text.len()..text.len();
+        let mut token = tokens.next().unwrap_or_else(end_of_text);
         let (offset, mut key) = (token.start, None);
         if tokens.next_if(|next| word(next) == ":").is_some() {
             key = Some(unquote(word(&token)).unwrap_or_else(|| word(&token).into()));
-            token = tokens.next().unwrap_or_default();
+            token = tokens.next().unwrap_or_else(end_of_text);
         }
         let mut children = Vec::new();
         if matches!(word(&token), "{" | "[") {
@@ -42,9 +45,9 @@ impl Node {
                 children.push(Self::next(text, tokens));
                 tokens.next_if(|next| word(next) == ",");
             }
-            tokens.next();
+            token = tokens.next().unwrap_or_else(end_of_text);
         }
-        Self { key, offset, text: unquote(word(&token)), children }
+        Self { key, offset, end: token.end, text: unquote(word(&token)), children }
     }
 }
 

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use json5::char::{is_json5_line_terminator, is_json5_whitespace};
 
+use super::error::ConfigError;
+
 const PUNCTUATION: [char; 6] = ['{', '}', '[', ']', ':', ','];
 const MAX_DEPTH: usize = 128;
 
@@ -23,37 +25,14 @@ pub(super) fn tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// Calls `visit` with the path of each key, and the index of its name among `tokens`. An array is
-/// a step with no name.
-pub(super) fn for_each_key(
-    text: &str,
-    tokens: &[Range<usize>],
-    mut visit: impl FnMut(&[&str], usize),
-) {
-    let word = |index: usize| tokens.get(index).map_or("", |token| &text[token.clone()]);
-    let mut path = Vec::new();
-    for index in 0..tokens.len() {
-        match (word(index), path.last_mut()) {
-            ("{" | "[", _) => path.push(""),
-            ("}" | "]", _) => _ = path.pop(),
-            (name, Some(key)) if word(index + 1) == ":" => {
-                *key = name.trim_matches(['"', '\'']);
-                visit(&path, index);
-            }
-            _ => {}
-        }
-    }
-}
-
 /// Rejects text that is nested too deeply, which would overflow the recursive parser's stack.
-pub(super) fn check_depth(text: &str) -> Result<(), json5::Error> {
+pub(super) fn check_depth(text: &str) -> Result<(), ConfigError> {
     let mut depth = 0_usize;
     for token in tokens(text) {
         match &text[token.clone()] {
             "{" | "[" if depth == MAX_DEPTH => {
-                let place = json5::Position::from_offset(token.start, text);
                 let reason = format!("nested more than {MAX_DEPTH} levels deep");
-                return Err(json5::Error::custom_at(place, reason));
+                return Err(ConfigError::at(text, token.start, None, &reason));
             }
             "{" | "[" => depth += 1,
             "}" | "]" => depth = depth.saturating_sub(1),

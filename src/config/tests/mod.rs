@@ -201,7 +201,7 @@ fn the_environment_leaves_pruning_that_was_set_in_code_alone() {
 fn a_legacy_key_is_found_and_removed_with_comments_kept() {
     let keys = Config::legacy_keys(SAMPLE);
     let line = SAMPLE.lines().position(|line| line.contains("rotateBytes")).unwrap() + 1;
-    let places: Vec<_> = keys.iter().map(|key| (key.key(), key.line(), key.column())).collect();
+    let places: Vec<_> = keys.iter().map(|key| (key.key, key.line, key.column)).collect();
     assert_eq!(places, [("session.maintenance.rotateBytes", line, 7)]);
     assert_eq!(Config::without_legacy_keys(SAMPLE), SAMPLE.replace("rotateBytes: \"10mb\", ", ""));
 }

@@ -32,11 +32,11 @@ fn check_keys(path: &Path, fix: bool, findings: &mut Findings) -> io::Result<()>
         false => String::new(),
     };
     for key in keys {
-        let place = format!("{}:{}:{}", path.display(), key.line(), key.column());
+        let place = format!("{}:{}:{}", path.display(), key.line, key.column);
         findings.add(
             Verdict::of_fault(fix),
             place,
-            format!("{} is no longer used{remedy}", key.key()),
+            format!("{} is no longer used{remedy}", key.key),
         );
     }
     Ok(())

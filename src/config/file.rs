@@ -1,7 +1,6 @@
 //! The shape of `openclaw.json`, as far as turnkeep reads it.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -18,49 +17,46 @@ use super::error::ConfigError;
 use super::outline::Node;
 use super::pruning::WrittenPruning;
 use super::value::{Apply, Minutes, ZoneName};
-use super::{syntax, unread};
+use super::{Config, syntax, unread};
 
-/// The settings as a config file states them.
-pub(super) struct Written {
-    pub(super) session: SessionSettings,
-    pub(super) storage: Storage,
-    pub(super) cron: CronSettings,
-    pub(super) agents: Agents,
-    pub(super) auth: Auth,
-    pub(super) engines: EngineSettings,
-}
-
-impl Written {
-    pub(super) fn parse(text: &str) -> Result<Self, ConfigError> {
-        let text = text.trim_start_matches('\u{feff}');
-        if syntax::tokens(text).next().is_none() {
-            let reason = "the file is empty; write `{}` to use the defaults";
-            return Err(ConfigError::at(text, text.len(), None, reason));
-        }
-        syntax::check_depth(text)?;
-        // An error with no position is at the end of the text, where the parser ran out.
-        let end = json5::Position::from_offset(text.len(), text);
-        json5::from_str::<IgnoredAny>(text)
-            .map_err(|error| ConfigError::invalid(None, &error.with_position(end)))?;
-        // This goes first, so that a `${…}` in place of a number is not reported as a bad number.
-        let outline = Node::parse(text);
-        unread::check(text, &outline)?;
-        // Two types share the `session` object. Reading it twice, where serde's `flatten` would
-        // read it once, keeps the place of a bad value.
-        let (root, only): (Root, OnlySession) = (read(text)?, read(text)?);
-        root.agents.check_distinct(text, &outline)?;
-        Ok(Self {
-            session: only.session,
-            engines: root
-                .plugins
-                .engines()
-                .apply(root.memory.citations, EngineSettings::with_citations_mode),
-            storage: root.session,
-            cron: root.cron,
-            agents: root.agents,
-            auth: root.auth,
-        })
+pub(super) fn parse(text: &str) -> Result<Config, ConfigError> {
+    let text = text.trim_start_matches('\u{feff}');
+    if syntax::tokens(text).next().is_none() {
+        let reason = "the file is empty; write `{}` to use the defaults";
+        return Err(ConfigError::at(text, text.len(), None, reason));
     }
+    syntax::check_depth(text)?;
+    // An error with no position is at the end of the text, where the parser ran out.
+    let end = json5::Position::from_offset(text.len(), text);
+    json5::from_str::<IgnoredAny>(text)
+        .map_err(|error| ConfigError::invalid(None, &error.with_position(end)))?;
+    // This goes first, so that a `${…}` in place of a number is not reported as a bad number.
+    let outline = Node::parse(text);
+    unread::check(text, &outline)?;
+    // Two types share the `session` object. Reading it twice, where serde's `flatten` would
+    // read it once, keeps the place of a bad value.
+    let (root, only): (Root, OnlySession) = (read(text)?, read(text)?);
+    root.agents.check_distinct(text, &outline)?;
+    let Root { session: storage, cron, agents, auth, plugins, memory } = root;
+    let defaults = agents.defaults.as_ref();
+    let config = Config {
+        session: only.session,
+        maintenance: storage.maintenance,
+        cron,
+        lock: storage.write_lock,
+        pruning: defaults.map(AgentDefaults::pruning).unwrap_or_default(),
+        compaction: defaults.map(AgentDefaults::compaction).unwrap_or_default(),
+        engines: plugins.engines().apply(memory.citations, EngineSettings::with_citations_mode),
+        store_template: storage.store.filter(|template| !template.trim().is_empty()),
+        home: None,
+        time_zone: storage.time_zone.map(|name| name.0),
+        agents: agents.ids(),
+        default_agent: agents.default_id(),
+        heartbeat: defaults.and_then(|all| all.heartbeat.every).map(|every| every.0),
+        has_pruning_mode: defaults.is_some_and(|all| all.context_pruning.mode.is_some()),
+        has_pruning_ttl: defaults.is_some_and(|all| all.context_pruning.ttl.is_some()),
+    };
+    Ok(config.with_smart_defaults(auth.anthropic()))
 }
 
 fn read<T: DeserializeOwned>(text: &str) -> Result<T, ConfigError> {
@@ -92,18 +88,18 @@ pub(super) struct OnlySession {
 /// The keys of `session` that are not about routing or resets.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
-pub(super) struct Storage {
-    pub(super) store: Option<String>,
-    pub(super) time_zone: Option<ZoneName>,
-    pub(super) maintenance: MaintenanceSettings,
-    pub(super) write_lock: LockSettings,
+struct Storage {
+    store: Option<String>,
+    time_zone: Option<ZoneName>,
+    maintenance: MaintenanceSettings,
+    write_lock: LockSettings,
 }
 
 /// The `agents.defaults` object.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub(super) struct AgentDefaults {
-    pub(super) context_pruning: WrittenPruning,
+    context_pruning: WrittenPruning,
     context_limits: ContextLimits,
     compaction: WrittenCompaction,
     heartbeat: Heartbeat,
@@ -111,21 +107,17 @@ pub(super) struct AgentDefaults {
 }
 
 impl AgentDefaults {
-    pub(super) fn pruning(&self) -> PruningSettings {
+    fn pruning(&self) -> PruningSettings {
         let max_chars = self.context_limits.tool_result_max_chars;
         self.context_pruning
             .settings()
             .apply(max_chars, PruningSettings::with_tool_result_max_chars)
     }
 
-    pub(super) fn compaction(&self) -> CompactionSettings {
+    fn compaction(&self) -> CompactionSettings {
         let is_sandboxed = self.sandbox.mode.as_deref().is_some_and(|mode| mode != "off");
         let is_read_only = matches!(self.sandbox.workspace_access, Some(Access::Ro | Access::None));
         self.compaction.settings(!(is_sandboxed && is_read_only))
-    }
-
-    pub(super) fn heartbeat(&self) -> Option<Duration> {
-        self.heartbeat.every.map(|every| every.0)
     }
 }
 
@@ -163,7 +155,7 @@ enum Access {
 /// The `auth` object, which shows the kind of Anthropic credentials in use.
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an object")]
-pub(super) struct Auth {
+struct Auth {
     profiles: BTreeMap<String, Profile>,
     order: BTreeMap<String, Vec<String>>,
 }
@@ -177,7 +169,7 @@ struct Profile {
 }
 
 impl Auth {
-    pub(super) fn anthropic(&self) -> Option<AnthropicAuth> {
+    fn anthropic(&self) -> Option<AnthropicAuth> {
         let profiles = self.profiles.iter().filter_map(|(id, profile)| {
             Some((id.as_str(), AnthropicAuth::of_profile(&profile.provider, &profile.mode)?))
         });

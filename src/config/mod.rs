@@ -30,7 +30,6 @@ use turnkeep_session_store::{
 use turnkeep_storage::Files;
 
 pub use self::error::ConfigError;
-use self::file::{AgentDefaults, Written};
 pub use self::legacy::LegacyKey;
 
 /// All of turnkeep's settings. Build it in code, read it from a file, or change what was read.
@@ -77,26 +76,7 @@ impl Config {
     /// [`ConfigError::Invalid`] for bad syntax, a bad value, a misspelt or misplaced key, two agents
     /// with one id, and a `$include` or `${…}` in a part that turnkeep reads.
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
-        let Written { session, storage, cron, agents, auth, engines } = Written::parse(text)?;
-        let defaults = agents.defaults.as_ref();
-        let config = Self {
-            session,
-            maintenance: storage.maintenance,
-            cron,
-            lock: storage.write_lock,
-            pruning: defaults.map(AgentDefaults::pruning).unwrap_or_default(),
-            compaction: defaults.map(AgentDefaults::compaction).unwrap_or_default(),
-            engines,
-            store_template: storage.store.filter(|template| !template.trim().is_empty()),
-            home: None,
-            time_zone: storage.time_zone.map(|name| name.0),
-            agents: agents.ids(),
-            default_agent: agents.default_id(),
-            heartbeat: defaults.and_then(AgentDefaults::heartbeat),
-            has_pruning_mode: defaults.is_some_and(|all| all.context_pruning.has_mode()),
-            has_pruning_ttl: defaults.is_some_and(|all| all.context_pruning.has_ttl()),
-        };
-        Ok(config.with_smart_defaults(auth.anthropic()))
+        file::parse(text)
     }
 
     /// Reads and parses a JSON5 file. This blocks.

@@ -9,8 +9,8 @@ use super::value::{Apply, Count, Minutes, Ratio};
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub(super) struct WrittenPruning {
-    mode: Option<Mode>,
-    ttl: Option<Minutes>,
+    pub(super) mode: Option<Mode>,
+    pub(super) ttl: Option<Minutes>,
     keep_last_assistants: Option<Count>,
     min_prunable_tool_chars: Option<Count>,
     soft_trim_ratio: Option<Ratio>,
@@ -26,7 +26,7 @@ pub(super) struct WrittenPruning {
 /// The values of `contextPruning.mode`.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Mode {
+pub(super) enum Mode {
     Off,
     CacheTtl,
 }
@@ -57,14 +57,6 @@ struct Tools {
 }
 
 impl WrittenPruning {
-    pub(super) fn has_mode(&self) -> bool {
-        self.mode.is_some()
-    }
-
-    pub(super) fn has_ttl(&self) -> bool {
-        self.ttl.is_some()
-    }
-
     pub(super) fn settings(&self) -> PruningSettings {
         type Settings = PruningSettings;
         let count = |count: Option<Count>| count.map(|count| count.0);

@@ -234,7 +234,7 @@ impl LeasedSession {
         ];
         let is_ours = |row: &Row| row.session_id().is_some_and(|id| ours.contains(&Some(&id)));
         let mut changed = self.row.clone();
-        let update = self.stored_row.update(&self.shared.storage, Some(&self.lease), |stored| {
+        let update = self.stored_row.update(Some(&self.lease), |stored| {
             let stored = stored.filter(|row| is_ours(row));
             changed = stored.unwrap_or(&self.row).clone();
             change(&mut changed)?;

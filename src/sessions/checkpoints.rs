@@ -87,13 +87,13 @@ impl Sessions {
         key: &SessionKey,
         checkpoint_id: &str,
     ) -> Result<SessionId, Error> {
-        let (lease, mut cell) = self.lease(key).await?;
-        let (storage, key, row) = (&self.shared.storage, lease.key(), cell.existing()?);
-        let current = storage.locate(lease.agent(), key, row).await?;
-        let current = current.ok_or_else(|| Error::NoSession { key: key.clone() })?;
+        let (lease, mut cell) = routing::lease(&self.shared, &self.route_key(key)).await?;
+        let (key, row) = (lease.key(), cell.existing()?);
+        let no_session = || Error::NoSession { key: key.clone() };
+        let current = cell.transcript().await?.ok_or_else(no_session)?;
         let (checkpoint, id, log) = self.copy_checkpoint(&lease, key, row, checkpoint_id).await?;
-        cell.update(storage, Some(&lease), |stored| {
-            let mut row = stored.ok_or_else(|| Error::NoSession { key: key.clone() })?.clone();
+        cell.update(Some(&lease), |stored| {
+            let mut row = stored.ok_or_else(no_session)?.clone();
             row.restore(&checkpoint, &id, &log.session_file(), current.name(), self.shared.now());
             Ok(Some(row))
         })

@@ -16,7 +16,6 @@ use std::sync::Arc;
 use turnkeep_context::{Engines, Request, SubagentEnd, Tool};
 use turnkeep_session_store::internal::RowFlag;
 use turnkeep_session_store::{AgentId, Inbound, Route, SessionId, SessionKey, Start};
-use turnkeep_storage::Lease;
 
 use crate::session::LeasedSession;
 use crate::sessions::open::{Opened, TurnKind, cron, routing};
@@ -292,10 +291,6 @@ impl Sessions {
     /// Returns a key's row, with the agent whose store holds it and the key as it is stored.
     async fn look_up(&self, key: &SessionKey) -> Result<RowCell, Error> {
         routing::follow(&self.shared, &self.route_key(key)).await
-    }
-
-    async fn lease(&self, key: &SessionKey) -> Result<(Lease, RowCell), Error> {
-        routing::lease(&self.shared, &self.route_key(key)).await
     }
 
     async fn start(&self, route: &Route<'_>, kind: TurnKind<'_>) -> Result<Turn, Error> {

@@ -61,10 +61,9 @@ impl Sessions {
     /// ```
     pub async fn repair_listed(&self, agent: &AgentId, key: &SessionKey) -> Result<bool, Error> {
         let lease = self.shared.lease(agent, key).await?;
-        let row = RowCell::read(&self.shared.storage, agent, key).await?;
-        let row = row.existing()?;
-        let located = self.shared.storage.locate(lease.agent(), lease.key(), row).await?;
-        let Some(log) = located else { return Ok(false) };
+        let cell = RowCell::read(&self.shared.storage, agent, key).await?;
+        let row = cell.existing()?;
+        let Some(log) = cell.transcript().await? else { return Ok(false) };
         self.shared.backend().lock_log(LockLog::new(&lease, log.name())).await?;
         let (now, original_end) = (self.shared.now(), log.end().await?);
 

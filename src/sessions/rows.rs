@@ -73,8 +73,7 @@ impl Sessions {
     pub async fn reader(&self, key: &SessionKey) -> Result<Option<Reader>, Error> {
         let cell = self.look_up(key).await?;
         let Some(row) = cell.get() else { return Ok(None) };
-        let log = self.shared.storage.locate(cell.agent(), cell.key(), row).await?;
-        Ok(log.map(|log| Reader::new(log, row.clone())))
+        Ok(cell.transcript().await?.map(|log| Reader::new(log, row.clone())))
     }
 
     /// Returns the key's row, or `None` if it has none.
@@ -190,10 +189,10 @@ impl Sessions {
         key: &SessionKey,
         mut change: impl FnMut(&mut Row) -> Result<(), turnkeep_session_store::Error> + Send,
     ) -> Result<Row, Error> {
-        let (storage, mut cell) = (&self.shared.storage, self.look_up(key).await?);
+        let mut cell = self.look_up(key).await?;
         let first_read = cell.existing()?.clone();
-        let dated = open::with_start(&self.shared, cell.agent(), cell.key(), &first_read).await?;
-        cell.update(storage, None, |stored| {
+        let dated = open::with_start(&self.shared, &cell).await?;
+        cell.update(None, |stored| {
             let Some(stored) = stored else { return Ok(None) };
             let mut row = if *stored == first_read { &dated } else { stored }.clone();
             row.touch(self.shared.now());

@@ -38,7 +38,7 @@ impl Sessions {
         let cell = self.look_up(key).await?;
         let (key, Some(row)) = (cell.key().clone(), cell.get().cloned()) else { return Ok(None) };
         let (now, zone) = (self.shared.now(), &*self.shared.zone);
-        let dated = open::with_start(&self.shared, cell.agent(), &key, &row).await?;
+        let dated = open::with_start(&self.shared, &cell).await?;
         let next_reset = self.config().session().next_reset(&key, &dated, now, zone);
         Ok(Some(Status { key, row, next_reset }))
     }

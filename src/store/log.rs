@@ -153,12 +153,8 @@ impl Log {
         for start in (0..source.len().max(1)).step_by(BATCH_BYTES as usize) {
             let read = ReadLog::range(&self.id.agent, self.name(), start..start + BATCH_BYTES);
             let chunk = self.backend().read(read.extending(source)).await?;
-            end = Some(
-                temporary
-                    .0
-                    .append(lease, end, chunk.ok_or_else(|| self.replaced())?.bytes())
-                    .await?,
-            );
+            let chunk = chunk.ok_or_else(|| self.replaced())?;
+            end = Some(temporary.0.append(lease, end, chunk.bytes()).await?);
         }
         Ok(temporary)
     }

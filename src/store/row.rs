@@ -1,9 +1,11 @@
 //! Reads a row, and updates it by compare-and-swap.
 
+use std::sync::Arc;
+
 use turnkeep_session_store::{AgentId, Row, SessionKey};
 use turnkeep_storage::{self as storage, Lease, ReadRows, RowChange, RowVersion, SwapRows};
 
-use super::Storage;
+use super::{Log, Storage};
 use crate::Error;
 
 /// The limit on tries of a swap. Each conflict means that another writer succeeded, so only a flood
@@ -13,6 +15,7 @@ pub(crate) const MAX_SWAP_ATTEMPTS: usize = 64;
 /// A key's row as it was last read or written.
 #[derive(Debug)]
 pub(crate) struct RowCell {
+    storage: Arc<Storage>,
     agent: AgentId,
     key: SessionKey,
     stored: Option<(Row, RowVersion)>,
@@ -20,17 +23,17 @@ pub(crate) struct RowCell {
 
 impl RowCell {
     pub(crate) async fn read(
-        storage: &Storage,
+        storage: &Arc<Storage>,
         agent: &AgentId,
         key: &SessionKey,
     ) -> Result<Self, Error> {
         let mut rows = storage.backend.read_rows(ReadRows::one(agent, key)).await?;
         let stored = rows.pop().map(|stored| (stored.row().clone(), stored.version()));
-        Ok(Self { agent: agent.clone(), key: key.clone(), stored })
+        Ok(Self { storage: Arc::clone(storage), agent: agent.clone(), key: key.clone(), stored })
     }
 
-    pub(crate) async fn reread(&mut self, storage: &Storage) -> Result<(), Error> {
-        *self = Self::read(storage, &self.agent, &self.key).await?;
+    pub(crate) async fn reread(&mut self) -> Result<(), Error> {
+        *self = Self::read(&self.storage, &self.agent, &self.key).await?;
         Ok(())
     }
 
@@ -50,56 +53,48 @@ impl RowCell {
         self.get().ok_or_else(|| Error::NoSession { key: self.key.clone() })
     }
 
+    /// Returns the transcript that the row names, which need not exist.
+    pub(crate) async fn transcript(&self) -> Result<Option<Log>, Error> {
+        let Some(row) = self.get() else { return Ok(None) };
+        self.storage.locate(&self.agent, &self.key, row).await
+    }
+
     /// Stores `row`, or fails as a conflict if the stored row has changed since this cell saw it.
-    pub(crate) async fn put(
-        &mut self,
-        storage: &Storage,
-        lease: Option<&Lease>,
-        row: Row,
-    ) -> Result<(), Error> {
+    pub(crate) async fn put(&mut self, lease: Option<&Lease>, row: Row) -> Result<(), Error> {
         let expected = self.stored.as_ref().map(|(_, version)| *version);
         let changes = [RowChange::put(self.key.clone(), expected, row.clone())];
-        let swap = SwapRows::new(&self.agent, &changes).with_durability(storage.durability);
+        let swap = SwapRows::new(&self.agent, &changes).with_durability(self.storage.durability);
         let swap = lease.map_or(swap, |lease| swap.with_lease(lease));
-        let version = storage.backend.swap_rows(swap).await?.pop().flatten();
+        let version = self.storage.backend.swap_rows(swap).await?.pop().flatten();
         self.stored = version.map(|version| (row, version));
         Ok(())
     }
 
     /// Moves the row to a key that has none, in one swap, and returns what is under that key then.
-    pub(crate) async fn move_to(
-        self,
-        storage: &Storage,
-        lease: &Lease,
-        key: &SessionKey,
-    ) -> Result<Self, Error> {
+    pub(crate) async fn move_to(self, lease: &Lease, key: &SessionKey) -> Result<Self, Error> {
         if let Some((row, version)) = self.stored {
             let changes =
                 [RowChange::remove(self.key, version), RowChange::put(key.clone(), None, row)];
-            match storage
-                .backend
-                .swap_rows(SwapRows::new(&self.agent, &changes).with_lease(lease))
-                .await
-            {
+            let swap = SwapRows::new(&self.agent, &changes).with_lease(lease);
+            match self.storage.backend.swap_rows(swap).await {
                 Ok(_) | Err(storage::Error::Conflict { .. }) => {}
                 Err(error) => return Err(error.into()),
             }
         }
-        Self::read(storage, &self.agent, key).await
+        Self::read(&self.storage, &self.agent, key).await
     }
 
     /// Stores the row that `change` returns, and retries whenever another writer came first. `None`
     /// from `change` leaves the row as it is.
     pub(crate) async fn update(
         &mut self,
-        storage: &Storage,
         lease: Option<&Lease>,
         mut change: impl FnMut(Option<&Row>) -> Result<Option<Row>, Error> + Send,
     ) -> Result<(), Error> {
         for _ in 0..MAX_SWAP_ATTEMPTS {
             let Some(row) = change(self.get())? else { return Ok(()) };
-            match self.put(storage, lease, row).await {
-                Err(error) if error.is_conflict() => self.reread(storage).await?,
+            match self.put(lease, row).await {
+                Err(error) if error.is_conflict() => self.reread().await?,
                 done => return done,
             }
         }

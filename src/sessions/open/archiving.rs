@@ -23,7 +23,7 @@ pub(crate) async fn note(
 ) -> Result<(), Error> {
     let mut names = old.unarchived();
     if let Start::RolledOver(_) = start
-        && !cron::shares_session(shared, lease.agent(), lease.key(), old).await?
+        && !cron::shares_session(shared, lease, old).await?
     {
         names.extend(
             with_all_predecessors(shared.backend(), lease.agent(), old).await?.predecessors(),
@@ -53,8 +53,7 @@ pub(crate) async fn catch_up(
     let Some(row) = cell.get().filter(|row| !row.unarchived().is_empty()) else { return Ok(()) };
     // Someone may have pointed the row back at an old transcript by hand.
     let mut live = row.predecessors();
-    let current = shared.storage.locate(lease.agent(), lease.key(), row).await?;
-    live.extend(current.map(|log| log.name().to_owned()));
+    live.extend(cell.transcript().await?.map(|log| log.name().to_owned()));
 
     for name in row.unarchived().into_iter().filter(|name| !live.contains(name)) {
         let log = shared.storage.log(lease.agent(), &name);
@@ -65,7 +64,7 @@ pub(crate) async fn catch_up(
             renamed => _ = renamed?,
         }
     }
-    cell.update(&shared.storage, Some(lease), |stored| {
+    cell.update(Some(lease), |stored| {
         let mut row = stored.filter(|row| !row.unarchived().is_empty()).cloned();
         row.iter_mut().for_each(|row| row.set_unarchived(&[]));
         Ok(row)

@@ -3,21 +3,21 @@
 //! It keeps the run's transcript and counters after the job's row has moved on.
 
 use turnkeep_session_store::{AgentId, Row, SessionId, SessionKey};
+use turnkeep_storage::Lease;
 
 use crate::Error;
 use crate::sessions::shared::Shared;
 use crate::store::RowCell;
 
-/// Returns whether `key` is a cron job's or run's, and its counterpart is in `row`'s session.
+/// Returns whether the leased key is a cron job's or run's, and its counterpart is in `row`'s session.
 pub(crate) async fn shares_session(
     shared: &Shared,
-    agent: &AgentId,
-    key: &SessionKey,
+    lease: &Lease,
     row: &Row,
 ) -> Result<bool, Error> {
     let Some(session) = row.session_id() else { return Ok(false) };
-    for other in key.to_cron_job().into_iter().chain(key.to_cron_run(&session)) {
-        let cell = RowCell::read(&shared.storage, agent, &other).await?;
+    for other in lease.key().to_cron_job().into_iter().chain(lease.key().to_cron_run(&session)) {
+        let cell = RowCell::read(&shared.storage, lease.agent(), &other).await?;
         if cell.get().and_then(Row::session_id).as_ref() == Some(&session) {
             return Ok(true);
         }
@@ -35,7 +35,7 @@ pub(crate) async fn list_run(
 ) -> Result<(), Error> {
     let Some(key) = job_key.to_cron_run(run) else { return Ok(()) };
     let mut cell = RowCell::read(&shared.storage, agent, &key).await?;
-    cell.put(&shared.storage, None, row.clone()).await?;
+    cell.put(None, row.clone()).await?;
     shared.note_row_added(agent, &key, row);
     Ok(())
 }
@@ -51,8 +51,5 @@ pub(crate) async fn update_run(
     let Some(key) = job_key.to_cron_run(run) else { return Ok(()) };
     let is_this_run = |stored: &Row| stored.session_id().as_ref() == Some(run);
     let mut cell = RowCell::read(&shared.storage, agent, &key).await?;
-    cell.update(&shared.storage, None, |stored| {
-        Ok(stored.is_some_and(is_this_run).then(|| row.clone()))
-    })
-    .await
+    cell.update(None, |stored| Ok(stored.is_some_and(is_this_run).then(|| row.clone()))).await
 }

@@ -10,9 +10,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use turnkeep_context::HostOperation;
 use turnkeep_session_store::internal::RowFlag;
-use turnkeep_session_store::{
-    AgentId, Inbound, OpenDecision, OpenInput, Route, Row, SessionKey, Start,
-};
+use turnkeep_session_store::{Inbound, OpenDecision, OpenInput, Route, Row, Start};
 use turnkeep_storage::internal::write_records;
 use turnkeep_storage::{self as storage, Lease};
 use turnkeep_transcript::find_header;
@@ -65,7 +63,7 @@ pub(crate) async fn open(
     let mut opened = loop {
         match open_once(shared, lease, cell, route, kind).await {
             Err(error) if error.is_conflict() && attempts.next().is_some() => {
-                cell.reread(&shared.storage).await?;
+                cell.reread().await?;
             }
             opened => break opened?,
         }
@@ -82,7 +80,7 @@ async fn open_once(
     kind: TurnKind<'_>,
 ) -> Result<Opened, Error> {
     let now = shared.now();
-    let arrival = arrival(shared, lease.agent(), lease.key(), cell.get(), now).await?;
+    let arrival = arrival(cell, now).await?;
     let (settings, zone) = (shared.config.session(), &*shared.zone);
     let opening = match kind {
         TurnKind::Message(inbound) => arrival.with_inbound(inbound).open(settings, zone),
@@ -107,13 +105,11 @@ async fn open_once(
         prepared => prepared?,
     }
 
-    let (agent, key, folder) = (lease.agent(), lease.key(), shared.folder(lease.agent()));
+    let (key, folder) = (lease.key(), shared.folder(lease.agent()));
     let mut records = Vec::new();
     if let Some(old) = cell.get() {
         archiving::note(shared, lease, old, &mut row, opening.started()).await?;
-        if matches!(kind, TurnKind::CronRun)
-            && !cron::shares_session(shared, agent, key, old).await?
-        {
+        if matches!(kind, TurnKind::CronRun) && !cron::shares_session(shared, lease, old).await? {
             records = old.ownership_records(key, &folder);
         }
     }
@@ -136,16 +132,12 @@ fn is_unreadable(error: &Error) -> bool {
 }
 
 /// Returns the input of the decision, reading the header if the row lacks a start time.
-async fn arrival<'a>(
-    shared: &Shared,
-    agent: &AgentId,
-    key: &'a SessionKey,
-    row: Option<&'a Row>,
-    now: SystemTime,
-) -> Result<OpenInput<'a>, Error> {
-    let arrival = OpenInput::new(key, row, new_session_id(), now);
-    let Some(row) = row.filter(|_| arrival.needs_header()) else { return Ok(arrival) };
-    let Some(log) = shared.storage.locate(agent, key, row).await? else { return Ok(arrival) };
+async fn arrival(cell: &RowCell, now: SystemTime) -> Result<OpenInput<'_>, Error> {
+    let arrival = OpenInput::new(cell.key(), cell.get(), new_session_id(), now);
+    if !arrival.needs_header() {
+        return Ok(arrival);
+    }
+    let Some(log) = cell.transcript().await? else { return Ok(arrival) };
     let header = match log.run(find_header()).await {
         // A transcript that cannot be read must not stand in the way of the reset that would end it.
         Err(error) if is_unreadable(&error) => None,
@@ -159,16 +151,12 @@ async fn arrival<'a>(
 }
 
 /// Returns the row with its session's start time filled in, as a background turn would leave it.
-pub(crate) async fn with_start(
-    shared: &Shared,
-    agent: &AgentId,
-    key: &SessionKey,
-    row: &Row,
-) -> Result<Row, Error> {
+pub(crate) async fn with_start(shared: &Shared, cell: &RowCell) -> Result<Row, Error> {
+    let row = cell.existing()?;
     if row.session_id().is_none() || row.session_started_at().is_some() {
         return Ok(row.clone());
     }
-    let arrival = arrival(shared, agent, key, Some(row), shared.now()).await?;
+    let arrival = arrival(cell, shared.now()).await?;
     Ok(arrival.open(shared.config.session(), &*shared.zone).into_row())
 }
 
@@ -190,7 +178,7 @@ pub(crate) async fn store_row(
     if cell.get().is_none() {
         shared.note_row_added(lease.agent(), lease.key(), &row);
     }
-    cell.put(&shared.storage, Some(lease), row).await
+    cell.put(Some(lease), row).await
 }
 
 /// Links a new conversation to its parent, and copies that one's history unless it is to start empty.
@@ -213,7 +201,7 @@ async fn begin_child(
         write_records(shared.backend(), lease, reservation.as_slice()).await?;
     }
     if let Some(parent_row) = cell.get().filter(|_| opening.wants_fork())
-        && let Some(log) = shared.storage.locate(cell.agent(), cell.key(), parent_row).await?
+        && let Some(log) = cell.transcript().await?
         && let Some(source) = Parent::if_small_enough(log, parent_row.clone()).await?
     {
         row.set_parent_session_key(cell.key());

@@ -68,7 +68,7 @@ pub(crate) async fn lease(shared: &Shared, route: &Route<'_>) -> Result<(Lease, 
         if (row.agent(), row.key()) == (&agent, &key) {
             let (lease, is_own_store) = (lease?, agent == *route.agent());
             match route.relocation(&key, row.get()).filter(|_| is_own_store) {
-                Some(own_key) => row = row.move_to(&shared.storage, &lease, own_key).await?,
+                Some(own_key) => row = row.move_to(&lease, own_key).await?,
                 None => return Ok((lease, row)),
             }
         }

@@ -82,7 +82,7 @@ pub(crate) async fn run(
     home: &Home,
     output: &mut Output,
 ) -> Result {
-    if shared.narrows_the_list() {
+    if shared.active.is_some() || shared.limit.is_some() {
         return Err("--active and --limit narrow a listing, not a cleanup; leave them out".into());
     }
     let config_path = home.config_path_for(&shared.scope)?;
@@ -112,7 +112,7 @@ pub(crate) async fn run(
             warn(format_args!("{name} came into use, and was spared"));
         }
         for setback in report.setbacks() {
-            warn(format_args!("{setback}"));
+            warn(setback);
             is_incomplete = true;
         }
         if !shared.json {
@@ -122,13 +122,11 @@ pub(crate) async fn run(
         summaries.push(summary(store, report.plan(), mode, dry_run, limits.clone()));
     }
     if lacks_config {
-        warn(format_args!(
-            "no config was found, so this was a dry run; give --config or --enforce"
-        ));
+        warn("no config was found, so this was a dry run; give --config or --enforce");
     }
     match &summaries[..] {
         _ if !shared.json => {}
-        [only] if !shared.scope.is_all_agents() => output.json(only),
+        [only] if !shared.scope.all_agents => output.json(only),
         _ => output.json(&AllAgents { all_agents: true, mode, dry_run, stores: summaries }),
     }
     if is_incomplete {
@@ -160,7 +158,7 @@ async fn clean_up(
     for key in &arguments.active_key {
         sessions.set_spared(&SessionKey::new(key), true);
     }
-    if scope.is_one_file() {
+    if scope.store.is_some() {
         let dry_run = sessions.plan_clean_up(agent, &pass).await?;
         safety::check_other_stores(store, dry_run.plan()).await?;
     }
@@ -184,7 +182,7 @@ async fn without_messages(store: &Store, progress: &Progress) -> Result<Vec<Sess
     Ok(keys)
 }
 
-async fn has_no_message(transcript: &Path) -> std::result::Result<bool, Error> {
+async fn has_no_message(transcript: &Path) -> Result<bool, Error> {
     let reader = Reader::open(transcript).await?;
     if !reader.tail(1).await?.items().is_empty() {
         return Ok(false);
@@ -204,7 +202,7 @@ fn summary<'a>(
     let files = |reason| plan.files().iter().filter(|file| file.reason() == reason).count();
     Summary {
         agent_id: &store.agent,
-        store_path: store.path(),
+        store_path: store.path.display().to_string(),
         mode,
         dry_run,
         before_count: plan.rows_before(),
@@ -229,7 +227,7 @@ fn summary<'a>(
 
 fn print(store: &Store, report: &MaintenanceReport, dry_run: bool, output: &mut Output) {
     let plan = report.plan();
-    output.line(format!("Store: {}", store.path()));
+    output.line(format!("Store: {}", store.path.display()));
     let mut rows = Table::new([Left("REASON"), Left("SESSION")]);
     for row in plan.rows() {
         rows.row([row.reason().as_str().into(), row.key().to_string()]);

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use crate::printable::printable;
 
-pub(crate) type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+pub(crate) type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 
 pub(crate) fn warn(warning: impl Display) {
     report(&format!("warning: {warning}"));

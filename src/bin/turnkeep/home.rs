@@ -29,15 +29,17 @@ pub(crate) struct Scope {
     agent: Option<String>,
     /// Use every agent's store
     #[arg(long, global = true)]
-    all_agents: bool,
+    pub(crate) all_agents: bool,
     /// Use this sessions.json, wherever it is
     #[arg(long, global = true, value_name = "PATH")]
-    store: Option<PathBuf>,
+    pub(crate) store: Option<PathBuf>,
 }
 
 /// One agent's store.
 pub(crate) struct Store {
     pub(crate) agent: AgentId,
+    /// The path of its `sessions.json`, which need not exist.
+    pub(crate) path: PathBuf,
     pub(crate) files: Files,
     pub(crate) sessions: Sessions,
 }
@@ -116,6 +118,7 @@ impl Home {
         };
         let sessions = Sessions::builder(files.clone()).config(config).build()?;
         let store = |agent: AgentId| Store {
+            path: files.store_path(&agent),
             sessions: sessions.with_default_agent(agent.clone()),
             files: files.clone(),
             agent,
@@ -132,14 +135,6 @@ impl Home {
 }
 
 impl Scope {
-    pub(crate) fn is_all_agents(&self) -> bool {
-        self.all_agents
-    }
-
-    pub(crate) fn is_one_file(&self) -> bool {
-        self.store.is_some()
-    }
-
     /// Every agent's store, unless one was named.
     pub(crate) fn or_all_agents(self) -> Self {
         let names_none = self.agent.is_none() && self.store.is_none();
@@ -148,14 +143,6 @@ impl Scope {
 }
 
 impl Store {
-    pub(crate) fn file(&self) -> PathBuf {
-        self.files.store_path(&self.agent)
-    }
-
-    pub(crate) fn path(&self) -> String {
-        self.file().display().to_string()
-    }
-
     pub(crate) async fn rows(&self) -> Result<Vec<(SessionKey, Row)>> {
         Ok(self.sessions.rows(&self.agent).await?)
     }
@@ -163,7 +150,7 @@ impl Store {
     /// The row's transcript, if there is such a file.
     pub(crate) async fn transcript(&self, key: &SessionKey, row: &Row) -> Result<Option<PathBuf>> {
         let name = self.files.locate(Locate::new(&self.agent, key, row)).await?;
-        let folder = self.file().with_file_name("");
+        let folder = self.path.with_file_name("");
         Ok(name.map(|name| folder.join(name)).filter(|path| path.exists()))
     }
 }

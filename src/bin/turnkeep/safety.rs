@@ -16,7 +16,7 @@ use crate::home::Store;
 pub(crate) fn check_owner(store: &Store) -> Result {
     use std::os::unix::fs::MetadataExt;
 
-    let (path, user) = (store.file(), rustix::process::geteuid().as_raw());
+    let (path, user) = (&store.path, rustix::process::geteuid().as_raw());
     match path.metadata().map(|metadata| metadata.uid()) {
         Ok(owner) if owner != user => Err(format!(
             "{} belongs to user {owner}, who could not read what user {user} writes; \
@@ -36,14 +36,14 @@ pub(crate) fn check_owner(_store: &Store) -> Result {
 /// To a mistyped store, an old copy of one or a neighbour, another store's transcripts look like
 /// orphans.
 pub(crate) async fn check_other_stores(store: &Store, plan: &MaintenancePlan) -> Result {
-    let (path, rows) = (store.file(), store.rows().await?);
-    let folder = StoreFolder::of_store(&path);
+    let (path, rows) = (&store.path, store.rows().await?);
+    let folder = StoreFolder::of_store(path);
     let own: HashSet<_> = rows.iter().filter_map(|(_, row)| folder.transcript_name(row)).collect();
     let doomed: HashSet<_> = plan.files().iter().map(|file| file.name()).collect();
 
     for entry in fs::read_dir(path.with_file_name(""))? {
         let other = entry?.path();
-        let Some(document) = read_store(&other).filter(|_| other != path) else { continue };
+        let Some(document) = read_store(&other).filter(|_| other != *path) else { continue };
         let mut theirs = document.iter().filter_map(|(_, row)| folder.transcript_name(row));
         if let Some(name) = theirs.find(|name| doomed.contains(&**name) && !own.contains(name)) {
             return Err(format!(

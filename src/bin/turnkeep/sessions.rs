@@ -42,10 +42,10 @@ const LISTED_FIELDS: [&str; 17] = [
 pub(crate) struct Arguments {
     /// List only the sessions that were updated in this many minutes
     #[arg(long, value_name = "MINUTES", value_parser = parse_minutes)]
-    active: Option<u64>,
+    pub(crate) active: Option<u64>,
     /// The most sessions to list, or `all` [default: 100]
     #[arg(long, value_name = "N", value_parser = parse_limit)]
-    limit: Option<Limit>,
+    pub(crate) limit: Option<Limit>,
     #[command(flatten)]
     pub(crate) scope: Scope,
     /// Print one JSON object
@@ -54,7 +54,7 @@ pub(crate) struct Arguments {
 }
 
 #[derive(Clone, Copy)]
-struct Limit(Option<usize>);
+pub(crate) struct Limit(Option<usize>);
 
 /// A row, with the agent in whose store it was found.
 pub(crate) struct Listed<'a> {
@@ -102,21 +102,15 @@ struct Summary<'a> {
     fields: BTreeMap<&'static str, Value>,
 }
 
-fn parse_minutes(text: &str) -> std::result::Result<u64, &'static str> {
+fn parse_minutes(text: &str) -> Result<u64, &'static str> {
     text.parse().ok().filter(|minutes| *minutes > 0).ok_or("expected a whole number above 0")
 }
 
-fn parse_limit(text: &str) -> std::result::Result<Limit, &'static str> {
+fn parse_limit(text: &str) -> Result<Limit, &'static str> {
     match text.parse() {
         Ok(limit @ 1..) => Ok(Limit(Some(limit))),
         _ if text.eq_ignore_ascii_case("all") => Ok(Limit(None)),
         _ => Err("expected a whole number above 0, or `all`"),
-    }
-}
-
-impl Arguments {
-    pub(crate) fn narrows_the_list(&self) -> bool {
-        self.active.is_some() || self.limit.is_some()
     }
 }
 
@@ -168,7 +162,7 @@ pub(crate) async fn newest_first(stores: &[Store]) -> Result<Vec<Listed<'_>>> {
 }
 
 pub(crate) fn print_stores(stores: &[Store], output: &mut Output) {
-    stores.iter().for_each(|store| output.line(format!("Store: {}", store.path())));
+    stores.iter().for_each(|store| output.line(format!("Store: {}", store.path.display())));
 }
 
 /// The model that was last called.
@@ -202,11 +196,12 @@ fn table(listed: &[Listed<'_>], now: SystemTime) -> Table<6> {
 
 impl<'a> Source<'a> {
     pub(crate) fn of(scope: &Scope, stores: &'a [Store]) -> Self {
+        let path = |store: &Store| store.path.display().to_string();
         match stores {
-            [store] if !scope.is_all_agents() => Self::One { path: store.path() },
+            [store] if !scope.all_agents => Self::One { path: path(store) },
             _ => {
                 let place =
-                    |store: &'a Store| StorePath { agent_id: &store.agent, path: store.path() };
+                    |store: &'a Store| StorePath { agent_id: &store.agent, path: path(store) };
                 Self::All { path: (), all_agents: true, stores: stores.iter().map(place).collect() }
             }
         }

@@ -42,7 +42,7 @@ pub(crate) async fn run(Arguments { file, count, json }: Arguments, output: &mut
 }
 
 /// A tail looks back only so far. A page before the empty tail goes as far as it must.
-async fn last(reader: &Reader, count: usize) -> std::result::Result<Page, Error> {
+async fn last(reader: &Reader, count: usize) -> Result<Page, Error> {
     let page = reader.tail(count).await?;
     if page.items().len() < count
         && page.older().is_some()

@@ -14,7 +14,7 @@ const ARGUMENTS_WIDTH: usize = 100;
 
 pub(crate) async fn read<T>(
     file: &Path,
-    read: impl AsyncFnOnce(&Reader) -> std::result::Result<T, Error>,
+    read: impl AsyncFnOnce(&Reader) -> Result<T, Error>,
 ) -> Result<T> {
     if file.metadata().is_ok_and(|file| file.is_file() && file.len() == 0) {
         warn(format_args!("{}: the file is empty", file.display()));

@@ -52,7 +52,7 @@ fn facts(outline: &Outline) -> Table<2> {
     facts
 }
 
-async fn branches(reader: &Reader, outline: &Outline) -> std::result::Result<Table<6>, Error> {
+async fn branches(reader: &Reader, outline: &Outline) -> Result<Table<6>, Error> {
     let mut table = Table::new([
         Left("BRANCH"),
         Left("TIP"),
@@ -74,7 +74,7 @@ async fn branches(reader: &Reader, outline: &Outline) -> std::result::Result<Tab
     Ok(table)
 }
 
-async fn labels(reader: &Reader, outline: &Outline) -> std::result::Result<Table<3>, Error> {
+async fn labels(reader: &Reader, outline: &Outline) -> Result<Table<3>, Error> {
     let mut table = Table::new([Left("LABEL"), Left("ENTRY"), Left("BEGINS")]);
     for (entry, label) in outline.labels() {
         table.row([label.clone(), entry.to_string(), gist(reader, entry).await?]);
@@ -110,7 +110,7 @@ fn standing(is_active: bool) -> String {
     if is_active { "active" } else { "other" }.to_owned()
 }
 
-async fn gist(reader: &Reader, id: &EntryId) -> std::result::Result<String, Error> {
+async fn gist(reader: &Reader, id: &EntryId) -> Result<String, Error> {
     let said = |item: Item| opening(&transcript::content(item.message()), OPENING_WIDTH);
     let entry = reader.entry(id).await?;
     Ok(or_unknown(

@@ -18,14 +18,10 @@ const MAX_FAULTS_NAMED: usize = 3;
 
 pub(super) async fn check(store: &Store, fix: bool, progress: &Progress, findings: &mut Findings) {
     if let Err(error) = check_locks(store, fix, findings).await {
-        findings.add(Verdict::Error, store.path(), error);
+        findings.add(Verdict::Error, store.path.display(), error);
     }
-    let checked = match read_rows(store, fix, findings).await {
-        Ok(rows) => check_transcripts(store, &rows, fix, progress, findings).await,
-        Err(error) => Err(error),
-    };
-    if let Err(error) = checked {
-        findings.add(Verdict::Error, store.path(), error);
+    if let Err(error) = check_transcripts(store, fix, progress, findings).await {
+        findings.add(Verdict::Error, store.path.display(), error);
     }
 }
 
@@ -49,15 +45,15 @@ async fn read_rows(
 ) -> Result<Vec<(SessionKey, Row)>> {
     let (place, mut message) = match store.sessions.rows(&store.agent).await {
         Ok(rows) => {
-            let message = match store.files.store_path(&store.agent).exists() {
+            let message = match store.path.exists() {
                 true => count(rows.len(), "session"),
                 false => "there is no store yet".to_owned(),
             };
-            findings.add(Verdict::Ok, store.path(), message);
+            findings.add(Verdict::Ok, store.path.display(), message);
             return Ok(rows);
         }
         Err(Error::Storage(DamagedStore { line, column, reason, .. })) => (
-            format!("{}:{line}:{column}", store.path()),
+            format!("{}:{line}:{column}", store.path.display()),
             format!("the store is damaged ({reason})"),
         ),
         Err(error) => return Err(error.into()),
@@ -80,11 +76,11 @@ async fn read_rows(
 
 async fn check_transcripts(
     store: &Store,
-    rows: &[(SessionKey, Row)],
     fix: bool,
     progress: &Progress,
     findings: &mut Findings,
 ) -> Result {
+    let rows = read_rows(store, fix, findings).await?;
     let (mut seen, mut missing) = (HashSet::new(), 0_usize);
     for (done, (key, row)) in rows.iter().enumerate() {
         progress.set(format!("checking transcript {} of {}", number(done + 1), number(rows.len())));
@@ -101,11 +97,8 @@ async fn check_transcripts(
     if missing > 0 {
         let sessions = count(missing, "session");
         let advice = "`turnkeep sessions cleanup --fix-missing` removes such sessions";
-        findings.add(
-            Verdict::Note,
-            store.path(),
-            format!("no transcript for {sessions}; {advice}"),
-        );
+        let message = format!("no transcript for {sessions}; {advice}");
+        findings.add(Verdict::Note, store.path.display(), message);
     }
     Ok(())
 }

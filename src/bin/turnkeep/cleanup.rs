@@ -1,4 +1,4 @@
-//! `turnkeep sessions cleanup`: a pass of maintenance, or its plan.
+//! `turnkeep sessions cleanup`: runs a maintenance pass, or prints its plan.
 
 use std::path::Path;
 
@@ -168,6 +168,8 @@ async fn clean_up(
     })
 }
 
+/// Returns the keys of the sessions whose transcript has no message.
+///
 /// A transcript that cannot be read may hold messages, so its session is not among these.
 async fn without_messages(store: &Store, progress: &Progress) -> Result<Vec<SessionKey>> {
     let (rows, mut keys) = (store.rows().await?, Vec::new());

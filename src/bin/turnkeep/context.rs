@@ -1,4 +1,4 @@
-//! `turnkeep context`: the context that a transcript rebuilds to, and where its tokens go.
+//! `turnkeep context`: prints the context that a transcript rebuilds to, or its token counts.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
@@ -106,7 +106,7 @@ fn print_breakdown(branch: &Branch, thinking_level: &str, output: &mut Output) {
     largest(sized, total).print_section(output);
 }
 
-/// The tool and the tokens of each result. A result that names no tool goes by its call.
+/// Returns the tool and the tokens of each tool result. One that names no tool takes its call's.
 fn by_tool<'a>(sized: &[(&'a Item, u64)]) -> Vec<(&'a str, u64)> {
     let (mut called, mut results) = (HashMap::new(), Vec::new());
     for (item, tokens) in sized {

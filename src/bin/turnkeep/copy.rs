@@ -1,4 +1,4 @@
-//! `turnkeep copy`: every session, from one backend to another.
+//! `turnkeep copy`: copies every session from one backend to another.
 
 use std::path::{Path, PathBuf};
 
@@ -56,6 +56,8 @@ fn amount(report: &CopyReport) -> String {
 }
 
 impl<'a> Place<'a> {
+    /// Parses an argument as a folder or a database URL.
+    ///
     /// A mistyped URL must not become a folder with a password for a name.
     fn parse(given: &'a Path, role: &str) -> Result<Self> {
         let text = given.to_str().unwrap_or_default().trim();
@@ -81,7 +83,7 @@ impl<'a> Place<'a> {
     }
 }
 
-/// One letter before a colon is a drive.
+/// Returns whether a name comes before the first colon. One letter there is a Windows drive.
 fn has_name_before_colon(text: &str) -> bool {
     text.split_once(':').is_some_and(|(name, _)| name.len() > 1)
 }

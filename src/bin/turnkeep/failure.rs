@@ -16,6 +16,8 @@ pub(crate) fn report(message: &str) {
     write_line(&without_secrets(message));
 }
 
+/// Prints a usage error on one line.
+///
 /// The parser's message has several paragraphs: the fault, tips, and then how to get help.
 pub(crate) fn report_usage(error: &clap::Error) {
     let message = without_secrets(&error.to_string());
@@ -34,6 +36,8 @@ fn write_line(message: &str) {
     let _ = writeln!(io::stderr(), "turnkeep: {}", printable(message));
 }
 
+/// Returns the message with the passwords from the command line redacted.
+///
 /// A database's URL that was given in the wrong place comes back in the complaint about it.
 fn without_secrets(message: &str) -> String {
     let mut message = message.to_owned();

@@ -1,4 +1,4 @@
-//! Where the config and the stores are, going by the flags and the environment.
+//! Locates the config file and the stores from the flags and the environment.
 
 use std::collections::HashSet;
 use std::env;
@@ -12,16 +12,17 @@ use crate::failure::{Result, warn};
 const STORE_NAME: &str = "sessions.json";
 const CONFIG_NAME: &str = "openclaw.json";
 
+/// The folders and config paths that the flags and the environment name.
 pub(crate) struct Home {
     user_folder: Option<PathBuf>,
     state_folder: Option<PathBuf>,
-    /// What `--config` names, which holds for any store.
+    /// The path from `--config`, which applies to any store.
     named_config: Option<PathBuf>,
-    /// What the environment names, which is the state folder's.
+    /// The path from `OPENCLAW_CONFIG_PATH`, which applies to the state folder.
     state_config: Option<PathBuf>,
 }
 
-/// Which stores a command works on.
+/// The flags that select the stores that a command works on.
 #[derive(clap::Args)]
 pub(crate) struct Scope {
     /// Use this agent's store
@@ -61,6 +62,8 @@ impl Home {
         }
     }
 
+    /// Returns the path of the config file, if one is named or the state folder has one.
+    ///
     /// A config that was named must exist: a cleanup by the defaults might remove far more.
     pub(crate) fn config_path(&self) -> Option<PathBuf> {
         let named = self.named_config.clone().or_else(|| self.state_config.clone());
@@ -71,7 +74,9 @@ impl Home {
         load(self.config_path().as_deref())
     }
 
-    /// The config of the stores in `scope`. A store in another state folder has that folder's, or none.
+    /// Returns the path of the config for the stores in `scope`.
+    ///
+    /// A store in another state folder has that folder's, or none.
     pub(crate) fn config_path_for(&self, scope: &Scope) -> Result<Option<PathBuf>> {
         let Some(store) = scope.store.as_deref().filter(|_| self.named_config.is_none()) else {
             return Ok(self.config_path());
@@ -94,7 +99,7 @@ impl Home {
         Ok(self.config_path().filter(|_| is_this_homes || paths.any(|path| path == store)))
     }
 
-    /// The stores in `scope`, of which there is at least one.
+    /// Opens the stores in `scope`, of which there is at least one.
     pub(crate) async fn stores(&self, scope: &Scope, config: Config) -> Result<Vec<Store>> {
         let default_agent = config.default_agent().clone();
         let (files, agents) = match (&scope.agent, scope.all_agents, &scope.store) {
@@ -135,7 +140,7 @@ impl Home {
 }
 
 impl Scope {
-    /// Every agent's store, unless one was named.
+    /// Widens the scope to all agents, unless it names an agent or a store.
     pub(crate) fn or_all_agents(self) -> Self {
         let names_none = self.agent.is_none() && self.store.is_none();
         Self { all_agents: self.all_agents || names_none, ..self }
@@ -147,7 +152,7 @@ impl Store {
         Ok(self.sessions.rows(&self.agent).await?)
     }
 
-    /// The row's transcript, if there is such a file.
+    /// Returns the path of the row's transcript, if the file exists.
     pub(crate) async fn transcript(&self, key: &SessionKey, row: &Row) -> Result<Option<PathBuf>> {
         let name = self.files.locate(Locate::new(&self.agent, key, row)).await?;
         let folder = self.path.with_file_name("");
@@ -155,7 +160,7 @@ impl Store {
     }
 }
 
-/// Reads a config file, or gives the defaults if there is none.
+/// Reads a config file, or returns the defaults if there is none.
 pub(crate) fn load(path: Option<&Path>) -> Result<Config> {
     Ok(path.map(Config::load).transpose()?.unwrap_or_default().with_env())
 }
@@ -164,7 +169,9 @@ fn config_in(folder: &Path) -> Option<PathBuf> {
     Some(folder.join(CONFIG_NAME)).filter(|path| path.symlink_metadata().is_ok())
 }
 
-/// A store that was never written is empty, but a path that leads nowhere is a slip.
+/// Returns the absolute path of the store that `--store` names.
+///
+/// A store that was never written is empty, but a missing folder is a mistake.
 fn store_file(given: &Path) -> Result<PathBuf> {
     let path = if given.is_dir() { given.join(STORE_NAME) } else { given.to_owned() };
     if path.extension().is_some_and(|extension| extension == "jsonl") {
@@ -182,7 +189,7 @@ fn store_file(given: &Path) -> Result<PathBuf> {
     Ok(absolute)
 }
 
-/// The `<id>` of a store in `agents/<id>/sessions`.
+/// Returns the `<id>` of a store in `agents/<id>/sessions`.
 fn agent_of(store: &Path) -> Option<AgentId> {
     let folders: Vec<_> = store.iter().rev().skip(1).take(3).map(|name| name.to_str()).collect();
     match folders[..] {
@@ -191,13 +198,15 @@ fn agent_of(store: &Path) -> Option<AgentId> {
     }
 }
 
-/// The default agent first, then those that are configured or have anything stored.
+/// Returns the default agent, and then those that are configured or have anything stored.
 async fn known_agents(files: &Files, config: &Config) -> Result<Vec<AgentId>> {
     let (stored, mut seen) = (files.agents().await?, HashSet::new());
     let agents = [config.default_agent()].into_iter().chain(config.agents()).chain(&stored);
     Ok(agents.filter(|agent| seen.insert(*agent)).cloned().collect())
 }
 
+/// Returns the agent that `--agent` names, or an error that lists the known ones.
+///
 /// A blank name would mean `main`, which is not what was asked for.
 async fn find_agent(name: &str, files: &Files, config: &Config) -> Result<AgentId> {
     let (agent, known) = (AgentId::new(name), known_agents(files, config).await?);

@@ -1,4 +1,4 @@
-//! The `turnkeep` command: looks into transcripts and stores, and looks after them.
+//! The `turnkeep` command: inspects and maintains transcripts and stores.
 //!
 //! It uses the library's public API alone, and holds no policy.
 

@@ -1,4 +1,4 @@
-//! Standard output. All of it passes through here, so that no stored text can steer the terminal.
+//! The writer of all standard output, which escapes the control characters in stored text.
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Stdout, Write};
@@ -9,6 +9,8 @@ use serde_json::ser::Formatter;
 use crate::failure::Result;
 use crate::printable::{is_obeyed, printable};
 
+/// Buffered standard output that remembers its first write error.
+///
 /// A failed write does not stop the command: a repair goes on when its reader has gone.
 pub(crate) struct Output {
     stdout: BufWriter<Stdout>,
@@ -28,7 +30,7 @@ impl Output {
         self.line("");
     }
 
-    /// One value on one line.
+    /// Writes a value as one line of JSON.
     pub(crate) fn json(&mut self, value: &impl Serialize) {
         self.write(|stdout| {
             value
@@ -37,7 +39,8 @@ impl Output {
         });
     }
 
-    /// A reader that has seen enough, as `head` has, is no error.
+    /// Flushes the output, and returns the first write error. A broken pipe is not an error,
+    /// since a reader such as `head` may have seen enough.
     pub(crate) fn finish(mut self) -> Result {
         self.write(Write::flush);
         match self.failure.filter(|failure| failure.kind() != io::ErrorKind::BrokenPipe) {
@@ -53,7 +56,7 @@ impl Output {
     }
 }
 
-/// JSON need only escape the controls below the space. This escapes the others too.
+/// A JSON formatter that escapes all control characters, not only those that JSON requires.
 struct InertJson;
 
 impl Formatter for InertJson {
@@ -71,7 +74,7 @@ impl Formatter for InertJson {
         to.write_all(&text.as_bytes()[written..])
     }
 
-    /// In stored JSON, a bare tab or line break can only stand between tokens.
+    /// Writes stored JSON without bare tabs and line breaks, which can only stand between tokens.
     fn write_raw_fragment<W: ?Sized + Write>(&mut self, to: &mut W, json: &str) -> io::Result<()> {
         json.split(['\t', '\n', '\r']).try_for_each(|part| self.write_string_fragment(to, part))
     }

@@ -1,6 +1,6 @@
-//! Keeps stored text from steering the terminal.
+//! Escapes the control characters in stored text, so that a terminal does not act on them.
 
-/// The text on one line, with whatever a terminal would obey spelled out.
+/// Returns the text on one line, with its control characters escaped.
 pub(crate) fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
@@ -13,7 +13,7 @@ pub(crate) fn printable(text: &str) -> String {
     shown
 }
 
-/// Controls, line separators, and the overrides that reorder the rest of a line.
+/// Returns whether a character is a control, a line separator or a bidirectional override.
 pub(crate) fn is_obeyed(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -1,4 +1,4 @@
-//! Says on standard error what is going on, once it has gone on for a while.
+//! Reports the progress of slow work on standard error.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
@@ -14,10 +14,10 @@ use crate::wording;
 const TERMINAL_INTERVAL: Duration = Duration::from_millis(500);
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
 const ERASE_LINE: &str = "\r\x1b[K";
-/// A line that wraps cannot be erased.
+/// The width to which an activity is truncated, since a line that wraps cannot be erased.
 const MAX_WIDTH: usize = 64;
 
-/// Shown until it is dropped. Drop it before printing anything else.
+/// A progress line that is shown until it is dropped. Drop it before printing anything else.
 pub(crate) struct Progress {
     activity: Arc<Mutex<String>>,
     stop: Sender<()>,
@@ -44,7 +44,7 @@ impl Drop for Progress {
     }
 }
 
-/// A terminal gets one line that is redrawn, and a log a new line now and then.
+/// Prints the activity until stopped: redrawn on a terminal, and as a new line in a log.
 fn paint(activity: &Mutex<String>, stopped: &Receiver<()>) -> io::Result<()> {
     let (mut stderr, started) = (io::stderr(), Instant::now());
     let (interval, before, after) = match stderr.is_terminal() {

@@ -1,4 +1,4 @@
-//! Slips at the keyboard that a command which changes files refuses to act on.
+//! The checks that a command makes before it changes files.
 
 use std::collections::HashSet;
 use std::fs;
@@ -11,6 +11,8 @@ use turnkeep_session_store::internal::Document;
 use crate::failure::Result;
 use crate::home::Store;
 
+/// Refuses a store that belongs to another user.
+///
 /// Files are written for their owner alone, so under `sudo` they would shut the gateway out.
 #[cfg(unix)]
 pub(crate) fn check_owner(store: &Store) -> Result {
@@ -33,6 +35,8 @@ pub(crate) fn check_owner(_store: &Store) -> Result {
     Ok(())
 }
 
+/// Refuses a cleanup that would remove a transcript that another store in the folder uses.
+///
 /// To a mistyped store, an old copy of one or a neighbour, another store's transcripts look like
 /// orphans.
 pub(crate) async fn check_other_stores(store: &Store, plan: &MaintenancePlan) -> Result {

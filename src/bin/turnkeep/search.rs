@@ -1,4 +1,4 @@
-//! `turnkeep search`: the messages that best match some words.
+//! `turnkeep search`: prints the messages that best match a query.
 
 use std::path::PathBuf;
 

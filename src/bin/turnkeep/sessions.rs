@@ -1,4 +1,4 @@
-//! `turnkeep sessions`: the rows of one store or of all, newest first.
+//! `turnkeep sessions`: lists the rows of one store or of all, newest first.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -17,7 +17,7 @@ use crate::wording::{count, number, or_unknown, percent, relative};
 
 const DEFAULT_LIMIT: Limit = Limit(Some(100));
 
-/// A row also holds addresses and other programs' data, which a listing leaves out.
+/// The row fields that a JSON listing shows. Addresses and other programs' data are left out.
 const LISTED_FIELDS: [&str; 17] = [
     "sessionId",
     "updatedAt",
@@ -76,7 +76,7 @@ struct Listing<'a> {
     sessions: Vec<Summary<'a>>,
 }
 
-/// Where a listing's rows are from.
+/// The store or stores that a listing's rows come from.
 #[derive(Serialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
 pub(crate) enum Source<'a> {
@@ -165,7 +165,7 @@ pub(crate) fn print_stores(stores: &[Store], output: &mut Output) {
     stores.iter().for_each(|store| output.line(format!("Store: {}", store.path.display())));
 }
 
-/// The model that was last called.
+/// Returns the model that was last called, as `provider/model`.
 pub(crate) fn model(row: &Row) -> Option<String> {
     let provider = row.model_provider().map(|provider| format!("{provider}/")).unwrap_or_default();
     row.model().map(|model| provider + model)
@@ -209,7 +209,7 @@ impl<'a> Source<'a> {
 }
 
 impl Listed<'_> {
-    /// A row from the future, after a clock was put back, is brand new.
+    /// Returns the time since the row's last update, which is zero if that is in the future.
     fn age(&self, now: SystemTime) -> Option<Duration> {
         self.row.updated_at().map(|time| now.duration_since(time).unwrap_or_default())
     }

@@ -1,4 +1,4 @@
-//! `turnkeep status`: how full each session is, or how one stands.
+//! `turnkeep status`: prints the context size of each session, or the details of one.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 

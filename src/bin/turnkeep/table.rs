@@ -1,11 +1,11 @@
-//! Columns that line up in a terminal, whatever the script.
+//! Text tables whose columns are aligned by display width.
 
 use unicode_width::UnicodeWidthStr;
 
 use crate::output::Output;
 use crate::printable::printable;
 
-/// One absurd key must not pad every other row to its length.
+/// The widest cell that a column is padded to, so that one long key does not widen every row.
 const MAX_PADDED_WIDTH: usize = 100;
 
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ pub(crate) struct Table<const COLUMNS: usize> {
 }
 
 impl Table<2> {
-    /// Names and their values, with no headings.
+    /// Creates a table of names and their values, with no headings.
     pub(crate) fn of_facts() -> Self {
         Self { columns: [Column::Left(""); 2], rows: Vec::new() }
     }

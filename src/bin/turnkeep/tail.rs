@@ -1,4 +1,4 @@
-//! `turnkeep tail`: the last messages of a transcript.
+//! `turnkeep tail`: prints the last messages of a transcript.
 
 use std::path::PathBuf;
 
@@ -41,6 +41,8 @@ pub(crate) async fn run(Arguments { file, count, json }: Arguments, output: &mut
     Ok(())
 }
 
+/// Returns the last `count` messages, however far back they lie.
+///
 /// A tail looks back only so far. A page before the empty tail goes as far as it must.
 async fn last(reader: &Reader, count: usize) -> Result<Page, Error> {
     let page = reader.tail(count).await?;

@@ -1,4 +1,4 @@
-//! `turnkeep tokens`: the estimate for a text.
+//! `turnkeep tokens`: estimates the tokens of a text.
 
 use std::path::PathBuf;
 use std::{fs, io};

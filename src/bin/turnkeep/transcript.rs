@@ -1,4 +1,4 @@
-//! What the commands that read one transcript have in common.
+//! Helpers for the commands that read one transcript.
 
 use std::path::Path;
 
@@ -33,7 +33,7 @@ pub(crate) fn warn_of_damage(file: &Path, damage: &[Damage]) {
     }
 }
 
-/// The role, with the tool if it is a result.
+/// Returns a message's role, with the tool's name if it is a tool result.
 pub(crate) fn speaker(message: &Message) -> String {
     match message.tool_name() {
         Some(tool) => format!("{} ({tool})", message.role_name()),
@@ -41,7 +41,7 @@ pub(crate) fn speaker(message: &Message) -> String {
     }
 }
 
-/// What a message says, with a note in place of whatever is not text.
+/// Returns a message's text, with a placeholder for each part that is not text.
 pub(crate) fn content(message: &Message) -> String {
     let field = |name| message.str_field(name).unwrap_or_default();
     match message.role() {

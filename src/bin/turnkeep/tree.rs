@@ -1,4 +1,4 @@
-//! `turnkeep tree`: the branches, labels and compactions of a transcript.
+//! `turnkeep tree`: prints the branches, labels and compactions of a transcript.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! Numbers, times and long texts as people read them.
+//! Formats numbers, times and long texts for people.
 
 use std::time::{Duration, SystemTime};
 
@@ -8,14 +8,14 @@ use unicode_width::UnicodeWidthChar;
 
 const BAR_CELLS: usize = 20;
 
-/// Stands in a table for a value that is not known.
+/// The placeholder for an unknown value in a table.
 pub(crate) const UNKNOWN: &str = "-";
 
 pub(crate) fn or_unknown(value: Option<impl ToString>) -> String {
     value.map_or_else(|| UNKNOWN.to_owned(), |value| value.to_string())
 }
 
-/// `1234567` as `1,234,567`.
+/// Formats a number with thousands separators, as in `1,234,567`.
 pub(crate) fn number(value: impl TryInto<u64>) -> String {
     let mut digits = value.try_into().unwrap_or(u64::MAX).to_string();
     for position in (1..digits.len()).rev().skip(2).step_by(3) {
@@ -24,7 +24,7 @@ pub(crate) fn number(value: impl TryInto<u64>) -> String {
     digits
 }
 
-/// `1 file`, `2 files`, `3 entries`.
+/// Formats a number with its noun, as in `1 file`, `2 files` or `3 entries`.
 pub(crate) fn count(value: impl TryInto<u64>, noun: &str) -> String {
     match (number(value), noun.strip_suffix("ry")) {
         (one, _) if one == "1" => format!("1 {noun}"),
@@ -54,14 +54,14 @@ fn share(part: u64, whole: u64) -> f64 {
     part as f64 / whole.max(1) as f64
 }
 
-/// In the largest unit of which there are at least two.
+/// Formats a duration in the largest unit of which there are at least two.
 pub(crate) fn span(span: Duration) -> String {
     let (seconds, units) = (span.as_secs(), [("d", 86_400), ("h", 3_600), ("m", 60)]);
     let (unit, size) = units.into_iter().find(|(_, size)| seconds >= 2 * size).unwrap_or(("s", 1));
     format!("{}{unit}", seconds / size)
 }
 
-/// `3h ago` or `in 20m`.
+/// Formats a time relative to `now`, as in `3h ago` or `in 20m`.
 pub(crate) fn relative(time: SystemTime, now: SystemTime) -> String {
     match now.duration_since(time) {
         Ok(age) => format!("{} ago", span(age)),
@@ -69,7 +69,7 @@ pub(crate) fn relative(time: SystemTime, now: SystemTime) -> String {
     }
 }
 
-/// In the system's zone.
+/// Formats a date and time in the system's time zone.
 pub(crate) fn time(time: Option<SystemTime>) -> String {
     let instant = time.and_then(|time| Timestamp::try_from(time).ok());
     or_unknown(
@@ -77,7 +77,7 @@ pub(crate) fn time(time: Option<SystemTime>) -> String {
     )
 }
 
-/// The start of a text, on one line of about `width` cells.
+/// Truncates a text to one line of about `width` terminal cells.
 pub(crate) fn opening(text: &str, width: usize) -> String {
     let words = text.split_whitespace().flat_map(|word| [' '].into_iter().chain(word.chars()));
     let (mut shown, mut used) = (String::new(), 0);

@@ -1,4 +1,4 @@
-//! Keys in the config file that no longer do anything.
+//! Finds and removes the obsolete keys of a config file.
 
 use std::fs;
 use std::io::{self, Write};
@@ -42,7 +42,7 @@ fn check_keys(path: &Path, fix: bool, findings: &mut Findings) -> io::Result<()>
     Ok(())
 }
 
-/// Gives the path of the original. A config that is a link stays one.
+/// Removes the obsolete keys, and returns the path of the backup. A symlink stays a symlink.
 fn remove_keys(path: &Path, text: &str) -> io::Result<PathBuf> {
     let path = path.canonicalize()?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -53,7 +53,9 @@ fn remove_keys(path: &Path, text: &str) -> io::Result<PathBuf> {
     Ok(original)
 }
 
-/// A synced file beside `model`, with its owner and permissions, since a config holds secrets.
+/// Writes and syncs a temporary file beside `model`, with the same owner and permissions.
+///
+/// A config holds secrets, so its copy must be no easier to read.
 fn write_like(model: &Path, text: &str) -> io::Result<NamedTempFile> {
     let (mut file, metadata) =
         (NamedTempFile::new_in(model.with_file_name(""))?, model.metadata()?);

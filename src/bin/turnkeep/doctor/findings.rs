@@ -1,4 +1,4 @@
-//! What the doctor has found.
+//! The findings of `turnkeep doctor`, and the exit status that they lead to.
 
 use std::fmt::Display;
 
@@ -23,16 +23,16 @@ struct Finding {
 #[serde(rename_all = "lowercase")]
 pub(super) enum Verdict {
     Ok,
-    /// Worth knowing, but nothing for `--fix` or the exit status.
+    /// Information that affects neither `--fix` nor the exit status.
     Note,
     Fixable,
     Fixed,
-    /// It needs a person.
+    /// A fault that must be repaired by hand.
     Error,
 }
 
 impl Verdict {
-    /// For a fault that has been mended if that was asked for.
+    /// Returns the verdict on a repairable fault: `Fixed` under `--fix`, and otherwise `Fixable`.
     pub(super) fn of_fault(fix: bool) -> Self {
         if fix { Self::Fixed } else { Self::Fixable }
     }

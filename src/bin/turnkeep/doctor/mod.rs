@@ -1,4 +1,4 @@
-//! `turnkeep doctor`: finds what is wrong with the config and the stores, and mends what it can.
+//! `turnkeep doctor`: checks the config and the stores, and repairs what it can.
 
 mod config;
 mod findings;
@@ -58,7 +58,9 @@ async fn check(home: &Home, scope: Scope, fix: bool, findings: &mut Findings) ->
     Ok(())
 }
 
-/// A host may register engines that this command does not have, so a stranger is no problem.
+/// Reports which context engine is active.
+///
+/// A host may register engines that this command does not have, so an unknown one is no error.
 fn check_engine(sessions: &Sessions, findings: &mut Findings) {
     let health = sessions.engines().health();
     let (selected, active) = (health.selected(), health.active());

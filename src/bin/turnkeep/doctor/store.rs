@@ -1,4 +1,4 @@
-//! One agent's store, its locks and its sessions' transcripts.
+//! Checks and repairs one agent's store, its locks and its sessions' transcripts.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -37,7 +37,7 @@ async fn check_locks(store: &Store, fix: bool, findings: &mut Findings) -> Resul
     Ok(())
 }
 
-/// Gives no rows from a damaged store that is to stay as it is.
+/// Returns the store's rows. A damaged store is salvaged under `fix`, and otherwise has none.
 async fn read_rows(
     store: &Store,
     fix: bool,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use turnkeep_compaction::CompactionSettings;
 use turnkeep_context::EngineSettings;
@@ -25,11 +25,7 @@ pub(super) fn parse(text: &str) -> Result<Config, ConfigError> {
         let reason = "the file is empty; write `{}` to use the defaults";
         return Err(ConfigError::at(text, text.len(), None, reason));
     }
-    syntax::check_depth(text)?;
-    // An error with no position is at the end of the text, where the parser ran out.
-    let end = json5::Position::from_offset(text.len(), text);
-    json5::from_str::<IgnoredAny>(text)
-        .map_err(|error| ConfigError::invalid(None, &error.with_position(end)))?;
+    syntax::check(text)?;
     // This goes first, so that a `${…}` in place of a number is not reported as a bad number.
     let outline = Node::parse(text);
     unread::check(text, &outline)?;

@@ -22,7 +22,7 @@ pub struct LegacyKey {
 }
 
 pub(super) fn find(text: &str) -> Vec<LegacyKey> {
-    if syntax::check_depth(text).is_err() {
+    if syntax::check(text.trim_start_matches('\u{feff}')).is_err() {
         return Vec::new();
     }
     let mut found = Vec::new();

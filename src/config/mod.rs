@@ -121,7 +121,7 @@ impl Config {
         Files::open(state_root)?.with_store_template(template, self.home.as_deref())
     }
 
-    /// Returns the obsolete keys in a config file's text.
+    /// Returns the obsolete keys in a config file's text. Text that is not JSON5 has none.
     #[doc(hidden)]
     pub fn legacy_keys(text: &str) -> Vec<LegacyKey> {
         legacy::find(text)

@@ -19,7 +19,7 @@ pub(super) struct Node {
 }
 
 impl Node {
-    /// Outlines a text whose depth has been checked. Bad syntax yields a meaningless outline.
+    /// Outlines a text whose syntax and depth have been checked.
     pub(super) fn parse(text: &str) -> Self {
         Self::next(text, &mut syntax::tokens(text).peekable())
     }
@@ -32,12 +32,11 @@ impl Node {
 
     fn next(text: &str, tokens: &mut Peekable<impl Iterator<Item = Range<usize>>>) -> Self {
         let word = |token: &Range<usize>| &text[token.clone()];
-        let end_of_text = || text.len()..text.len();
-        let mut token = tokens.next().unwrap_or_else(end_of_text);
+        let mut token = tokens.next().unwrap_or_default();
         let (offset, mut key) = (token.start, None);
         if tokens.next_if(|next| word(next) == ":").is_some() {
             key = Some(unquote(word(&token)).unwrap_or_else(|| word(&token).into()));
-            token = tokens.next().unwrap_or_else(end_of_text);
+            token = tokens.next().unwrap_or_default();
         }
         let mut children = Vec::new();
         if matches!(word(&token), "{" | "[") {
@@ -45,7 +44,7 @@ impl Node {
                 children.push(Self::next(text, tokens));
                 tokens.next_if(|next| word(next) == ",");
             }
-            token = tokens.next().unwrap_or_else(end_of_text);
+            token = tokens.next().unwrap_or_default();
         }
         Self { key, offset, end: token.end, text: unquote(word(&token)), children }
     }

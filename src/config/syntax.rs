@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use json5::char::{is_json5_line_terminator, is_json5_whitespace};
+use serde::de::IgnoredAny;
 
 use super::error::ConfigError;
 
@@ -25,8 +26,17 @@ pub(super) fn tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
+/// Rejects text that is not JSON5, or is nested too deeply.
+pub(super) fn check(text: &str) -> Result<(), ConfigError> {
+    check_depth(text)?;
+    // An error with no position is at the end of the text, where the parser ran out.
+    let end = json5::Position::from_offset(text.len(), text);
+    let parsed = json5::from_str::<IgnoredAny>(text);
+    parsed.map(drop).map_err(|error| ConfigError::invalid(None, &error.with_position(end)))
+}
+
 /// Rejects text that is nested too deeply, which would overflow the recursive parser's stack.
-pub(super) fn check_depth(text: &str) -> Result<(), ConfigError> {
+fn check_depth(text: &str) -> Result<(), ConfigError> {
     let mut depth = 0_usize;
     for token in tokens(text) {
         match &text[token.clone()] {

@@ -105,15 +105,19 @@ impl RecordName {
 /// An ownership record: a small file to write before the change to a row that it comes with.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {
-    name: String,
-    text: String,
+    /// The file's path from the store's folder.
+    pub name: String,
+    /// The text to append to that file, unless the file has it already.
+    pub text: String,
 }
 
 /// One line of an ownership record: a file and its conversation.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RecordLine {
-    key: SessionKey,
-    file: String,
+    /// The conversation that the file belongs to.
+    pub key: SessionKey,
+    /// The name that the transcript had while it was in use.
+    pub file: String,
 }
 
 impl Record {
@@ -164,16 +168,6 @@ impl Record {
         Self { name: format!("{RECORD_FOLDER}{IN_USE}{millis}{EXTENSION}"), text: "{}".into() }
     }
 
-    /// Returns the file's path from the store's folder.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// Returns the text to append to that file, unless the file has it already.
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
     /// Returns whether the file of this name is a record of a transcript in another folder.
     pub fn names_another_folder(name: &str) -> bool {
         RecordName::parse(name).is_some_and(|name| name.is_nested && !name.is_list)
@@ -182,18 +176,6 @@ impl Record {
     /// Reads the lines of a record's file, skipping any that a crash tore.
     pub fn read(bytes: &[u8]) -> impl Iterator<Item = RecordLine> {
         bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok())
-    }
-}
-
-impl RecordLine {
-    /// Returns the conversation that the file belongs to.
-    pub fn key(&self) -> &SessionKey {
-        &self.key
-    }
-
-    /// Returns the name that the transcript had while it was in use.
-    pub fn file(&self) -> &str {
-        &self.file
     }
 }
 

@@ -134,10 +134,10 @@ pub(crate) async fn after_turn(
                 reports.push(report);
             }
         };
-        if due.cron_retention() {
+        if due.cron_retention {
             keep(maintenance().expire_cron_runs(cron, settings.mode()).await?).await;
         }
-        if due.write_pass() {
+        if due.write_pass {
             let report = maintenance().run(settings, &Pass::write()).await?;
             schedule().passed(report.plan());
             keep(report).await;

@@ -159,20 +159,17 @@ impl Turn {
     }
 
     async fn record_turn(&mut self, context_tokens: Option<u64>) -> Result<(), Error> {
-        let is_aborted = self.planner.outcome() == TurnOutcome::Aborted;
-        let mut usage = TurnUsage::default().with_aborted(is_aborted);
-        if let Some(call) = &self.state.call {
-            let model = call.request().model();
-            usage = usage.with_model(model.provider(), model.id()).with_window(model.window());
-        }
-        if let Some(last) = self.planner.last_usage() {
-            usage = usage
-                .with_call(last.input(), last.output())
-                .with_cache(last.cache_read(), last.cache_write());
-        }
-        if let Some(tokens) = context_tokens {
-            usage = usage.with_context_size(tokens);
-        }
+        let model = self.state.call.as_ref().map(|call| call.request().model());
+        let usage = TurnUsage {
+            model: model.map(|model| (model.provider(), model.id())),
+            window: model.map(|model| model.window()),
+            last_call: self
+                .planner
+                .last_usage()
+                .map(|last| [last.input(), last.output(), last.cache_read(), last.cache_write()]),
+            context_size: context_tokens,
+            is_aborted: self.planner.outcome() == TurnOutcome::Aborted,
+        };
         let (prompts, now) = (self.session.prompts(), self.session.shared().now());
         let (fingerprint, is_on_record) =
             (prompts.fingerprint.clone(), !prompts.has_unrecorded_requests);

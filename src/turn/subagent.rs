@@ -121,9 +121,9 @@ impl Turn {
     async fn forkable_history(&mut self) -> Result<Option<Parent>, Error> {
         let mut row = self.row().clone();
         if let Some(call) = &self.state.call {
-            let size = self.session.context_tokens(call);
+            let context_size = Some(self.session.context_tokens(call));
             let now = self.session.shared().now();
-            row.record_turn(&TurnUsage::default().with_context_size(size), now);
+            row.record_turn(&TurnUsage { context_size, ..TurnUsage::default() }, now);
         }
         Parent::if_small_enough(self.session.log().clone(), row).await
     }

@@ -16,11 +16,11 @@ pub async fn write_records(
     records: &[Record],
 ) -> Result<(), Error> {
     for record in records {
-        let present = read_whole(backend, lease.agent(), record.name()).await?;
-        let text = record.text().as_bytes();
+        let present = read_whole(backend, lease.agent(), &record.name).await?;
+        let text = record.text.as_bytes();
         // If the text is there already, this is a repeat of the first append, and only syncs it.
         let end = present.filter(|present| present.bytes() != text).map(|present| present.end());
-        backend.append(Append::new(lease, record.name(), end, text)).await?;
+        backend.append(Append::new(lease, &record.name, end, text)).await?;
     }
     if records.is_empty() { Ok(()) } else { backend.sync(lease).await }
 }

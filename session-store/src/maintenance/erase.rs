@@ -17,20 +17,14 @@ use crate::routing::Address;
 use crate::row::Row;
 
 /// The origin of a transcript, as its header records it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct TranscriptOrigin {
-    key: Option<SessionKey>,
-    parent_key: Option<SessionKey>,
-    parent_file: Option<String>,
-}
-
-impl TranscriptOrigin {
-    /// Creates an origin from the keys of the conversation that wrote the transcript and of its
-    /// parent, and the file that the transcript was copied from.
-    pub fn new(key: Option<&str>, parent_key: Option<&str>, parent_file: Option<&str>) -> Self {
-        let [key, parent_key] = [key, parent_key].map(|key| key.map(SessionKey::new));
-        Self { key, parent_key, parent_file: parent_file.map(String::from) }
-    }
+    /// The conversation that wrote the transcript.
+    pub key: Option<SessionKey>,
+    /// That conversation's parent.
+    pub parent_key: Option<SessionKey>,
+    /// The file that the transcript was copied from.
+    pub parent_file: Option<String>,
 }
 
 /// The state of erasing a conversation and its descendants: threads, subagents, branches and cron
@@ -122,8 +116,8 @@ impl Erasure {
     /// all that is left of the key of a conversation whose row has gone.
     pub fn note_record(&mut self, bytes: &[u8]) {
         for line in Record::read(bytes) {
-            let [_, session] = subjects_of(line.file());
-            self.conversations.entry(line.key().clone()).or_default().insert(session.to_owned());
+            let [_, session] = subjects_of(&line.file);
+            self.conversations.entry(line.key).or_default().insert(session.to_owned());
         }
     }
 

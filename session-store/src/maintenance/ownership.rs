@@ -107,7 +107,7 @@ pub(super) fn end_reservations(builder: &mut PlanBuilder<'_>) {
     if reservations.is_empty() {
         return;
     }
-    let new = builder.new_records.iter().filter_map(|record| RecordName::parse(record.name()));
+    let new = builder.new_records.iter().filter_map(|record| RecordName::parse(&record.name));
     let records = others.into_iter().map(|(_, record)| record).chain(new);
     let of_records = records.flat_map(|record| [Some(record.owner), record.parent]).flatten();
     let of_rows =

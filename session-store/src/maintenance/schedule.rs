@@ -77,19 +77,8 @@ impl MaintenanceSchedule {
 /// The maintenance that one turn should run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MaintenanceDue {
-    write_pass: bool,
-    cron_retention: bool,
-}
-
-impl MaintenanceDue {
-    /// Returns whether to plan and apply [`Pass::write`](crate::Pass::write).
-    pub fn write_pass(&self) -> bool {
-        self.write_pass
-    }
-
-    /// Returns whether to apply
-    /// [`Inventory::plan_cron_retention`](crate::Inventory::plan_cron_retention).
-    pub fn cron_retention(&self) -> bool {
-        self.cron_retention
-    }
+    /// Whether to plan and apply [`Pass::write`](crate::Pass::write).
+    pub write_pass: bool,
+    /// Whether to apply [`Inventory::plan_cron_retention`](crate::Inventory::plan_cron_retention).
+    pub cron_retention: bool,
 }

@@ -207,7 +207,7 @@ fn thousands_of_scheduled_runs_neither_bloat_the_store_nor_slow_every_turn() {
         let (key, row) = (key(&format!("cron:j:run:{run}")), row(fields));
         schedule.row_added(&settings, &key, &row);
         store.insert(key, row);
-        if schedule.due(&settings, &cron, epoch::instant(NOW + run)).write_pass() {
+        if schedule.due(&settings, &cron, epoch::instant(NOW + run)).write_pass {
             assert!(store.len() <= 550);
             let rows = store.iter().map(|(key, row)| (key.clone(), row.clone()));
             let plan = plan(&Inventory::new(folder(), rows, []), &settings, Pass::write());
@@ -229,7 +229,7 @@ fn a_store_of_protected_rows_is_not_checked_on_every_turn() {
         (0..1000).for_each(|_| schedule.row_added(&settings, &key("irc:group:a"), &old("s1")));
         let due =
             schedule.due(&settings, &cron, epoch::instant(NOW) + Duration::from_mins(minutes));
-        (due.write_pass(), due.cron_retention())
+        (due.write_pass, due.cron_retention)
     };
     let answers = [0, 0, 1, 5].map(&mut due_after);
     assert_eq!(answers, [(true, true), (false, false), (true, false), (true, true)]);

@@ -15,22 +15,12 @@ use crate::row::Row;
 /// An agent and key under which earlier rules may have stored a conversation.
 #[derive(Clone, Debug)]
 pub struct FormerKey {
-    agent: AgentId,
-    key: SessionKey,
+    /// The agent whose store to look in.
+    pub agent: AgentId,
+    /// The key to look under.
+    pub key: SessionKey,
     /// Whether every direct message once went there, so that only the recorded sender may stay.
     was_shared: bool,
-}
-
-impl FormerKey {
-    /// Returns the agent whose store to look in.
-    pub fn agent(&self) -> &AgentId {
-        &self.agent
-    }
-
-    /// Returns the key to look under.
-    pub fn key(&self) -> &SessionKey {
-        &self.key
-    }
 }
 
 impl AgentId {

@@ -12,56 +12,19 @@ const FLUSH_FAILURES: &str = "memoryFlushFailureCount";
 const MAX_FLUSH_FAILURES: u64 = 3;
 
 /// The model and token usage of a finished turn. Anything left unset stays in the row as it was.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct TurnUsage {
-    provider_and_model: Option<(String, String)>,
-    window: Option<u64>,
-    /// In the order of `CALL_FIELDS`.
-    call: [u64; 4],
-    context_size: Option<u64>,
-    is_aborted: bool,
-}
-
-impl TurnUsage {
-    /// Sets the model that answered last.
-    #[must_use]
-    pub fn with_model(self, provider: impl Into<String>, model: impl Into<String>) -> Self {
-        Self { provider_and_model: Some((provider.into(), model.into())), ..self }
-    }
-
-    /// Sets the context window of the model that answered last.
-    #[must_use]
-    pub fn with_window(self, tokens: u64) -> Self {
-        Self { window: Some(tokens), ..self }
-    }
-
-    /// Sets the usage of the turn's last call alone. A sum over a tool loop would overstate the
-    /// context.
-    #[must_use]
-    pub fn with_call(self, input: u64, output: u64) -> Self {
-        let [_, _, cache_read, cache_write] = self.call;
-        Self { call: [input, output, cache_read, cache_write], ..self }
-    }
-
-    /// Sets the tokens that the last call read from the provider's cache, and wrote to it.
-    #[must_use]
-    pub fn with_cache(self, read: u64, write: u64) -> Self {
-        let [input, output, ..] = self.call;
-        Self { call: [input, output, read, write], ..self }
-    }
-
-    /// Sets the size of the context now. It defaults to the sum of the last call's figures.
-    #[must_use]
-    pub fn with_context_size(self, tokens: u64) -> Self {
-        Self { context_size: Some(tokens), ..self }
-    }
-
-    /// Sets whether the turn was aborted.
-    #[must_use]
-    pub fn with_aborted(self, is_aborted: bool) -> Self {
-        Self { is_aborted, ..self }
-    }
+#[derive(Debug, Default)]
+pub struct TurnUsage<'a> {
+    /// The provider and the model that answered last.
+    pub model: Option<(&'a str, &'a str)>,
+    /// That model's context window.
+    pub window: Option<u64>,
+    /// The input, output, cache-read and cache-write tokens of the turn's last call alone. A sum
+    /// over a tool loop would overstate the context.
+    pub last_call: Option<[u64; 4]>,
+    /// The size of the context now. It defaults to the sum of the last call's figures.
+    pub context_size: Option<u64>,
+    /// Whether the turn was aborted.
+    pub is_aborted: bool,
 }
 
 /// The trigger of a compaction, as a checkpoint records it.
@@ -98,10 +61,10 @@ impl Row {
     /// Records the end of a turn. With no figure for it, the context's size is marked as out of
     /// date.
     #[doc(hidden)]
-    pub fn record_turn(&mut self, usage: &TurnUsage, now: SystemTime) {
+    pub fn record_turn(&mut self, usage: &TurnUsage<'_>, now: SystemTime) {
         self.touch(now);
         self.set_value("abortedLastRun", usage.is_aborted);
-        if let Some((provider, model)) = &usage.provider_and_model {
+        if let Some((provider, model)) = usage.model {
             self.set_value("systemSent", true);
             self.set_text("modelProvider", provider);
             self.set_text("model", model);
@@ -110,7 +73,7 @@ impl Row {
             self.set_value("contextTokens", window);
         }
         // Providers that do not count report zeros, which mean "unknown".
-        let call = Some(usage.call).filter(|call| *call != [0; 4]);
+        let call = usage.last_call.filter(|call| *call != [0; 4]);
         let call_total = call.map(|call| call.into_iter().fold(0, u64::saturating_add));
         match usage.context_size.or(call_total) {
             Some(size) => {

@@ -62,7 +62,7 @@ impl Row {
     /// It is for reading, and not to be stored.
     #[must_use]
     pub fn with_older_predecessors(mut self, record: &[u8]) -> Self {
-        let older = Record::read(record).map(|line| line.file().to_owned());
+        let older = Record::read(record).map(|line| line.file);
         self.set_list(PREDECESSORS, older.chain(self.predecessors()));
         self
     }

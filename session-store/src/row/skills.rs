@@ -11,20 +11,10 @@ const MAX_BYTES: usize = 512 * 1024;
 /// A prompt taken out of a row. Its file must be written before the row that refers to it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SkillsPrompt {
-    name: String,
-    text: String,
-}
-
-impl SkillsPrompt {
-    /// Returns the file's path from the store's folder. It follows from the text.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// Returns the prompt, which is the file's content.
-    pub fn text(&self) -> &str {
-        &self.text
-    }
+    /// The file's path from the store's folder. It follows from the text.
+    pub name: String,
+    /// The prompt, which is the file's content.
+    pub text: String,
 }
 
 impl Row {

@@ -15,11 +15,16 @@ fn checkpoint(name: &str) -> Checkpoint {
 #[test]
 fn the_size_is_the_last_calls_and_zeros_mean_unknown() {
     let mut row = Row::default();
-    let usage = TurnUsage::default().with_model("acme", "sage-2").with_window(8000);
-    row.record_turn(&usage.clone().with_call(100, 20).with_cache(3000, 4), UNIX_EPOCH);
+    let usage = |call| TurnUsage {
+        model: Some(("acme", "sage-2")),
+        window: Some(8000),
+        last_call: Some(call),
+        ..TurnUsage::default()
+    };
+    row.record_turn(&usage([100, 20, 3000, 4]), UNIX_EPOCH);
     assert_eq!((row.fresh_total_tokens(), row.cache_read()), (Some(3124), Some(3000)));
     assert_eq!((row.model(), row.window()), (Some("sage-2"), Some(8000)));
-    row.record_turn(&usage.with_call(0, 0), UNIX_EPOCH);
+    row.record_turn(&usage([0; 4]), UNIX_EPOCH);
     assert_eq!((row.fresh_total_tokens(), row.total_tokens()), (None, Some(3124)));
 }
 

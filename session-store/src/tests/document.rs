@@ -96,10 +96,7 @@ fn a_long_skills_prompt_moves_to_the_file_that_other_programs_expect() {
     let mut row = sample.clone();
     row.set("skillsSnapshot", snapshot(text)).unwrap();
     let prompt = row.take_skills_prompt().unwrap();
-    assert_eq!(
-        (prompt.text(), Some(prompt.name())),
-        (text, sample.skills_prompt_file().as_deref())
-    );
+    assert_eq!((prompt.text.as_str(), Some(prompt.name)), (text, sample.skills_prompt_file()));
     assert_eq!(row.to_json(), sample.to_json());
 
     row.set("skillsSnapshot", snapshot(&"é".repeat(511))).unwrap();

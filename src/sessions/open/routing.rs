@@ -35,7 +35,7 @@ pub(crate) async fn follow(shared: &Shared, route: &Route<'_>) -> Result<RowCell
     let mut rows: Vec<_> = cells.iter().map(|cell| cell.get().cloned()).collect();
     if rows[choose(&rows)].is_none() {
         for place in &former_keys {
-            let cell = read(place.agent(), place.key()).await?;
+            let cell = read(&place.agent, &place.key).await?;
             rows.push(cell.get().cloned());
             cells.push(cell);
         }

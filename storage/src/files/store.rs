@@ -205,7 +205,7 @@ impl Store {
     }
 
     fn write_prompt(&self, prompt: &SkillsPrompt) -> Result<(), Error> {
-        let (path, text) = (self.path.with_file_name(prompt.name()), prompt.text().as_bytes());
+        let (path, text) = (self.path.with_file_name(&prompt.name), prompt.text.as_bytes());
         if fs::read(&path).is_ok_and(|present| present == text) {
             // A cleanup spares a fresh blob, though no row refers to it yet.
             let file = disk::private().open(&path);

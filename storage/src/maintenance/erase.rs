@@ -219,11 +219,11 @@ impl Eraser<'_, '_> {
                 Ok(ScanStep::Read(range)) => ReadLog::range(agent, log, range),
                 Ok(ScanStep::ReadLast(count)) => ReadLog::last(agent, log, count),
                 Ok(ScanStep::Done(Some(header))) => {
-                    return Ok(Some(TranscriptOrigin::new(
-                        header.session_key(),
-                        header.parent_key(),
-                        header.parent_session(),
-                    )));
+                    return Ok(Some(TranscriptOrigin {
+                        key: header.session_key().map(SessionKey::new),
+                        parent_key: header.parent_key().map(SessionKey::new),
+                        parent_file: header.parent_session().map(String::from),
+                    }));
                 }
                 _ => return Ok(None),
             };

@@ -135,7 +135,7 @@ impl Survey {
         for name in self.logs.keys().filter(|name| Record::names_another_folder(name)) {
             if let Some(record) = read_whole(backend, agent, name).await? {
                 let lines = Record::read(record.bytes());
-                names.extend(lines.filter_map(|line| self.folder.name_of(line.file())));
+                names.extend(lines.filter_map(|line| self.folder.name_of(&line.file)));
             }
         }
         let bases: HashSet<_> = names.iter().map(|name| StoreFolder::base_of(name)).collect();

@@ -25,7 +25,7 @@ const EXTENSION: &str = ".json";
 const IN_USE: &str = "in-use-";
 
 /// The first 96 bits of a text's SHA-256.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Digest(u128);
 
 impl Digest {
@@ -46,7 +46,7 @@ impl Digest {
 }
 
 /// The parsed file name of an ownership record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct RecordName {
     pub(crate) owner: Digest,
     pub(crate) parent: Option<Digest>,
@@ -70,9 +70,8 @@ impl RecordName {
             parent: key.parent(row).as_ref().map(Digest::of_key),
             subject: Digest::of(base(file)),
             is_automated: key.is_automated(row),
-            is_reservation: false,
             is_nested: file.contains('/'),
-            is_list: false,
+            ..Self::default()
         }
     }
 
@@ -144,18 +143,8 @@ impl Record {
 
     /// Returns the name of the file that would hold a reservation of `key`.
     pub fn reservation_name(key: &SessionKey) -> String {
-        let (owner, subject) = (Digest::of_key(key), Digest::NONE);
-        let (is_automated, is_nested, is_list) = (false, false, false);
-        RecordName {
-            owner,
-            parent: None,
-            subject,
-            is_automated,
-            is_reservation: true,
-            is_nested,
-            is_list,
-        }
-        .to_name()
+        let owner = Digest::of_key(key);
+        RecordName { owner, is_reservation: true, ..RecordName::default() }.to_name()
     }
 
     /// Reads a reservation as a row that only says whose it is. Of several, the first counts.

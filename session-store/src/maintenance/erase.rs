@@ -32,7 +32,7 @@ pub struct TranscriptOrigin {
 ///
 /// It remembers what each [`plan`](Self::plan) has found. Apply the plan and plan again until nothing
 /// is left, since a thread may fork meanwhile.
-#[derive(Clone, Debug)]
+#[derive(Debug, Default)]
 pub struct Erasure {
     /// `None` for a whole agent.
     key: Option<SessionKey>,
@@ -54,22 +54,12 @@ pub struct Erasure {
 impl Erasure {
     /// Begins to erase the conversation under `key`.
     pub fn of_conversation(key: &SessionKey) -> Self {
-        Self { key: Some(key.clone()), ..Self::of_agent() }
+        Self { key: Some(key.clone()), ..Self::default() }
     }
 
     /// Begins to erase every row of a store, and every file of a class that we know.
     pub fn of_agent() -> Self {
-        Self {
-            key: None,
-            conversations: IndexMap::new(),
-            owners: HashSet::new(),
-            subjects: HashSet::new(),
-            peers: HashSet::new(),
-            namesakes: HashSet::new(),
-            origins: HashMap::new(),
-            backed_up: Vec::new(),
-            shared_files: Vec::new(),
-        }
+        Self::default()
     }
 
     /// Lists the files whose headers the plan needs, to be given to [`Self::note_origin`]. They are

@@ -233,11 +233,6 @@ impl CronSettings {
         self.session_retention
     }
 
-    /// Returns how many records a job's run log keeps: 2,000 by default.
-    pub fn run_log_keep_lines(&self) -> usize {
-        self.run_log_keep_lines
-    }
-
     /// Returns the size past which a host that keeps run logs in files should trim one: 2,000,000
     /// by default.
     pub fn run_log_max_bytes(&self) -> u64 {
@@ -255,7 +250,7 @@ impl CronSettings {
         Self { session_retention: retention.into(), ..self }
     }
 
-    /// Sets how many records a job's run log keeps.
+    /// Sets how many records a job's run log keeps: 2,000 by default.
     #[must_use]
     pub fn with_run_log_keep_lines(self, run_log_keep_lines: usize) -> Self {
         Self { run_log_keep_lines, ..self }

@@ -28,8 +28,8 @@ impl Database {
     pub(super) fn new(address: Address, settings: PostgresSettings) -> Result<Self, Error> {
         let tls = address.connector()?;
         let pool = |size, timeout| Connections::new(&address, tls.clone(), size, timeout);
-        let calls = pool(settings.pool_size(), settings.timeout())?;
-        let renewals = pool(1, settings.lease_ttl() / 4)?;
+        let calls = pool(settings.pool_size, settings.timeout)?;
+        let renewals = pool(1, settings.lease_ttl / 4)?;
         let runtime = Builder::new_multi_thread()
             .worker_threads(2)
             .thread_name("turnkeep-postgres")

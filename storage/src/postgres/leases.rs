@@ -75,7 +75,7 @@ impl Leases {
         let renewal = keep_renewing(
             database.renewals.clone(),
             Arc::clone(&granted),
-            database.settings.lease_ttl(),
+            database.settings.lease_ttl,
         );
         database.tasks.spawn(renewal);
         Self { database, queue: KeyQueue::default(), granted }
@@ -107,7 +107,7 @@ impl Leases {
     }
 
     async fn ask(&self, claim: &Arc<Claim>) -> Result<bool, Error> {
-        let ttl = self.database.settings.lease_ttl().as_secs_f64();
+        let ttl = self.database.settings.lease_ttl.as_secs_f64();
         let values = values![claim.agent.clone(), claim.key.clone(), claim.token.clone(), ttl];
         let outcome = self.database.query_keeping(ACQUIRE, values, Arc::clone(claim)).await;
         answer(&outcome.map_err(Failure::into_error)?)

@@ -6,9 +6,9 @@ use std::time::Duration;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PostgresSettings {
-    lease_ttl: Duration,
-    timeout: Duration,
-    pool_size: usize,
+    pub(super) lease_ttl: Duration,
+    pub(super) timeout: Duration,
+    pub(super) pool_size: usize,
 }
 
 impl Default for PostgresSettings {
@@ -45,20 +45,5 @@ impl PostgresSettings {
     pub fn with_pool_size(mut self, connections: usize) -> Self {
         self.pool_size = connections.clamp(1, 1024);
         self
-    }
-
-    /// Returns how long a lease outlives a process that has died or stalled.
-    pub fn lease_ttl(&self) -> Duration {
-        self.lease_ttl
-    }
-
-    /// Returns how long one call may take, retries included.
-    pub fn timeout(&self) -> Duration {
-        self.timeout
-    }
-
-    /// Returns the most connections that calls may use.
-    pub fn pool_size(&self) -> usize {
-        self.pool_size
     }
 }

@@ -67,9 +67,7 @@ impl Checkpoint {
     #[doc(hidden)]
     pub fn with_tokens(mut self, before: u64, after: impl Into<Option<u64>>) -> Self {
         self.fields.set_value("tokensBefore", before);
-        if let Some(after) = after.into() {
-            self.fields.set_value("tokensAfter", after);
-        }
+        self.fields.set_or_remove("tokensAfter", after.into());
         self
     }
 
@@ -132,29 +130,15 @@ impl Checkpoint {
 pub struct CheckpointSide(Row);
 
 impl CheckpointSide {
-    /// Creates a position in `session`.
+    /// Creates the position of `entry` in `session`, whose transcript is at `file`.
     #[doc(hidden)]
-    pub fn new(session: &SessionId) -> Self {
+    pub fn new(session: &SessionId, file: Option<&str>, entry: Option<&str>) -> Self {
         let mut fields = Row::default();
         fields.set_text("sessionId", session.as_str());
+        fields.set_or_remove("sessionFile", file);
+        fields.set_or_remove("leafId", entry);
+        fields.set_or_remove("entryId", entry);
         Self(fields)
-    }
-
-    /// Sets the transcript's path.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn with_file(mut self, session_file: &str) -> Self {
-        self.0.set_session_file(session_file);
-        self
-    }
-
-    /// Sets the id of the last entry to copy.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn with_entry(mut self, id: &str) -> Self {
-        self.0.set_text("leafId", id);
-        self.0.set_text("entryId", id);
-        self
     }
 
     /// Returns the id of the session that the position is in.

@@ -77,10 +77,8 @@ impl LeasedSession {
         draft: Draft,
         report: CompactionReport,
     ) -> Result<CompactionReport, Error> {
-        let mut before = CheckpointSide::new(&self.session_id);
-        if let Some(leaf) = self.branch().leaf() {
-            before = before.with_entry(leaf.as_str());
-        }
+        let leaf = self.branch().leaf().map(|leaf| leaf.as_str());
+        let before = CheckpointSide::new(&self.session_id, None, leaf);
         let (entry_id, _) = self.append(draft).await?;
         // The row is about to refer to this entry.
         self.sync().await?;
@@ -102,9 +100,8 @@ impl LeasedSession {
             report = report.with_tokens_after(self.context_tokens(call));
         }
 
-        let after = CheckpointSide::new(&self.session_id)
-            .with_file(&self.log().session_file())
-            .with_entry(entry_id.as_str());
+        let file = self.log().session_file();
+        let after = CheckpointSide::new(&self.session_id, Some(&file), Some(entry_id.as_str()));
         let (key, now) = (self.key(), self.shared.now());
         let mut checkpoint =
             Checkpoint::new(&new_uuid(), key, stored_reason(report.reason()), now, before, after)

@@ -42,14 +42,14 @@ pub(crate) fn record(row: &mut Row, inbound: &Inbound) {
     edit(row, "route", |route| {
         set_texts(route, &[("channel", channel), ("accountId", account)]);
         edit(route, "target", |target| target.set_text("to", to));
-        set_or_remove(route, "thread", thread.as_ref().map(|id| serde_json::json!({ "id": id })));
+        route.set_or_remove("thread", thread.as_ref().map(|id| serde_json::json!({ "id": id })));
     });
     edit(row, "deliveryContext", |context| {
         set_texts(context, &[("channel", channel), ("to", to), ("accountId", account)]);
-        set_or_remove(context, "threadId", thread.clone());
+        context.set_or_remove("threadId", thread.clone());
     });
     set_texts(row, &[("lastChannel", channel), ("lastTo", to), ("lastAccountId", account)]);
-    set_or_remove(row, "lastThreadId", thread.clone());
+    row.set_or_remove("lastThreadId", thread.clone());
 
     let from = if address.chat.is_shared() {
         format!("{channel}:{chat}:{id}")
@@ -62,7 +62,7 @@ pub(crate) fn record(row: &mut Row, inbound: &Inbound) {
         }
         set_texts(origin, &[("provider", channel), ("surface", channel), ("chatType", chat)]);
         set_texts(origin, &[("from", &from), ("to", to), ("accountId", account)]);
-        set_or_remove(origin, "threadId", thread);
+        origin.set_or_remove("threadId", thread);
     });
     row.set_value(ADDRESS_FIELD, serde_json::json!(address));
 }
@@ -76,12 +76,5 @@ fn edit(row: &mut Row, name: &str, change: impl FnOnce(&mut Row)) {
 fn set_texts(row: &mut Row, fields: &[(&str, &str)]) {
     for (name, text) in fields {
         row.set_text(name, text);
-    }
-}
-
-fn set_or_remove(row: &mut Row, name: &str, value: Option<Value>) {
-    match value {
-        Some(value) => row.set_value(name, value),
-        None => _ = row.remove(name),
     }
 }

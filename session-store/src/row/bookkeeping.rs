@@ -2,7 +2,6 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::json;
 
 use super::Row;
 use crate::error::Error;
@@ -41,11 +40,7 @@ impl Row {
 
     /// Turns the flag on or off.
     pub fn set_flag(&mut self, flag: RowFlag, is_on: bool) {
-        if is_on {
-            self.set_value(flag.field(), json!(true));
-        } else {
-            self.remove(flag.field());
-        }
+        self.set_or_remove(flag.field(), is_on.then_some(true));
     }
 
     /// Returns the fingerprint of the last finished turn's last prompt, from which another process
@@ -66,10 +61,6 @@ impl Row {
 
     /// Replaces the list of transcripts that have yet to be archived.
     pub fn set_unarchived(&mut self, names: &[String]) {
-        if names.is_empty() {
-            self.remove(UNARCHIVED);
-        } else {
-            self.set_value(UNARCHIVED, json!(names));
-        }
+        self.set_or_remove(UNARCHIVED, (!names.is_empty()).then_some(names));
     }
 }

@@ -168,6 +168,17 @@ impl Row {
         self.set_json(name, &value.into().to_string());
     }
 
+    pub(crate) fn set_or_remove(
+        &mut self,
+        name: &str,
+        value: Option<impl Into<serde_json::Value>>,
+    ) {
+        match value {
+            Some(value) => self.set_value(name, value),
+            None => _ = self.remove(name),
+        }
+    }
+
     pub(crate) fn set_time(&mut self, name: &str, time: SystemTime) {
         self.set_value(name, epoch::millis(time));
     }

@@ -1,5 +1,7 @@
 //! Typed setters for the fields of a row that a person or a host chooses.
 
+use serde_json::json;
+
 use super::{OverrideSource, Row, SendPolicy};
 
 /// Defines one setter for each field that holds a text.
@@ -8,7 +10,7 @@ macro_rules! setters {
         #[doc = concat!("Sets the row's [`", stringify!($getter), "`](Self::", stringify!($getter), ").")]
         /// `None` clears it.
         pub fn $setter(&mut self, text: Option<&str>) {
-            self.set_or_clear($field, text);
+            self.set_or_remove($field, text);
         }
     )*};
 }
@@ -27,11 +29,7 @@ impl Row {
 
     /// Sets whether the host may send messages to the conversation. `None` clears the policy.
     pub fn set_send_policy(&mut self, policy: Option<SendPolicy>) {
-        let name = policy.map(|policy| match policy {
-            SendPolicy::Allow => "allow",
-            SendPolicy::Deny => "deny",
-        });
-        self.set_or_clear("sendPolicy", name);
+        self.set_or_remove("sendPolicy", policy.map(|policy| json!(policy)));
     }
 
     /// Sets the conversation's model override. Only a person's choice outlives a reset.
@@ -39,7 +37,7 @@ impl Row {
         self.clear_model_override();
         self.set_text("providerOverride", provider);
         self.set_text("modelOverride", model);
-        self.set_text("modelOverrideSource", source_name(source));
+        self.set_value("modelOverrideSource", json!(source));
     }
 
     /// Clears the model override, so that the host chooses the model again.
@@ -57,7 +55,7 @@ impl Row {
     pub fn set_auth_profile_override(&mut self, profile: &str, source: OverrideSource) {
         self.clear_auth_profile_override();
         self.set_text("authProfileOverride", profile);
-        self.set_text("authProfileOverrideSource", source_name(source));
+        self.set_value("authProfileOverrideSource", json!(source));
     }
 
     /// Clears the credentials override, so that the host chooses them again.
@@ -67,19 +65,5 @@ impl Row {
             "authProfileOverrideSource",
             "authProfileOverrideCompactionCount",
         ]);
-    }
-
-    fn set_or_clear(&mut self, name: &str, text: Option<&str>) {
-        match text {
-            Some(text) => self.set_text(name, text),
-            None => _ = self.remove(name),
-        }
-    }
-}
-
-fn source_name(source: OverrideSource) -> &'static str {
-    match source {
-        OverrideSource::Auto => "auto",
-        OverrideSource::User => "user",
     }
 }

@@ -7,7 +7,7 @@ fn key() -> SessionKey {
 }
 
 fn checkpoint(name: &str) -> Checkpoint {
-    let side = |entry| CheckpointSide::new(&id("s1")).with_file("s1.jsonl").with_entry(entry);
+    let side = |entry| CheckpointSide::new(&id("s1"), Some("s1.jsonl"), Some(entry));
     Checkpoint::new(name, &key(), CheckpointReason::Threshold, UNIX_EPOCH, side("e1"), side("e2"))
         .with_tokens(9000, 800)
 }

@@ -130,7 +130,7 @@ impl SessionId {
 
 /// Returns what a transcript's name shares with those of its archives, checkpoints and
 /// trajectories.
-pub(crate) fn base(mut name: &str) -> &str {
+pub fn base(mut name: &str) -> &str {
     while let Some((original, ..)) = split_archive(name) {
         name = original;
     }

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
-use crate::file_name::{FileClass, base, leaf};
+use crate::file_name::{FileClass, leaf};
 use crate::row::Row;
 
 /// A store's folder, which resolves the paths in rows to names that are safe to open. It turns what
@@ -66,12 +66,6 @@ impl StoreFolder {
         let lists = [row.predecessors(), row.displaced_files(), row.earlier_files()];
         let files = lists.iter().flatten().map(String::as_str).chain(row.session_file());
         files.filter_map(|file| self.name_of(file)).filter(|name| name.contains('/')).collect()
-    }
-
-    /// Returns what a transcript's name shares with those of its archives and sidecars.
-    #[doc(hidden)]
-    pub fn base_of(name: &str) -> &str {
-        base(name)
     }
 
     /// Returns the path of the file with this name.

@@ -12,12 +12,13 @@ const BYTES_PER_TOKEN: u64 = 4;
 ///
 /// let size = ParentSize::of(&Row::parse(r#"{"totalTokens": 5, "totalTokensFresh": false}"#)?);
 /// assert!(size.needs_transcript());
-/// assert!(!size.with_transcript_bytes(2_000_000).allows_fork());
+/// assert!(!size.with_transcript(2_000_000, 0).allows_fork());
 /// # Ok::<(), turnkeep_session_store::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ParentSize {
-    tokens: Option<u64>,
+    /// The largest figure that counts, if any.
+    pub(crate) tokens: Option<u64>,
     is_fresh: bool,
 }
 
@@ -33,30 +34,17 @@ impl ParentSize {
         !self.is_fresh
     }
 
-    /// Sets the size of the parent's transcript.
+    /// Counts what the parent's transcript shows: its size, and the sum of the input, cached input
+    /// and output of its last model call. A fresh figure in the row outranks both.
     #[must_use]
-    pub fn with_transcript_bytes(self, bytes: u64) -> Self {
-        self.at_least(bytes.div_ceil(BYTES_PER_TOKEN))
-    }
-
-    /// Sets the sum of the input, cached input and output of the parent's last model call.
-    #[must_use]
-    pub fn with_last_usage(self, tokens: u64) -> Self {
-        self.at_least(tokens)
-    }
-
-    /// Returns the parent's size in tokens: the largest figure that counts, if any.
-    pub fn tokens(&self) -> Option<u64> {
-        self.tokens
+    pub fn with_transcript(self, bytes: u64, last_usage: u64) -> Self {
+        let tokens = bytes.div_ceil(BYTES_PER_TOKEN).max(last_usage);
+        if self.is_fresh { self } else { Self { tokens: self.tokens.max(Some(tokens)), ..self } }
     }
 
     /// Returns whether the parent is small enough to fork. Above 100,000 tokens the child starts
     /// empty instead.
     pub fn allows_fork(&self) -> bool {
         self.tokens.is_none_or(|tokens| tokens <= MAX_FORK_TOKENS)
-    }
-
-    fn at_least(self, tokens: u64) -> Self {
-        if self.is_fresh { self } else { Self { tokens: self.tokens.max(Some(tokens)), ..self } }
     }
 }

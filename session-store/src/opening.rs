@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use crate::id::SessionId;
 use crate::key::SessionKey;
-use crate::reset::{Activity, NextReset, Policy, ResetReason, ResetType, Zone};
+use crate::reset::{Activity, NextReset, ResetReason, ResetType, Zone};
 use crate::routing::{Inbound, SenderStatus, delivery};
 use crate::row::Row;
 use crate::settings::SessionSettings;
@@ -301,14 +301,11 @@ impl SessionSettings {
         now: SystemTime,
         zone: &dyn Zone,
     ) -> Option<NextReset> {
-        self.policy_of(key, row).next_reset(activity(row, None, epoch::millis(now)), zone)
-    }
-
-    fn policy_of(&self, key: &SessionKey, row: &Row) -> Policy {
         let in_thread = row.id("lastThreadId").is_some() || row.forked_from_parent() == Some(true);
         let chat = reset_type(key, in_thread, row.chat_type().is_some_and(|chat| chat.is_shared()));
         let channel = row.filled("lastChannel").or(row.channel()).unwrap_or_default();
-        self.resets.policy(chat, channel, row.is_cli_session())
+        let policy = self.resets.policy(chat, channel, row.is_cli_session());
+        policy.next_reset(activity(row, None, epoch::millis(now)), zone)
     }
 }
 

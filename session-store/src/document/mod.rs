@@ -131,19 +131,18 @@ impl Document {
         self.members.get(&self.ranks.get(key)?.current)?.row()
     }
 
-    /// Replaces a row where it stands, or adds it at the end. Returns the row that was there.
-    pub fn insert(&mut self, key: SessionKey, row: Row) -> Option<Row> {
-        let (rank, previous) = self.take(&key).unwrap_or_else(|| (self.next_rank(), None));
+    /// Replaces a row where it stands, or adds it at the end.
+    pub fn insert(&mut self, key: SessionKey, row: Row) {
+        let rank = self.take(&key).unwrap_or_else(|| self.next_rank());
         let spelling = json::quote(key.as_str()).into();
         self.ranks.insert(key.clone(), Ranks { current: rank, shadowed: Vec::new() });
         self.members
             .insert(rank, Member { key, spelling, content: Ok(row), printed: OnceLock::new() });
-        previous
     }
 
     /// Removes a row, under every spelling of its key.
-    pub fn remove(&mut self, key: &SessionKey) -> Option<Row> {
-        self.take(key)?.1
+    pub fn remove(&mut self, key: &SessionKey) {
+        self.take(key);
     }
 
     /// Returns each key with its row, in the file's order.
@@ -195,12 +194,13 @@ impl Document {
         self.members.insert(rank, member);
     }
 
-    fn take(&mut self, key: &SessionKey) -> Option<(u64, Option<Row>)> {
+    /// Removes every spelling of `key`, and returns the rank that its row had.
+    fn take(&mut self, key: &SessionKey) -> Option<u64> {
         let ranks = self.ranks.remove(key)?;
-        for rank in &ranks.shadowed {
+        for rank in ranks.shadowed.iter().chain([&ranks.current]) {
             self.members.remove(rank);
         }
-        Some((ranks.current, self.members.remove(&ranks.current)?.content.ok()))
+        Some(ranks.current)
     }
 }
 

@@ -111,7 +111,7 @@ pub(crate) fn redact(
     if let Ok(mut document) = Document::parse(bytes) {
         let erased = document.iter().filter(|(key, row)| is_erased(key, row));
         let erased: Vec<_> = erased.map(|(key, _)| key.clone()).collect();
-        erased.iter().for_each(|key| _ = document.remove(key));
+        erased.iter().for_each(|key| document.remove(key));
         return (!erased.is_empty()).then(|| document.to_string().into_bytes());
     }
     let text = String::from_utf8_lossy(bytes);

@@ -193,16 +193,13 @@ fn cron_sanitize() {
 fn fork_decision() {
     check("fork_decision", &[], |input: Value| {
         let mut size = ParentSize::of(&entry(&input));
-        if let Some(bytes) = input["transcriptBytes"].as_u64() {
-            size = size.with_transcript_bytes(bytes);
-        }
-        if input["lastUsage"].is_object() {
+        let bytes = input["transcriptBytes"].as_u64();
+        if bytes.is_some() || input["lastUsage"].is_object() {
             let parts = ["input", "output", "cacheRead", "cacheWrite"];
-            size = size.with_last_usage(
-                parts.iter().filter_map(|part| input["lastUsage"][part].as_u64()).sum(),
-            );
+            let usage = parts.iter().filter_map(|part| input["lastUsage"][part].as_u64()).sum();
+            size = size.with_transcript(bytes.unwrap_or(0), usage);
         }
-        json!({ "fork": size.allows_fork(), "tokens": size.tokens() })
+        json!({ "fork": size.allows_fork(), "tokens": size.tokens })
     });
 }
 

@@ -21,7 +21,7 @@ impl Parent {
         if size.needs_transcript() {
             let usage = log.run(last_usage()).await?.and_then(|item| item.message().usage());
             let usage = usage.map_or(0, |usage| usage.prompt().saturating_add(usage.output()));
-            size = size.with_transcript_bytes(end.len()).with_last_usage(usage);
+            size = size.with_transcript(end.len(), usage);
         }
         Ok(size.allows_fork().then_some(Self(log)))
     }

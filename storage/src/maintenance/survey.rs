@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use turnkeep_session_store::internal::Record;
+use turnkeep_session_store::internal::{Record, base};
 use turnkeep_session_store::{
     AgentId, Inventory, ListedFile, MaintenancePlan, Row, SessionKey, StoreFolder,
 };
@@ -138,12 +138,12 @@ impl Survey {
                 names.extend(lines.filter_map(|line| self.folder.name_of(&line.file)));
             }
         }
-        let bases: HashSet<_> = names.iter().map(|name| StoreFolder::base_of(name)).collect();
+        let bases: HashSet<_> = names.iter().map(|name| base(name)).collect();
         let folders: BTreeSet<_> =
             names.iter().filter_map(|name| Some(name.rsplit_once('/')?.0)).collect();
         for folder in folders {
             let logs = backend.list_folder(ListFolder::new(agent, folder)).await?.into_iter();
-            self.add(logs.filter(|log| bases.contains(StoreFolder::base_of(log.name()))));
+            self.add(logs.filter(|log| bases.contains(base(log.name()))));
         }
         Ok(())
     }

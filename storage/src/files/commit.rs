@@ -33,10 +33,10 @@ struct Swap {
     reply: Sender<Outcome>,
 }
 
-impl CommitQueue {
-    pub(super) async fn submit(
+impl Folder {
+    /// Queues a swap, and waits for the write that it is part of.
+    pub(super) async fn swap_rows(
         self: Arc<Self>,
-        folder: Arc<Folder>,
         request: &SwapRows<'_>,
         fence: Option<Arc<FileLease>>,
     ) -> Outcome {
@@ -44,17 +44,20 @@ impl CommitQueue {
             return Ok(Vec::new());
         }
         // A lease that would not wait for its key still waits the moment that a write takes.
-        let settings = fence.as_ref().map_or_else(LockSettings::default, |fence| fence.settings());
+        let settings =
+            fence.as_ref().map_or_else(LockSettings::default, |fence| fence.locks.settings);
         let deadline = Deadline::after(settings.acquire_timeout());
         let (changes, durability) = (request.changes().to_vec(), request.durability());
         let (reply, outcome) = async_channel::bounded(1);
-        if self.push(Swap { changes, durability, fence, deadline, reply }) {
-            blocking::unblock(move || self.drain(&folder.store)).detach();
+        if self.commits.push(Swap { changes, durability, fence, deadline, reply }) {
+            blocking::unblock(move || self.commits.drain(&self.store)).detach();
         }
         let stopped = |_| Error::Unavailable { reason: "the store's writer has stopped".into() };
         outcome.recv().await.map_err(stopped)?
     }
+}
 
+impl CommitQueue {
     /// Queues a swap, and returns true if a writer thread must be started.
     fn push(&self, swap: Swap) -> bool {
         let mut waiting = self.0.lock();

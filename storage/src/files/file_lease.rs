@@ -16,7 +16,7 @@ use super::lock_set::{LockSet, Writing};
 use super::log_file::LogFile;
 use super::{pool, watchdog};
 use crate::queue::{Deadline, KeyQueue, Ticket};
-use crate::{Error, Hold, LeaseRequest, LockSettings};
+use crate::{Error, Hold, LeaseRequest};
 
 /// The claim and locks of one lease, shared with its writes in flight. The key is freed only when
 /// all have dropped it, so a write whose future was dropped cannot land in the next holder's time.
@@ -28,7 +28,7 @@ pub(super) struct FileLease {
     unsynced: Mutex<HashSet<PathBuf>>,
     /// The system may drop the bytes that it failed to write, and report success the next time.
     failed_sync: OnceLock<Error>,
-    locks: Arc<LockSet>,
+    pub(super) locks: Arc<LockSet>,
     claim: OnceLock<Claim>,
     ticket: Option<Ticket>,
 }
@@ -78,10 +78,6 @@ impl FileLease {
         Deadline::after(self.timeout)
     }
 
-    pub(super) fn settings(&self) -> LockSettings {
-        self.locks.settings()
-    }
-
     /// Notes progress, and fails if the claim has been removed by hand and may be another's.
     pub(super) fn check(&self) -> Result<(), Error> {
         self.locks.progress();
@@ -119,14 +115,14 @@ impl FileLease {
     /// Frees the key and waits for that, unless a write in flight is left to do so.
     pub(super) async fn end(self: Arc<Self>) -> Result<(), Error> {
         match Arc::into_inner(self).and_then(|mut file_lease| file_lease.start_ending()) {
-            Some(ending) => ending.outcome().await,
+            Some(ending) => ending.await,
             None => Ok(()),
         }
     }
 
     /// Starts releasing the locks, the claim and the ticket, in that order. Later calls return
     /// `None`.
-    fn start_ending(&mut self) -> Option<pool::Started<()>> {
+    fn start_ending(&mut self) -> Option<impl Future<Output = Result<(), Error>> + use<>> {
         let ticket = self.ticket.take()?;
         let (locks, claim) = (self.locks.clone(), self.claim.take()?);
         Some(pool::start(move || {

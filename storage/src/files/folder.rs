@@ -10,6 +10,7 @@ use turnkeep_session_store::internal::RECORD_FOLDER;
 use turnkeep_session_store::{Row, StoreFolder};
 
 use super::claim::Claims;
+use super::commit::CommitQueue;
 use super::disk::{self, At};
 use super::log_lock;
 use super::store::Store;
@@ -22,11 +23,12 @@ const BLOBS: &str = "skills-prompts/sha256";
 /// A store larger than this has rows, or damage that somebody should see.
 const MAX_EMPTY_STORE: u64 = 64;
 
-/// One store's folder, with its rows and its leases.
+/// One store's folder, with its rows, its queue of writers and its leases.
 #[derive(Debug)]
 pub(super) struct Folder {
     layout: Layout,
     pub(super) store: Store,
+    pub(super) commits: CommitQueue,
     pub(super) claims: Claims,
 }
 
@@ -36,27 +38,23 @@ impl Folder {
         let store_name = store_path.file_name().unwrap_or_default().display();
         let locks = store_path.with_file_name(format!(".{store_name}.locks"));
         let layout = Layout::new(&store_path);
-        Self { layout, store: Store::new(store_path, &locks), claims: Claims::new(locks) }
+        let store = Store::new(store_path, &locks);
+        Self { layout, store, commits: CommitQueue::default(), claims: Claims::new(locks) }
     }
 
     pub(super) fn path(&self) -> &Path {
         disk::parent(self.store.path())
     }
 
-    /// Returns the path for a log's name, without following links.
-    pub(super) fn path_of(&self, name: &str) -> PathBuf {
-        self.layout.path_of(name)
-    }
-
     /// Resolves a log's name to its file, or fails if the name or a link leads somewhere forbidden.
     pub(super) fn resolve(&self, name: &str) -> Result<PathBuf, Error> {
         let invalid = || Error::InvalidName { name: name.to_owned() };
         check_log_name(name.strip_prefix(SIBLING).unwrap_or(name)).map_err(|_| invalid())?;
-        let path = self.path_of(name);
+        let path = self.layout.path_of(name);
         if self.is_plain(&path) {
             return Ok(path);
         }
-        Ok(self.path_of(&self.name_of(&path).ok_or_else(invalid)?))
+        Ok(self.layout.path_of(&self.name_of(&path).ok_or_else(invalid)?))
     }
 
     /// Returns the name of a row's transcript: the file that it names, else the one that its id
@@ -64,10 +62,10 @@ impl Folder {
     pub(super) fn locate(&self, row: &Row) -> Option<String> {
         let follow = |name: &str| self.name_of(&self.path().join(name));
         let named = row.session_file().map(str::trim).filter(|file| !file.is_empty());
-        let moved = |file| self.name_of(&self.path_of(&self.layout.folder().name_of(file)?));
+        let moved = |file| self.name_of(&self.layout.path_of(&self.layout.folder().name_of(file)?));
         named.and_then(|file| follow(file).or_else(|| moved(file))).or_else(|| {
             let implied = row.default_transcript_names();
-            let present = implied.iter().find(|name| self.path_of(name).exists());
+            let present = implied.iter().find(|name| self.layout.path_of(name).exists());
             present.or(implied.first()).map(|name| follow(name).unwrap_or_else(|| name.clone()))
         })
     }
@@ -131,7 +129,7 @@ impl Folder {
         let mut pending = vec![if top.is_empty() { String::new() } else { format!("{top}/") }];
         let mut logs = Vec::new();
         while let Some(prefix) = pending.pop() {
-            let path: PathBuf = self.path_of(&prefix).components().collect();
+            let path: PathBuf = self.layout.path_of(&prefix).components().collect();
             let is_listed = prefix == RECORD_FOLDER || prefix.starts_with(BLOBS);
             if is_listed || !(prefix.is_empty() || is_folder(&path)) {
                 continue;
@@ -154,7 +152,7 @@ impl Folder {
             }
         }
         logs.retain(|log| {
-            self.resolve(log.name()).is_ok_and(|path| path == self.path_of(log.name()))
+            self.resolve(log.name()).is_ok_and(|path| path == self.layout.path_of(log.name()))
         });
         Ok(logs)
     }

@@ -13,7 +13,7 @@ use crate::{Error, LockSettings};
 /// The transcript locks of one writer. Dropping it does file work.
 #[derive(Debug)]
 pub(super) struct LockSet {
-    settings: LockSettings,
+    pub(super) settings: LockSettings,
     /// Held for the whole of a write, so that no lock is given up under it. Locks are still
     /// touched meanwhile, however slow the disk.
     writing: Mutex<()>,
@@ -31,10 +31,6 @@ impl LockSet {
     pub(super) fn new(settings: LockSettings) -> Self {
         let last_progress = Mutex::new(Instant::now());
         Self { settings, writing: Mutex::new(()), last_progress, held: Mutex::default() }
-    }
-
-    pub(super) fn settings(&self) -> LockSettings {
-        self.settings
     }
 
     pub(super) fn progress(&self) {

@@ -27,7 +27,6 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use turnkeep_session_store::AgentId;
 
-use self::commit::CommitQueue;
 use self::disk::At;
 pub use self::doctor::Salvage;
 use self::file_lease::FileLease;
@@ -58,14 +57,7 @@ pub struct Files {
     /// The name and the path of the file that was given to [`Files::beside`].
     chosen: Option<Arc<(String, PathBuf)>>,
     queue: KeyQueue,
-    stores: Arc<Mutex<HashMap<PathBuf, OpenStore>>>,
-}
-
-/// A cached store: its folder and its queue of writers.
-#[derive(Clone, Debug)]
-struct OpenStore {
-    folder: Arc<Folder>,
-    commits: Arc<CommitQueue>,
+    stores: Arc<Mutex<HashMap<PathBuf, Arc<Folder>>>>,
 }
 
 impl Files {
@@ -77,7 +69,7 @@ impl Files {
     /// [`Error::Io`] if the path cannot be made absolute. It need not exist.
     pub fn open(state_root: impl AsRef<Path>) -> Result<Self, Error> {
         let root = absolute(state_root.as_ref())?;
-        Ok(Self::new(StorePaths::usual(&root)))
+        Ok(Self::new(StorePaths::under(&root, "agents/{agentId}/sessions/sessions.json")))
     }
 
     /// Creates a backend that uses the one store at `path` for every agent.
@@ -148,22 +140,17 @@ impl Files {
     }
 
     fn folder(&self, agent: &AgentId) -> Arc<Folder> {
-        self.store(agent).folder
-    }
-
-    fn store(&self, agent: &AgentId) -> OpenStore {
         let path = self.store_path(agent);
         let mut stores = self.stores.lock();
-        if let Some(store) = stores.get(&path) {
-            return store.clone();
+        if let Some(folder) = stores.get(&path) {
+            return folder.clone();
         }
         if stores.len() >= MAX_OPEN_STORES {
             let idle: Vec<_> =
-                stores.extract_if(|_, store| Arc::strong_count(&store.folder) == 1).collect();
+                stores.extract_if(|_, folder| Arc::strong_count(folder) == 1).collect();
             blocking::unblock(move || drop(idle)).detach();
         }
-        let folder = Arc::new(Folder::new(path.clone()));
-        stores.entry(path).or_insert(OpenStore { folder, commits: Arc::default() }).clone()
+        stores.entry(path.clone()).or_insert_with(|| Arc::new(Folder::new(path))).clone()
     }
 
     /// Returns the state of `lease`, or fails unless this backend granted it for `agent`.

@@ -10,7 +10,7 @@ use super::file_lease::FileLease;
 use super::folder::Folder;
 use super::lock_set::{LockSet, Writing};
 use super::log_file::{self, LogFile};
-use super::{Files, OpenStore, pool};
+use super::{Files, pool};
 use crate::queue::Deadline;
 use crate::{
     Append, Backend, Chunk, Durability, Error, Layout, Lease, LeaseRequest, ListFolder, Locate,
@@ -65,8 +65,7 @@ impl Backend for Files {
     fn swap_rows<'a>(&'a self, request: SwapRows<'a>) -> Pending<'a, Vec<Option<RowVersion>>> {
         Box::pin(async move {
             let fence = request.lease().map(|lease| self.file_lease(lease, request.agent()));
-            let OpenStore { folder, commits } = self.store(request.agent());
-            commits.submit(folder, &request, fence.transpose()?).await
+            self.folder(request.agent()).swap_rows(&request, fence.transpose()?).await
         })
     }
 
@@ -82,13 +81,12 @@ impl Backend for Files {
 
     fn append<'a>(&'a self, request: Append<'a>) -> Pending<'a, Position> {
         Box::pin(async move {
-            let file_lease = self.file_lease(request.lease(), request.lease().agent())?;
+            let lease = request.lease();
+            let file_lease = self.file_lease(lease, lease.agent())?;
             let (name, bytes) = (request.log().to_owned(), request.bytes().to_vec());
             let (expected, durability) = (request.expected(), request.durability());
-            let deadline = file_lease.deadline();
-            let job = move || {
-                let writing = file_lease.begin_write()?;
-                let path = file_lease.folder.resolve(&name)?;
+            let job = move |folder: &Folder, writing: &Writing<'_>| {
+                let path = folder.resolve(&name)?;
                 writing.lock(&path)?;
                 let end = log_file::append(&path, expected, &bytes, durability)?;
                 if durability < Durability::Power {
@@ -96,7 +94,7 @@ impl Backend for Files {
                 }
                 Ok(end)
             };
-            pool::retry(deadline, job).await
+            self.write(lease.agent(), Some(lease), job).await
         })
     }
 

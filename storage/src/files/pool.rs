@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use async_channel::Receiver;
 use async_lock::Semaphore;
 
 use crate::Error;
@@ -13,9 +12,6 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 /// The limit on concurrent jobs, which bounds open descriptors as well as threads.
 static JOBS: Semaphore = Semaphore::new(64);
 
-/// A job that runs to its end whether or not anybody waits for it.
-pub(super) struct Started<T>(Receiver<Result<T, Error>>);
-
 /// Runs `job` on another thread, when there is room for it.
 pub(super) async fn run<T: Send + 'static>(
     job: impl FnOnce() -> Result<T, Error> + Send + 'static,
@@ -25,24 +21,18 @@ pub(super) async fn run<T: Send + 'static>(
         let _permit = permit;
         job()
     });
-    started.outcome().await
+    started.await
 }
 
-/// Starts `job` on another thread at once.
+/// Starts `job` on another thread at once. It runs to its end whether or not anybody awaits it.
 pub(super) fn start<T: Send + 'static>(
     job: impl FnOnce() -> Result<T, Error> + Send + 'static,
-) -> Started<T> {
+) -> impl Future<Output = Result<T, Error>> {
     let (reply, outcome) = async_channel::bounded(1);
     // Dropping the task itself would cancel a job that no thread has taken up yet.
     blocking::unblock(move || drop(reply.try_send(job()))).detach();
-    Started(outcome)
-}
-
-impl<T> Started<T> {
-    pub(super) async fn outcome(self) -> Result<T, Error> {
-        let stopped = |_| Error::Unavailable { reason: "a file operation was cut short".into() };
-        self.0.recv().await.map_err(stopped)?
-    }
+    let stopped = |_| Error::Unavailable { reason: "a file operation was cut short".into() };
+    async move { outcome.recv().await.map_err(stopped)? }
 }
 
 /// Retries `job` for as long as it finds something busy, until the deadline. No thread is held

@@ -20,10 +20,6 @@ pub(super) enum StorePaths {
 }
 
 impl StorePaths {
-    pub(super) fn usual(root: &Path) -> Self {
-        Self::under(root, "agents/{agentId}/sessions/sessions.json")
-    }
-
     /// Resolves `template` against `base`, which is ignored if the template is absolute.
     pub(super) fn under(base: &Path, template: &str) -> Self {
         let Some((fixed, _)) = template.split_once(PLACEHOLDER) else {

@@ -235,7 +235,7 @@ impl<'a> Log<'a> {
             .await?
         {
             Some(chunk) if chunk.bytes().len() as u64 == len => Ok(chunk.into_bytes()),
-            _ => Err(Error::Conflict { what: format!("log {:?}", self.name) }),
+            _ => Err(Error::log_changed(self.name)),
         }
     }
 }

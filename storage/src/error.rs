@@ -80,6 +80,14 @@ impl Error {
     pub fn io(path: impl Into<PathBuf>, cause: io::Error) -> Self {
         Self::Io { path: path.into(), cause: Arc::new(cause) }
     }
+
+    pub(crate) fn log_changed(log: &str) -> Self {
+        Self::Conflict { what: format!("log {log:?}") }
+    }
+
+    pub(crate) fn busy(what: impl ToString) -> Self {
+        Self::Busy { what: what.to_string(), waited: Duration::ZERO }
+    }
 }
 
 impl fmt::Display for Error {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use turnkeep_session_store::{AgentId, Row, SessionKey};
@@ -59,14 +59,7 @@ struct Log {
     writer: Weak<Ticket>,
 }
 
-/// The guard of a lease, which knows the backend that granted it.
-#[derive(Debug)]
-struct Held {
-    ticket: Arc<Ticket>,
-    granted_by: Weak<Mutex<HashMap<AgentId, Shelf>>>,
-}
-
-impl Hold for Held {}
+impl Hold for Arc<Ticket> {}
 
 impl Memory {
     /// Creates an empty backend.
@@ -90,10 +83,8 @@ impl Memory {
     }
 
     fn fence(&self, lease: &Lease) -> Result<Weak<Ticket>, Error> {
-        match lease.hold::<Held>() {
-            Some(held) if held.granted_by.as_ptr() == Arc::as_ptr(&self.shelves) => {
-                Ok(Arc::downgrade(&held.ticket))
-            }
+        match lease.hold::<Arc<Ticket>>() {
+            Some(ticket) if ticket.is_from(&self.queue) => Ok(Arc::downgrade(ticket)),
             _ => Err(Error::LeaseLost { key: lease.key().clone() }),
         }
     }
@@ -103,8 +94,7 @@ impl Backend for Memory {
     fn lease<'a>(&'a self, request: LeaseRequest<'a>) -> Pending<'a, Lease> {
         Box::pin(async move {
             let ticket = Arc::new(self.queue.acquire(&request).await?);
-            let held = Held { ticket, granted_by: Arc::downgrade(&self.shelves) };
-            Ok(Lease::new(request.agent().clone(), request.key().clone(), held))
+            Ok(Lease::new(request.agent().clone(), request.key().clone(), ticket))
         })
     }
 
@@ -241,7 +231,7 @@ impl Shelf {
                 Ok(log.end())
             }
             (Some(log), expected) if log.after(expected) == Some(request.bytes()) => Ok(log.end()),
-            _ => Err(changed(request.log())),
+            _ => Err(Error::log_changed(request.log())),
         }
     }
 
@@ -249,7 +239,7 @@ impl Shelf {
         let missing = || Error::NotFound { name: request.from().to_owned() };
         let end = self.end_if_free(request.from(), &writer)?.ok_or_else(missing)?;
         if self.end_if_free(request.to(), &writer)? != request.replaced() {
-            return Err(changed(request.to()));
+            return Err(Error::log_changed(request.to()));
         }
         let log = self.logs.remove(request.from()).ok_or_else(missing)?;
         self.logs.insert(request.to().to_owned(), Log { writer, ..log });
@@ -261,7 +251,7 @@ impl Shelf {
         check_log_name(name)?;
         match self.logs.get(name) {
             Some(log) if log.is_in_use() && !log.writer.ptr_eq(writer) => {
-                Err(Error::Busy { what: format!("log {name:?}"), waited: Duration::ZERO })
+                Err(Error::busy(format!("log {name:?}")))
             }
             log => Ok(log.map(Log::end)),
         }
@@ -290,7 +280,7 @@ impl Log {
 
     fn read(&self, request: &ReadLog<'_>) -> Result<Chunk, Error> {
         if request.earlier().is_some_and(|earlier| !self.end().extends(earlier)) {
-            return Err(changed(request.log()));
+            return Err(Error::log_changed(request.log()));
         }
         let range = request.span().within(self.end().len());
         Ok(Chunk::new(
@@ -299,8 +289,4 @@ impl Log {
             self.end(),
         ))
     }
-}
-
-fn changed(name: &str) -> Error {
-    Error::Conflict { what: format!("log {name:?}") }
 }

@@ -118,7 +118,7 @@ fn salvage(store: &Store, now: SystemTime) -> Result<Option<Salvage>, Error> {
     if damaged_bytes()?.is_none() {
         return Ok(None);
     }
-    let _lock = store.try_lock()?.ok_or_else(|| pool::busy(path.display()))?;
+    let _lock = store.try_lock()?.ok_or_else(|| Error::busy(path.display()))?;
     let Some(bytes) = damaged_bytes()? else { return Ok(None) };
 
     let name = path.file_name().unwrap_or_default().to_string_lossy();

@@ -64,7 +64,7 @@ impl FileLease {
 
     fn try_claim(&self) -> Result<(), Error> {
         let claim = self.folder.claims.try_claim(self.key.as_str())?;
-        let claim = claim.ok_or_else(|| pool::busy(format_args!("session {}", self.key)))?;
+        let claim = claim.ok_or_else(|| Error::busy(format_args!("session {}", self.key)))?;
         self.claim.get_or_init(|| claim);
         watchdog::watch(&self.locks).at(self.folder.path())
     }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::log_lock::{self, LogLock};
-use super::pool;
+
 use crate::{Error, LockSettings};
 
 /// The transcript locks of one writer. Dropping it does file work.
@@ -70,7 +70,7 @@ impl Writing<'_> {
         }
         held.remove(log);
         let lock = LogLock::try_acquire(log, self.locks.settings)?;
-        held.insert(log.to_owned(), lock.ok_or_else(|| pool::busy(log.display()))?);
+        held.insert(log.to_owned(), lock.ok_or_else(|| Error::busy(log.display()))?);
         Ok(())
     }
 

@@ -35,7 +35,7 @@ pub(super) fn start<T: Send + 'static>(
     async move { outcome.recv().await.map_err(stopped)? }
 }
 
-/// Retries `job` for as long as it finds something busy, until the deadline. No thread is held
+/// Retries `job` for as long as it fails as [`Error::Busy`], until the deadline. No thread is held
 /// between attempts.
 pub(super) async fn retry<T, Job>(deadline: Deadline, mut job: Job) -> Result<T, Error>
 where
@@ -50,9 +50,4 @@ where
             return Err(deadline.busy(what));
         }
     }
-}
-
-/// Creates the error that makes [`retry`] run a job again.
-pub(super) fn busy(what: impl ToString) -> Error {
-    Error::Busy { what: what.to_string(), waited: Duration::ZERO }
 }

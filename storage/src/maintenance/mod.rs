@@ -58,8 +58,8 @@ pub struct Maintenance<'a> {
     agent: &'a AgentId,
     now: SystemTime,
     is_dry_run: bool,
-    waits: bool,
     in_use: Vec<SessionKey>,
+    /// The key whose turn has just ended. That turn must not wait for another pass.
     active: Option<SessionKey>,
     lock_settings: LockSettings,
 }
@@ -67,16 +67,14 @@ pub struct Maintenance<'a> {
 impl<'a> Maintenance<'a> {
     /// Creates a runner for `agent` that measures ages, and stamps archives, by `now`.
     pub fn new(backend: &'a dyn Backend, agent: &'a AgentId, now: SystemTime) -> Self {
-        let lock_settings = LockSettings::default();
         Self {
             backend,
             agent,
             now,
             is_dry_run: false,
-            waits: true,
             in_use: Vec::new(),
             active: None,
-            lock_settings,
+            lock_settings: LockSettings::default(),
         }
     }
 
@@ -98,7 +96,7 @@ impl<'a> Maintenance<'a> {
     #[doc(hidden)]
     #[must_use]
     pub fn after_turn_of(self, key: SessionKey) -> Self {
-        Self { active: Some(key), waits: false, ..self }
+        Self { active: Some(key), ..self }
     }
 
     /// Sets how long to wait for another pass, and how long an erase waits for a turn.
@@ -185,8 +183,11 @@ impl<'a> Maintenance<'a> {
 
     async fn enter(&self) -> Result<Lease, Error> {
         let key = SessionKey::new(GATE);
-        let request =
-            if self.waits { self.request(&key) } else { self.request(&key).without_waiting() };
+        let request = if self.active.is_none() {
+            self.request(&key)
+        } else {
+            self.request(&key).without_waiting()
+        };
         self.backend.lease(request).await.map_err(|error| match error {
             Error::Busy { waited, .. } => {
                 Error::Busy { what: format!("the maintenance of agent {}", self.agent), waited }

@@ -90,7 +90,10 @@ impl Survey {
         let mut adopted = HashSet::new();
         for stored in backend.read_rows(ReadRows::all(agent)).await? {
             if self.versions.get(stored.key()) != Some(&stored.version()) {
-                adopted.extend(logs_of(backend, agent, &stored).await?);
+                let row = stored.row();
+                adopted.extend(backend.locate(Locate::new(agent, stored.key(), row)).await?);
+                adopted.extend(row.skills_prompt_file());
+                adopted.extend(row.older_predecessors_record().map(String::from));
             }
         }
         Ok(adopted)
@@ -147,16 +150,6 @@ impl Survey {
         }
         Ok(())
     }
-}
-
-async fn logs_of(
-    backend: &dyn Backend,
-    agent: &AgentId,
-    stored: &StoredRow,
-) -> Result<impl Iterator<Item = String> + use<>, Error> {
-    let transcript = backend.locate(Locate::new(agent, stored.key(), stored.row())).await?;
-    let record = stored.row().older_predecessors_record().map(String::from);
-    Ok(transcript.into_iter().chain(stored.row().skills_prompt_file()).chain(record))
 }
 
 /// Returns whether a template has put the stores of all agents in one folder, or made them one

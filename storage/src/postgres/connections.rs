@@ -31,7 +31,7 @@ pub(super) use values;
 #[derive(Clone)]
 pub(super) struct Connections {
     pool: Pool,
-    label: String,
+    pub(super) label: String,
     tls_advice: &'static str,
     timeout: Duration,
 }
@@ -63,10 +63,6 @@ impl Connections {
         let pool = Pool::builder(Manager::new(address.config.clone(), tls)).max_size(size).build();
         let pool = pool.map_err(|error| Error::Refused { reason: describe(&error) })?;
         Ok(Self { pool, label: address.label(), tls_advice: address.tls_advice, timeout })
-    }
-
-    pub(super) fn label(&self) -> &str {
-        &self.label
     }
 
     /// Runs one prepared statement, which must be safe to repeat.

@@ -119,12 +119,13 @@ impl Leases {
     }
 }
 
-pub(super) async fn release(lease: Lease) {
+pub(super) async fn release(lease: Lease) -> Result<(), Error> {
     let claim = lease.hold().map(|Held(claim)| Arc::clone(claim));
     drop(lease);
     if let Some(claim) = claim {
         give_up(claim).await;
     }
+    Ok(())
 }
 
 async fn give_up(claim: Arc<Claim>) {

@@ -1,7 +1,6 @@
 //! Logs, kept as pieces of bytes that are indexed by offset.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio_postgres::Row;
 use turnkeep_session_store::AgentId;
@@ -44,7 +43,7 @@ pub(super) async fn read(
 
     let end = position(column(first, 0)?, column(first, 1)?);
     if request.earlier().is_some_and(|earlier| !end.extends(earlier)) {
-        return Err(changed(request.log()));
+        return Err(Error::log_changed(request.log()));
     }
     let slices = slices.iter().filter_map(|slice| column::<Option<&[u8]>>(slice, 2).transpose());
     let bytes = slices.collect::<Result<Vec<_>, _>>()?.concat();
@@ -68,7 +67,7 @@ pub(super) async fn append(
         request.expected().map_or(0, |end| bigint(end.len())),
         request.bytes().to_vec(),
     ];
-    new_end(&fence.write(database, APPEND, values, |_| changed(request.log())).await?)
+    new_end(&fence.write(database, APPEND, values, |_| Error::log_changed(request.log())).await?)
 }
 
 pub(super) async fn rename(
@@ -88,7 +87,7 @@ pub(super) async fn rename(
     let explain = |refusal| match refusal {
         Refusal::NotFound => Error::NotFound { name: request.from().to_owned() },
         Refusal::InUse(name) => in_use(&name),
-        _ => changed(request.to()),
+        _ => Error::log_changed(request.to()),
     };
     new_end(&fence.write(database, RENAME, values, explain).await?)
 }
@@ -133,10 +132,6 @@ fn new_end(rows: &[Row]) -> Result<Position, Error> {
     }
 }
 
-fn changed(log: &str) -> Error {
-    Error::Conflict { what: format!("log {log:?}") }
-}
-
 fn in_use(log: &str) -> Error {
-    Error::Busy { what: format!("log {log:?}"), waited: Duration::ZERO }
+    Error::busy(format!("log {log:?}"))
 }

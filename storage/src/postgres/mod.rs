@@ -127,10 +127,7 @@ impl Backend for Postgres {
     }
 
     fn release(&self, lease: Lease) -> Pending<'_, ()> {
-        Box::pin(async move {
-            leases::release(lease).await;
-            Ok(())
-        })
+        Box::pin(leases::release(lease))
     }
 
     fn leased<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Vec<SessionKey>> {
@@ -182,7 +179,7 @@ impl fmt::Debug for Postgres {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter
             .debug_struct("Postgres")
-            .field("at", &self.database.calls.label())
+            .field("at", &self.database.calls.label)
             .field("settings", &self.database.settings)
             .finish()
     }

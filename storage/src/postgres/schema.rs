@@ -23,7 +23,7 @@ pub(super) async fn prepare(connections: &Connections) -> Result<(), Failure> {
         let reason = format!(
             "the tables in Postgres at {} have schema version {version}, and this turnkeep knows only up to {}; \
              upgrade turnkeep",
-            connections.label(),
+            connections.label,
             STEPS.len()
         );
         return Err(Failure::Failed(Error::Refused { reason }));

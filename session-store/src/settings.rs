@@ -44,8 +44,8 @@ pub enum DmScope {
 pub struct SessionSettings {
     /// While this is unset, the owner of an existing main session keeps that session.
     pub(crate) dm_scope: Option<DmScope>,
-    pub(crate) global_scope: bool,
-    pub(crate) main_key: String,
+    global_scope: bool,
+    main_key: String,
     /// For each folded id: the rank of the first link that lists it, and that link's name.
     links: HashMap<String, (usize, String)>,
     pub(crate) resets: ResetRules,
@@ -82,6 +82,21 @@ impl SessionSettings {
     /// session, so that the owner of a folder from a shared scope carries on.
     pub fn dm_scope(&self) -> DmScope {
         self.dm_scope.unwrap_or_default()
+    }
+
+    /// Returns whether the main session's key is `global`.
+    pub fn global_scope(&self) -> bool {
+        self.global_scope
+    }
+
+    /// Returns the last part of the main session's key.
+    pub fn main_key(&self) -> &str {
+        &self.main_key
+    }
+
+    /// Returns the commands that start a new session: `/new` and `/reset` by default.
+    pub fn reset_triggers(&self) -> &[String] {
+        &self.resets.triggers
     }
 
     /// Returns how long a conversation must have been quiet before a daily reset ends it. Off by
@@ -146,8 +161,7 @@ impl SessionSettings {
         self
     }
 
-    /// Sets the commands that start a new session: `/new` and `/reset` by default. An empty list
-    /// changes nothing.
+    /// Sets the commands that start a new session. An empty list changes nothing.
     #[must_use]
     pub fn with_reset_triggers(
         mut self,

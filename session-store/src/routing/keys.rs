@@ -19,9 +19,9 @@ impl SessionSettings {
     }
 
     pub(super) fn main_session(&self, agent: &AgentId) -> SessionKey {
-        match self.global_scope {
+        match self.global_scope() {
             true => SessionKey::new("global"),
-            false => SessionKey::under(agent, &self.main_key),
+            false => SessionKey::under(agent, self.main_key()),
         }
     }
 

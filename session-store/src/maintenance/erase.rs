@@ -1,5 +1,6 @@
 //! Plans the erasure of every trace of a conversation, or of an agent.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::time::UNIX_EPOCH;
 
@@ -38,7 +39,8 @@ pub struct Erasure {
     key: Option<SessionKey>,
     /// The conversations whose keys are known, parents first, with the ids of their sessions.
     conversations: IndexMap<SessionKey, IndexSet<String>>,
-    owners: HashSet<Digest>,
+    /// The digests of all their keys, known or not, parents first.
+    owners: IndexSet<Digest>,
     /// Sessions' ids and the bases of transcripts' names.
     subjects: HashSet<Digest>,
     peers: HashSet<String>,
@@ -158,6 +160,12 @@ impl Erasure {
         let spent = inventory.files.iter().filter(|(_, class)| is_spent(class));
         builder.spent_records.extend(spent.map(|(file, _)| file.name.clone()));
         ownership::end_reservations(&mut builder);
+        // A repeated erase reaches a record only through its parent's, and a reservation only through
+        // its owner's records, so each must go before what leads to it.
+        builder.spent_records.sort_by_cached_key(|name| {
+            let record = RecordName::parse(name).unwrap_or_default();
+            (Reverse(self.owners.get_index_of(&record.owner)), !record.is_reservation)
+        });
         builder.finish(true)
     }
 

@@ -187,6 +187,10 @@ impl Eraser<'_, '_> {
         finish(left)?;
 
         write_records(backend, gate, plan.new_records()).await?;
+        // A row may be all that leads to its children's records. One that stays stops the rest.
+        for name in plan.spent_records() {
+            finish(self.remove_all(gate, std::slice::from_ref(name)).await?)?;
+        }
         self.maintenance.remove_rows(&plan, &survey, gate).await?;
         self.applied.get_or_insert(plan);
         Ok(Round::LookAgain)

@@ -191,14 +191,15 @@ async fn begin_child(
     now: SystemTime,
 ) -> Result<(), Error> {
     let Some(parent) = route.parent() else { return Ok(()) };
-    let cell = routing::follow(shared, parent).await?;
+    let mut cell = routing::follow(shared, parent).await?;
     if cell.key() == lease.key() || cell.agent() != lease.agent() {
         return Ok(());
     }
     if route.is_inside_parent() {
+        if cell.get().is_none() && parent.key() != lease.key() {
+            cell = reserve(shared, lease, parent, cell).await?;
+        }
         row.set_parent_session_key(cell.key());
-        let reservation = parent.reservation(cell.key()).filter(|_| cell.get().is_none());
-        write_records(shared.backend(), lease, reservation.as_slice()).await?;
     }
     if let Some(parent_row) = cell.get().filter(|_| opening.wants_fork())
         && let Some(log) = cell.transcript().await?
@@ -208,4 +209,23 @@ async fn begin_child(
         source.fork_into(shared, lease, row, now).await?;
     }
     Ok(())
+}
+
+/// Keeps a key that has no row for the sender of a thread in it, and returns the place that is theirs.
+///
+/// It holds that key's lease, or a sender whose id folds to the same key could take it meanwhile.
+async fn reserve(
+    shared: &Shared,
+    thread: &Lease,
+    chat: &Route<'_>,
+    found: RowCell,
+) -> Result<RowCell, Error> {
+    if chat.reservation(found.key()).is_none() {
+        return Ok(found);
+    }
+    let (lease, cell) = routing::lease(shared, chat).await?;
+    let reservation = chat.reservation(cell.key()).filter(|_| cell.get().is_none());
+    write_records(shared.backend(), thread, reservation.as_slice()).await?;
+    shared.backend().release(lease).await?;
+    Ok(cell)
 }

@@ -108,9 +108,6 @@ impl Turn {
             Ok(CompactOutcome::Compacted(report)) => {
                 self.session.adopt(&mut self.state, &report.with_reason(order.reason())).await?;
             }
-            Ok(CompactOutcome::Failed(why)) => {
-                return Err(compaction::Error::EngineFailed(why).into());
-            }
             Ok(_) => return Ok(None),
         }
         self.planner.on_history_replaced();
@@ -140,6 +137,7 @@ impl Turn {
             Err(Error::Engine(error)) if error.kind() == EngineErrorKind::Summarizer => {
                 Err(compaction::Error::EngineFailed(error.to_string()).into())
             }
+            Ok(CompactOutcome::Failed(why)) => Err(compaction::Error::EngineFailed(why).into()),
             outcome => outcome,
         }
     }

@@ -247,3 +247,20 @@ fn the_count_that_a_hosts_own_rule_reads_from_an_error_reaches_the_engine() {
         assert_eq!(probe.told("compact")["tokens"], tokens);
     }
 }
+
+#[test]
+fn an_engine_that_fails_after_its_summary_is_stored_leaves_a_setback() {
+    let half_done: Member<CompactOutcome> = |host| {
+        Box::pin(async {
+            host.compact_built_in(CompactOptions::new(Order::threshold(host.budget().unwrap())))
+                .await?;
+            Ok(CompactOutcome::Failed("the index is full".into()))
+        })
+    };
+    let (host, _) = compacting(half_done).host(json!({"keepRecentTokens": 600}));
+    host.fill(0..12);
+    let mut turn = host.begin();
+    assert!(block_on(turn.compact(&host.request, None)).unwrap().is_some());
+    let report = block_on(turn.finish()).unwrap();
+    assert!(matches!(report.setbacks(), [error] if error.to_string().contains("index is full")));
+}

@@ -168,7 +168,11 @@ impl Planner {
         match result {
             Ok(true) => self.governor.compacted(),
             Ok(false) => {}
-            Err(error) => return self.governor.can_go_on_after(order, error),
+            Err(error) => {
+                let can_go_on = self.governor.can_go_on_after(order, error);
+                self.has_given_up |= !can_go_on;
+                return can_go_on;
+            }
         }
         true
     }

@@ -1,6 +1,6 @@
 //! The manual, one module a page. Start with [`embedding`].
 //!
-//! These are the files of the repository's `docs/` folder, and the tests compile their snippets. A
+//! These pages are in the repository's `docs/` folder, and the tests compile their snippets. A
 //! link from one page to another names a file there, so use this list to move between them.
 
 #[cfg(doctest)]

@@ -22,6 +22,9 @@ pub enum Error {
     /// The summariser gave no answer.
     #[error("no summary was written: {0}; the conversation is unchanged, so try again")]
     Summarizer(#[from] SummaryError),
+    /// A summary is needed, and the host has set no summariser.
+    #[error("no summary was written, because there is no summariser; give one to the builder")]
+    NoSummarizer,
     /// The summariser's answers could not be used.
     #[error("no summary was written: {0}; try again, or choose another compaction model")]
     BadSummary(#[from] Flaw),

@@ -141,10 +141,7 @@ impl Run<'_> {
             );
             source = SummarySource::SummarizerAfterProvider;
         }
-        let summarizer = self.compactor.summarizer.as_deref();
-        let summarizer = summarizer.ok_or_else(|| {
-            SummaryError::failed("the host has set none, and must give one to its builder")
-        })?;
+        let summarizer = self.compactor.summarizer.as_deref().ok_or(Error::NoSummarizer)?;
         let (summary, details) = self.write(summarizer, cache).await?;
         Ok(self.done(summary, details, source))
     }

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use serde_json::json;
-use turnkeep::compaction::{EngineRole, FlushState, Governor};
+use turnkeep::compaction::{self, EngineRole, FlushState, Governor};
 use turnkeep::context::{Assembly, PromptSize};
 use turnkeep::transcript::{Branch, Item};
-use turnkeep::{Api, Config, Message, Model, Prompt, Request, SummaryError, Tool};
+use turnkeep::{Api, Config, Message, Model, Prompt, Request, Tool};
 use turnkeep_context::internal::{
     Action, Facts, ModelCall, PlanError, Planner, PromptCache, StatedLimits,
 };
@@ -46,8 +46,7 @@ pub(crate) fn prompt(branch: &Branch, model: Model, config: &Config) -> Result<P
             Ok(Action::Record(record)) => cache.apply_unstored(&record),
             // Nothing is written here, so only the other remedies are left.
             Ok(Action::Compact(options)) => {
-                let no_summarizer = SummaryError::failed("there is none").into();
-                _ = planner.on_compaction(options.order(), Err(&no_summarizer));
+                _ = planner.on_compaction(options.order(), Err(&compaction::Error::NoSummarizer));
             }
             Ok(Action::Flush) => {}
             Err(PlanError::TooManyTokens(_)) => {

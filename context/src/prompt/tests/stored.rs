@@ -1,4 +1,4 @@
-//! The ledger's stored form. A rule that is not understood is passed over in silence, so a renamed
+//! The cut log's stored form. A rule that is not understood is passed over in silence, so a renamed
 //! variant or field would undo the cuts that users have stored. These spellings never change.
 
 use serde_json::Value;

@@ -105,9 +105,15 @@ impl PromptCache {
             }
             None => facts.branch.repaired().into_owned(),
         };
+        self.measure_items(facts, &items)
+    }
+
+    /// Measures a prompt of `items`. The engine's addition to the system prompt is in it, since its
+    /// bytes may decide whether an image is shed.
+    pub(super) fn measure_items(&mut self, facts: &Facts<'_>, items: &[Item]) -> PromptSize {
         let addition = self.assembly().and_then(Assembly::system_prompt_addition);
         let addition = addition.unwrap_or_default().to_owned();
-        let (builder, input) = self.input(facts, &items);
+        let (builder, input) = self.input(facts, items);
         builder.measure(&PromptInput { system_addition: &addition, ..input })
     }
 

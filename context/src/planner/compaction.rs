@@ -72,8 +72,6 @@ impl PromptCache {
 
     /// Estimates the history of `branch` as it would be sent.
     fn message_tokens(&mut self, facts: &Facts<'_>, branch: &Branch) -> u64 {
-        let history = branch.repaired();
-        let (builder, input) = self.input(facts, &history);
-        builder.measure(&input).message_tokens()
+        self.measure_items(facts, &branch.repaired()).message_tokens()
     }
 }

@@ -85,7 +85,9 @@ pub use turnkeep_session_store::{
 #[cfg(feature = "postgres")]
 pub use turnkeep_storage::Postgres;
 pub use turnkeep_storage::{Durability, Files, Memory};
-pub use turnkeep_transcript::{Block, Draft, EntryId, Message, Role, StopReason, ToolCall, Usage};
+pub use turnkeep_transcript::{
+    Block, Draft, EntryId, MediaSource, Message, Role, Sender, StopReason, ToolCall, Usage,
+};
 
 pub use clock::{Clock, ManualClock};
 pub use config::{Config, ConfigError, LegacyKey};

@@ -94,10 +94,10 @@ pub mod storage {
 pub mod transcript {
     pub use turnkeep_transcript::{
         Batch, Block, Branch, CommitStatus, Copied, Damage, DamageKind, Draft, Entry, EntryId,
-        EntryKind, Error, Header, Index, Item, Message, MessageView, ModelRef, Outline,
-        OutlineBranch, OutlineCompaction, Page, PageCursor, Part, Repaired, Rewrite, Role, Scan,
-        ScanStep, StopReason, TailLimits, ToolCall, Usage, bare_successor, find_entry, find_header,
-        fork, fork_through, last_usage, migrate, outline, page_before, repair, restore_header,
-        successor, tail, walk,
+        EntryKind, Error, Header, Index, Item, MediaSource, Message, MessageView, ModelRef,
+        Outline, OutlineBranch, OutlineCompaction, Page, PageCursor, Part, Repaired, Rewrite, Role,
+        Scan, ScanStep, Sender, StopReason, TailLimits, ToolCall, Usage, bare_successor,
+        find_entry, find_header, fork, fork_through, last_usage, migrate, outline, page_before,
+        repair, restore_header, successor, tail, walk,
     };
 }

@@ -7,12 +7,13 @@ use turnkeep_transcript::{MessageView, Part, Role, StopReason};
 /// The whole of a reply to a background turn that has nothing to report.
 const SILENT_TOKENS: [&str; 2] = ["NO_REPLY", "HEARTBEAT_OK"];
 
-/// Returns a message's text, with a placeholder for each image. Reasoning and tool calls are left
+/// Returns a message's text, with a placeholder for each medium. Reasoning and tool calls are left
 /// out.
 pub(crate) fn text_of(message: &impl MessageView) -> String {
     let pieces = message.parts().filter_map(|part| match part {
         Part::Text(text) => Some(text),
         Part::Image { .. } => Some("[image]"),
+        Part::Media { .. } => Some("[attached file]"),
         _ => None,
     });
     pieces.collect::<Vec<_>>().join("\n")

@@ -60,7 +60,8 @@ pub use history::{
     find_header, last_usage, outline, page_before, tail, walk,
 };
 pub use message::{
-    Block, EntryId, Item, Message, MessageView, Part, Role, StopReason, ToolCall, Usage,
+    Block, EntryId, Item, MediaSource, Message, MessageView, Part, Role, Sender, StopReason,
+    ToolCall, Usage,
 };
 pub use read::{Scan, ScanStep};
 pub use search::{Search, SearchHit};

@@ -52,6 +52,9 @@ impl Page {
                     (format!("[call id={} of {name}] ", json!(id)), arguments)
                 }
                 Part::Image { media_type, .. } => (format!("[image, {media_type}]"), ""),
+                Part::Media { media_type, name, .. } => {
+                    (format!("[file, {media_type}] "), name.unwrap_or_default())
+                }
                 _ => continue,
             };
             for piece in ["\n", &label, content] {

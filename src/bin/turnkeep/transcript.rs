@@ -49,7 +49,7 @@ pub(crate) fn content(message: &Message) -> String {
         Role::BashExecution => format!("$ {}\n{}", field("command"), field("output")),
         _ => {
             let parts = message.blocks().iter().map(|block| describe(block.part()));
-            let error = message.str_field("errorMessage").map(|error| format!("[error: {error}]"));
+            let error = message.error_message().map(|error| format!("[error: {error}]"));
             parts.chain(error).collect::<Vec<_>>().join("\n")
         }
     }
@@ -58,11 +58,14 @@ pub(crate) fn content(message: &Message) -> String {
 fn describe(part: Part<'_>) -> String {
     match part {
         Part::Text(text) => text.to_owned(),
-        Part::Image { media_type, .. } => format!("[{media_type}]"),
+        Part::Image { media_type, .. } | Part::Media { media_type, .. } => {
+            format!("[{media_type}]")
+        }
         Part::Thinking { .. } | Part::RedactedThinking { .. } => "[thinking]".to_owned(),
         Part::ToolCall { name, arguments, .. } => {
             format!("[call {name} {}]", opening(arguments, ARGUMENTS_WIDTH))
         }
+        Part::Provider { .. } => "[provider content]".to_owned(),
         _ => "[other content]".to_owned(),
     }
 }

@@ -11,7 +11,7 @@ use super::writer::{Copied, Survivors, TreeWriter, Writer, inherit};
 use crate::error::Result;
 use crate::format::{EntryKind, Header, IdSource, Patch};
 use crate::mend::{answered_call, is_space, unsigned};
-use crate::message::{Block, Message, Part, Role};
+use crate::message::{Block, Message, Role};
 use crate::read::{Loader, Scan, parse_whole};
 use crate::tree::{End, Index, Node, Tree};
 
@@ -260,7 +260,7 @@ impl<'a> Plan<'a> {
 }
 
 fn repeat_key(message: &Message) -> Option<u128> {
-    if message.blocks().iter().any(|block| matches!(block.part(), Part::Image { .. })) {
+    if message.blocks().iter().any(|block| block.part().is_media()) {
         return None;
     }
     let texts = message.blocks().iter().filter_map(Block::as_text);

@@ -20,6 +20,8 @@ pub(crate) enum Shape {
     Entry,
     Message,
     Block,
+    /// The `source` of a media block.
+    Source,
 }
 
 /// An error in decoding a stored object.
@@ -56,7 +58,7 @@ impl Shape {
         match self {
             Self::Entry => 5,
             Self::Message => 8,
-            Self::Block => 4,
+            Self::Block | Self::Source => 4,
         }
     }
 }
@@ -75,6 +77,9 @@ impl Decoder<'_> {
             let start = self.parser.peek()?;
             let field = match (shape, name.as_str(), start) {
                 (Shape::Block, "arguments" | "input", _) => self.undecoded(start, depth + 1)?,
+                (Shape::Block, "source", Peek::Object) => {
+                    Field::Block(self.object(Shape::Source, depth + 1)?)
+                }
                 (Shape::Entry, "message", Peek::Object) => {
                     Field::Message(Message::from_object(self.object(Shape::Message, depth + 1)?))
                 }

@@ -1,4 +1,4 @@
-//! The message type, and the tool calls in it.
+//! The message type.
 
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -15,7 +15,10 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::block::{CALL_ID_NAMES, typed};
 use super::decode::Shape;
 use super::object::{Field, Object};
-use super::{Block, MessageView, Part, Role, StopReason, Usage, epoch, json_text, model_facing};
+use super::{
+    Block, MessageView, Part, Role, Sender, StopReason, ToolCall, Usage, epoch, json_text,
+    model_facing,
+};
 
 /// A host that makes a new tokenizer for each request must not grow its messages for ever.
 const MAX_REMEMBERED_MEASURES: usize = 8;
@@ -65,7 +68,7 @@ impl Message {
         Self::from_object(spoken_by("user").with("content", text.as_ref()))
     }
 
-    /// Creates a user message from text and image blocks.
+    /// Creates a user message from text and media blocks.
     pub fn user_blocks(blocks: impl IntoIterator<Item = Block>) -> Self {
         Self::from_object(spoken_by("user").with("content", Vec::from_iter(blocks)))
     }
@@ -119,6 +122,21 @@ impl Message {
         self.with_field("stopReason", reason.name())
     }
 
+    /// Returns a copy of a reply with the fields, given as a JSON object, that only `api` has.
+    #[must_use]
+    pub fn with_provider_fields(&self, api: impl fmt::Display, fields: &impl Serialize) -> Self {
+        self.edited(|message| message.without_provider_fields().with_provider_fields(api, fields))
+    }
+
+    /// Returns a copy without its own [`provider_fields`](Self::provider_fields). Its blocks keep theirs.
+    #[must_use]
+    pub fn without_provider_fields(&self) -> Self {
+        match self.provider_fields() {
+            Some(_) => self.edited(Object::without_provider_fields),
+            None => self.clone(),
+        }
+    }
+
     /// Returns a copy with the timestamp set. A message without one gets the time of its append.
     #[must_use]
     pub fn with_timestamp(&self, time: SystemTime) -> Self {
@@ -167,19 +185,27 @@ impl Message {
         }
     }
 
-    /// Returns the text that a model would see, without reasoning, with a newline between blocks.
+    /// Returns the text to show a user, without reasoning or commentary.
+    ///
+    /// A newline parts two blocks, unless the second [continues](Block::continues) the first.
     pub fn text(&self) -> Cow<'_, str> {
-        let mut texts = self.visible_blocks().iter().filter_map(Block::as_text);
-        let first = Cow::Borrowed(texts.next().unwrap_or_default());
-        texts.fold(first, |joined, text| Cow::Owned(joined.into_owned() + "\n" + text))
+        let (mut text, mut is_parted) = (Cow::Borrowed(""), false);
+        for block in self.visible_blocks().iter().filter(|block| !block.is_commentary()) {
+            let Some(piece) = block.as_text() else { continue };
+            is_parted |= !block.continues();
+            if text.is_empty() {
+                text = Cow::Borrowed(piece);
+            } else if !piece.is_empty() {
+                text.to_mut().extend([if is_parted { "\n" } else { "" }, piece]);
+            }
+            is_parted &= piece.is_empty();
+        }
+        text
     }
 
-    /// Returns the message's tool calls.
+    /// Returns the tool calls that the host is to answer. Those that the provider ran are not among them.
     pub fn tool_calls(&self) -> impl Iterator<Item = ToolCall<'_>> {
-        self.blocks().iter().filter_map(|block| match block.part() {
-            Part::ToolCall { id, name, arguments } => Some(ToolCall { id, name, arguments }),
-            _ => None,
-        })
+        self.blocks().iter().filter_map(ToolCall::of)
     }
 
     /// Returns the id of the call that a tool result answers.
@@ -200,6 +226,22 @@ impl Message {
     /// Returns why the model stopped.
     pub fn stop_reason(&self) -> Option<StopReason> {
         self.str_field("stopReason").map(StopReason::from_name)
+    }
+
+    /// Returns the provider's own word for why the model stopped, such as `pause_turn` or `SAFETY`.
+    pub fn provider_stop_reason(&self) -> Option<&str> {
+        self.str_field("turnkeepStopReason")
+    }
+
+    /// Returns the provider's message for a reply that ended in an error, or else its word for it.
+    pub fn error_message(&self) -> Option<&str> {
+        self.str_field("errorMessage")
+    }
+
+    /// Returns a reply's fields that only its API has, such as Anthropic's `container`, as the text
+    /// of a JSON object.
+    pub fn provider_fields(&self) -> Option<&str> {
+        self.fields().provider_fields().next().map(|(_, json)| json)
     }
 
     /// Returns the token usage that the provider reported for this reply.
@@ -339,31 +381,6 @@ fn spoken_by(role: &str) -> Object {
     Object::default().with("role", role)
 }
 
-/// A tool call, borrowed from its message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ToolCall<'a> {
-    id: &'a str,
-    name: &'a str,
-    arguments: &'a str,
-}
-
-impl<'a> ToolCall<'a> {
-    /// Returns the call's id, which its result must refer to.
-    pub fn id(self) -> &'a str {
-        self.id
-    }
-
-    /// Returns the tool's name.
-    pub fn name(self) -> &'a str {
-        self.name
-    }
-
-    /// Returns the arguments as JSON text, usually of an object.
-    pub fn arguments(self) -> &'a str {
-        self.arguments
-    }
-}
-
 impl MessageView for Message {
     fn role(&self) -> Role {
         self.role()
@@ -399,6 +416,10 @@ impl MessageView for Message {
 
     fn timestamp(&self) -> Option<SystemTime> {
         self.timestamp()
+    }
+
+    fn sender(&self) -> Option<Sender> {
+        self.sender()
     }
 
     fn details(&self) -> Option<&str> {

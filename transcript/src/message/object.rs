@@ -1,12 +1,17 @@
 //! A JSON object that keeps its order and its unknown fields.
 
+use std::fmt::Display;
+
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer, ser};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use smol_str::{SmolStr, ToSmolStr};
 
-use super::{Block, Message};
+use super::{Block, Message, json_text};
+
+/// Begins the name of a field that holds one API's own JSON. The API's name follows.
+const PROVIDER_PREFIX: &str = "turnkeep:";
 
 /// A JSON object as an ordered list of fields.
 #[derive(Clone, Debug, Default)]
@@ -93,12 +98,38 @@ impl Object {
         self
     }
 
+    /// Returns the fields that hold an API's own JSON, each as the API's name and the JSON text.
+    pub(super) fn provider_fields(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().filter_map(|(name, field)| match field {
+            Field::Json(json) => Some((name.strip_prefix(PROVIDER_PREFIX)?, json.as_str())),
+            _ => None,
+        })
+    }
+
+    pub(super) fn with_provider_fields(self, api: impl Display, fields: &impl Serialize) -> Self {
+        self.with(&format!("{PROVIDER_PREFIX}{api}"), Field::json(fields))
+    }
+
+    pub(super) fn without_provider_fields(mut self) -> Self {
+        self.0.retain(|(name, _)| !name.starts_with(PROVIDER_PREFIX));
+        self
+    }
+
     pub(crate) fn write_json(&self, bytes: &mut Vec<u8>) {
         serde_json::to_writer(bytes, self).expect("keys are strings and stored JSON text is valid");
     }
 
     pub(crate) fn to_json(&self) -> String {
         serde_json::to_string(self).expect("keys are strings and stored JSON text is valid")
+    }
+}
+
+impl Field {
+    /// Creates a field from a value's JSON text, keeping the order of keys and the digits of numbers.
+    /// A value that JSON cannot hold becomes `null`.
+    pub(super) fn json(value: &(impl Serialize + ?Sized)) -> Self {
+        let json = serde_json::to_string(value).unwrap_or_else(|_| "null".to_owned());
+        Self::Json(json_text::compact(&json_text::mend_surrogates(&json)).into())
     }
 }
 

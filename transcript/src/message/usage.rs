@@ -35,7 +35,7 @@ impl Usage {
         Self { cache_write, ..self }
     }
 
-    /// Sets a total that the provider stated itself.
+    /// Sets a total that the provider stated itself, which is taken for the size of the context.
     #[must_use]
     pub fn with_total(self, stated_total: u64) -> Self {
         Self { stated_total, ..self }
@@ -66,7 +66,10 @@ impl Usage {
         self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
     }
 
-    /// Returns the stated total, or else the prompt and the reply together. Zero means unknown.
+    /// Returns the size of the context with the reply in it. Zero means unknown.
+    ///
+    /// It is the stated total, or else the prompt and the reply together. Where a provider called its
+    /// model several times for one reply, this is the last call's size, and the other counts are sums.
     pub fn total(self) -> u64 {
         match self.stated_total {
             0 => self.prompt().saturating_add(self.output),

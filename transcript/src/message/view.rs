@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use super::Usage;
+use super::{MediaSource, Sender, Usage};
 
 /// A read-only view of a message of any type. Pruning and compaction read messages only through
 /// this trait, so a runtime with its own message type can use them without converting anything.
@@ -71,6 +71,11 @@ pub trait MessageView {
         None
     }
 
+    /// Returns who wrote a user message, where a conversation has several people in it.
+    fn sender(&self) -> Option<Sender> {
+        None
+    }
+
     /// Returns the JSON text that a tool attached to its result for the host. No model sees it.
     fn details(&self) -> Option<&str> {
         None
@@ -113,6 +118,9 @@ macro_rules! delegate_view {
         }
         fn timestamp(&$this) -> Option<std::time::SystemTime> {
             $view.timestamp()
+        }
+        fn sender(&$this) -> Option<$crate::message::Sender> {
+            $view.sender()
         }
         fn details(&$this) -> Option<&str> {
             $view.details()
@@ -178,6 +186,15 @@ pub enum Part<'a> {
         /// The bytes, in base64.
         data: &'a str,
     },
+    /// A document, audio, video, or an image that is not inline.
+    Media {
+        /// The media type, such as `application/pdf`.
+        media_type: &'a str,
+        /// Where the bytes are.
+        source: MediaSource<'a>,
+        /// The file's name.
+        name: Option<&'a str>,
+    },
     /// The model's reasoning.
     Thinking {
         /// The text of the reasoning.
@@ -199,8 +216,22 @@ pub enum Part<'a> {
         /// The arguments as JSON text, usually of an object.
         arguments: &'a str,
     },
+    /// Content in one API's own format, such as a web search that the provider ran.
+    Provider {
+        /// The API's name, such as `anthropic-messages`.
+        api: &'a str,
+        /// The content, as the text of a JSON object.
+        json: &'a str,
+    },
     /// Content of an unknown type.
     Other,
+}
+
+impl Part<'_> {
+    /// Returns whether this is an image, a document, audio or video.
+    pub fn is_media(self) -> bool {
+        matches!(self, Self::Image { .. } | Self::Media { .. })
+    }
 }
 
 /// The reason that the model ended a message.
@@ -217,6 +248,9 @@ pub enum StopReason {
     Error,
     /// The host cancelled the call.
     Aborted,
+    /// The provider paused a long turn of its own tools. Append the reply and call the model again,
+    /// with no new message.
+    Paused,
     /// An unknown stop reason.
     Other,
 }
@@ -234,12 +268,13 @@ impl StopReason {
             Self::ToolUse => "toolUse",
             Self::Error => "error",
             Self::Aborted => "aborted",
+            Self::Paused => "paused",
             Self::Other => "other",
         }
     }
 
     pub(super) fn from_name(name: &str) -> Self {
-        [Self::Stop, Self::Length, Self::ToolUse, Self::Error, Self::Aborted]
+        [Self::Stop, Self::Length, Self::ToolUse, Self::Error, Self::Aborted, Self::Paused]
             .into_iter()
             .find(|reason| reason.name() == name)
             .unwrap_or(Self::Other)

@@ -248,7 +248,9 @@ impl SummaryChain {
         match reply.stop_reason() {
             StopReason::Aborted => Err(SummaryError::Cancelled.into()),
             StopReason::Error => Err(SummaryError::failed("its reply ended in an error").into()),
-            StopReason::Length | StopReason::ToolUse => Err(Flaw::CutOff.into()),
+            StopReason::Length | StopReason::ToolUse | StopReason::Paused => {
+                Err(Flaw::CutOff.into())
+            }
             _ if is_silent_token(text) => Err(Flaw::Blank.into()),
             _ if text.contains(RECORD_OPENING) => Err(Flaw::Echo.into()),
             _ if frame.estimator.text(text) > most_tokens => Err(Flaw::Huge.into()),

@@ -4,7 +4,7 @@
 use std::time::UNIX_EPOCH;
 
 use turnkeep_session_store::{
-    AgentId, OpenInput, DmScope, FixedOffset, Inbound, SessionId, SessionKey, SessionSettings,
+    AgentId, DmScope, FixedOffset, Inbound, OpenInput, SessionId, SessionKey, SessionSettings,
     StoreFolder,
 };
 

@@ -1,4 +1,4 @@
-//! A terminal chat with any OpenAI-compatible server, which also writes the summaries.
+//! A terminal chat with a server of OpenAI's or Anthropic's APIs, which also writes the summaries.
 //!
 //! Everything blocks: there is no async runtime, only `block_on`.
 //!
@@ -10,19 +10,20 @@
 mod client;
 #[path = "support/terminal.rs"]
 mod terminal;
+#[path = "support/tools.rs"]
+mod tools;
 
 use std::future::ready;
 use std::io::{self, BufRead, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use futures_lite::future::block_on;
 use lexopt::prelude::*;
 use turnkeep::compaction::CompactionSettings;
 use turnkeep::{
-    Api, CompactionReport, Config, Diagnosis, Files, Inbound, Message, Model, Prompt, Request,
-    Sessions, Start, Step, Summarizer, SummaryReply, SummaryRequest, Turn, deliverable,
+    Api, CompactionReport, Config, Delta, Diagnosis, Files, Inbound, Message, Model, Prompt,
+    Request, Sessions, SilentFilter, Start, Step, Summarizer, SummaryReply, SummaryRequest, Turn,
 };
 
 use client::Client;
@@ -31,23 +32,25 @@ use terminal::{Result, one_line, printable, value_of};
 const HELP: &str = "\
 Usage: chat --endpoint URL --model NAME [OPTIONS]
 
-Chats with an OpenAI-compatible server. Each line of input is one message.
+Chats with a model, whose replies are streamed. Each line of input is one message.
 
   --endpoint URL  the server, such as http://127.0.0.1:8080/v1
   --model NAME    the model, which also writes the summaries
+  --api NAME      openai-completions (default), openai-responses or anthropic-messages
   --window N      its window in tokens (default 8192)
   --max-tokens N  a limit on each reply and summary, for a slow model
   --state DIR     where the conversation is kept (default ./chat-state)
 
-The key, if the server needs one, comes from OPENAI_API_KEY.
+The key, if the server needs one, comes from OPENAI_API_KEY, or for
+anthropic-messages from ANTHROPIC_API_KEY.
 For an https endpoint, build with --features ureq/rustls.";
 
 const COMMANDS: &str = "/new starts afresh, /compact [FOCUS] summarises, /status shows the size.";
 const SYSTEM_PROMPT: &str = "You are a helpful assistant. Keep your answers short.";
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 struct Options {
     endpoint: String,
+    api: Api,
     model: String,
     window: u64,
     max_tokens: Option<u64>,
@@ -83,9 +86,13 @@ struct Chat {
 
 impl Chat {
     fn open(options: &Options) -> Result<Self> {
-        let client = Client::new(&options.endpoint, std::env::var("OPENAI_API_KEY").ok())?;
-        let mut model = Model::new(Api::OpenAiChat, &options.model, options.window)
-            .with_provider(client.provider());
+        let key = if options.api == Api::AnthropicMessages {
+            "ANTHROPIC_API_KEY"
+        } else {
+            "OPENAI_API_KEY"
+        };
+        let client = Client::new(&options.endpoint, options.api, std::env::var(key).ok())?;
+        let mut model = client.model(&options.model, options.window);
         if let Some(tokens) = options.max_tokens {
             model = model.with_max_output_tokens(tokens);
         }
@@ -96,7 +103,7 @@ impl Chat {
             .config(config)
             .summarizer(summarizer(client.clone(), model.clone()))
             .build()?;
-        let request = Request::new(model).with_system(SYSTEM_PROMPT);
+        let request = Request::new(model).with_system(SYSTEM_PROMPT).with_tools([tools::clock()]);
         Ok(Self { sessions, client, request })
     }
 
@@ -115,28 +122,40 @@ impl Chat {
         answered?;
         let report = report?;
         report.compactions().iter().try_for_each(note_compaction)?;
+        report.miscount().iter().try_for_each(note)?;
         report.setbacks().iter().try_for_each(note)
     }
 
     async fn answer(&self, question: Message, turn: &mut Turn) -> Result<()> {
         turn.append(question).await?;
-        let reply = loop {
+        for _ in 0..tools::MAX_STEPS {
+            let reply = self.call_model(turn).await?;
+            turn.append(reply.clone()).await?;
+            turn.append_all(reply.tool_calls().map(tools::run)).await?;
+            if !tools::goes_on(&reply) {
+                return reply.error_message().map_or(Ok(()), note);
+            }
+        }
+        note("the model did not stop calling tools")
+    }
+
+    async fn call_model(&self, turn: &mut Turn) -> Result<Message> {
+        loop {
             // There is no workspace to write notes to, so a memory flush is passed over.
             let Step::Send(prompt) = turn.prepare(&self.request).await? else { continue };
-            match self.client.send(&prompt) {
-                Ok(reply) => break reply,
-                Err(failure) => match turn.recover(failure).await? {
-                    Diagnosis::Transient => std::thread::sleep(RETRY_PAUSE),
-                    Diagnosis::Overflow(_) => note("the server found the prompt too long")?,
-                    _ => {}
-                },
+            let mut screen = Screen::default();
+            let outcome = self.client.stream(&prompt, |delta| screen.show(delta));
+            screen.finish()?;
+            match outcome {
+                Ok(reply) => return Ok(reply),
+                Err(failure) => {
+                    if let Diagnosis::Overflow(_) = turn.recover(failure).await? {
+                        note("the server found the prompt too long")?;
+                    }
+                    std::thread::sleep(turn.retry_delay());
+                }
             }
-        };
-        turn.append(reply.clone()).await?;
-        if let Some(text) = deliverable(&reply.text()) {
-            writeln!(io::stdout(), "{}", printable(text))?;
         }
-        reply.str_field("errorMessage").map_or(Ok(()), note)
     }
 
     async fn compact(&self, focus: &str) -> Result<()> {
@@ -159,6 +178,37 @@ impl Chat {
     }
 }
 
+/// Prints one reply as it arrives, less any `NO_REPLY`.
+#[derive(Default)]
+struct Screen {
+    filter: SilentFilter,
+    has_printed: bool,
+    calls: Vec<String>,
+}
+
+impl Screen {
+    fn show(&mut self, delta: Delta) {
+        match delta {
+            Delta::Text(text) => {
+                let text = printable(self.filter.push(&text));
+                self.has_printed |= !text.is_empty();
+                // A closed terminal is noticed when the reply is finished.
+                write!(io::stdout(), "{text}").and_then(|()| io::stdout().flush()).ok();
+            }
+            Delta::Call { name, .. } => self.calls.push(name),
+            _ => {}
+        }
+    }
+
+    fn finish(self) -> Result<()> {
+        let rest = printable(&self.filter.finish());
+        if self.has_printed || !rest.is_empty() {
+            writeln!(io::stdout(), "{rest}")?;
+        }
+        self.calls.iter().try_for_each(|name| note(format!("called {name}")))
+    }
+}
+
 fn inbound() -> Inbound {
     Inbound::without_peer("terminal").with_authorized(true)
 }
@@ -166,7 +216,7 @@ fn inbound() -> Inbound {
 /// The call blocks, so its future is ready at once.
 fn summarizer(client: Client, model: Model) -> impl Summarizer {
     move |request: SummaryRequest| {
-        let reply = client.send(&Prompt::for_summary(&model, &request));
+        let reply = client.stream(&Prompt::for_summary(&model, &request), drop);
         ready(reply.map(|reply| SummaryReply::from(&reply)).map_err(Into::into))
     }
 }
@@ -196,12 +246,13 @@ impl Options {
     /// `None` asks for the help.
     fn parse() -> Result<Option<Self>> {
         let (mut endpoint, mut model, mut max_tokens) = (None, None, None);
-        let (mut window, mut state) = (8192, PathBuf::from("chat-state"));
+        let (mut api, mut window, mut state) = (Api::OpenAiChat, 8192, PathBuf::from("chat-state"));
         let mut parser = lexopt::Parser::from_env();
         while let Some(argument) = parser.next()? {
             match argument {
                 Long("endpoint") => endpoint = Some(parser.value()?.string()?),
                 Long("model") => model = Some(parser.value()?.string()?),
+                Long("api") => api = parser.value()?.string()?.parse()?,
                 Long("window") => window = value_of("--window", &mut parser)?,
                 Long("max-tokens") => max_tokens = Some(value_of("--max-tokens", &mut parser)?),
                 Long("state") => state = parser.value()?.into(),
@@ -211,6 +262,6 @@ impl Options {
         }
         let endpoint = endpoint.ok_or("--endpoint is required; see --help")?;
         let model = model.ok_or("--model is required; see --help")?;
-        Ok(Some(Self { endpoint, model, window, max_tokens, state }))
+        Ok(Some(Self { endpoint, api, model, window, max_tokens, state }))
     }
 }

@@ -8,26 +8,31 @@
 //! ```
 //!
 //! A message that gets status 200 is stored. Its reply follows as server-sent events: `text` for
-//! each piece, `restart` if the pieces so far are void, and then `done` or `error`. After any
-//! failure, send the message again with the same `id`: it is stored once and answered once.
+//! each piece, `tool` when the model calls one, `restart` if the pieces since the last `tool` are
+//! void, and then `done` or `error`. After any failure, send the message again with the same `id`:
+//! it is stored once and answered once.
 //!
 //! | Variable | Default | Meaning |
 //! | --- | --- | --- |
 //! | `GATEWAY_STATE` | `target/gateway` | A folder, or with `--features postgres` a database's URL |
 //! | `GATEWAY_PORT` | 8080 | 0 picks a free one |
 //! | `GATEWAY_LEASE_SECONDS` | 30 | On Postgres, how long a dead replica keeps its users waiting |
-//! | `MODEL_URL` | none: echo | An OpenAI-compatible server, such as `http://127.0.0.1:8089/v1` |
+//! | `MODEL_URL` | none: echo | A model server, such as `http://127.0.0.1:8089/v1` |
+//! | `MODEL_API` | `openai-completions` | Its API: that, `openai-responses` or `anthropic-messages` |
 //! | `MODEL_NAME` | `default` | The model to ask it for |
 //! | `MODEL_WINDOW` | 8192 | That model's window, in tokens |
 //!
 //! It believes whatever `user` it is given, and has no TLS. A real gateway adds both checks.
 
+#[path = "support/client.rs"]
+mod client;
+#[path = "support/tools.rs"]
+mod tools;
+
 use std::convert::Infallible;
-use std::io::{BufRead, BufReader};
 use std::net::Ipv4Addr;
 use std::process::ExitCode;
 use std::str::FromStr;
-use std::time::{Duration, SystemTime};
 
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
@@ -40,7 +45,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use turnkeep::transcript::Item;
 use turnkeep::{
-    Api, Diagnosis, EntryId, Extractive, Failure, Files, Inbound, Message, Model, Prompt, Request,
+    Api, Delta, EntryId, Extractive, Failure, Files, Inbound, Message, Model, Prompt, Request,
     Role, SessionKey, Sessions, SessionsBuilder, SilentFilter, Step, Turn, deliverable,
     session_store, storage,
 };
@@ -51,7 +56,8 @@ type AnyError = Box<dyn std::error::Error + Send + Sync>;
 struct Gateway {
     sessions: Sessions,
     request: Request,
-    model_url: Option<String>,
+    /// `None` echoes.
+    server: Option<client::Client>,
 }
 
 #[tokio::main]
@@ -65,32 +71,38 @@ async fn serve() -> Result<(), AnyError> {
     let state: String = setting("GATEWAY_STATE", "target/gateway")?;
     let sessions = open(&state).await?.summarizer(Extractive).build()?;
 
-    let model_url = std::env::var("MODEL_URL").ok();
-    let (provider, name) = match model_url {
-        Some(_) => ("local", setting("MODEL_NAME", "default")?),
-        None => ("none", "echo".to_owned()),
+    let (api, window) =
+        (setting("MODEL_API", Api::OpenAiChat.as_str())?, setting("MODEL_WINDOW", "8192")?);
+    let server = std::env::var("MODEL_URL")
+        .ok()
+        .map(|url| client::Client::new(&url, api, None))
+        .transpose()?;
+    let model = match &server {
+        Some(server) => server.model(&setting::<String>("MODEL_NAME", "default")?, window),
+        None => Model::new(api, "echo", window).with_provider("none"),
     };
-    let model = Model::new(Api::OpenAiChat, &name, setting("MODEL_WINDOW", "8192")?);
-    let request = Request::new(model.with_provider(provider))
+    let name = format!("{}/{}", model.provider(), model.id());
+    let request = Request::new(model)
+        .with_tools([tools::clock()])
         .with_system("You are a helpful assistant. If no answer is needed, say only NO_REPLY.")
         .with_max_output_tokens(256);
 
     let port: u16 = setting("GATEWAY_PORT", "8080")?;
     let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
     let listener = listener.map_err(|error| format!("port {port}: {error}; set GATEWAY_PORT"))?;
-    println!("Answering with {provider}/{name} at http://{}", listener.local_addr()?);
+    println!("Answering with {name} at http://{}", listener.local_addr()?);
     let routes = Router::new()
         .route("/messages", post(receive))
         .route("/history", get(history))
         .route("/status", get(status));
-    Ok(axum::serve(listener, routes.with_state(Gateway { sessions, request, model_url })).await?)
+    Ok(axum::serve(listener, routes.with_state(Gateway { sessions, request, server })).await?)
 }
 
 /// The only place that knows where sessions are kept.
 async fn open(state: &str) -> Result<SessionsBuilder, AnyError> {
     #[cfg(feature = "postgres")]
     if turnkeep::Postgres::is_url(state) {
-        let ttl = Duration::from_secs(setting("GATEWAY_LEASE_SECONDS", "30")?);
+        let ttl = std::time::Duration::from_secs(setting("GATEWAY_LEASE_SECONDS", "30")?);
         let settings = storage::PostgresSettings::default().with_lease_ttl(ttl);
         return Ok(Sessions::builder(turnkeep::Postgres::connect_with(state, settings).await?));
     }
@@ -143,22 +155,33 @@ async fn receive(
 
 impl Gateway {
     async fn answer(&self, turn: &mut Turn, id: EntryId, client: &Client) -> Result<(), AnyError> {
-        let reply = loop {
+        for _ in 0..tools::MAX_STEPS {
+            let reply = self.call_model(turn, client).await?;
+            if !tools::goes_on(&reply) {
+                return Ok(turn.append_once(id, reply).await.map(drop)?);
+            }
+            turn.append(reply.clone()).await?;
+            for call in reply.tool_calls() {
+                client.send("tool", json!({"name": call.name()}));
+                turn.append(tools::run(call)).await?;
+            }
+        }
+        Err("the model did not stop calling tools".into())
+    }
+
+    async fn call_model(&self, turn: &mut Turn, client: &Client) -> Result<Message, AnyError> {
+        loop {
             let Step::Send(prompt) = turn.prepare(&self.request).await? else { continue };
-            let (url, listener) = (self.model_url.clone(), client.clone());
-            let call = move || call_model(url.as_deref(), &prompt, &listener);
-            match tokio::task::spawn_blocking(call).await? {
-                Ok(reply) => break reply,
+            let (server, listener) = (self.server.clone(), client.clone());
+            match tokio::task::spawn_blocking(move || stream(server, &prompt, &listener)).await? {
+                Ok(reply) => return Ok(reply),
                 Err(failure) => {
-                    if turn.recover(failure).await? == Diagnosis::Transient {
-                        tokio::time::sleep(Duration::from_secs(1)).await;
-                    }
+                    turn.recover(failure).await?;
+                    tokio::time::sleep(turn.retry_delay()).await;
                     client.send("restart", json!({}));
                 }
             }
-        };
-        turn.append_once(id, reply).await?;
-        Ok(())
+        }
     }
 
     /// The first attempt may have ended before its reply was stored, or after.
@@ -172,8 +195,10 @@ impl Gateway {
             client.show(deliverable(&reply.text()).unwrap_or_default());
             return Ok(());
         }
-        match turn.branch().items().last().map(|item| item.message().role()) {
-            Some(Role::User) => self.answer(turn, id, client).await,
+        match turn.branch().items().last().map(Item::message) {
+            Some(last) if last.role() != Role::Assistant || tools::goes_on(last) => {
+                self.answer(turn, id, client).await
+            }
             // The reply to a later message has covered this one.
             _ => Ok(()),
         }
@@ -185,11 +210,19 @@ impl Gateway {
 }
 
 /// Shows the reply as it comes, less any `NO_REPLY`, and gives the whole of it to be stored.
-fn call_model(url: Option<&str>, prompt: &Prompt, client: &Client) -> Result<Message, Failure> {
+fn stream(
+    server: Option<client::Client>,
+    prompt: &Prompt,
+    client: &Client,
+) -> Result<Message, Failure> {
     let mut filter = SilentFilter::new();
-    let on_text = |text: &str| client.show(filter.push(text));
-    let reply = match url {
-        Some(url) => stream_completion(url, prompt, on_text)?,
+    let mut on_text = |text: &str| client.show(filter.push(text));
+    let reply = match server {
+        Some(server) => server.stream(prompt, |delta| {
+            if let Delta::Text(text) = delta {
+                on_text(&text);
+            }
+        })?,
         None => echo(prompt, on_text),
     };
     client.show(&filter.finish());
@@ -203,54 +236,6 @@ fn echo(prompt: &Prompt, mut on_text: impl FnMut(&str)) -> Message {
     let text = if deliverable(&said).is_some() { format!("[echo] {said}") } else { said };
     text.split_inclusive([' ', '_']).for_each(&mut on_text);
     Message::assistant(text)
-}
-
-fn stream_completion(
-    url: &str,
-    prompt: &Prompt,
-    mut on_text: impl FnMut(&str),
-) -> Result<Message, Failure> {
-    let body = prompt.body().with_field("stream", true);
-    let body = body.with_field("stream_options", json!({"include_usage": true}));
-    let response = ureq::post(format!("{}/chat/completions", url.trim_end_matches('/')))
-        .config()
-        .http_status_as_error(false)
-        .timeout_global(Some(Duration::from_mins(2)))
-        .build()
-        .content_type("application/json")
-        .send(serde_json::to_vec(&body).map_err(failure)?)
-        .map_err(failure)?;
-    let (status, mut body) = (response.status(), response.into_body());
-    if !status.is_success() {
-        return Err(failure(body.read_to_string().map_err(failure)?).with_status(status.as_u16()));
-    }
-
-    let (mut text, mut ending, mut usage) = (String::new(), None, Value::Null);
-    for line in BufReader::new(body.into_reader()).lines() {
-        let line = line.map_err(failure)?;
-        let Some(data) = line.strip_prefix("data:").filter(|data| data.trim() != "[DONE]") else {
-            continue;
-        };
-        let chunk: Value = serde_json::from_str(data).map_err(failure)?;
-        if !chunk["error"].is_null() {
-            return Err(failure(data));
-        }
-        let piece = chunk["choices"][0]["delta"]["content"].as_str().unwrap_or_default();
-        on_text(piece);
-        text.push_str(piece);
-        ending = chunk["choices"][0]["finish_reason"].as_str().map(str::to_owned).or(ending);
-        if chunk["usage"].is_object() {
-            usage = chunk["usage"].clone();
-        }
-    }
-    let ending = ending.ok_or_else(|| failure("connection closed before the reply ended"))?;
-    let choice = json!({"message": {"content": text}, "finish_reason": ending});
-    let whole = json!({"choices": [choice], "usage": usage}).to_string();
-    prompt.model().read_reply(whole.as_bytes(), SystemTime::now()).map_err(failure)
-}
-
-fn failure(error: impl ToString) -> Failure {
-    Failure::new(error.to_string())
 }
 
 #[derive(Clone)]

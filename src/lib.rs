@@ -79,6 +79,8 @@ pub use turnkeep_compaction::{
 };
 pub use turnkeep_context::{Prompt, Request, SilentFilter, Tool, deliverable};
 pub use turnkeep_providers::{Api, Diagnosis, Failure, Model};
+#[cfg(feature = "wire")]
+pub use turnkeep_providers::{Delta, ReplyStream, citations};
 pub use turnkeep_session_store::{
     AgentId, FlushOutcome, Inbound, ResetReason, Row, SessionId, SessionKey, Start,
 };

@@ -30,10 +30,10 @@ pub mod context {
         EndedSubagent, EngineError, EngineErrorKind, EngineFuture, EngineHealth, EngineHost,
         EngineInfo, EngineMaintenance, EngineSession, EngineSettings, Engines, EraseCall,
         FactoryContext, HostOperation, HostRequirement, IngestBatchCall, IngestCall, LegacyEngine,
-        Maintained, MemoryQuery, NO_REPLY, PastBatch, PastCursor, PrefixChange, PreparedSpawn,
-        Prompt, PromptAuthority, PromptReport, PromptSize, Quarantine, RecallEngine, Replacements,
-        Request, RuntimeMode, RuntimeReason, RuntimeSettings, SelectionSource, SessionCall,
-        SubagentEnd, SubagentSpawn, Tool, ToolInvocation, ToolReply,
+        Maintained, MemoryQuery, Miscount, NO_REPLY, PastBatch, PastCursor, PrefixChange,
+        PreparedSpawn, Prompt, PromptAuthority, PromptReport, PromptSize, Quarantine, RecallEngine,
+        Replacements, Request, RuntimeMode, RuntimeReason, RuntimeSettings, SelectionSource,
+        SessionCall, SubagentEnd, SubagentSpawn, Tool, ToolInvocation, ToolReply,
     };
     #[cfg(feature = "wire")]
     pub use turnkeep_providers::{Body, CacheMarks, ReplyError};
@@ -46,11 +46,14 @@ pub mod context {
 /// Models, their wire formats, the repairs that a history needs for them, and their errors.
 pub mod providers {
     pub use turnkeep_providers::{
-        Api, Classifier, Diagnosis, Failure, ImageResizer, Model, Overflow, Repair, RepairKind,
-        ResizeRequest, UnknownApi,
+        Api, Classifier, Diagnosis, Failure, ImageResizer, Model, Overflow, Quirk, Repair,
+        RepairKind, ResizeRequest, Tool, UnknownApi,
     };
     #[cfg(feature = "wire")]
-    pub use turnkeep_providers::{Body, CacheMarks, ReplyError};
+    pub use turnkeep_providers::{
+        Body, CacheMarks, Citation, Conversation, Delta, ImportError, ReplyError, ReplyStream,
+        citations,
+    };
 }
 
 /// Token estimates, and the pruning of tool results and old images.

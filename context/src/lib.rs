@@ -46,9 +46,12 @@ pub use engine::{
     RuntimeReason, RuntimeSettings, SelectionSource, SessionCall, SubagentEnd, SubagentSpawn,
     ToolInvocation, ToolReply,
 };
-pub use prompt::{Cut, CutReason, PrefixChange, Prompt, PromptReport, PromptSize, Request, Tool};
+pub use prompt::{
+    Cut, CutReason, Miscount, PrefixChange, Prompt, PromptReport, PromptSize, Request,
+};
 pub use recall::RecallEngine;
 pub use silent::{NO_REPLY, SilentFilter, deliverable};
+pub use turnkeep_providers::Tool;
 
 /// Items that only turnkeep's own crates use. They may change in any release.
 #[doc(hidden)]

@@ -3,16 +3,16 @@
 //! This crate never touches a file, a socket, a clock or a thread, and never changes a stored message.
 //!
 //! A [`Model`] names an API and its limits. [`Hygiene`] repairs a history so that the API accepts it,
-//! a [`Body`] encodes the request, and [`Model::read_reply`] decodes the response. A [`Classifier`]
+//! a [`Body`] encodes the request, and [`Model::read_reply`] or a [`ReplyStream`] decodes the response. A [`Classifier`]
 //! classifies a failed call. None of them needs the `turnkeep` crate:
 //!
 //! ```
 //! # #[cfg(feature = "wire")] {
-//! use turnkeep_providers::{Api, Body, BodyInput, Hygiene, Model, RepairKind, ToolSpec};
+//! use turnkeep_providers::{Api, Body, BodyInput, Hygiene, Model, RepairKind, Tool};
 //! use turnkeep_transcript::{Block, Item, Message};
 //!
 //! let model = Model::new(Api::OpenAiChat, "gpt-5", 400_000);
-//! let tools = [ToolSpec::new("read", "Reads the notes.", &serde_json::json!({"type": "object"}))];
+//! let tools = [Tool::new("read", "Reads the notes.", serde_json::json!({"type": "object"}))];
 //! let call = Block::tool_call("c1", "read", serde_json::json!({}));
 //! let history = [Message::user("Read it."), Message::assistant_blocks([call])].map(Item::from);
 //!
@@ -34,11 +34,11 @@
 //!
 //! # Adding a provider
 //!
-//! A provider that speaks one of the five APIs needs at most its quirks in `hygiene/target.rs` and its
+//! A provider that speaks one of the five APIs needs at most a row of quirks in `quirks.rs` and its
 //! error wording in `failure/wording.rs`.
 //!
-//! A new API is a variant of [`Api`] in `model.rs`, listed in `Api::ALL` too, with an encoder and a
-//! decoder in `wire/` that `wire/mod.rs` and `wire/body.rs` call. The compiler does not find the
+//! A new API is a variant of [`Api`] in `model.rs`, listed in `Api::ALL` too, with a folder of an
+//! encoder and decoders in `wire/` that `wire/mod.rs` and `wire/body.rs` call. The compiler does not find the
 //! rules that single out one API, so search `hygiene/` for `Api::`. If its prompt cache expires, add
 //! it to `eligibility.rs` in `turnkeep-pruning`.
 
@@ -46,14 +46,29 @@
 
 mod failure;
 mod hygiene;
+mod json;
+mod media;
 mod model;
+mod quirks;
 mod tool;
 #[cfg(feature = "wire")]
 mod wire;
 
 pub use failure::{Classifier, Diagnosis, Failure, Overflow};
-pub use hygiene::{Hygiene, ImageResizer, Repair, RepairKind, RepairedHistory, ResizeRequest};
+pub use hygiene::{
+    Hygiene, ImageResizer, Repair, RepairKind, RepairedHistory, RepairedTools, ResizeRequest,
+};
 pub use model::{Api, Model, UnknownApi};
-pub use tool::ToolSpec;
+pub use quirks::Quirk;
+pub use tool::Tool;
 #[cfg(feature = "wire")]
-pub use wire::{Body, BodyInput, CacheMarks, ReplyError};
+pub use wire::{
+    Body, BodyInput, CacheMarks, Citation, Conversation, Delta, ImportError, ReplyError,
+    ReplyStream, citations,
+};
+
+/// Items that only turnkeep's own crates use. They may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::hygiene::{Preamble, PrefixDigest, plain};
+}

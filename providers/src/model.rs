@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::quirks::{Quirk, Quirks};
+
 /// A provider's request and response format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -106,6 +108,12 @@ pub struct Model {
     max_request_bytes: u64,
     reasoning: bool,
     accepts_images: bool,
+    /// The quirks that the table gives the model.
+    listed: Quirks,
+    /// The quirks that the host has turned on.
+    added: Quirks,
+    /// The quirks that the host has turned off.
+    removed: Quirks,
 }
 
 impl Model {
@@ -113,7 +121,7 @@ impl Model {
     ///
     /// It accepts images and is called with thinking off.
     pub fn new(api: Api, id: impl Into<String>, window: u64) -> Self {
-        Self {
+        let model = Self {
             api,
             provider: api.default_provider().to_owned(),
             id: id.into(),
@@ -122,13 +130,17 @@ impl Model {
             max_request_bytes: api.default_request_bytes(),
             reasoning: false,
             accepts_images: true,
-        }
+            listed: Quirks::default(),
+            added: Quirks::default(),
+            removed: Quirks::default(),
+        };
+        model.looked_up()
     }
 
     /// Sets the provider. Servers that copy an API get stricter hygiene than its owner.
     #[must_use]
     pub fn with_provider(self, provider: impl Into<String>) -> Self {
-        Self { provider: provider.into(), ..self }
+        Self { provider: provider.into(), ..self }.looked_up()
     }
 
     /// Sets the context window, in tokens.
@@ -153,13 +165,28 @@ impl Model {
     /// Sets whether the model is called with thinking on.
     #[must_use]
     pub fn with_reasoning(self, reasoning: bool) -> Self {
-        Self { reasoning, ..self }
+        Self { reasoning, ..self }.looked_up()
     }
 
-    /// Sets whether the model accepts images. One that does not gets a note in their place.
+    /// Sets whether the model accepts images. One that does not gets a note in place of each medium.
     #[must_use]
     pub fn with_images(self, accepts_images: bool) -> Self {
         Self { accepts_images, ..self }
+    }
+
+    /// Turns a quirk on or off, whatever the built-in table says of this model.
+    #[must_use]
+    pub fn with_quirk(self, quirk: Quirk, is_on: bool) -> Self {
+        Self {
+            added: self.added.with(quirk, is_on),
+            removed: self.removed.with(quirk, !is_on),
+            ..self
+        }
+    }
+
+    /// Returns whether the model has a quirk, by the built-in table or by the host's word.
+    pub fn has_quirk(&self, quirk: Quirk) -> bool {
+        self.added.has(quirk) || (self.listed.has(quirk) && !self.removed.has(quirk))
     }
 
     /// Returns the API that the model is reached through.
@@ -200,5 +227,9 @@ impl Model {
     /// Returns whether the model accepts images.
     pub fn accepts_images(&self) -> bool {
         self.accepts_images
+    }
+
+    fn looked_up(self) -> Self {
+        Self { listed: Quirks::of(self.api, &self.provider, &self.id, self.reasoning), ..self }
     }
 }

@@ -9,6 +9,7 @@ use crate::measure::{head, length, tail, text_length, texts};
 use crate::{old_media, truncation};
 
 const IMAGE_NOTE: &str = "[image removed during context pruning]";
+const FILE_NOTE: &str = "[file removed during context pruning]";
 
 /// A rule that shrinks one message. It holds its own limits and none of the message's text, so a
 /// stored edit has the same result later, even if the settings change.
@@ -24,7 +25,7 @@ const IMAGE_NOTE: &str = "[image removed during context pruning]";
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 pub enum Edit {
-    /// Drops the images, and the middle of a text longer than `max_chars`.
+    /// Drops the media, and the middle of a text longer than `max_chars`.
     #[non_exhaustive]
     Trim {
         /// The length up to which the text stays whole.
@@ -48,7 +49,7 @@ pub enum Edit {
         /// The minimum length of a part that is worth keeping.
         keep_chars: u64,
     },
-    /// Replaces images, and references to attached media, with notes.
+    /// Replaces images, documents and recordings, and references to attached media, with notes.
     RemoveOldMedia,
 }
 
@@ -141,12 +142,16 @@ fn trimmed(
     head_chars: u64,
     tail_chars: u64,
 ) -> Option<String> {
-    let mut has_image = false;
+    let mut has_media = false;
     let mut pieces = message.parts().filter_map(|part| match part {
         Part::Text(text) => Some(text),
         Part::Image { .. } => {
-            has_image = true;
+            has_media = true;
             Some(IMAGE_NOTE)
+        }
+        Part::Media { .. } => {
+            has_media = true;
+            Some(FILE_NOTE)
         }
         _ => None,
     });
@@ -161,7 +166,7 @@ fn trimmed(
         );
         return Some([head, "\n...\n", tail, "\n\n", &note].concat());
     }
-    has_image.then(|| text.into_owned())
+    has_media.then(|| text.into_owned())
 }
 
 fn with_parts(message: &Message, parts: Vec<(usize, String)>) -> Message {

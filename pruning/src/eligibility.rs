@@ -2,8 +2,8 @@
 
 use crate::measure::folded;
 
-const OPENROUTER_FAMILIES: [&str; 5] =
-    ["anthropic/", "deepseek/", "moonshot/", "moonshotai/", "zai/"];
+const OPENROUTER_FAMILIES: [&str; 6] =
+    ["anthropic/", "deepseek/", "moonshot/", "moonshotai/", "z-ai/", "zai/"];
 
 /// Returns whether a model's prompt cache is known to expire, making pruning after a pause free.
 ///
@@ -17,7 +17,8 @@ pub fn is_eligible(api: &str, provider: &str, model_id: &str) -> bool {
         (_, "anthropic-messages") => true,
         ("kilocode", _) if model.starts_with("anthropic/") => true,
         (_, "google-generative-ai") => {
-            model.starts_with("gemini-2.5") || model.starts_with("gemini-3")
+            model.starts_with("gemini-")
+                && !["gemini-1", "gemini-2.0"].iter().any(|old| model.starts_with(old))
         }
         _ => false,
     }

@@ -40,8 +40,8 @@ impl Measure {
 
 /// Returns a message's size in weighted characters, as pruning's thresholds count it.
 ///
-/// It is the length of the text, with a Chinese, Japanese or Korean character counting 4 and an
-/// image 8,000. Roles other than user, assistant and tool result count 256.
+/// It is the length of the text, with a Chinese, Japanese or Korean character counting 4 and a
+/// medium 8,000. Roles other than user, assistant and tool result count 256.
 pub fn char_size(message: &impl MessageView) -> u64 {
     message.measured(Measure::Chars.key(), || match message.role() {
         Role::User | Role::ToolResult => message.parts().map(input_part_size).sum(),
@@ -80,7 +80,8 @@ pub(crate) fn texts(message: &impl MessageView) -> impl Iterator<Item = (usize, 
 fn input_part_size(part: Part<'_>) -> u64 {
     match part {
         Part::Text(text) => weighted_length(text),
-        Part::Image { .. } => IMAGE_CHARS,
+        Part::Image { .. } | Part::Media { .. } => IMAGE_CHARS,
+        Part::Provider { json, .. } => length(json),
         _ => 0,
     }
 }

@@ -1,4 +1,4 @@
-//! Removes images from old turns, with the references that would make a host load them again.
+//! Removes media from old turns, with the references that would make a host load them again.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -38,6 +38,10 @@ pub(crate) fn replaced_parts(message: &impl MessageView) -> Vec<(usize, String)>
     }
     let replace = |(index, part)| match part {
         Part::Image { .. } => Some((index, IMAGE_NOTE.to_owned())),
+        Part::Media { media_type, name, .. } => {
+            let name = name.unwrap_or(media_type);
+            Some((index, format!("[file {name:?} removed - already processed by model]")))
+        }
         Part::Text(text) => Some((index, without_references(text)?)),
         _ => None,
     };

@@ -155,9 +155,15 @@ impl LeasedSession {
         {
             return Err(self.log().unreadable(turnkeep_transcript::Error::UnknownEntry(target)));
         }
+        Ok((self.append_all(vec![draft]).await?.remove(0), true))
+    }
+
+    /// Appends new entries in one write, and returns their ids.
+    pub(crate) async fn append_all(&mut self, drafts: Vec<Draft>) -> Result<Vec<EntryId>, Error> {
+        self.reconcile().await?;
         let now = self.shared.now();
         let header = self.shared.header(self.key(), self.row(), &self.session_id, now);
-        Ok((self.cached.journal.append(&self.lease, draft, &header, now).await?, true))
+        self.cached.journal.append(&self.lease, drafts, &header, now).await
     }
 
     /// Returns whether this transcript or its predecessor has the id. A message is redelivered soon

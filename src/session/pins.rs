@@ -65,7 +65,7 @@ pub(crate) async fn carry_over_reset(
     let Some(draft) = restore_pins_entry(pins) else { return Ok(()) };
     let now = shared.now();
     Journal::new(begun)
-        .append(lease, draft, &shared.header(lease.key(), new, &session, now), now)
+        .append(lease, vec![draft], &shared.header(lease.key(), new, &session, now), now)
         .await?;
     shared.backend().sync(lease).await?;
     new.set_flag(RowFlag::HasPreservedText, true);

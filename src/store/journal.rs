@@ -91,18 +91,18 @@ impl Journal {
         Ok(index.contains(id))
     }
 
-    /// Appends an entry, after `header` if the log is empty.
+    /// Appends entries in one write, after `header` if the log is empty.
     pub(crate) async fn append(
         &mut self,
         lease: &Lease,
-        draft: Draft,
+        drafts: Vec<Draft>,
         header: &Header,
         now: SystemTime,
-    ) -> Result<EntryId, Error> {
+    ) -> Result<Vec<EntryId>, Error> {
         self.make_writable(lease).await?;
-        let staged = self.branch.stage([draft], now, header);
+        let staged = self.branch.stage(drafts, now, header);
         let batch = staged.map_err(|cause| self.log.unreadable(cause))?;
-        let id = batch.ids()[0].clone();
+        let ids = batch.ids().to_vec();
         if !batch.bytes().is_empty() {
             let end = self.write(lease, batch.bytes()).await?;
             if self.branch.commit(batch) == CommitStatus::Current {
@@ -112,7 +112,7 @@ impl Journal {
                 self.catch_up().await?;
             }
         }
-        Ok(id)
+        Ok(ids)
     }
 
     /// Appends lines that a scan of the current branch made.

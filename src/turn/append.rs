@@ -1,5 +1,7 @@
 //! The host's writes during a turn: messages, other entries, pins and the row.
 
+use std::slice;
+
 use serde_json::Value;
 use turnkeep_compaction::PinChange;
 use turnkeep_compaction::internal::{pins, preserved};
@@ -40,8 +42,36 @@ impl Turn {
     pub async fn append(&mut self, message: Message) -> Result<EntryId, Error> {
         let draft = self.draft(message);
         let (id, _) = self.session.append(draft).await?;
-        self.note_stored(&id);
+        self.note_stored(slice::from_ref(&id));
         Ok(id)
+    }
+
+    /// Appends many messages in one write, and returns their ids. It is the way to import a history.
+    ///
+    /// # Errors
+    ///
+    /// As for [`append`](Self::append). If any message is refused, none is stored. A crash or a dropped
+    /// future may leave the first few.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(turn)]
+    /// use turnkeep::Message;
+    ///
+    /// let ids = turn.append_all([Message::user("And of Sweden?"), Message::assistant("Stockholm.")]).await?;
+    /// assert_eq!(turn.branch().leaf(), ids.last());
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
+    #[doc(alias = "import", alias = "extend")]
+    pub async fn append_all(
+        &mut self,
+        messages: impl IntoIterator<Item = Message>,
+    ) -> Result<Vec<EntryId>, Error> {
+        let drafts = messages.into_iter().map(|message| self.draft(message)).collect();
+        let ids = self.session.append_all(drafts).await?;
+        self.note_stored(&ids);
+        Ok(ids)
     }
 
     /// Appends a message idempotently under the host's own id, and returns whether it was new.
@@ -73,7 +103,7 @@ impl Turn {
         let draft = self.draft(message).with_id(id.into());
         let (id, is_new) = self.session.append(draft).await?;
         if is_new {
-            self.note_stored(&id);
+            self.note_stored(slice::from_ref(&id));
         }
         Ok(is_new)
     }
@@ -102,7 +132,7 @@ impl Turn {
         let leaf = self.branch().leaf().cloned();
         let (id, is_new) = self.session.append(draft).await?;
         if is_new && self.branch().leaf() != leaf.as_ref() {
-            self.note_stored(&id);
+            self.note_stored(slice::from_ref(&id));
         }
         Ok(id)
     }
@@ -325,13 +355,16 @@ impl Turn {
             let model = call.request().model();
             message = message.with_model(model.api().as_str(), model.provider(), model.id());
         }
-        Draft::message(message)
+        Draft::message(self.planner.stamp(message))
     }
 
-    fn note_stored(&mut self, id: &EntryId) {
-        let newest = self.branch().items().last();
-        let Some(item) = newest.filter(|item| item.entry_id() == Some(id)).cloned() else { return };
-        self.planner.on_reply(item.message());
-        self.engine.record(item);
+    /// Tells the planner and the engine of the messages among these entries, which were just appended.
+    fn note_stored(&mut self, ids: &[EntryId]) {
+        let items = self.session.branch().items();
+        let newest = &items[items.len().saturating_sub(ids.len())..];
+        for (item, _) in newest.iter().zip(ids).filter(|(item, id)| item.entry_id() == Some(id)) {
+            self.planner.on_reply(item.message());
+            self.engine.record(item.clone());
+        }
     }
 }

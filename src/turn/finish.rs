@@ -57,12 +57,16 @@ impl Turn {
         if let Err(error) = cron::update_run(&shared, &agent, &key, run, self.row()).await {
             self.note_setback(error);
         }
+        if let Some(miscount) = self.state.miscount.filter(|miscount| miscount.is_cut()) {
+            tracing::warn!(%key, "{miscount}");
+        }
         let mut report = TurnReport {
             session_id: self.session_id().clone(),
             transcript: self.session.log().session_file(),
             start: self.started(),
             is_second_sender: self.opening.is_second_sender(),
             context_tokens,
+            miscount: self.state.miscount,
             compactions: std::mem::take(&mut self.state.compactions),
             damage: self.branch().damage().to_vec(),
             quarantine: self.engine.quarantine(),
@@ -135,6 +139,7 @@ impl Turn {
         let Some(call) = self.state.call.clone() else { return Ok(None) };
         let (cache, facts) = self.session.planning(&call);
         let size = cache.measure(&facts);
+        self.state.miscount = size.miscount().or(self.state.miscount);
         let Some(options) = self.planner.after_turn(cache, &facts, &size, self.engine.role())
         else {
             return Ok(Some(size.context().total()));

@@ -1,5 +1,7 @@
 //! Carries out the planner's actions before a model call, and after one that failed.
 
+use std::time::Duration;
+
 use serde_json::Value;
 use turnkeep_compaction::internal::reminder;
 use turnkeep_context::internal::{Action, Recovery, TurnOutcome};
@@ -59,13 +61,14 @@ impl Turn {
     /// Classifies a failed model call, and arranges a retry if one could succeed.
     ///
     /// The remedy is a compaction, fewer images, a plainer history, or nothing for a transient
-    /// fault. `Ok` means: prepare again, after a pause if the diagnosis is
-    /// [`Diagnosis::Transient`]. Retries are counted, so a loop that does so ends. A limit that the
+    /// fault. `Ok` means: wait for the [`retry_delay`](Self::retry_delay), and prepare again.
+    /// Each model's retries are counted, so a loop that does so ends. A limit that the
     /// provider states is used for that model from now on.
     ///
     /// # Errors
     ///
-    /// [`Error::Provider`] if there is no remedy or no retry left: try a fallback model, or
+    /// [`Error::Provider`] if there is no remedy or no retry left, or the provider asks for a wait of
+    /// over a minute: try a fallback model, or
     /// [`finish`](Self::finish). [`Error::NothingSent`] if no prompt is awaiting a reply.
     /// [`Error::Storage`] if the remedy cannot be stored.
     ///
@@ -87,7 +90,9 @@ impl Turn {
     /// ```
     pub async fn recover(&mut self, failure: Failure) -> Result<Diagnosis, Error> {
         let diagnosis = self.session.shared().plugins.classifier.classify(&failure);
-        let planned = self.planner.on_failure(self.session.prompts_mut(), diagnosis);
+        let now = self.session.shared().now();
+        let planned =
+            self.planner.on_failure(self.session.prompts_mut(), (&failure, diagnosis), now);
         let (diagnosis, recovery) = planned.ok_or(Error::NothingSent)?;
         if let Some(call) = &self.state.call {
             self.session.shared().stated_limits.write().learn(call, &diagnosis);
@@ -98,6 +103,29 @@ impl Turn {
             Recovery::GiveUp => return Err(Error::Provider { failure, diagnosis }),
         }
         Ok(diagnosis)
+    }
+
+    /// Returns how long to wait after [`recover`](Self::recover), before preparing again.
+    ///
+    /// It is what the provider asked for, or else about a second, doubling with each retry. It is zero
+    /// where the remedy was to change the prompt.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(turn)]
+    /// use std::time::Duration;
+    /// use turnkeep::{Failure, Message};
+    ///
+    /// turn.append(Message::user("And of Sweden?")).await?;
+    /// turn.prepare(&request).await?;
+    /// turn.recover(Failure::new("Slow down.").with_status(429).with_header("Retry-After", "7")).await?;
+    /// assert_eq!(turn.retry_delay(), Duration::from_secs(7));
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
+    #[doc(alias = "backoff", alias = "retry_after")]
+    pub fn retry_delay(&self) -> Duration {
+        self.planner.retry_delay()
     }
 
     async fn next_step(&mut self, request: &Request) -> Result<Step, Error> {
@@ -114,6 +142,7 @@ impl Turn {
             let (cache, facts) = self.session.planning(&call);
             match self.planner.next(cache, &facts, assembly, self.engine.role())? {
                 Action::Send(built) => {
+                    self.state.miscount = built.size().miscount().or(self.state.miscount);
                     if let Some(record) = &built.record {
                         self.session.append_record(record).await?;
                     }

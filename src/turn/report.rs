@@ -4,7 +4,7 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use turnkeep_context::Quarantine;
+use turnkeep_context::{Miscount, Quarantine};
 use turnkeep_session_store::{SessionId, SessionKey, Start};
 use turnkeep_storage::MaintenanceReport;
 use turnkeep_transcript::Damage;
@@ -20,6 +20,7 @@ pub struct TurnReport {
     pub(super) start: Start,
     pub(super) is_second_sender: bool,
     pub(super) context_tokens: Option<u64>,
+    pub(super) miscount: Option<Miscount>,
     pub(super) compactions: Vec<CompactionReport>,
     pub(super) damage: Vec<Damage>,
     pub(super) quarantine: Option<Quarantine>,
@@ -58,6 +59,12 @@ impl TurnReport {
     /// Returns the size of the context in tokens, or `None` if no model was named in the turn.
     pub fn context_tokens(&self) -> Option<u64> {
         self.context_tokens
+    }
+
+    /// Returns the last of the provider's token counts that was too far from our estimate to be believed.
+    /// It may show that the server cuts prompts.
+    pub fn miscount(&self) -> Option<Miscount> {
+        self.miscount
     }
 
     /// Returns the reports of the turn's compactions, in order.

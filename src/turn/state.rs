@@ -1,6 +1,7 @@
 //! The state of a turn that its compactions and its engine read and add to.
 
 use turnkeep_compaction::CompactionReport;
+use turnkeep_context::Miscount;
 use turnkeep_context::internal::ModelCall;
 use turnkeep_session_store::SessionKey;
 
@@ -17,6 +18,8 @@ pub(crate) struct TurnState {
     /// The text of the workspace's `AGENTS.md`.
     pub(crate) workspace_instructions: String,
     pub(crate) compactions: Vec<CompactionReport>,
+    /// The last of the provider's counts that was not believed.
+    pub(crate) miscount: Option<Miscount>,
     /// The turn's non-fatal errors.
     pub(crate) setbacks: Vec<Error>,
 }

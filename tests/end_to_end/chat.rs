@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use turnkeep_testkit::model_server::{Received, serve};
 
 use crate::programs::{assert_one_line_error, example, stdout_of, with_input};
@@ -16,9 +16,11 @@ pub(crate) fn chat(endpoint: &str, state: &Path, input: &str) -> Command {
     chat
 }
 
-fn reply(text: &str) -> (u16, Value) {
-    let message = json!({"role": "assistant", "content": text});
-    (200, json!({"choices": [{"message": message, "finish_reason": "stop"}]}))
+/// A stream with one character in each event.
+fn reply(text: &str) -> (u16, String) {
+    let event =
+        |piece| format!("data: {}\n\n", json!({"choices": [{"delta": {"content": piece}}]}));
+    (200, text.chars().map(event).collect::<String>() + "data: [DONE]\n\n")
 }
 
 #[test]

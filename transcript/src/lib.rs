@@ -71,5 +71,7 @@ pub use tree::Index;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::mend::is_space;
+    pub use crate::message::is_text_type;
+    pub use crate::message::json_text::mend_surrogates;
     pub use crate::search::Repeats;
 }

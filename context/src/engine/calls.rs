@@ -12,7 +12,8 @@ use super::error::EngineFuture;
 use super::host::EngineHost;
 use super::session::EngineSession;
 use super::settings::{EngineSettings, MemoryQuery};
-use crate::prompt::{Request, Tool};
+use crate::Tool;
+use crate::prompt::Request;
 
 /// Declares a call with the session and host that all of them have. Its `Debug` shows no messages.
 macro_rules! call {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::error::{EngineError, EngineErrorKind};
-use crate::prompt::Tool;
+use crate::Tool;
 
 /// An engine's description of itself: id, name, compaction role, requirements and tools.
 #[derive(Clone, Debug)]

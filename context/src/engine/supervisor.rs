@@ -16,7 +16,7 @@ use super::session::EngineSession;
 use super::settings::EngineSettings;
 use super::subagent::{EndedSubagent, PreparedSpawn, SubagentEnd, SubagentSpawn};
 use super::turn::EngineTurn;
-use crate::prompt::Tool;
+use crate::Tool;
 
 /// The registry of context engines, which also runs the selected one. Clones share all state.
 ///

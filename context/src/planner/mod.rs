@@ -12,6 +12,8 @@ mod recovery;
 #[cfg(test)]
 mod tests;
 
+use std::time::Duration;
+
 use turnkeep_compaction::{
     CompactOptions, Decision, EngineRole, Error as CompactionError, Governor, Load, Order,
 };
@@ -36,13 +38,12 @@ pub use recovery::{Recovery, StatedLimits};
 #[derive(Debug)]
 pub struct Planner {
     governor: Governor,
-    retries: Retries,
+    /// The failures of each model that has been tried since the last good reply, the current one last.
+    retries: Vec<Retries>,
+    /// How long to wait before the next attempt.
+    retry_delay: Duration,
     /// The prompt that awaits its reply.
     sent: Option<Prompt>,
-    /// The model of the last attempt, as the host described it.
-    model: Option<Model>,
-    /// That model has used up its remedies or its retries.
-    has_given_up: bool,
     outcome: TurnOutcome,
     last_usage: Option<Usage>,
 }
@@ -66,10 +67,9 @@ impl Planner {
     pub fn new(governor: Governor) -> Self {
         Self {
             governor,
-            retries: Retries::default(),
+            retries: Vec::new(),
+            retry_delay: Duration::ZERO,
             sent: None,
-            model: None,
-            has_given_up: false,
             outcome: TurnOutcome::Succeeded,
             last_usage: None,
         }
@@ -93,8 +93,7 @@ impl Planner {
         // A fallback model gets a shorter prompt. Only the usual model's needs change the history.
         let is_fallback = facts.call.request().is_stand_in();
         loop {
-            let decision = self.decide(facts, &load, built.size());
-            match decision.inspect_err(|_| self.has_given_up = true)? {
+            match self.decide(facts, &load, built.size())? {
                 Decision::Send => return Ok(Action::Send(built)),
                 Decision::Truncate { excess_tokens, .. } => {
                     if let Some(record) = cache.reduce(Reduction::Tokens(excess_tokens)) {
@@ -134,13 +133,24 @@ impl Planner {
 
     /// Reports that the host prepares another call, and so awaits no reply to the last prompt.
     pub fn on_prepare(&mut self) {
-        self.sent = None;
+        (self.sent, self.retry_delay) = (None, Duration::ZERO);
     }
 
     /// Reports that a prompt's record is stored, and returns the prompt for the host to send.
     pub fn hand_out(&mut self, cache: &mut PromptCache, built: BuiltPrompt) -> Prompt {
         (cache.fingerprint, cache.has_unrecorded_requests) = (Some(built.fingerprint), false);
         self.sent.insert(built.prompt).clone()
+    }
+
+    /// Returns a message as it is to be stored. A reply to the last prompt gets the stamp by which
+    /// later prompts know whether its reasoning still holds.
+    pub fn stamp(&self, message: Message) -> Message {
+        match self.sent.as_ref().and_then(|prompt| prompt.digest) {
+            Some(digest) if message.role() == Role::Assistant && !message.is_mirror() => {
+                digest.stamp(&message)
+            }
+            _ => message,
+        }
     }
 
     /// Reports a stored message. A model's reply completes the last call, and a good one lets every
@@ -156,7 +166,7 @@ impl Planner {
         };
         if self.outcome == TurnOutcome::Succeeded {
             self.last_usage = message.usage().filter(|usage| usage.total() > 0);
-            (self.retries, self.sent, self.has_given_up) = (Retries::default(), None, false);
+            (self.retries, self.sent) = (Vec::new(), None);
             self.governor.call_succeeded();
         }
     }
@@ -168,11 +178,7 @@ impl Planner {
         match result {
             Ok(true) => self.governor.compacted(),
             Ok(false) => {}
-            Err(error) => {
-                let can_go_on = self.governor.can_go_on_after(order, error);
-                self.has_given_up |= !can_go_on;
-                return can_go_on;
-            }
+            Err(error) => return self.governor.can_go_on_after(order, error),
         }
         true
     }
@@ -200,16 +206,15 @@ impl Planner {
         self.last_usage
     }
 
-    /// Lets a model that is tried after another was given up on start with every remedy and retry.
-    /// A mere change of model resets nothing, so a host that alternates two still comes to an end.
+    /// Gives each model retries of its own, and spares it the remedies that another's failure called
+    /// for. A host that alternates two models still comes to an end, since each keeps its count.
     fn follow_model(&mut self, model: &Model) {
-        if self.model.as_ref() != Some(model) {
-            self.model = Some(model.clone());
-            if std::mem::take(&mut self.has_given_up) {
-                self.retries = Retries::default();
-                self.governor.forget_attempts();
-            }
+        let known = self.retries.iter().position(|retries| retries.is_for(model));
+        if !self.retries.is_empty() && known != Some(self.retries.len() - 1) {
+            self.governor.forget_attempts();
         }
+        let retries = known.map_or_else(|| Retries::new(model), |known| self.retries.remove(known));
+        self.retries.push(retries);
     }
 
     /// Asks the governor, which counts tokens, and holds the prompt to the limit in bytes too.

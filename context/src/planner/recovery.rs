@@ -1,9 +1,10 @@
 //! Recovery from a failed model call: the remedy, the retry limits, and the limits that were learnt.
 
 use std::collections::VecDeque;
+use std::time::{Duration, SystemTime};
 
 use turnkeep_compaction::{Budget, CompactionSettings};
-use turnkeep_providers::{Diagnosis, Model};
+use turnkeep_providers::{Diagnosis, Failure, Model};
 
 use super::{ModelCall, Planner, PromptCache};
 use crate::engine::TurnOutcome;
@@ -11,6 +12,9 @@ use crate::prompt::{CutRecord, Prompt, Reduction, Request};
 
 const MAX_TRANSIENT_RETRIES: u32 = 2;
 const MAX_RETRIES: u32 = 10;
+const FIRST_RETRY_DELAY: Duration = Duration::from_secs(1);
+/// The turn holds its session while it waits, so a provider that asks for longer is given up on.
+const MAX_RETRY_DELAY: Duration = Duration::from_mins(1);
 const MAX_REMEMBERED_MODELS: usize = 256;
 
 /// The next step after a failed model call.
@@ -30,17 +34,29 @@ impl Planner {
     pub fn on_failure(
         &mut self,
         cache: &mut PromptCache,
-        diagnosis: Diagnosis,
+        (failure, diagnosis): (&Failure, Diagnosis),
+        now: SystemTime,
     ) -> Option<(Diagnosis, Recovery)> {
         let sent = self.sent.take()?;
         self.outcome = TurnOutcome::Failed;
         let diagnosis = if sent.has_images() { diagnosis.given_images() } else { diagnosis };
-        let recovery = match self.retries.allow(&diagnosis) {
+        let recovery = match self.retries.last_mut()?.allow_any() {
             true => self.choose_remedy(cache, diagnosis, &sent),
             false => Recovery::GiveUp,
         };
-        self.has_given_up |= recovery == Recovery::GiveUp;
-        Some((diagnosis, recovery))
+        if matches!(diagnosis, Diagnosis::Transient | Diagnosis::Timeout) {
+            self.retry_delay =
+                failure.retry_after(now).unwrap_or(self.retries.last()?.backoff(now));
+        }
+        Some((
+            diagnosis,
+            if self.retry_delay > MAX_RETRY_DELAY { Recovery::GiveUp } else { recovery },
+        ))
+    }
+
+    /// Returns how long to wait after the last failure, before the call is prepared again.
+    pub fn retry_delay(&self) -> Duration {
+        self.retry_delay
     }
 
     /// Returns the remedy for a failure. Images that this model was not sent are not to blame.
@@ -60,12 +76,12 @@ impl Planner {
             }
             Diagnosis::RefusedImage if sent.has_images() => reduce(Reduction::RefusedImage),
             Diagnosis::RefusedHistory => reduce(Reduction::RefusedHistory),
-            Diagnosis::Timeout => {
-                let may_retry =
-                    self.governor.timed_out() || self.retries.allow(&Diagnosis::Transient);
-                may_retry.then_some(Recovery::Retry)
-            }
-            Diagnosis::Transient => Some(Recovery::Retry),
+            Diagnosis::Timeout if self.governor.timed_out() => Some(Recovery::Retry),
+            Diagnosis::Timeout | Diagnosis::Transient => self
+                .retries
+                .last_mut()
+                .is_some_and(Retries::allow_transient)
+                .then_some(Recovery::Retry),
             _ => None,
         };
         remedy.unwrap_or(Recovery::GiveUp)
@@ -78,27 +94,43 @@ impl Planner {
     }
 }
 
-/// The retry counters, which count the failures since the last good reply. Compaction has
-/// tighter bounds of its own.
-#[derive(Clone, Copy, Debug, Default)]
+/// One model's failures since the last good reply. Compaction has tighter bounds of its own.
+#[derive(Clone, Debug)]
 pub(super) struct Retries {
+    model: Model,
     all: u32,
     transient: u32,
 }
 
 impl Retries {
-    /// Counts a failure, and returns whether the call may be retried.
-    fn allow(&mut self, diagnosis: &Diagnosis) -> bool {
+    pub(super) fn new(model: &Model) -> Self {
+        Self { model: model.clone(), all: 0, transient: 0 }
+    }
+
+    pub(super) fn is_for(&self, model: &Model) -> bool {
+        let ours = &self.model;
+        (ours.api(), ours.provider(), ours.id()) == (model.api(), model.provider(), model.id())
+    }
+
+    /// Counts a failure, and returns whether the model may be tried again.
+    fn allow_any(&mut self) -> bool {
         self.all = self.all.saturating_add(1);
-        let is_curable = match diagnosis {
-            Diagnosis::Permanent => false,
-            Diagnosis::Transient => {
-                self.transient = self.transient.saturating_add(1);
-                self.transient <= MAX_TRANSIENT_RETRIES
-            }
-            _ => true,
-        };
-        is_curable && self.all <= MAX_RETRIES
+        self.all <= MAX_RETRIES
+    }
+
+    /// Counts a failure that only time can cure, and returns whether the call may be repeated.
+    fn allow_transient(&mut self) -> bool {
+        self.transient += 1;
+        self.transient <= MAX_TRANSIENT_RETRIES
+    }
+
+    /// Returns a delay that doubles with each failure. Up to a quarter more, drawn from the clock, keeps
+    /// the sessions that one outage hit from coming back together.
+    fn backoff(&self, now: SystemTime) -> Duration {
+        let delay =
+            FIRST_RETRY_DELAY * (1 << self.transient.saturating_sub(1).min(MAX_TRANSIENT_RETRIES));
+        let micros = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().subsec_micros();
+        delay + delay * (micros % 250) / 1000
     }
 }
 

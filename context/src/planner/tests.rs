@@ -51,7 +51,9 @@ impl Planned {
     }
 
     fn fail(&mut self, diagnosis: Diagnosis) -> Option<Recovery> {
-        self.planner.on_failure(&mut self.cache, diagnosis).map(|(_, recovery)| recovery)
+        let failure = (&turnkeep_providers::Failure::new(""), diagnosis);
+        let planned = self.planner.on_failure(&mut self.cache, failure, std::time::UNIX_EPOCH);
+        planned.map(|(_, recovery)| recovery)
     }
 
     fn entry(&self, index: usize) -> EntryId {

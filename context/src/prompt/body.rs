@@ -3,7 +3,7 @@
 use serde::Serialize;
 use turnkeep_providers::{Body, BodyInput};
 
-use super::{Prompt, Tool};
+use super::Prompt;
 
 impl Prompt {
     /// Returns the request body in the format of the model's API, ready for any JSON serialiser.
@@ -23,6 +23,6 @@ impl Prompt {
     fn body_input(&self) -> BodyInput<'_> {
         BodyInput::new(self.model(), self.items(), self.max_output_tokens())
             .with_system(self.system())
-            .with_tools(self.tools().iter().map(Tool::spec))
+            .with_tools(self.tools())
     }
 }

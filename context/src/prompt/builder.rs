@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use turnkeep_providers::{Hygiene, ImageResizer, RepairedHistory};
+use turnkeep_providers::internal::Preamble;
+use turnkeep_providers::{Hygiene, ImageResizer, Quirk, RepairedHistory};
 use turnkeep_pruning::{Edit, Estimator, Pass, PruningSettings, old_media_end};
-use turnkeep_transcript::Item;
+use turnkeep_transcript::{Item, MessageView, Part};
 
 use super::cut_log::{CutLog, CutRecord, Decisions, Rule};
 use super::fingerprint::{PromptFingerprint, Stages};
@@ -163,7 +164,9 @@ impl PromptBuilder {
         let states = cut(&mut self.states, input, may_prune, &mut decisions);
         let (repaired, mut size) =
             repair_within_bytes(&mut self.hygiene, states, &request, estimator, &mut decisions);
-        let (items, repairs) = repaired.into_parts();
+        let digest = repaired.digest();
+        let (items, mut repairs) = repaired.into_parts();
+        repairs.extend_from_slice(request.tools.repairs());
 
         let stages = Stages {
             request: &request,
@@ -178,6 +181,7 @@ impl PromptBuilder {
 
         let shown = states.shown();
         size.context = comparison.anchored_size.unwrap_or(size.context);
+        size.miscount = comparison.miscount;
         size.freeable_chars = states.cut_context.limits.freeable_chars(&shown);
         let report = PromptReport {
             size,
@@ -187,7 +191,7 @@ impl PromptBuilder {
                 .or(input.has_unrecorded_requests.then_some(PrefixChange::Unrecorded)),
         };
         BuiltPrompt {
-            prompt: Prompt { request, items, report },
+            prompt: Prompt { request, items, report, digest },
             record: decisions.into_record(),
             fingerprint: comparison.fingerprint,
         }
@@ -219,23 +223,28 @@ fn cut<'a>(
     may_prune: bool,
     decisions: &mut Decisions,
 ) -> &'a mut MessageStates {
-    let PromptInput { items, cut_log, request, settings, now, fingerprint, .. } = *input;
-    let cut_context = CutContext::new(request, settings);
+    let PromptInput { items, cut_log, request, settings, estimator, now, fingerprint, .. } = *input;
+    let cut_context = CutContext::new(request, settings, estimator);
     let limits = cut_context.limits;
     memo.take_if(|states| states.cut_context != cut_context);
     let states = memo.get_or_insert_with(|| MessageStates::new(cut_context));
 
-    let holds_images = settings.images_held_until_cold();
+    // An edit voids the reasoning that is bound to its prefix, so all that can wait for a cold cache do.
+    let is_bound = request.model().has_quirk(Quirk::PrefixBoundReasoning);
+    let is_cold = fingerprint.is_none_or(|fingerprint| fingerprint.age(now) >= settings.ttl());
+    let may_edit = !is_bound || (is_cold && may_prune);
+    let holds_images = settings.images_held_until_cold() || is_bound;
     states.follow(items, cut_log, if holds_images { 0 } else { old_media_end(items) });
     states.truncate(&limits.plan_tool_loop(&states.shown()), CutReason::ToolLoopCap, decisions);
-    if may_prune {
+    if may_prune && may_edit {
         let has_pruned = request.is_pruned(settings) && prune(states, input, decisions);
-        let is_cold = fingerprint.is_none_or(|fingerprint| fingerprint.age(now) >= settings.ttl());
         if holds_images && (has_pruned || is_cold) {
             release_old_media(states, decisions);
         }
     }
-    states.truncate(&limits.plan_total(&states.shown()), CutReason::ResultTotal, decisions);
+    if may_edit {
+        states.truncate(&limits.plan_total(&states.shown()), CutReason::ResultTotal, decisions);
+    }
     states
 }
 
@@ -278,13 +287,14 @@ fn repair_within_bytes(
     loop {
         let one_off = request.one_off_messages().iter().cloned().map(Item::from);
         let items: Vec<Item> = states.shown_items().chain(one_off).collect();
-        let repaired = hygiene.apply(&items, model, !request.tools().is_empty());
+        let hash = request.system.measures.hash ^ request.tools.measures.hash.rotate_left(1);
+        let has_cuts = states.all().iter().any(|state| !state.steps.is_empty());
+        hygiene.set_preamble(Preamble { hash, has_cuts });
+        let repaired = hygiene.apply(&items, model, !request.tools.sent().is_empty());
         let size = PromptSize::estimate(request, repaired.items(), estimator);
         let excess = size.bytes().saturating_sub(limit);
-        if excess == 0
-            || !model.accepts_images()
-            || !shed_bytes(states, excess, limit / 4, decisions)
-        {
+        let sends_media = || repaired.items().iter().flat_map(Item::parts).any(Part::is_media);
+        if excess == 0 || !sends_media() || !shed_bytes(states, excess, limit / 4, decisions) {
             return (repaired, size);
         }
     }

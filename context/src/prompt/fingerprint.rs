@@ -9,6 +9,7 @@ use turnkeep_pruning::{ContextSize, Estimator};
 use turnkeep_transcript::{Item, Role};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::miscount::{Count, Miscount};
 use super::report::{CutReason, PrefixChange};
 use super::request::Request;
 use super::state::MessageState;
@@ -91,22 +92,42 @@ pub(super) struct Comparison {
     pub(super) prefix_change: Option<PrefixChange>,
     /// `None` if no reported usage holds.
     pub(super) anchored_size: Option<ContextSize>,
+    pub(super) miscount: Option<Miscount>,
 }
 
 impl Stages<'_> {
     pub(super) fn compare(&self, estimator: &Estimator, now: SystemTime) -> Comparison {
         let mut fingerprint = self.fingerprint(now);
+        let mut miscount = None;
         let anchored = newest_usage(self.history).and_then(|(position, usage)| {
             let anchor = self.anchor_at(position, &fingerprint)?;
+            let history =
+                self.states[..position].iter().filter_map(|state| state.shown.as_ref()).collect();
+            let count = Count {
+                usage,
+                reply: self.history[position].message(),
+                history,
+                overhead: anchor.overhead,
+            };
+            // A request that is not on record may have had any system prompt and tools.
+            if self.is_on_record(position) || count.may_be_a_sum() {
+                miscount = count.judge(self.request, estimator);
+            }
             let grown = self.overhead.saturating_sub(anchor.overhead);
             let shrunk = anchor.overhead.saturating_sub(self.overhead);
             let estimated = self.tokens_after(position, estimator).saturating_add(grown);
             let size = ContextSize::new(usage.total().saturating_sub(shrunk), estimated);
-            self.is_credible(position, size, estimator, now).then_some((anchor, size))
+            (miscount.is_none() && self.is_credible(position, size, estimator, now))
+                .then_some((anchor, size))
         });
         let (anchor, anchored_size) = anchored.unzip();
         fingerprint.anchor = anchor;
-        Comparison { prefix_change: self.prefix_change(&fingerprint), anchored_size, fingerprint }
+        Comparison {
+            prefix_change: self.prefix_change(&fingerprint),
+            anchored_size,
+            miscount,
+            fingerprint,
+        }
     }
 
     /// Returns the tokens after a reply, as it is stored or as it is sent, whichever is more: a
@@ -132,7 +153,7 @@ impl Stages<'_> {
             sent_at: millis(now),
             model: names.iter().map(|name| xxh3_64(name.as_bytes())).chain(abilities).fold(0, mix),
             system: mix(0, self.request.system.measures.hash),
-            tools: self.request.tools().iter().map(|tool| tool.measures().hash).fold(0, mix),
+            tools: mix(0, self.request.tools.measures.hash),
             summary: summary.map(|item| mix(0, item.message().fingerprint())),
             history: Span::of(self.history),
             cuts: self.cuts_before(self.states.len()),
@@ -172,6 +193,11 @@ impl Stages<'_> {
         })
     }
 
+    /// Returns whether the reply at this position answered the fingerprinted request, or an earlier one.
+    fn is_on_record(&self, position: usize) -> bool {
+        self.last.is_some_and(|last| position <= last.history.count)
+    }
+
     /// Returns whether to trust reported usage. A count for a request that is not on record may be
     /// of a shorter history, a smaller system prompt or another model, so it may only raise the
     /// estimate. If it is dated in the future the clock has gone back, and nothing shows whether a
@@ -183,7 +209,7 @@ impl Stages<'_> {
         estimator: &Estimator,
         now: SystemTime,
     ) -> bool {
-        if self.last.is_some_and(|last| position <= last.history.count) {
+        if self.is_on_record(position) {
             return true;
         }
         let has_summary = self.history[0].message().role() == Role::CompactionSummary;

@@ -1,10 +1,11 @@
 //! The finished prompt that a host sends.
 
-use turnkeep_providers::Model;
+use turnkeep_providers::internal::PrefixDigest;
+use turnkeep_providers::{Model, Tool};
 use turnkeep_transcript::{Item, Message, MessageView, Part};
 
 use super::report::PromptReport;
-use super::request::{Request, Tool};
+use super::request::Request;
 
 /// The input of one model call, valid for its provider, with a report of its cuts and repairs.
 #[derive(Clone, Debug)]
@@ -13,6 +14,8 @@ pub struct Prompt {
     pub(super) request: Request,
     pub(super) items: Vec<Item>,
     pub(super) report: PromptReport,
+    /// The stamp for the reply, if the model binds its reasoning to its prefix.
+    pub(crate) digest: Option<PrefixDigest>,
 }
 
 impl Prompt {
@@ -26,9 +29,9 @@ impl Prompt {
         self.request.system()
     }
 
-    /// Returns the tools that the model may call.
+    /// Returns the tools that the model may call, with names and schemas that its API takes.
     pub fn tools(&self) -> &[Tool] {
-        self.request.tools()
+        self.request.tools.sent()
     }
 
     /// Returns the reply's token limit.
@@ -48,9 +51,9 @@ impl Prompt {
         &self.items
     }
 
-    /// Returns whether any message holds an image.
+    /// Returns whether any message holds an image, a document or a recording.
     pub fn has_images(&self) -> bool {
-        self.messages().flat_map(Message::parts).any(|part| matches!(part, Part::Image { .. }))
+        self.messages().flat_map(Message::parts).any(Part::is_media)
     }
 
     /// Returns the report of sizes, cuts and repairs, and of whether the provider's cache applies.

@@ -5,7 +5,7 @@ use turnkeep_transcript::{Message, Role, StopReason};
 
 use super::cut_log::{Decisions, Rule};
 use super::report::CutReason;
-use super::state::{MessageStates, image_bytes};
+use super::state::{MessageStates, media_bytes};
 
 /// A way to reduce a prompt so that its provider accepts it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,7 +17,7 @@ pub enum Reduction {
     Bytes(u64),
     /// Replaces images with notes after a refusal: the unanswered ones, or all if there are none.
     RefusedImage,
-    /// Drops reasoning and signatures after the provider refused the history.
+    /// Drops reasoning, signatures and the provider's own content after the provider refused the history.
     RefusedHistory,
     /// Fits the history to a fallback model with room for this many tokens. The oldest messages are
     /// left out, but not a summary or the user's last message.
@@ -50,8 +50,7 @@ impl Reduction {
             Self::History(room) => set_aside(states, room, estimator, decisions),
             Self::RefusedImage => shed_suspects(states, decisions),
             Self::RefusedHistory => {
-                let roles: Vec<Role> = states.shown().into_iter().map(Message::role).collect();
-                for index in (0..roles.len()).filter(|&index| roles[index] == Role::Assistant) {
+                for index in 0..states.shown().len() {
                     states.impose(index, Rule::DropReasoning, decisions);
                 }
             }
@@ -134,7 +133,7 @@ fn images(states: &MessageStates) -> Vec<Images> {
     });
     let images = shown.iter().enumerate().map(|(index, message)| Images {
         index,
-        bytes: image_bytes(message),
+        bytes: media_bytes(message),
         is_answered: Some(index) < last_answer,
     });
     images.filter(|images| images.bytes > 0).collect()

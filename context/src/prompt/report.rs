@@ -74,17 +74,19 @@ pub enum CutReason {
     Excluded,
     /// The message is older than a fallback model has room for.
     SetAside,
-    /// The provider refused an image.
+    /// The provider refused an image, a document or a recording.
     RefusedImage,
-    /// Images took the request over its limit in bytes.
+    /// Media took the request over its limit in bytes.
     ByteLimit,
-    /// The provider refused the history, so reasoning and signatures were left out.
+    /// The provider refused the history, so reasoning, signatures and its own content were left out.
     RefusedHistory,
+    /// A document or a recording is too long for the model's window.
+    LargeMedia,
     /// Pruning kept only the beginning and end of an old tool result.
     Trimmed,
     /// Pruning replaced an old tool result with the placeholder.
     Cleared,
-    /// An image, or a reference to media, is more than three turns old.
+    /// A medium, or a reference to one, is more than three turns old.
     OldMedia,
     /// A tool result was too long for the tool loop that it arrived in.
     ToolLoopCap,
@@ -104,6 +106,7 @@ impl fmt::Display for CutReason {
             Self::RefusedImage => "image refused by the provider",
             Self::ByteLimit => "image left out to fit the byte limit",
             Self::RefusedHistory => "reasoning left out after a refused history",
+            Self::LargeMedia => "file too long for the window",
             Self::Trimmed => "old tool result trimmed",
             Self::Cleared => "old tool result cleared",
             Self::OldMedia => "old media removed",

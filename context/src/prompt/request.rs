@@ -1,17 +1,18 @@
-//! A host's description of a model call, and its tools.
+//! A host's description of a model call.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde_json::Value;
-use serde_json::value::RawValue;
-use turnkeep_providers::{Model, ToolSpec};
+use turnkeep_providers::{Api, Model, Quirk, Repair, RepairedTools, Tool};
 use turnkeep_pruning::internal::is_eligible;
 use turnkeep_pruning::{Estimator, PruningMode, PruningSettings};
-use turnkeep_transcript::Message;
+use turnkeep_transcript::{Message, ToolCall};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 const DEFAULT_OUTPUT_TOKENS: u64 = 8192;
+/// Claude's hidden prompt about tools took a median of 330 to 740 tokens in recordings, by model.
+const HIDDEN_TOOL_PROMPT_TOKENS: u64 = 530;
 
 /// The settings of a model call: model, system prompt, tools and output limit, but no history.
 ///
@@ -32,7 +33,7 @@ const DEFAULT_OUTPUT_TOKENS: u64 = 8192;
 pub struct Request {
     model: Arc<Model>,
     pub(super) system: Arc<System>,
-    tools: Arc<[Tool]>,
+    pub(super) tools: Arc<Tools>,
     max_output_tokens: Option<u64>,
     one_off_messages: Arc<[Message]>,
     pruning_eligible: Option<bool>,
@@ -43,9 +44,9 @@ impl Request {
     /// Creates a request to `model` with no system prompt and no tools.
     pub fn new(model: Model) -> Self {
         Self {
+            tools: Tools::new(Vec::new(), model.api()),
             model: Arc::new(model),
             system: System::new(String::new()),
-            tools: Arc::default(),
             max_output_tokens: None,
             one_off_messages: Arc::default(),
             pruning_eligible: None,
@@ -56,7 +57,11 @@ impl Request {
     /// Sets another model, such as a fallback, and keeps the rest of the request.
     #[must_use]
     pub fn with_model(self, model: Model) -> Self {
-        Self { model: Arc::new(model), ..self }
+        let tools = match model.api() == self.model.api() {
+            true => self.tools,
+            false => Tools::new(self.tools.given.clone(), model.api()),
+        };
+        Self { model: Arc::new(model), tools, ..self }
     }
 
     /// Sets the system prompt. A change to it invalidates the provider's whole cache.
@@ -68,7 +73,7 @@ impl Request {
     /// Sets the tools that the model may call.
     #[must_use]
     pub fn with_tools(self, tools: impl IntoIterator<Item = Tool>) -> Self {
-        Self { tools: tools.into_iter().collect(), ..self }
+        Self { tools: Tools::new(tools.into_iter().collect(), self.model.api()), ..self }
     }
 
     /// Sets the reply's token limit. The default is 8,192, or a quarter of a small window.
@@ -117,7 +122,24 @@ impl Request {
 
     /// Returns the tools that the model may call.
     pub fn tools(&self) -> &[Tool] {
-        &self.tools
+        &self.tools.given
+    }
+
+    /// Returns the tool that a call is to. The call has another name if the API refuses the tool's own,
+    /// as all do `files/read`.
+    pub fn tool_for(&self, call: ToolCall<'_>) -> Option<&Tool> {
+        self.tools.given.get(self.tools.sent.origin_of(call.name())?)
+    }
+
+    /// Returns the tokens of the tools' definitions, and of what the provider adds about them.
+    pub(super) fn tool_tokens(&self, estimator: &Estimator) -> u64 {
+        let tools = self.tools.sent();
+        let each = tools
+            .iter()
+            .map(|tool| estimator.tool(tool.name(), tool.description(), tool.schema().get()));
+        let defined = self.tools.measures.tokens(estimator, || each.fold(0, u64::saturating_add));
+        let has_hidden_prompt = !tools.is_empty() && self.model.has_quirk(Quirk::HiddenToolPrompt);
+        defined.saturating_add(if has_hidden_prompt { HIDDEN_TOOL_PROMPT_TOKENS } else { 0 })
     }
 
     /// Returns the reply's token limit, capped at the model's own.
@@ -145,51 +167,36 @@ impl Request {
     }
 }
 
-/// A tool's definition for a model: name, description and schema. It is cheap to clone.
-#[derive(Clone, Debug)]
-pub struct Tool(Arc<Definition>);
-
-/// A tool's specification, with its cached measurements.
+/// A request's tools as the host gave them and as its API takes them, with their cached measurements.
 #[derive(Debug)]
-struct Definition {
-    spec: ToolSpec,
-    measures: Measures,
+pub(super) struct Tools {
+    given: Vec<Tool>,
+    sent: RepairedTools,
+    pub(super) measures: Measures,
 }
 
-impl Tool {
-    /// Creates a tool whose arguments have the JSON Schema `schema`.
-    pub fn new(name: impl Into<String>, description: impl Into<String>, schema: Value) -> Self {
-        let spec = ToolSpec::new(name, description, &schema);
-        let measures = Measures::of(&[spec.name(), spec.description(), spec.schema().get()]);
-        Self(Arc::new(Definition { spec, measures }))
+impl Tools {
+    fn new(given: Vec<Tool>, api: Api) -> Arc<Self> {
+        let sent = RepairedTools::new(&given, api);
+        let texts = sent.tools().iter().flat_map(|tool| {
+            let settings = tool.provider_fields(api).unwrap_or_default()
+                + if tool.is_strict() { "strict" } else { "" };
+            [
+                tool.name().into(),
+                tool.description().into(),
+                tool.schema().get().into(),
+                Cow::Owned(settings),
+            ]
+        });
+        Arc::new(Self { measures: Measures::of(&Vec::from_iter(texts)), given, sent })
     }
 
-    /// Returns the name by which the model calls the tool.
-    pub fn name(&self) -> &str {
-        self.spec().name()
+    pub(super) fn sent(&self) -> &[Tool] {
+        self.sent.tools()
     }
 
-    /// Returns the tool's description.
-    pub fn description(&self) -> &str {
-        self.spec().description()
-    }
-
-    /// Returns the JSON Schema of the tool's arguments.
-    pub fn schema(&self) -> &RawValue {
-        self.spec().schema()
-    }
-
-    pub(super) fn spec(&self) -> &ToolSpec {
-        &self.0.spec
-    }
-
-    pub(super) fn measures(&self) -> &Measures {
-        &self.0.measures
-    }
-
-    pub(super) fn tokens(&self, estimator: &Estimator) -> u64 {
-        let count = || estimator.tool(self.name(), self.description(), self.schema().get());
-        self.measures().tokens(estimator, count)
+    pub(super) fn repairs(&self) -> &[Repair] {
+        self.sent.repairs()
     }
 }
 
@@ -220,10 +227,11 @@ pub(super) struct Measures {
 }
 
 impl Measures {
-    fn of(texts: &[&str]) -> Self {
+    fn of(texts: &[impl AsRef<str>]) -> Self {
+        let texts = || texts.iter().map(AsRef::as_ref);
         Self {
-            hash: texts.iter().fold(0, |hash, text| xxh3_64_with_seed(text.as_bytes(), hash)),
-            bytes: texts.iter().map(|text| text.len() as u64 + escape_bytes(text)).sum(),
+            hash: texts().fold(0, |hash, text| xxh3_64_with_seed(text.as_bytes(), hash)),
+            bytes: texts().map(|text| text.len() as u64 + escape_bytes(text)).sum(),
             tokens: Mutex::default(),
         }
     }

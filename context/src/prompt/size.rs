@@ -3,6 +3,7 @@
 use turnkeep_pruning::{ContextSize, Estimator};
 use turnkeep_transcript::{Item, Message, MessageView};
 
+use super::miscount::Miscount;
 use super::request::{Request, escape_bytes};
 
 const BYTES_KEY: u64 = u64::from_be_bytes(*b"ctxbytes");
@@ -25,15 +26,15 @@ pub struct PromptSize {
     one_off_tokens: u64,
     one_off_bytes: u64,
     pub(super) freeable_chars: u64,
+    pub(super) miscount: Option<Miscount>,
 }
 
 impl PromptSize {
     /// Estimates the size, without any count from the provider.
     pub(super) fn estimate(request: &Request, sent: &[Item], estimator: &Estimator) -> Self {
-        let tools = request.tools().iter();
+        let tools = &request.tools;
         let system_tokens = request.system.tokens(estimator);
-        let tool_tokens =
-            tools.clone().map(|tool| tool.tokens(estimator)).fold(0, u64::saturating_add);
+        let tool_tokens = request.tool_tokens(estimator);
         let message_tokens = estimator.messages(sent);
         let total = system_tokens.saturating_add(tool_tokens).saturating_add(message_tokens);
         Self {
@@ -42,7 +43,7 @@ impl PromptSize {
             tool_tokens,
             message_tokens,
             system_bytes: request.system.measures.bytes,
-            tool_bytes: tools.map(|tool| tool.measures().bytes + BLOCK_FRAME_BYTES).sum(),
+            tool_bytes: tools.measures.bytes + BLOCK_FRAME_BYTES * tools.sent().len() as u64,
             message_bytes: sent.iter().map(|item| message_bytes(item.message())).sum(),
             one_off_tokens: estimator.messages(request.one_off_messages()),
             one_off_bytes: request.one_off_messages().iter().map(message_bytes).sum(),
@@ -54,6 +55,12 @@ impl PromptSize {
     /// an estimate of the rest.
     pub fn context(&self) -> ContextSize {
         self.context
+    }
+
+    /// Returns the provider's count for the previous prompt, if it was too far from our estimate to be
+    /// believed. The [`context`](Self::context) is then all estimated.
+    pub fn miscount(&self) -> Option<Miscount> {
+        self.miscount
     }
 
     /// Returns the bytes of the whole request body.

@@ -1,16 +1,16 @@
 //! Message states: each stored message beside the cut form that the model sees.
 
+use turnkeep_providers::internal::plain;
 use turnkeep_pruning::internal::{char_size, text_length};
-use turnkeep_pruning::{Change, Edit, PruningSettings, ResultLimits};
-use turnkeep_transcript::{Block, Item, Message, MessageView, Part, Role};
+use turnkeep_pruning::{Change, Edit, Estimator, PruningSettings, ResultLimits};
+use turnkeep_transcript::{Block, Item, MediaSource, Message, MessageView, Part, Role};
 
 use super::cut_log::{CutLog, Decisions, Rule, cut_log_key};
 use super::report::{Cut, CutReason};
 use super::request::Request;
 
-const REFUSED_IMAGE_NOTE: &str = "[image left out: the provider refused it]";
-const BULKY_IMAGE_NOTE: &str = "[image left out: the request was too large]";
-const SIGNATURE_FIELDS: [&str; 2] = ["thoughtSignature", "textSignature"];
+/// A medium that takes more of the window than this leaves no room to ask about it and be answered.
+const LARGEST_MEDIUM_PERCENT: u64 = 85;
 
 /// The model and limits that a message's cuts depend on, besides its own rules.
 #[derive(Debug, PartialEq)]
@@ -19,13 +19,24 @@ pub(super) struct CutContext {
     pub(super) window: u64,
     is_stand_in: bool,
     pub(super) limits: ResultLimits,
+    estimator: Estimator,
 }
 
 impl CutContext {
-    pub(super) fn new(request: &Request, settings: &PruningSettings) -> Self {
+    pub(super) fn new(
+        request: &Request,
+        settings: &PruningSettings,
+        estimator: &Estimator,
+    ) -> Self {
         let (model, is_stand_in) = (request.model(), request.is_stand_in());
         let limits = ResultLimits::new(model.window(), settings);
-        Self { model_id: model.id().to_owned(), window: model.window(), is_stand_in, limits }
+        Self {
+            model_id: model.id().to_owned(),
+            window: model.window(),
+            is_stand_in,
+            limits,
+            estimator: estimator.clone(),
+        }
     }
 
     /// Returns a rule in its stored form, limited to this model if a fallback model refused it.
@@ -138,11 +149,20 @@ impl Cutting {
     fn follow(&mut self, rules: &[Rule], cut_context: &CutContext) {
         for rule in rules {
             match *cut_context.unscope(rule) {
-                Rule::ShedImages(reason) => self.step(reason, |each| without_images(each, reason)),
-                Rule::DropReasoning => self.step(CutReason::RefusedHistory, without_reasoning),
+                Rule::ShedImages(reason) => {
+                    self.step(reason, |each| without_media(each, reason, |_| true))
+                }
+                Rule::DropReasoning => self.step(CutReason::RefusedHistory, plain),
                 _ => {}
             }
         }
+        let most = cut_context.window / 100 * LARGEST_MEDIUM_PERCENT;
+        let is_large = |part: Part<'_>| {
+            matches!(part, Part::Media { .. }) && cut_context.estimator.part(part) > most
+        };
+        self.step(CutReason::LargeMedia, |each| {
+            without_media(each, CutReason::LargeMedia, is_large)
+        });
         match last_pruning(rules) {
             Some(edit @ Edit::Clear { .. }) => {
                 self.step(CutReason::Cleared, |each| edit.apply(each))
@@ -208,40 +228,35 @@ fn truncated(result: &Message, max_chars: u64) -> Message {
     edit.apply(&result.with_blocks([Block::text(result.text())].into_iter().chain(others)))
 }
 
-fn without_images(message: &Message, reason: CutReason) -> Message {
-    if image_bytes(message) == 0 {
+/// Replaces the media that `goes` selects with notes that give the reason.
+fn without_media(message: &Message, reason: CutReason, goes: impl Fn(Part<'_>) -> bool) -> Message {
+    let goes = |block: &Block| block.part().is_media() && goes(block.part());
+    if !message.blocks().iter().any(goes) {
         return message.clone();
     }
-    let note =
-        if reason == CutReason::RefusedImage { REFUSED_IMAGE_NOTE } else { BULKY_IMAGE_NOTE };
+    let why = match reason {
+        CutReason::RefusedImage => "the provider refused it",
+        CutReason::LargeMedia => "it is too long for this model",
+        _ => "the request was too large",
+    };
     message.with_blocks(message.blocks().iter().map(|block| match block.part() {
-        Part::Image { .. } => Block::text(note),
-        _ => block.clone(),
+        _ if !goes(block) => block.clone(),
+        Part::Media { media_type, name, .. } => {
+            Block::text(format!("[file {:?} left out: {why}]", name.unwrap_or(media_type)))
+        }
+        _ => Block::text(format!("[image left out: {why}]")),
     }))
 }
 
-/// Returns the bytes of a message's images, counting at least 1 for each, however empty.
-pub(super) fn image_bytes(message: &Message) -> u64 {
-    let bytes = |part| match part {
-        Part::Image { data, .. } => data.len().max(1) as u64,
-        _ => 0,
+/// Returns the bytes of a message's media, counting at least 1 for each, however empty.
+pub(super) fn media_bytes(message: &Message) -> u64 {
+    let bytes = |part: Part<'_>| match part {
+        Part::Image { data, .. } | Part::Media { source: MediaSource::Base64(data), .. } => {
+            data.len().max(1) as u64
+        }
+        part => part.is_media().into(),
     };
     message.parts().map(bytes).sum()
-}
-
-fn without_reasoning(reply: &Message) -> Message {
-    let is_reasoning = |block: &Block| {
-        matches!(block.part(), Part::Thinking { .. } | Part::RedactedThinking { .. })
-    };
-    let is_signed =
-        |block: &Block| SIGNATURE_FIELDS.iter().any(|name| block.str_field(name).is_some());
-    if !reply.blocks().iter().any(|block| is_reasoning(block) || is_signed(block)) {
-        return reply.clone();
-    }
-    let unsigned = |block: &Block| {
-        SIGNATURE_FIELDS.iter().fold(block.clone(), |block, name| block.without_field(name))
-    };
-    reply.with_blocks(reply.blocks().iter().filter(|block| !is_reasoning(block)).map(unsigned))
 }
 
 /// The message states of one history, cached between calls so that a message is cut once.

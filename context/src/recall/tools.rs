@@ -8,8 +8,8 @@ use turnkeep_transcript::internal::Repeats;
 use turnkeep_transcript::{Block, EntryId, Item, MessageView, Part, Role, Search};
 
 use super::page::Page;
+use crate::Tool;
 use crate::engine::{EngineError, EngineHost, PastCursor, ToolInvocation, ToolReply};
-use crate::prompt::Tool;
 
 pub(super) const SEARCH: &str = "recall_search";
 pub(super) const EXPAND: &str = "recall_expand";

@@ -4,63 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::diagnosis::{Diagnosis, Overflow};
-use super::sizes::{Sizes, byte_limit};
+use super::report::{Cause, Failure};
+use super::sizes::{Sizes, byte_limit, unaffordable_request};
 use super::wording::Wording;
 
 /// A stated limit below this is that of one field, which no change to the history would meet.
 const LEAST_REQUEST_BYTES: u64 = 8 << 10;
-
-/// A failed model call: its error text and HTTP status, or a timeout.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure {
-    message: String,
-    status: Option<u16>,
-    is_timeout: bool,
-}
-
-impl Failure {
-    /// Creates a failure from the provider's error text. Pass the whole body if you have it.
-    pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), status: None, is_timeout: false }
-    }
-
-    /// Creates a failure for a call that timed out in the host.
-    pub fn timeout() -> Self {
-        Self { is_timeout: true, ..Self::new("the model did not answer in time") }
-    }
-
-    /// Sets the HTTP status.
-    #[must_use]
-    pub fn with_status(self, status: u16) -> Self {
-        Self { status: Some(status), ..self }
-    }
-
-    /// Returns the error text.
-    pub fn message(&self) -> &str {
-        &self.message
-    }
-
-    /// Returns the HTTP status, if there was one.
-    pub fn status(&self) -> Option<u16> {
-        self.status
-    }
-
-    /// Returns whether the call timed out in the host.
-    pub fn is_timeout(&self) -> bool {
-        self.is_timeout
-    }
-}
-
-impl std::error::Error for Failure {}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.status {
-            Some(status) => write!(formatter, "{} (status {status})", self.message),
-            None => formatter.write_str(&self.message),
-        }
-    }
-}
+/// The window of an account that has not paid for Anthropic's long context.
+const STANDARD_WINDOW: u64 = 200_000;
 
 /// A host's classification rule, which returns `None` for a failure that it does not recognise.
 type Rule = dyn Fn(&Failure) -> Option<Diagnosis> + Send + Sync;
@@ -106,23 +57,45 @@ impl fmt::Debug for Classifier {
     }
 }
 
-/// Applies the built-in rules. The order matters: billing and rate errors borrow the words of
-/// overflow, and gateways pass overflows on with a 500.
+/// Applies the built-in rules, and then the provider's own word on a retry.
 fn diagnose(failure: &Failure) -> Diagnosis {
-    if failure.is_timeout {
-        return Diagnosis::Timeout;
+    match failure.cause {
+        Cause::Timeout => return Diagnosis::Timeout,
+        Cause::Transport => return Diagnosis::Transient,
+        Cause::Unreadable => return Diagnosis::Permanent,
+        Cause::Reported => {}
     }
-    let wording = Wording::new(&failure.message, failure.status);
-    if wording.is_billing() || wording.is_misconfiguration() {
+    match (
+        diagnose_wording(&Wording::new(failure.message(), failure.status())),
+        failure.should_retry,
+    ) {
+        (Diagnosis::Transient | Diagnosis::Timeout, Some(false)) => Diagnosis::Permanent,
+        (Diagnosis::Permanent, Some(true)) => Diagnosis::Transient,
+        (diagnosis, _) => diagnosis,
+    }
+}
+
+/// Classifies an error by its text. The order matters: billing and rate errors borrow the words of
+/// overflow, some size limits borrow theirs, and gateways pass overflows on with a 500.
+fn diagnose_wording(wording: &Wording) -> Diagnosis {
+    if wording.is_bad_sample() {
+        Diagnosis::Transient
+    } else if wording.is_long_context_gate() {
+        Diagnosis::Overflow(Overflow::default().with_limit(STANDARD_WINDOW))
+    } else if let Some((limit, requested)) = unaffordable_request(&wording.text) {
+        Diagnosis::Overflow(Overflow::default().with_limit(limit).with_total_tokens(requested))
+    } else if wording.is_too_many_messages() {
+        Diagnosis::Overflow(Overflow::default())
+    } else if wording.is_billing() || wording.is_misconfiguration() {
         Diagnosis::Permanent
     } else if wording.is_rate_limit() {
-        Diagnosis::Transient
+        if wording.is_lasting_limit() { Diagnosis::Permanent } else { Diagnosis::Transient }
     } else if wording.is_prose() {
         Diagnosis::Permanent
     } else if wording.is_refused_image() {
         Diagnosis::RefusedImage
     } else if wording.is_overflow() {
-        overflow(&wording)
+        overflow(wording)
     } else if wording.is_too_many_bytes() {
         match byte_limit(&wording.text) {
             Some(..LEAST_REQUEST_BYTES) => Diagnosis::Permanent,

@@ -4,14 +4,14 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Diagnosis {
-    /// The prompt is over the model's limit. A shorter history would pass.
+    /// The prompt is over the model's limit, or the account's, in tokens or in messages. A shorter history would pass.
     Overflow(Overflow),
     /// The request body is too big, whatever its tokens. Leaving out media would pass.
     TooManyBytes {
         /// The provider's limit in bytes, if the error stated it.
         limit: Option<u64>,
     },
-    /// The provider rejected one of the images.
+    /// The provider rejected one of the images, documents or recordings.
     RefusedImage,
     /// The provider rejected the history's structure: pairing, order, ids or signatures.
     RefusedHistory,

@@ -1,6 +1,7 @@
-//! Extracts token counts and byte limits from an error's normalised text.
+//! Extracts token counts, byte limits and delays from an error's normalised text.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use regex_lite::{Match, Regex};
 
@@ -125,4 +126,37 @@ pub(super) fn byte_limit(text: &str) -> Option<u64> {
         _ => 1,
     };
     figure(found.get(1)?)?.checked_mul(unit).filter(|limit| *limit > 0)
+}
+
+/// Returns the limit and the request's tokens from a rate limit that the request passes by itself, and
+/// that no wait cures.
+pub(super) fn unaffordable_request(text: &str) -> Option<(u64, u64)> {
+    static FIGURES: LazyLock<Regex> = LazyLock::new(|| {
+        any_of(&[
+            r"(?:tokens? per \w+|\b[io]?tp[md]\b).{0,40}?limit:? (\d+),(?: used:? \d+,)? requested:? ~?(\d+)",
+        ])
+    });
+    let found = FIGURES.captures(text)?;
+    let (limit, requested) = (figure(found.get(1)?)?, figure(found.get(2)?)?);
+    (0 < limit && limit < requested).then_some((limit, requested))
+}
+
+/// Returns the delay in words such as `try again in 6m0.5s`, or in Gemini's `retryDelay`.
+pub(super) fn stated_delay(text: &str) -> Option<Duration> {
+    static DELAY: LazyLock<Regex> = LazyLock::new(|| {
+        any_of(&[
+            r"(?:(?:try again|retry) (?:in|after) |retrydelay\W+)((?:\d+(?:\.\d+)? ?(?:ms|milli[a-z]+|[hms][a-z]*) ?)+)",
+        ])
+    });
+    static TERM: LazyLock<Regex> = LazyLock::new(|| any_of(&[r"([\d.]+) ?(ms|mil|[hms])"]));
+    let terms = TERM.captures_iter(DELAY.captures(text)?.get(1)?.as_str()).map(|term| {
+        let unit = match &term[2] {
+            "h" => 3600.0,
+            "m" => 60.0,
+            "s" => 1.0,
+            _ => 0.001,
+        };
+        term[1].parse::<f64>().map(|count| count * unit).ok()
+    });
+    Duration::try_from_secs_f64(terms.sum::<Option<f64>>()?).ok()
 }

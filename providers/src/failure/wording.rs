@@ -40,6 +40,22 @@ patterns! {
         "(tokens|requests) per (sec|min|hour|day)|resource[_ ]exhausted|usage limit",
         "(daily|weekly|hourly) (token )?limit|too many tokens, please wait",
     ];
+    /// A limit of the account or the project, which outlasts any pause within a turn.
+    LASTING_LIMIT = ["quota project|api usage limits?|regain access"];
+    /// Rate wording that means it, whatever the status.
+    THROTTLING = [r"rate[ _-]?limit|too many requests|throttl|\b429\b|per (sec|min)"];
+    LONG_CONTEXT_GATE = [
+        "(extra usage|usage credits?) (is |are )?required for (long|1m) context",
+        "long context (beta )?is not (yet )?available",
+    ];
+    TOO_MANY_MESSAGES = [
+        r"'(messages|input|contents)'\W+array too long|too many (messages|input items|turns)",
+        r"(number of|at most \d+|more than \d+|maximum of \d+) (messages|input items)\b[^.]{0,40}(exceed|allowed|per request)",
+        r"(exceed\w*|over) the (maximum|max)( allowed)? (number of messages|message count)",
+        r"'messages'.{0,60}(maximum number of items|length less than or equal to)|\bmessages: list should have at most",
+    ];
+    /// The model wrote a call that its own server could not parse. Another sample may be better.
+    BAD_SAMPLE = ["tool_use_failed|output_parse_failed"];
 
     QUESTION = [r"^\W*(what|how|why|when|where|is|are|does|do|can|could|should|any\w*)\b.*\?"];
     /// What only a machine's report has: a figure, a body, an error's label.
@@ -56,7 +72,12 @@ patterns! {
         r"(invalid|unsupported|corrupt\w*|too many|at most \d+)[ _]([\w-]+ )?image",
         r"(not|n't|unable to|failed to|error) (\w+ )?(process|decod|pars|download|support|load)\w* (\w+ ){0,2}image",
         r"image\.source|image_parse_error|image_url is only|no endpoints found that support image",
-        "(not|n't) (a )?(support )?(vision|multi-?modal)|unknown variant .?image",
+        "(not|n't) (a )?(support )?(vision|multi-?modal)|unknown variant .?(image|file|video|input_audio)",
+        r"\b(pdf|document|audio|video)s?\b[^.]{0,60}(not (valid|supported)|unsupported|corrupt|password|could not be)",
+        r"(invalid|unsupported|could not process|failed to (load|process|download)) (\w+ ){0,2}(pdf|document|audio|video|file)(\b|_)",
+        r"(not|n't) support (the )?(pdf|document|audio|video|file|s3uri)|maximum of \d+ pdf pages|(pdf|document)\.source",
+        "unsupported_file|cannot fetch content from|unable to download the file|expected to be either text or image_url",
+        r"(the document has no pages|\bfile (\S+ )?(was )?not found|access the file \S+ or it may not exist)",
     ];
     TOKENS = [r"tokens?\b|context|prompt|\binput (is|length)|上下文"];
 
@@ -113,6 +134,8 @@ patterns! {
         "expected .?thinking|required (following|.?reasoning.?) item|encrypted[ _]content|item with id",
         "alternate|first message must|(start|end) with a user|(last|unexpected) role|message order",
         "(content|text|blocks?|parts)[^.]{0,60}(non-empty|non-whitespace|is blank|is empty|be empty)",
+        r"messages\W+\d+.{0,120}(extra inputs are not permitted|is unsupported|citation)|invalid document index",
+        "encrypted_index|conversation blocks and tool result blocks|reasoning_details|missing namespace",
     ];
     TIMEOUT = [r"timed?[ _-]?out|deadline[ _]exceeded|^\W*(408|504|524)\b"];
     OUTAGE = [
@@ -120,6 +143,8 @@ patterns! {
         "overloaded|unavailable|bad gateway|internal (server )?error|server_error|at capacity",
         "hang up|econn|epipe|eai_again|broken pipe|network|fetch failed|try again later|temporar",
         "connection (error|reset|refused|closed|aborted)|disconnected|unexpected eof|loading model",
+        r"modelstreamerrorexception|internalserverexception|modeltimeoutexception|\bapi_error\b",
+        "error sending request|error decoding response body|dns error|failed to lookup|other side closed",
     ];
 }
 
@@ -162,6 +187,24 @@ impl Wording {
 
     pub(super) fn is_rate_limit(&self) -> bool {
         RATE_LIMIT.is_match(&COUNT_LIKE_STATUS.replace_all(&self.text, ""))
+    }
+
+    /// Returns whether a rate limit is one that no pause within a turn cures.
+    pub(super) fn is_lasting_limit(&self) -> bool {
+        self.has(&LASTING_LIMIT)
+            || (matches!(self.status, Some(400 | 401 | 403)) && !self.has(&THROTTLING))
+    }
+
+    pub(super) fn is_long_context_gate(&self) -> bool {
+        self.has(&LONG_CONTEXT_GATE)
+    }
+
+    pub(super) fn is_too_many_messages(&self) -> bool {
+        self.has(&TOO_MANY_MESSAGES) && !self.is_rate_limit()
+    }
+
+    pub(super) fn is_bad_sample(&self) -> bool {
+        self.has(&BAD_SAMPLE)
     }
 
     /// Returns whether the text only discusses overflow, as a reply passed on as an error may.

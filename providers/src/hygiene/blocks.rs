@@ -10,10 +10,6 @@ pub(crate) fn is_blank(text: &str) -> bool {
         .all(|letter| letter.is_whitespace() || matches!(letter, '\u{feff}' | '\u{1c}'..='\u{1f}'))
 }
 
-pub(super) fn is_image(block: &Block) -> bool {
-    matches!(block.part(), Part::Image { .. })
-}
-
 pub(super) fn is_reasoning(block: &Block) -> bool {
     matches!(block.part(), Part::Thinking { .. } | Part::RedactedThinking { .. })
 }

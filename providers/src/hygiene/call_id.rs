@@ -2,7 +2,9 @@
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::target::IdStyle;
+use super::target::Target;
+use crate::model::Api;
+use crate::quirks::Quirk;
 
 const STRICT_LENGTH: usize = 40;
 const HASH_LENGTH: usize = 9;
@@ -29,29 +31,34 @@ pub(super) fn is_plain_character(character: char) -> bool {
 }
 
 /// Returns the id to send unless an earlier call has taken it. It is idempotent.
-pub(super) fn preferred(id: &str, style: IdStyle, is_signed_turn: bool) -> String {
-    let stays = match style {
-        IdStyle::Anthropic => (is_signed_turn || id.starts_with("toolu_")) && is_plain(id, 64),
-        IdStyle::Kimi => is_kimi_id(id),
-        IdStyle::Lenient(longest) => is_plain(id, longest),
-        IdStyle::Strict | IdStyle::Nine => false,
+///
+/// A valid id is left alone. So is any that the server itself issued, if it only copies Chat
+/// Completions: some keep a signature in it.
+pub(super) fn preferred(id: &str, target: &Target, is_issued: bool) -> String {
+    let is_copy = target.api() == Api::OpenAiChat && !target.has(Quirk::OpenAiServer);
+    let (shortest, longest) = match target.api() {
+        _ if target.has(Quirk::NineCharacterIds) => (HASH_LENGTH, HASH_LENGTH),
+        Api::OpenAiChat => (1, STRICT_LENGTH),
+        _ => (1, 64),
     };
-    if stays {
+    let is_allowed = |character: char| match target.api() {
+        _ if target.has(Quirk::NineCharacterIds) => character.is_ascii_alphanumeric(),
+        Api::OpenAiChat | Api::BedrockConverse if ".:".contains(character) => true,
+        _ => is_plain_character(character),
+    };
+    let is_valid = (shortest..=longest).contains(&id.len()) && id.chars().all(is_allowed);
+    if is_valid || (is_issued && is_copy && !id.is_empty()) {
         return id.to_owned();
     }
-    let (shortest, longest) = match style {
-        IdStyle::Nine => (HASH_LENGTH, HASH_LENGTH),
-        _ => (1, STRICT_LENGTH),
-    };
-    let strict = letters_and_digits(id, longest);
-    if strict.len() < shortest { alternative(id, style, 0) } else { strict }
+    let strict = letters_and_digits(id, longest.min(STRICT_LENGTH));
+    if strict.len() < shortest { alternative(id, target, 0) } else { strict }
 }
 
 /// Returns a fallback id for a call whose preferred one is taken, a different one each `attempt`.
-pub(super) fn alternative(id: &str, style: IdStyle, attempt: u64) -> String {
-    let stem = match style {
-        IdStyle::Nine => String::new(),
-        _ => letters_and_digits(id, STRICT_LENGTH - HASH_LENGTH),
+pub(super) fn alternative(id: &str, target: &Target, attempt: u64) -> String {
+    let stem = match target.has(Quirk::NineCharacterIds) {
+        true => String::new(),
+        false => letters_and_digits(id, STRICT_LENGTH - HASH_LENGTH),
     };
     let hash = xxh3_64_with_seed(id.as_bytes(), attempt) >> (64 - 4 * HASH_LENGTH);
     format!("{stem}{hash:0HASH_LENGTH$x}")
@@ -59,10 +66,4 @@ pub(super) fn alternative(id: &str, style: IdStyle, attempt: u64) -> String {
 
 fn letters_and_digits(id: &str, longest: usize) -> String {
     id.chars().filter(char::is_ascii_alphanumeric).take(longest).collect()
-}
-
-fn is_kimi_id(id: &str) -> bool {
-    let parts = id.strip_prefix("functions.").and_then(|rest| rest.split_once(':'));
-    id.len() <= STRICT_LENGTH
-        && parts.is_some_and(|(name, index)| is_plain(name, 64) && index.parse::<u32>().is_ok())
 }

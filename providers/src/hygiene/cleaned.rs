@@ -4,14 +4,17 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
-use turnkeep_transcript::{EntryId, Item, Message, Part, Role};
+use turnkeep_transcript::{EntryId, Item, Message, Part, Role, StopReason};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::blocks::{is_image, is_reasoning};
+use super::blocks::is_reasoning;
 use super::call_id::split_call_id;
 use super::image;
+use super::provider_content::References;
 use super::repair::{Findings, Repair, RepairKind};
 use super::target::Target;
+use crate::media::MediaKind;
+use crate::model::Api;
 
 /// A cleaned message with the facts that later passes need, so that a cache hit reads no content.
 pub(super) struct CleanedMessage {
@@ -26,9 +29,14 @@ pub(super) struct CleanedMessage {
     pub(super) links: Vec<Link>,
     /// Hashes of the Responses item ids that the message would send.
     pub(super) item_ids: Vec<u64>,
-    pub(super) image_count: usize,
+    pub(super) references: References,
+    pub(super) media: Vec<MediaKind>,
     pub(super) has_reasoning: bool,
     pub(super) is_own_reply: bool,
+    /// The model that is to be called paused this reply, and goes on from it.
+    pub(super) is_paused: bool,
+    /// The hash by which bound reasoning knows the message again.
+    pub(super) content_hash: OnceLock<u64>,
     longest_image_side: OnceLock<usize>,
 }
 
@@ -69,15 +77,26 @@ impl CleanedMessage {
             )],
             _ => message.tool_calls().map(|call| Label::new(call.id(), call.name())).collect(),
         };
+        let is_own_reply = target.wrote(&message);
         Self {
             role: message.role(),
             findings: Findings::default(),
             labels,
             links: Vec::new(),
             item_ids: Vec::new(),
-            image_count: message.blocks().iter().filter(|block| is_image(block)).count(),
-            has_reasoning: message.blocks().iter().any(is_reasoning),
-            is_own_reply: target.wrote(&message),
+            references: References::of(&message, target),
+            media: message
+                .blocks()
+                .iter()
+                .filter_map(|block| MediaKind::of(block.part()))
+                .collect(),
+            // On Chat, signed reasoning rides in the fields of the message.
+            has_reasoning: message.blocks().iter().any(is_reasoning)
+                || (target.api() == Api::OpenAiChat
+                    && message.provider_fields().is_some_and(|json| json.contains("\"reasoning_"))),
+            is_own_reply,
+            is_paused: is_own_reply && message.stop_reason() == Some(StopReason::Paused),
+            content_hash: OnceLock::new(),
             longest_image_side: OnceLock::new(),
             message,
         }
@@ -88,6 +107,10 @@ impl CleanedMessage {
         draft.role = Role::Other;
         draft.findings.note(reason);
         draft
+    }
+
+    pub(super) fn count(&self, kind: MediaKind) -> usize {
+        self.media.iter().filter(|each| **each == kind).count()
     }
 
     pub(super) fn longest_image_side(&self) -> usize {

@@ -8,6 +8,7 @@ use turnkeep_transcript::Block;
 use super::repair::{Findings, RepairKind};
 use super::target::Target;
 use crate::model::Api;
+use crate::quirks::Quirk;
 
 /// Larger images cost more tokens than they give detail.
 const RESIZED_SIDE: u32 = 1200;
@@ -85,11 +86,11 @@ pub(super) fn replacement(
         findings.note(RepairKind::ImageOmitted);
         return Some(Block::text(CORRUPT_NOTE));
     };
-    let verdict = accepted_type(&bytes, target.api());
+    let verdict = accepted_type(&bytes, target);
     if let Some(resizer) = resizer
         && (verdict.is_err() || longest_side(&bytes) > RESIZED_SIDE as usize)
         && let Some(resized) = resizer.resize(ResizeRequest { bytes: &bytes, media_type })
-        && let Ok(resized_type) = accepted_type(&resized, target.api())
+        && let Ok(resized_type) = accepted_type(&resized, target)
     {
         findings.note(RepairKind::ImageResized);
         return Some(Block::image(resized_type, STANDARD.encode(resized)));
@@ -112,7 +113,8 @@ pub(super) fn longest_side_of_base64(data: &str) -> usize {
 }
 
 /// Returns the image's true media type, or the note that says why the API would refuse it.
-fn accepted_type(bytes: &[u8], api: Api) -> Result<&'static str, &'static str> {
+fn accepted_type(bytes: &[u8], target: &Target) -> Result<&'static str, &'static str> {
+    let api = target.api();
     let media_type = match bytes {
         [0x89, b'P', b'N', b'G', ..] => "image/png",
         [0xFF, 0xD8, 0xFF, ..] => "image/jpeg",
@@ -121,6 +123,7 @@ fn accepted_type(bytes: &[u8], api: Api) -> Result<&'static str, &'static str> {
         _ => return Err(FORMAT_NOTE),
     };
     let (longest_base64, most_pixels) = match api {
+        Api::AnthropicMessages if target.has(Quirk::LargeImages) => (10_000_000, 8000),
         Api::AnthropicMessages => (5 << 20, 8000),
         Api::BedrockConverse => (5_000_000, 8000),
         _ => (20_000_000, usize::MAX),
@@ -138,11 +141,11 @@ fn longest_side(bytes: &[u8]) -> usize {
     imagesize::blob_size(bytes).map_or(0, |size| size.width.max(size.height))
 }
 
-fn decode(data: &str) -> Option<Vec<u8>> {
+pub(super) fn decode(data: &str) -> Option<Vec<u8>> {
     let unwrapped = || STANDARD.decode(data.split_ascii_whitespace().collect::<String>());
     STANDARD.decode(data).or_else(|_| unwrapped()).ok()
 }
 
-fn base64_length(bytes: &[u8]) -> usize {
+pub(super) fn base64_length(bytes: &[u8]) -> usize {
     bytes.len().div_ceil(3) * 4
 }

@@ -5,18 +5,22 @@
 //! so that the previous request is a prefix of the next.
 
 mod assistant;
+mod binding;
 mod blocks;
 mod call_id;
 mod cleaned;
 mod content;
 mod image;
-mod image_count;
+mod media;
+mod media_count;
 mod pairing;
+mod provider_content;
 mod reasoning;
 mod repair;
 mod target;
 #[cfg(test)]
 mod tests;
+mod tools;
 mod turns;
 
 use std::fmt;
@@ -25,16 +29,18 @@ use std::sync::Arc;
 use turnkeep_transcript::{Item, Role};
 
 use crate::model::{Api, Model};
+pub use binding::{Preamble, PrefixDigest};
 use cleaned::{Line, Memo, RepairRun};
 pub use image::{ImageResizer, ResizeRequest};
+pub use provider_content::plain;
 pub use repair::{Repair, RepairKind};
 use target::Target;
+pub use tools::RepairedTools;
 #[cfg(feature = "wire")]
 pub(crate) use {
     blocks::{is_blank, redacted_data},
     call_id::split_call_id,
     reasoning::TextSignature,
-    target::{Family, is_openai},
 };
 
 /// A history that its provider accepts, with the repairs that were made to it.
@@ -42,6 +48,7 @@ pub(crate) use {
 pub struct RepairedHistory {
     pub(crate) items: Vec<Item>,
     pub(crate) repairs: Vec<Repair>,
+    digest: Option<PrefixDigest>,
 }
 
 impl RepairedHistory {
@@ -54,6 +61,12 @@ impl RepairedHistory {
     /// Returns the repairs that were made.
     pub fn repairs(&self) -> &[Repair] {
         &self.repairs
+    }
+
+    /// Returns the digest to stamp the reply with, if the model binds its reasoning to its prefix.
+    #[doc(hidden)]
+    pub fn digest(&self) -> Option<PrefixDigest> {
+        self.digest
     }
 
     /// Returns the messages and the repairs without copying them.
@@ -69,6 +82,7 @@ pub struct Hygiene {
     /// The target that the cached messages were cleaned for.
     target: Option<Target>,
     memo: Memo,
+    preamble: Preamble,
 }
 
 impl Hygiene {
@@ -76,6 +90,12 @@ impl Hygiene {
     pub fn set_resizer(&mut self, resizer: Arc<dyn ImageResizer>) {
         self.resizer = Some(resizer);
         self.memo = Memo::default();
+    }
+
+    /// Describes the rest of the next request, for a model that binds its reasoning to its prefix.
+    #[doc(hidden)]
+    pub fn set_preamble(&mut self, preamble: Preamble) {
+        self.preamble = preamble;
     }
 
     /// Returns `items` repaired for `model`. Set `has_tools` if the request declares any tool.
@@ -90,21 +110,26 @@ impl Hygiene {
         {
             self.memo = Memo::default();
         }
-        let target = self.target.get_or_insert_with(|| Target::new(model, compacted_at));
+        let target =
+            self.target.get_or_insert_with(|| Target { model: model.clone(), compacted_at });
 
         let mut pass = RepairRun::new(target, &mut self.memo);
         let lines =
             items.iter().map(|item| content::clean(&mut pass, item, self.resizer.as_deref()));
         let lines = lines.collect();
-        let mut lines = pairing::pair(&mut pass, items, lines);
-        if model.api() == Api::BedrockConverse && !has_tools {
+        let allows_calls = has_tools || model.api() != Api::BedrockConverse;
+        let mut lines = pairing::pair(&mut pass, items, lines, allows_calls);
+        if !allows_calls {
             pairing::rewrite_as_text(&mut pass, &mut lines);
         }
-        image_count::limit(&mut pass, &mut lines);
-        let lines = image_count::move_out_of_results(&mut pass, lines);
-        let mut lines = turns::arrange(&mut pass, lines);
+        media_count::limit(&mut pass, &mut lines);
+        let lines = media_count::move_out_of_results(&mut pass, lines);
+        let mut lines = turns::add_fillers(&mut pass, lines);
+        let digest = binding::drop_void_reasoning(&mut pass, &mut lines, self.preamble);
+        let mut lines = turns::merge(&mut pass, lines);
         reasoning::drop_from_closed_turns(&mut pass, &mut lines);
-        RepairedHistory { items: lines.iter().map(Line::to_item).collect(), repairs: pass.finish() }
+        let items = lines.iter().map(Line::to_item).collect();
+        RepairedHistory { items, repairs: pass.finish(), digest }
     }
 }
 

@@ -6,8 +6,9 @@ use turnkeep_transcript::{Block, Item, Message, Part, Role};
 use super::assistant::{self, Verdicts};
 use super::call_id::{self, join_call_id, split_call_id};
 use super::cleaned::{Label, Line, RepairRun, hash_id, key_of};
+use super::provider_content;
 use super::repair::RepairKind;
-use super::target::IdStyle;
+use super::target::Target;
 use crate::model::Api;
 
 const MISSING_RESULT: &str = "[no result was recorded for this call; it may or may not have run]";
@@ -18,7 +19,9 @@ pub(super) fn pair<'a>(
     pass: &mut RepairRun<'_>,
     items: &'a [Item],
     lines: Vec<Line<'a>>,
+    allows_calls: bool,
 ) -> Vec<Line<'a>> {
+    let mut on_provider_content = provider_content::judge(&lines, allows_calls);
     let Matches { answers, strays } = match_results(&lines);
     let mut unclaimed = answers.as_slice();
     let mut taken = TakenIds::default();
@@ -33,6 +36,7 @@ pub(super) fn pair<'a>(
                 let verdicts = Verdicts {
                     omitted_calls: (0..own.len()).filter(|call| !is_kept(*call)).collect(),
                     repeats_items: !line.draft.item_ids.iter().all(|id| taken.item_ids.insert(*id)),
+                    ..on_provider_content.remove(&position).unwrap_or_default()
                 };
                 let Some(reply) = settle(pass, item, line, &verdicts, &mut taken) else { continue };
                 paired.push(reply.clone());
@@ -127,12 +131,12 @@ struct TakenIds {
 
 impl TakenIds {
     /// Reserves the label's id, or returns the alternative that was reserved in its place.
-    fn claim(&mut self, label: &Label, style: IdStyle) -> Option<String> {
+    fn claim(&mut self, label: &Label, target: &Target) -> Option<String> {
         let mut attempt = self.call_ids.insert(label.id_hash, 0)?;
         let (call_id, item_id) = split_call_id(&label.id);
         loop {
             attempt += 1;
-            let other = call_id::alternative(call_id, style, attempt);
+            let other = call_id::alternative(call_id, target, attempt);
             if !self.call_ids.contains_key(&hash_id(&other)) {
                 self.call_ids.extend([(hash_id(&other), 0), (label.id_hash, attempt)]);
                 return Some(join_call_id(other, item_id));
@@ -150,7 +154,7 @@ fn settle<'a>(
     taken: &mut TakenIds,
 ) -> Option<Line<'a>> {
     let mut line = line.clone();
-    if verdicts.repeats_items || !verdicts.omitted_calls.is_empty() {
+    if *verdicts != Verdicts::default() {
         let key = key_of((line.key, "verdicts", verdicts));
         line = pass
             .line(line.entry_id, key, |target| assistant::clean(item.message(), target, verdicts));
@@ -159,10 +163,9 @@ fn settle<'a>(
     if line.role() != Role::Assistant {
         return None;
     }
-    let style = pass.target.id_style();
     let labels = line.draft.labels.iter().enumerate();
     let renamed: Vec<_> =
-        labels.filter_map(|(call, label)| Some((call, taken.claim(label, style)?))).collect();
+        labels.filter_map(|(call, label)| Some((call, taken.claim(label, pass.target)?))).collect();
     if !renamed.is_empty() {
         if !line.draft.findings.kinds().contains(&RepairKind::CallIdRewritten) {
             pass.report(RepairKind::CallIdRewritten, line.entry_id);

@@ -38,9 +38,9 @@ impl fmt::Display for Repair {
 pub enum RepairKind {
     /// A message was omitted because it was empty or not meant for a model.
     MessageOmitted,
-    /// A failed or aborted reply was omitted because no tool had run for it.
+    /// A failed reply, or a cancelled one without text, was omitted because no tool had run for it.
     FailedTurnOmitted,
-    /// A block was omitted because it was blank, unknown, or in a role that cannot hold it.
+    /// A block was blank, unknown, or in a role that cannot hold it. It was omitted, or became a note.
     BlockOmitted,
     /// An empty message that cannot be omitted was filled with a placeholder.
     EmptyContentFilled,
@@ -50,7 +50,7 @@ pub enum RepairKind {
     ImageResized,
     /// An image's media type or base64 spelling was corrected.
     ImageCorrected,
-    /// A tool's images moved to a user message, since the API's results hold only text.
+    /// A tool's media moved to a user message, since its result cannot hold them.
     ImageMoved,
     /// Reasoning was omitted because it was not valid for this request.
     ReasoningOmitted,
@@ -76,6 +76,17 @@ pub enum RepairKind {
     MessagesMerged,
     /// A short message was added to satisfy the provider's order of roles.
     MessageAdded,
+    /// A document, a recording or a linked image became a note, since the model cannot take it.
+    MediaOmitted,
+    /// A text document was sent as text, since the API does not take it as a file.
+    DocumentAsText,
+    /// A server tool's blocks, citations or other content of one provider was omitted. It is another
+    /// provider's, or refers to something that is no longer in the request.
+    ProviderContentOmitted,
+    /// A tool's name or schema was put in a form that the provider takes.
+    ToolCorrected,
+    /// A tool was not declared, because it is another API's own or repeats a name.
+    ToolOmitted,
 }
 
 impl fmt::Display for RepairKind {
@@ -88,7 +99,7 @@ impl fmt::Display for RepairKind {
             Self::ImageOmitted => "image replaced by a note",
             Self::ImageResized => "image resized",
             Self::ImageCorrected => "image type or encoding corrected",
-            Self::ImageMoved => "image moved out of a tool result",
+            Self::ImageMoved => "media moved out of a tool result",
             Self::ReasoningOmitted => "reasoning left out",
             Self::ReasoningAsText => "another model's reasoning sent as text",
             Self::SignatureChanged => "signature removed or replaced",
@@ -101,6 +112,11 @@ impl fmt::Display for RepairKind {
             Self::ToolUseAsText => "tool use sent as text",
             Self::MessagesMerged => "message merged into the one before",
             Self::MessageAdded => "message added for the order of roles",
+            Self::MediaOmitted => "media replaced by a note",
+            Self::DocumentAsText => "document sent as text",
+            Self::ProviderContentOmitted => "a provider's own content left out",
+            Self::ToolCorrected => "tool definition corrected",
+            Self::ToolOmitted => "tool definition left out",
         })
     }
 }

@@ -96,7 +96,7 @@ impl RepairedHistory {
 
     fn image_count(&self) -> usize {
         let blocks = self.items.iter().flat_map(|item| item.message().blocks());
-        blocks.filter(|block| blocks::is_image(block)).count()
+        blocks.filter(|block| block.part().is_media()).count()
     }
 }
 

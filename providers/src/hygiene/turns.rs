@@ -5,12 +5,16 @@ use turnkeep_transcript::{Message, Role, StopReason};
 use super::cleaned::{Line, RepairRun};
 use super::repair::RepairKind;
 use super::target::Target;
+use crate::json::Object;
+use crate::model::Api;
+use crate::quirks::Quirk;
 
 pub(super) const CONTINUE: &str = "(continue)";
 const BOOTSTRAP: &str = "(session bootstrap)";
 const RESULTS_RECEIVED: &str = "(tool results received)";
 
-pub(super) fn arrange<'a>(pass: &mut RepairRun<'_>, lines: Vec<Line<'a>>) -> Vec<Line<'a>> {
+/// Inserts the short messages that the order of roles needs.
+pub(super) fn add_fillers<'a>(pass: &mut RepairRun<'_>, lines: Vec<Line<'a>>) -> Vec<Line<'a>> {
     let mut arranged = Vec::with_capacity(lines.len() + 2);
     let mut order = Order::default();
     for next in lines.into_iter().map(Some).chain([None]) {
@@ -28,20 +32,21 @@ pub(super) fn arrange<'a>(pass: &mut RepairRun<'_>, lines: Vec<Line<'a>>) -> Vec
             arranged.push(line);
         }
     }
-    merge(pass, arranged)
+    arranged
 }
 
 /// The state for deciding where a filler message must be inserted.
 #[derive(Default)]
 struct Order {
     previous: Option<Role>,
+    is_paused: bool,
     /// Whether the first reply since the user last spoke had reasoning.
     turn_has_reasoning: Option<bool>,
 }
 
 impl Order {
     fn follow(&mut self, line: &Line<'_>) {
-        self.previous = Some(line.role());
+        (self.previous, self.is_paused) = (Some(line.role()), line.draft.is_paused);
         match line.role() {
             Role::User => self.turn_has_reasoning = None,
             _ => _ = self.turn_has_reasoning.get_or_insert(line.draft.has_reasoning),
@@ -55,16 +60,18 @@ impl Order {
         let next = next.map(|line| &line.draft);
         if next.is_some_and(|next| next.role == Role::User) {
             let needs_bridge =
-                self.previous == Some(Role::ToolResult) && target.refuses_user_after_result();
+                self.previous == Some(Role::ToolResult) && target.has(Quirk::NoUserAfterResult);
             return needs_bridge.then_some((Role::Assistant, RESULTS_RECEIVED));
         }
         let needs_user = match self.previous {
             None => return Some((Role::User, BOOTSTRAP)),
-            Some(Role::Assistant) => next.is_none_or(|next| next.is_own_reply),
+            Some(Role::Assistant) => !self.is_paused && next.is_none_or(|next| next.is_own_reply),
             // With thinking on, a tool turn that began without reasoning cannot go on.
             Some(Role::ToolResult) => {
                 self.turn_has_reasoning == Some(false)
-                    && target.needs_reasoning_to_open_turn()
+                    && target.model.reasoning()
+                    && target.has(Quirk::SignedReasoning)
+                    && target.has(Quirk::LeadingReasoning)
                     && next.is_none_or(|next| next.has_reasoning)
             }
             Some(_) => false,
@@ -74,8 +81,10 @@ impl Order {
     }
 }
 
-fn merge<'a>(pass: &mut RepairRun<'_>, lines: Vec<Line<'a>>) -> Vec<Line<'a>> {
-    let (users, assistants) = (pass.target.merges_users(), pass.target.merges_assistants());
+/// Merges neighbours of one role, where the API needs that.
+pub(super) fn merge<'a>(pass: &mut RepairRun<'_>, lines: Vec<Line<'a>>) -> Vec<Line<'a>> {
+    let users = pass.target.has(Quirk::AlternatingRoles);
+    let assistants = users || pass.target.api() == Api::Gemini;
     let belong_together = |left: &Line<'_>, right: &Line<'_>| match (left.role(), right.role()) {
         (Role::User, Role::User) => users,
         (Role::Assistant, Role::Assistant) => assistants,
@@ -99,6 +108,14 @@ fn merge<'a>(pass: &mut RepairRun<'_>, lines: Vec<Line<'a>>) -> Vec<Line<'a>> {
 fn joined(first: &Message, rest: &[Line<'_>]) -> Message {
     let added = rest.iter().flat_map(|line| line.draft.message.blocks());
     let joined = first.with_blocks(first.blocks().iter().chain(added).cloned());
-    let has_calls = joined.tool_calls().next().is_some();
-    if has_calls { joined.with_stop_reason(StopReason::ToolUse) } else { joined }
+    let Some(last) = rest.last().map(|line| &line.draft.message) else { return joined };
+    // The last reply says how the turn stands: whether it is paused, and in which container.
+    let joined = match last.provider_fields().zip(last.api()) {
+        Some((json, api)) => joined.with_provider_fields(api, &Object::parse(json)),
+        None => joined,
+    };
+    match joined.tool_calls().next().map(|_| StopReason::ToolUse).or(last.stop_reason()) {
+        Some(reason) => joined.with_stop_reason(reason),
+        None => joined.without_field("stopReason"),
+    }
 }

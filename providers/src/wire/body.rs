@@ -4,7 +4,7 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
-use super::request::{BodyInput, CacheMarks, Fields};
+use super::encode::{BodyInput, CacheMarks, Fields};
 use super::{anthropic, chat, converse, gemini, responses};
 use crate::model::Api;
 
@@ -12,7 +12,7 @@ use crate::model::Api;
 ///
 /// ```
 /// # fn encode(body: turnkeep_providers::Body<'_>) -> serde_json::Result<Vec<u8>> {
-/// serde_json::to_vec(&body.with_field("temperature", 0.2))
+/// serde_json::to_vec(&body.with_stream(true).with_field("service_tier", "auto"))
 /// # }
 /// ```
 #[derive(Clone, Debug)]
@@ -39,6 +39,17 @@ impl<'a> Body<'a> {
             settings.entry(limit).or_insert(self.source.max_output_tokens.into());
         }
         self.host_fields.insert(name, value);
+        self
+    }
+
+    /// Sets whether the body asks for a stream, with its usage. Read that with
+    /// [`Model::reply_stream`](crate::Model::reply_stream).
+    ///
+    /// Gemini and Converse take this in the URL: post to `:streamGenerateContent?alt=sse` or to
+    /// `/converse-stream`.
+    #[must_use]
+    pub fn with_stream(mut self, is_wanted: bool) -> Self {
+        self.source.wants_stream = is_wanted;
         self
     }
 
@@ -87,6 +98,8 @@ impl Serialize for Body<'_> {
         }?;
         if let Some((group, limit)) = nested_output_limit(source.model.api()) {
             fields.put(group, json!({ limit: source.max_output_tokens }))?;
+        } else if source.wants_stream {
+            fields.put("stream", true)?;
         }
         for (name, value) in self.host_fields.iter().filter(|(_, value)| !value.is_null()) {
             fields.output.serialize_entry(name, value)?;

@@ -2,13 +2,15 @@
 
 use std::time::SystemTime;
 
-use serde::de::Error as _;
+use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use turnkeep_transcript::{Block, Message, Part, StopReason, Usage};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::failure::Failure;
 use crate::hygiene::is_blank;
+use crate::json::Object;
 use crate::model::{Api, Model};
 
 const LONGEST_QUOTE: usize = 500;
@@ -31,14 +33,19 @@ impl ReplyError {
         } else if body.is_empty() {
             "the body is empty".to_owned()
         } else if body.starts_with(b"data:") || body.starts_with(b"event:") {
-            "the body is a stream of events; pass the finished reply, or turn streaming off"
-                .to_owned()
+            "the body is a stream of events; read it with `reply_stream`".to_owned()
         } else if json.is_none() {
             format!("the body is not JSON ({cause}); check the endpoint")
         } else {
             format!("the body has another shape ({cause}); check that the endpoint speaks this API")
         };
         Self { api, cause }
+    }
+}
+
+impl From<ReplyError> for Failure {
+    fn from(error: ReplyError) -> Self {
+        Self::new(error.to_string())
     }
 }
 
@@ -53,14 +60,21 @@ pub(super) enum Ending {
     /// The model finished, with or without calls.
     Complete,
     Length,
-    /// A refusal, a filter or a fault, in the provider's words.
-    Failed(String),
+    Paused,
+    /// The provider is still at work on the turn, and goes on by itself.
+    Pending,
+    /// A refusal, a filter, a fault or an ending that we do not know, with the provider's message.
+    Failed(Option<String>),
 }
 
 /// A decoded response, before it becomes a [`Message`].
 pub(super) struct Reply {
     pub(super) blocks: Vec<Block>,
     pub(super) ending: Ending,
+    /// The provider's own word for the ending.
+    pub(super) word: Option<String>,
+    /// The fields of the reply that only its API has.
+    pub(super) fields: Object,
     pub(super) usage: Option<Usage>,
     pub(super) id: Option<String>,
     /// The model that answered, which an alias may have stood for.
@@ -68,69 +82,100 @@ pub(super) struct Reply {
 }
 
 impl Reply {
-    pub(super) fn into_message(self, model: &Model, body: &[u8], now: SystemTime) -> Message {
-        let mut message = Message::assistant_blocks(with_call_ids(self.blocks, body, now))
-            .with_model(model.api().as_str(), model.provider(), model.id());
+    pub(super) fn into_message(self, model: &Model, now: SystemTime) -> Message {
+        let seed = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+        let seed = xxh3_64_with_seed(self.id.as_deref().unwrap_or_default().as_bytes(), seed);
+        let has_failed = matches!(self.ending, Ending::Failed(_));
+        let blocks = with_call_ids(self.blocks, seed)
+            .map(|block| if has_failed { abandoned(block) } else { block });
+        let mut message = assistant(model, blocks, self.fields);
         if let Some(usage) = self.usage {
             message = message.with_usage(usage);
         }
-        let has_calls = message.tool_calls().next().is_some();
-        message = match self.ending {
-            Ending::Complete if has_calls => message.with_stop_reason(StopReason::ToolUse),
-            Ending::Complete => message.with_stop_reason(StopReason::Stop),
-            Ending::Length => message.with_stop_reason(StopReason::Length),
-            Ending::Failed(why) => {
-                message.with_stop_reason(StopReason::Error).with_field("errorMessage", why)
-            }
+        let reason = match self.ending {
+            Ending::Complete if message.tool_calls().next().is_some() => StopReason::ToolUse,
+            Ending::Complete => StopReason::Stop,
+            Ending::Length => StopReason::Length,
+            Ending::Paused => StopReason::Paused,
+            Ending::Pending => StopReason::Other,
+            Ending::Failed(_) => StopReason::Error,
         };
-        if let Some(id) = self.id {
-            message = message.with_field("responseId", id);
-        }
-        if let Some(answerer) = self.model.filter(|answerer| answerer != model.id()) {
-            message = message.with_field("responseModel", answerer);
-        }
+        let error = match self.ending {
+            Ending::Failed(why) => why.filter(|why| !is_blank(why)).or(self.word.clone()),
+            _ => None,
+        };
+        let notes = [
+            ("turnkeepStopReason", self.word),
+            ("errorMessage", error),
+            ("responseId", self.id),
+            ("responseModel", self.model.filter(|answerer| answerer != model.id())),
+        ];
+        let notes = notes.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        let message = notes.fold(message.with_stop_reason(reason), |message, (name, value)| {
+            message.with_field(name, value)
+        });
         message.with_timestamp(now)
     }
 }
 
+/// Creates an assistant message that `model` wrote, with the fields that only its API has.
+pub(super) fn assistant(
+    model: &Model,
+    blocks: impl IntoIterator<Item = Block>,
+    fields: Object,
+) -> Message {
+    let (api, fields) = (model.api(), fields.without_blanks());
+    let message =
+        Message::assistant_blocks(blocks).with_model(api.as_str(), model.provider(), model.id());
+    if fields.is_empty() { message } else { message.with_provider_fields(api, &fields) }
+}
+
 /// Fills in the call ids that Gemini and some local servers omit, since each result needs one.
-fn with_call_ids(blocks: Vec<Block>, body: &[u8], now: SystemTime) -> impl Iterator<Item = Block> {
-    let seed = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
-    let stem = xxh3_64_with_seed(body, seed);
+pub(super) fn with_call_ids(blocks: Vec<Block>, seed: u64) -> impl Iterator<Item = Block> {
     blocks.into_iter().enumerate().map(move |(position, block)| match block.part() {
-        Part::ToolCall { id: "", .. } => {
+        Part::ToolCall { id: "", arguments, .. } => {
+            let stem = xxh3_64_with_seed(arguments.as_bytes(), seed);
             block.with_field("id", format!("call{position}x{stem:016x}"))
         }
         _ => block,
     })
 }
 
-/// Parses a block from its stored JSON, keeping the order of keys and the digits of numbers.
-pub(super) fn stored_block(json: &str) -> serde_json::Result<Block> {
-    let message: Message =
-        serde_json::from_str(&format!(r#"{{"role":"assistant","content":[{json}]}}"#))?;
-    message.blocks().first().cloned().ok_or_else(|| serde_json::Error::custom("an empty block"))
+/// Turns a call that must not run into a block that is stored whole and is no call. Others stay.
+pub(super) fn abandoned(block: Block) -> Block {
+    match block.part() {
+        Part::ToolCall { .. } => block.with_field("type", "abandonedToolCall"),
+        _ => block,
+    }
 }
 
 /// Creates a call block from arguments that came as an object, or as JSON text in a string.
 ///
 /// Text that does not parse, as when the output limit cut it, is kept as a string.
-pub(super) fn call_block(
-    id: &str,
-    name: &str,
-    arguments: Option<&RawValue>,
-) -> serde_json::Result<Block> {
-    let sent = arguments.map_or("{}", RawValue::get);
-    let inner = serde_json::from_str::<String>(sent).ok();
-    let arguments = match inner.as_deref() {
-        Some(text) if is_blank(text) => "{}",
-        Some(text) => serde_json::from_str::<&RawValue>(text).map_or(sent, RawValue::get),
-        None => sent,
-    };
-    let (id, name) = (json!(id), json!(name));
-    stored_block(&format!(
-        r#"{{"type":"toolCall","id":{id},"name":{name},"arguments":{arguments}}}"#
-    ))
+pub(super) fn call_block(id: &str, name: &str, arguments: Option<Box<RawValue>>) -> Block {
+    let call = Block::tool_call(id, name, json!({}));
+    let Some(sent) = arguments else { return call };
+    match serde_json::from_str::<String>(sent.get()) {
+        Ok(text) if is_blank(&text) || text == "null" => call,
+        Ok(text) => call.with_arguments(serde_json::from_str::<&RawValue>(&text).unwrap_or(&sent)),
+        Err(_) => call.with_arguments(&sent),
+    }
+}
+
+/// Marks each text block that goes on from the one before it. Anthropic and Converse split a
+/// sentence where a citation begins or ends.
+pub(super) fn join_cited_sentences(blocks: &mut [Block], is_cited: &[bool]) {
+    for next in 1..blocks.len() {
+        let are_texts = blocks[next - 1..=next].iter().all(|block| block.as_text().is_some());
+        if are_texts && (is_cited[next - 1] || is_cited[next]) {
+            blocks[next] = blocks[next].continuing();
+        }
+    }
+}
+
+/// Returns a value's JSON text.
+pub(super) fn json_text(value: &(impl Serialize + ?Sized)) -> String {
+    serde_json::to_string(value).unwrap_or_default()
 }
 
 pub(super) fn redacted_block(data: &str) -> Block {
@@ -148,6 +193,11 @@ pub(super) fn inclusive_usage(
     cache_read: u64,
     cache_write: u64,
 ) -> Usage {
+    // Gemini on OpenRouter reports the tokens that it has just cached as read too.
+    let cache_read = match cache_read.saturating_add(cache_write) > prompt {
+        true => cache_read.saturating_sub(cache_write),
+        false => cache_read,
+    };
     let input = prompt.saturating_sub(cache_read).saturating_sub(cache_write);
     Usage::new(input, output).with_cache_read(cache_read).with_cache_write(cache_write)
 }

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use turnkeep_testkit::checker;
 use turnkeep_transcript::{Block, Item, Message};
 
-use super::request::BodyInput;
+use super::encode::BodyInput;
 use super::{Body, CacheMarks};
 use crate::hygiene::Hygiene;
 use crate::model::{Api, Model};
-use crate::tool::ToolSpec;
+use crate::tool::Tool;
 
 /// The header of a PNG of one pixel.
 const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJ";
@@ -27,11 +27,11 @@ fn usual_model(api: Api) -> Model {
     Model::new(api, id, 200_000)
 }
 
-fn tools() -> Vec<ToolSpec> {
-    vec![ToolSpec::new("read", "Reads a file.", &json!({"type": "object"}))]
+fn tools() -> Vec<Tool> {
+    vec![Tool::new("read", "Reads a file.", json!({"type": "object"}))]
 }
 
-fn source<'a>(model: &'a Model, tools: &'a [ToolSpec], items: &'a [Item]) -> BodyInput<'a> {
+fn source<'a>(model: &'a Model, tools: &'a [Tool], items: &'a [Item]) -> BodyInput<'a> {
     BodyInput::new(model, items, 2048).with_system("Be brief.").with_tools(tools)
 }
 

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use turnkeep_transcript::{MessageView, Part};
 
+use super::media::{self, Rates, SEALED_CHARS_PER_TOKEN, USUAL_IMAGE};
 use super::profile::Profile;
 use crate::measure::Measure;
 
@@ -13,11 +14,6 @@ use crate::measure::Measure;
 const MESSAGE_FRAME: u64 = 4;
 /// The id and delimiters around a tool call, a result or a tool's definition.
 const TOOL_FRAME: u64 = 12;
-/// Providers scale an image down to about these sizes, whatever its bytes.
-const OPENAI_IMAGE: u64 = 1100;
-const CAUTIOUS_IMAGE: u64 = 1600;
-/// Encrypted reasoning is billed as the text inside it, not as its base64.
-const SEALED_CHARS_PER_TOKEN: u64 = 6;
 
 /// A host's exact token counter, for [`Estimator::exact`].
 ///
@@ -42,7 +38,7 @@ pub trait Tokenizer: Send + Sync {
     /// Returns the number of tokens in a base64 image. The default is 1,600.
     fn count_image(&self, base64: &str) -> u64 {
         let _ = base64;
-        CAUTIOUS_IMAGE
+        USUAL_IMAGE
     }
 }
 
@@ -62,19 +58,19 @@ pub struct Estimator(Method);
 /// An estimator's way of counting: a fitted profile, or the host's tokenizer.
 #[derive(Clone)]
 enum Method {
-    Fitted(Profile),
+    Fitted(Profile, Rates),
     Exact { tokenizer: Arc<dyn Tokenizer>, serial: u64 },
 }
 
 impl Estimator {
     /// Creates an estimator for `o200k_base`: GPT-4o, GPT-4.1, GPT-5 and the o series.
     pub fn o200k() -> Self {
-        Self(Method::Fitted(Profile::O200k))
+        Self(Method::Fitted(Profile::O200k, Rates::OpenAi))
     }
 
     /// Creates an estimator for `cl100k_base`: GPT-4 and GPT-3.5.
     pub fn cl100k() -> Self {
-        Self(Method::Fitted(Profile::Cl100k))
+        Self(Method::Fitted(Profile::Cl100k, Rates::OpenAi))
     }
 
     /// Creates the estimator for a model such as `gpt-4o` or `openai/o3`, or else the default.
@@ -86,6 +82,9 @@ impl Estimator {
         match name.as_bytes() {
             [b'o', b'1'..=b'9', ..] => Self::o200k(),
             _ if name.starts_with("chatgpt-") || name.starts_with("codex-") => Self::o200k(),
+            _ if name.starts_with("gemini") => {
+                Self(Method::Fitted(Profile::Cautious, Rates::Gemini))
+            }
             [b'g', b'p', b't', b'-', version @ ..] => match version {
                 [b'4', b'o' | b'.', ..] | [b'5'..=b'9', ..] | [b'o', b's', b's', ..] => {
                     Self::o200k()
@@ -108,7 +107,7 @@ impl Estimator {
     /// Returns the tokens of a text, without message overhead.
     pub fn text(&self, text: &str) -> u64 {
         match &self.0 {
-            Method::Fitted(profile) => profile.count(text),
+            Method::Fitted(profile, _) => profile.count(text),
             Method::Exact { tokenizer, .. } => tokenizer.count(text),
         }
     }
@@ -136,7 +135,8 @@ impl Estimator {
         self.framed_tool(&[name, description, schema])
     }
 
-    fn part(&self, part: Part<'_>) -> u64 {
+    /// Returns the tokens of one part of a message.
+    pub fn part(&self, part: Part<'_>) -> u64 {
         let sealed = |data: &str| data.len() as u64 / SEALED_CHARS_PER_TOKEN;
         match part {
             Part::Text(text) => self.text(text),
@@ -144,6 +144,12 @@ impl Estimator {
             Part::Thinking { text, signature } => self.text(text).max(signature.map_or(0, sealed)),
             Part::RedactedThinking { data } => sealed(data),
             Part::ToolCall { name, arguments, .. } => self.framed_tool(&[name, arguments]),
+            Part::Media { media_type, source, .. } => {
+                let rates =
+                    if let Method::Fitted(_, rates) = self.0 { rates } else { Rates::Cautious };
+                rates.medium(media_type, source, |text| self.text(text))
+            }
+            Part::Provider { json, .. } => media::provider_content(json, &|text| self.text(text)),
             _ => 0,
         }
     }
@@ -154,15 +160,16 @@ impl Estimator {
 
     fn image(&self, base64: &str) -> u64 {
         match &self.0 {
-            Method::Fitted(Profile::O200k | Profile::Cl100k) => OPENAI_IMAGE,
-            Method::Fitted(Profile::Cautious) => CAUTIOUS_IMAGE,
+            Method::Fitted(_, rates) => rates.image(base64),
             Method::Exact { tokenizer, .. } => tokenizer.count_image(base64),
         }
     }
 
     fn measure(&self) -> Measure {
         match self.0 {
-            Method::Fitted(profile) => Measure::FittedTokens(profile as u8),
+            Method::Fitted(profile, rates) => {
+                Measure::FittedTokens(profile as u8 * 4 + rates as u8)
+            }
             Method::Exact { serial, .. } => Measure::ExactTokens(serial),
         }
     }
@@ -170,7 +177,7 @@ impl Estimator {
 
 impl Default for Estimator {
     fn default() -> Self {
-        Self(Method::Fitted(Profile::Cautious))
+        Self(Method::Fitted(Profile::Cautious, Rates::Cautious))
     }
 }
 
@@ -186,7 +193,7 @@ impl Eq for Estimator {}
 impl fmt::Debug for Estimator {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Method::Fitted(profile) => write!(formatter, "Estimator({profile:?})"),
+            Method::Fitted(profile, _) => write!(formatter, "Estimator({profile:?})"),
             Method::Exact { .. } => formatter.write_str("Estimator(Exact)"),
         }
     }

@@ -2,6 +2,7 @@
 
 mod context_size;
 mod estimator;
+mod media;
 mod profile;
 #[cfg(test)]
 mod tests;

@@ -8,7 +8,7 @@ use memchr::memmem::Finder;
 const ESCAPE_LENGTH: usize = r"\ud83d".len();
 
 /// Replaces each lone surrogate escape with that of U+FFFD. Offsets do not move.
-pub(crate) fn mend_surrogates(json: &str) -> Cow<'_, str> {
+pub fn mend_surrogates(json: &str) -> Cow<'_, str> {
     static ESCAPE: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(r"\u"));
 
     let mut mended = Cow::Borrowed(json);

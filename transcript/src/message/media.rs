@@ -66,3 +66,12 @@ pub(super) fn part<'a>(kind: &str, block: &'a Object) -> Part<'a> {
     });
     Part::Media { media_type, source, name: block.any_text(&["name", "title"]) }
 }
+
+/// Returns whether a file of this media type is plain text, which any model can read.
+pub fn is_text_type(media_type: &str) -> bool {
+    let essence = media_type.split(';').next().unwrap_or_default().trim();
+    essence.starts_with("text/")
+        || ["/json", "+json", "/xml", "/yaml", "/x-yaml", "/toml"]
+            .iter()
+            .any(|end| essence.ends_with(end))
+}

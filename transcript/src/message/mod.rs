@@ -22,7 +22,7 @@ mod view;
 
 pub use block::Block;
 pub use item::{EntryId, Item};
-pub use media::MediaSource;
+pub use media::{MediaSource, is_text_type};
 pub use message::Message;
 pub use sender::Sender;
 pub use tool_call::ToolCall;

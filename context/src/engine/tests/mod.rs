@@ -14,7 +14,7 @@ use turnkeep_transcript::Message;
 
 use super::test_host::TestHost;
 use super::*;
-use crate::prompt::Tool;
+use crate::Tool;
 
 const OPTIONAL_MEMBERS: [&str; 8] = [
     "bootstrap",

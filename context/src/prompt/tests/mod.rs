@@ -41,7 +41,7 @@ fn photo(bytes: usize) -> Message {
 
 impl Session {
     fn new(model: Model, settings: PruningSettings) -> Self {
-        let read = Tool::new("read", "Reads a file.", json!({"type": "object"}));
+        let read = crate::Tool::new("read", "Reads a file.", json!({"type": "object"}));
         Self {
             request: Request::new(model).with_system("Be brief.").with_tools([read]),
             settings,

@@ -3,7 +3,7 @@ use super::*;
 const SEEDS: u64 = 2000;
 
 /// The body as a host sends it, with thinking and a breakpoint where the model is called that way.
-fn host_body(model: &Model, tools: &[ToolSpec], items: &[Item]) -> String {
+fn host_body(model: &Model, tools: &[Tool], items: &[Item]) -> String {
     let body =
         Body::new(source(model, tools, items)).with_system_breakpoint(model.id() == "gpt-5.6");
     let thinking = json!({"type": "enabled", "budget_tokens": 1024});

@@ -1,0 +1,13 @@
+//! The wire format of OpenAI Responses, with nothing stored at the provider.
+
+mod import;
+mod read;
+mod stream;
+mod write;
+
+pub(super) use import::import;
+pub(super) use read::read;
+pub(super) use stream::Stream;
+pub(super) use write::{history, write};
+
+const API: crate::Api = crate::Api::OpenAiResponses;

@@ -1,22 +1,59 @@
 //! Reads the text, tool calls and results of messages.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use turnkeep_transcript::{MessageView, Part, Role, StopReason};
 
+use crate::text::excerpt;
+
 /// The whole of a reply to a background turn that has nothing to report.
 const SILENT_TOKENS: [&str; 2] = ["NO_REPLY", "HEARTBEAT_OK"];
+const SENDER_NAME_CHARS: u64 = 32;
+const SENDER_ID_CHARS: u64 = 64;
+const FILE_NAME_CHARS: u64 = 120;
+const MEDIA_TYPE_CHARS: u64 = 80;
 
-/// Returns a message's text, with a placeholder for each medium. Reasoning and tool calls are left
-/// out.
+/// Returns a message's text, with a placeholder for each medium. Reasoning, tool calls and content
+/// in a provider's own format are left out.
 pub(crate) fn text_of(message: &impl MessageView) -> String {
     let pieces = message.parts().filter_map(|part| match part {
-        Part::Text(text) => Some(text),
-        Part::Image { .. } => Some("[image]"),
-        Part::Media { .. } => Some("[attached file]"),
+        Part::Text(text) => Some(Cow::Borrowed(text)),
+        Part::Image { .. } => Some("[image]".into()),
+        Part::Media { media_type, name, .. } => {
+            let name = name.map(|name| format!(" \"{}\"", inert(name, FILE_NAME_CHARS)));
+            let media_type = inert(media_type, MEDIA_TYPE_CHARS);
+            Some(format!("[attached file{}, {media_type}]", name.unwrap_or_default()).into())
+        }
         _ => None,
     });
     pieces.collect::<Vec<_>>().join("\n")
+}
+
+/// Returns who wrote a user message, as `Ada (41)`. People choose their names, so a name can hold
+/// nothing that would pass for an id, or for the colon that ends the label.
+pub(crate) fn sender_of(message: &impl MessageView) -> Option<String> {
+    let sender = message.sender().filter(|_| message.role() == Role::User)?;
+    let name =
+        sender.name().unwrap_or_default().replace(['(', ')', '（', '）', ':', '：', '#'], " ");
+    let id = inert(sender.id(), SENDER_ID_CHARS).replace(['(', ')', ' '], "_");
+    Some(format!("{} ({id})", inert(&name, SENDER_NAME_CHARS)).trim_start().to_owned())
+}
+
+/// Returns the label of a user's line in a list, without its colon.
+pub(crate) fn user_label(sender: Option<&str>) -> String {
+    sender.map_or_else(|| "User".to_owned(), |sender| format!("User {sender}"))
+}
+
+/// Returns a name on one line, with nothing that could open or close a tag or a quotation, or
+/// reverse the text after it.
+fn inert(name: &str, chars: u64) -> String {
+    let is_active = |character: char| {
+        character.is_control()
+            || "<>[]{}\"“”`\\".contains(character)
+            || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    excerpt(&name.replace(is_active, " "), chars)
 }
 
 /// A tool call, borrowed from its message.

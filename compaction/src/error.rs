@@ -96,6 +96,15 @@ pub enum Flaw {
     /// The answer repeated the request.
     #[error("the summariser repeated its request")]
     Echo,
+    /// The answer declined the task.
+    #[error("the summariser refused to summarise")]
+    Refusal,
+    /// The answer was a further message of the conversation.
+    #[error("the summariser continued the conversation")]
+    Continuation,
+    /// The answer had nothing to do with the history.
+    #[error("the summariser's answer was not about the conversation")]
+    Unrelated,
     /// The answer failed the audit of safeguard mode.
     #[error(
         "the summary failed its audit (missing: {headings} headings, {identifiers} identifiers, {keywords} words of the latest request)"

@@ -91,10 +91,10 @@ fn pins_and_rules_survive_fifty_compactions_by_a_summariser_that_ignores_them() 
     let mut chat = Chat::new(4_096, CompactionSettings::default());
     chat.pin_changes.push(PinChange::Pin(PIN.to_owned()));
     chat.exchange("Hello. Ask before sending mail. Now sort the inbox.", 400);
-    chat.compact_by_hand(saying("Sorted.\nRULE: \"Ask before sending mail\"")).unwrap();
+    chat.compact_by_hand(saying("They sorted.\nRULE: \"Ask before sending mail\"")).unwrap();
     while chat.compactions <= 50 {
         chat.talk(1, 900);
-        chat.prepare(saying("Things happened.")).unwrap();
+        chat.prepare(saying("They talked.")).unwrap();
     }
     assert_eq!(chat.text().matches(PIN).count(), 1);
     assert!(chat.text().contains("- Ask before sending mail."));
@@ -108,7 +108,7 @@ fn a_long_tool_loop_in_a_small_window_keeps_its_request_word_for_word() {
     chat.overhead = 600;
     chat.push(Message::user(request));
     for step in 0..100 {
-        chat.prepare(saying("Files were edited.")).unwrap();
+        chat.prepare(saying("They edited files.")).unwrap();
         assert!(chat.summary.is_none() || chat.text().contains(request));
         chat.use_tool(
             "edit",
@@ -119,7 +119,7 @@ fn a_long_tool_loop_in_a_small_window_keeps_its_request_word_for_word() {
     assert!(chat.compactions > 10);
 
     chat.push(Message::assistant(format!("All renamed. {}", filler(300))));
-    chat.compact_by_hand(saying("The renaming is done.")).unwrap();
+    chat.compact_by_hand(saying("They finished.")).unwrap();
     assert!(!chat.text().contains("Open request"), "a finished task must not be run again");
 }
 
@@ -146,7 +146,7 @@ fn excerpts_pass_the_audit_and_stay_bounded_when_condensed_fifty_times() {
 fn a_session_moves_to_a_much_smaller_model() {
     let mut chat = Chat::new(200_000, CompactionSettings::default());
     chat.talk(10, 1_000);
-    chat.compact_by_hand(saying(&filler(3_000))).unwrap();
+    chat.compact_by_hand(saying(&format!("They did {}", filler(3_000)))).unwrap();
     (chat.window, chat.summarizer_window) = (2_048, 2_048);
     chat.push(Message::user("Where were we?"));
     chat.prepare(extract).unwrap();

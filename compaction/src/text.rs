@@ -1,10 +1,11 @@
-//! Truncates text to fit. Characters are counted in UTF-16 units, as the file format counts them.
+//! Splits and truncates text. Characters are counted in UTF-16 units, as the file format counts them.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 pub(crate) use turnkeep_pruning::internal::{head, length as char_count};
 
-const GAP: &str = " [… cut …] ";
+pub(crate) const GAP: &str = " [… cut …] ";
 const TRUNCATED: &str = "\n\n[Compaction summary truncated to fit budget]";
 
 /// Returns at most `chars` characters on one line, so that nothing in it can pass for a heading.
@@ -23,6 +24,32 @@ pub(crate) fn excerpt(text: &str, chars: u64) -> String {
         line = format!("{}…", head(&line, chars.saturating_sub(1)));
     }
     line
+}
+
+/// Returns an [`excerpt`] of both ends. A failed command tends to give its reason last.
+pub(crate) fn excerpt_ends(text: &str, chars: u64) -> String {
+    excerpt(&fit_ends(text, |text| char_count(text) <= chars), chars)
+}
+
+/// Returns where each sentence is, without the white space around it. A line ends one too.
+pub(crate) fn sentences(text: &str) -> impl Iterator<Item = Range<usize>> {
+    const ABBREVIATIONS: [&str; 7] = ["e.g", "i.e", " vs", "Dr", "Mr", "Mrs", "Ms"];
+    let ends = text.char_indices().filter_map(|(index, character)| {
+        let end = index + character.len_utf8();
+        let ends = match character {
+            '\n' | '。' | '！' | '？' | '؟' | '।' => true,
+            '.' if ABBREVIATIONS.iter().any(|short| text[..index].ends_with(short)) => false,
+            '.' | '!' | '?' => text[end..].starts_with(char::is_whitespace),
+            _ => false,
+        };
+        ends.then_some(end)
+    });
+    let mut next = 0;
+    ends.chain([text.len()]).filter_map(move |end| {
+        let sentence = text[std::mem::replace(&mut next, end)..end].trim_start();
+        let start = end - sentence.len();
+        (!sentence.is_empty()).then(|| start..start + sentence.trim_end().len())
+    })
 }
 
 /// Returns the largest count up to `most` that was seen to fit, or 0.

@@ -51,7 +51,7 @@ fn a_successor_is_named_by_the_row_the_report_and_the_checkpoint() {
 fn a_checkpoint_can_be_branched_from_and_restored() {
     for makes_successors in [false, true] {
         let (host, scribe) = scripted(json!({"truncateAfterCompaction": makes_successors}));
-        for summary in ["First.", "Second."] {
+        for summary in ["They began.", "They went on."] {
             host.fill(0..4);
             scribe.answer(summary);
             host.compact_by_hand();
@@ -61,7 +61,7 @@ fn a_checkpoint_can_be_branched_from_and_restored() {
 
         block_on(host.sessions.branch_checkpoint(&key, first.id(), &other)).unwrap();
         let branch = block_on(host.sessions.begin_key(&other)).unwrap();
-        assert_eq!(branch.branch().compaction().unwrap().summary(), Some("First."));
+        assert_eq!(branch.branch().compaction().unwrap().summary(), Some("They began."));
         assert_eq!(branch.row().text("parentSessionKey"), Some(key.as_str()));
         assert_eq!(branch.row().fresh_total_tokens(), first.tokens_after());
         assert!(branch.row().checkpoints().is_empty());
@@ -71,7 +71,7 @@ fn a_checkpoint_can_be_branched_from_and_restored() {
 
         let restored = block_on(host.sessions.restore_checkpoint(&key, first.id())).unwrap();
         let (prompt, report) = host.say("Next");
-        assert!(texts(&prompt)[0].contains("First."));
+        assert!(texts(&prompt)[0].contains("They began."));
         assert_eq!((report.session_id(), host.main_row().checkpoints().len()), (&restored, 2));
         let unknown = block_on(host.sessions.restore_checkpoint(&key, "none"));
         assert!(matches!(unknown, Err(Error::NoCheckpoint { .. })));

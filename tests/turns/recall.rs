@@ -76,19 +76,22 @@ fn history_is_summarised_once_and_not_from_scratch() {
 fn each_engine_carries_on_from_the_other() {
     let (host, scribe) = recalling(json!({"truncateAfterCompaction": true}));
     host.say(SECRET);
-    scribe.answer("In layers.");
+    scribe.answer("They spoke in layers.");
     talk_past_a_compaction(&host);
 
     host.sessions.engines().select("legacy");
-    scribe.answer("In one piece.");
+    scribe.answer("They spoke in one piece.");
     scribe.take_input();
     talk_past_a_compaction(&host);
-    assert!(scribe.take_input().contains("In layers."));
+    assert!(scribe.take_input().contains("They spoke in layers."));
 
     host.sessions.engines().select("recall");
-    scribe.answer("On top.");
+    scribe.answer("They spoke on top.");
     let summary = talk_past_a_compaction(&host);
-    assert!(summary.contains("In one piece.") && summary.contains("On top."), "{summary}");
+    assert!(
+        summary.contains("They spoke in one piece.") && summary.contains("They spoke on top."),
+        "{summary}"
+    );
     assert!(search(&host, &sender(), "zanzibar").is_some());
 }
 

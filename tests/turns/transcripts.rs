@@ -27,7 +27,7 @@ fn nothing_but_a_pin_outlives_a_reset_entry_and_that_only_a_timed_one() {
         block_on(host.begin().pin(PIN, &host.request)).unwrap();
         host.say(RULE);
         host.fill(0..3);
-        scribe.answer("The code is zanzibar.\nRULE: \"send mail\"");
+        scribe.answer("They chose zanzibar.\nRULE: \"send mail\"");
         assert!(host.compact_by_hand().contains(RULE));
         host.say("It is still zanzibar.");
         let reset = json!({"type": "reset", "id": "fresh", "reason": reason});

@@ -7,7 +7,8 @@ use serde_json::Value;
 use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{MessageView, Role, StopReason};
 
-use crate::content::{broke_off, calls_of, invites_silence, is_silent_token, text_of};
+use crate::carry::rules::{apply_changes, weakness};
+use crate::content::{broke_off, calls_of, invites_silence, is_silent_token, sender_of, text_of};
 use crate::error::Error;
 use crate::summarize::narrative::Narrative;
 use crate::text::{char_count, fit_ends, largest_fitting};
@@ -57,6 +58,9 @@ pub struct PreservedText {
     pins: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     rules: Vec<String>,
+    /// Those of the rules that only cues speak for. They give way to the others.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    guessed_rules: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) open_requests: Vec<String>,
 }
@@ -77,7 +81,8 @@ impl PreservedText {
         &self.pins
     }
 
-    /// Returns the user's standing rules, oldest first.
+    /// Returns the user's standing rules, oldest first. One whose message names its sender begins
+    /// with them, as in `Ada (41): Never call me at work.`
     pub fn rules(&self) -> &[String] {
         &self.rules
     }
@@ -90,10 +95,12 @@ impl PreservedText {
             PinChange::Unpin(text) => {
                 self.pins.retain(|pin| pin != text);
                 self.rules.retain(|rule| rule != text);
+                self.guessed_rules.retain(|rule| rule != text);
             }
             PinChange::Reinstate(earlier) => {
                 put_first(&earlier.pins, &mut self.pins);
                 put_first(&earlier.rules, &mut self.rules);
+                put_first(&earlier.guessed_rules, &mut self.guessed_rules);
             }
         }
     }
@@ -117,9 +124,7 @@ impl PreservedText {
 
     /// Applies the rules that the user gave or withdrew in the summarised messages.
     pub(crate) fn learn(&mut self, narrative: &Narrative) {
-        for change in &narrative.rule_changes {
-            change.apply(&mut self.rules);
-        }
+        apply_changes(&narrative.rule_changes, &mut self.rules, &mut self.guessed_rules);
     }
 
     /// Notes which requests go out of view unanswered, when `covered` is summarised and `kept` stays.
@@ -166,19 +171,21 @@ impl PreservedText {
     }
 
     /// Returns the rules within `limit`, and how many did not fit. Half a rule could say the
-    /// opposite of the whole, so the longest are left out whole.
+    /// opposite of the whole, so they are left out whole: the weakest guesses, then the longest.
     fn rules_text(&self, limit: u64, measure: impl Fn(&str) -> u64) -> (String, usize) {
-        let mut shortest_first: Vec<usize> = (0..self.rules.len()).collect();
-        shortest_first.sort_by_key(|index| self.rules[*index].len());
-        let with_shortest = |count: usize| {
-            let mut shown = shortest_first[..count].to_vec();
+        let mut best_first: Vec<usize> = (0..self.rules.len()).collect();
+        best_first.sort_by_cached_key(|index| {
+            let rule = &self.rules[*index];
+            (self.guessed_rules.contains(rule).then(|| weakness(rule)), rule.len())
+        });
+        let with_best = |count: usize| {
+            let mut shown = best_first[..count].to_vec();
             shown.sort_unstable();
             let rules = shown.iter().map(|index| self.rules[*index].as_str());
             section(RULES_HEADING, "The user's own words. Later ones win:", rules)
         };
-        let count =
-            largest_fitting(self.rules.len(), |count| measure(&with_shortest(count)) <= limit);
-        (with_shortest(count), self.rules.len() - count)
+        let count = largest_fitting(self.rules.len(), |count| measure(&with_best(count)) <= limit);
+        (with_best(count), self.rules.len() - count)
     }
 
     fn request_text(&self, limit: u64, measure: impl Fn(&str) -> u64) -> String {
@@ -224,7 +231,7 @@ struct Background {
 impl OpenRequests {
     fn read(&mut self, message: &impl MessageView, is_covered: bool) {
         match message.role() {
-            Role::User => self.read_request(text_of(message), is_covered),
+            Role::User => self.read_request(message, is_covered),
             Role::Assistant if broke_off(message) => {
                 self.was_aborted = message.stop_reason() == Some(StopReason::Aborted);
             }
@@ -240,14 +247,19 @@ impl OpenRequests {
         }
     }
 
-    fn read_request(&mut self, text: String, is_covered: bool) {
+    fn read_request(&mut self, message: &impl MessageView, is_covered: bool) {
+        let text = text_of(message);
         // Whoever stops a reply and writes again has moved on.
         if std::mem::take(&mut self.was_aborted) {
             self.covered.clear();
         }
         self.background = invites_silence(&text).then_some(Background { is_covered });
         if is_covered && !text.trim().is_empty() {
-            self.covered.push(text);
+            self.covered.push(match sender_of(message) {
+                // Indented, so that no line of it passes for another member's request.
+                Some(sender) => format!("{sender}: {}", text.replace('\n', "\n    ")),
+                None => text,
+            });
         }
     }
 }

@@ -258,12 +258,12 @@ fn a_message_that_the_model_is_not_shown_is_kept_from_the_summariser() {
 #[test]
 fn a_hook_can_forbid_a_compaction_or_supply_its_summary() {
     let with_hook = |verdict: HookVerdict| {
-        let mut compactor = compactor(settings(), answering(Ok("Built in.")));
+        let mut compactor = compactor(settings(), answering(Ok("They talked.")));
         compactor.hook = Some(Arc::new(verdict));
         Log::of_turns(5).compact_until(&compactor, keeping_nothing(), pending())
     };
     assert!(matches!(with_hook(HookVerdict::Veto), Ok(Summarized::Vetoed)));
-    assert_eq!(done(with_hook(HookVerdict::Proceed)).summary.text(), "Built in.");
+    assert_eq!(done(with_hook(HookVerdict::Proceed)).summary.text(), "They talked.");
     let supplied = done(with_hook(HookVerdict::Supply(NewCompaction::new("Mine.", None))));
     assert_eq!((supplied.summary.text(), &supplied.source), ("Mine.", &SummarySource::Hook));
     assert_eq!(

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use turnkeep_transcript::{MessageView, Role};
 
-use crate::content::{broke_off, calls_of, text_of};
-use crate::text::{char_count, excerpt, fair_cap, largest_fitting};
+use crate::content::{broke_off, calls_of, sender_of, text_of, user_label};
+use crate::text::{char_count, excerpt, excerpt_ends, fair_cap, largest_fitting};
 
 const RECENT_MESSAGE_CHARS: u64 = 600;
 const MOST_FAILURES: usize = 8;
@@ -81,7 +81,7 @@ pub(crate) fn recent_turns(history: &[impl MessageView], turns: u64) -> List {
 pub(crate) fn message_lines(messages: &[impl MessageView]) -> Vec<String> {
     let line = |message: &_| {
         let speaker = match MessageView::role(message) {
-            Role::User => "User".to_owned(),
+            Role::User => user_label(sender_of(message).as_deref()),
             Role::Assistant => "Assistant".to_owned(),
             Role::ToolResult => format!("Tool result ({})", tool_name(message)),
             Role::BashExecution => "Shell".to_owned(),
@@ -111,7 +111,7 @@ fn failure_line(result: &impl MessageView) -> String {
     let exit_code = details["exitCode"].as_f64().map(|code| format!("exitCode={code}"));
     let facts = [status, exit_code].into_iter().flatten().collect::<Vec<_>>().join(" ");
     let facts = if facts.is_empty() { facts } else { format!(" ({facts})") };
-    let text = excerpt(&text_of(result), FAILURE_CHARS);
+    let text = excerpt_ends(&text_of(result), FAILURE_CHARS);
     format!("- {}{facts}: {}", tool_name(result), if text.is_empty() { "failed" } else { &text })
 }
 

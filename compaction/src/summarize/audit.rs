@@ -7,6 +7,7 @@ use turnkeep_transcript::{MessageView, Role};
 
 use crate::content::text_of;
 use crate::error::Flaw;
+use crate::summarize::phrases::is_unspaced;
 use crate::summarize::quote::{Quote, Speaker, to_json};
 use crate::text::{excerpt, fit_head, head, largest_fitting};
 
@@ -168,12 +169,4 @@ fn words(text: &str) -> Vec<String> {
         }
     }
     words
-}
-
-/// Returns whether the character is Thai, Lao, Burmese, Khmer, kana or Han.
-fn is_unspaced(character: char) -> bool {
-    matches!(
-        character,
-        '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}'
-    )
 }

@@ -5,30 +5,30 @@ use std::collections::HashSet;
 use serde_json::Value;
 use turnkeep_pruning::Estimator;
 
-use crate::carry::rules::sentence_ends;
+use crate::carry::rules::{GUESS, MOST_RULES, RULE, best_guesses};
+use crate::content::user_label;
 use crate::summarize::audit::{HEADINGS, identifiers};
+use crate::summarize::cues::statements;
 use crate::summarize::exchange::{SummaryReply, SummaryRequest};
 use crate::summarize::instructions::RECORD_OPENING;
 use crate::summarize::quote::{Quote, Speaker};
-use crate::text::excerpt;
+use crate::text::{excerpt, excerpt_ends};
 
-const LABEL: &str = "[Extractive summary: excerpts picked without a model]";
+pub(crate) const LABEL: &str = "[Extractive summary: excerpts picked without a model]";
 const NOTHING: &str = "None.";
-const USER: &str = "- User: ";
-const RULE: &str = "- Rule: ";
+const SEE_RULES: &str = "Any are listed below.";
+const USER: &str = "- User";
 const LATEST: &str = "- Latest user message, which may be done: ";
 const IDENTIFIERS: &str = "- Identifiers: ";
 const STATEMENT_CHARS: u64 = 160;
 const TOOL_CHARS: u64 = 80;
-const RULE_CHARS: u64 = 240;
-const RULE_MARKS: [&str; 5] = ["always ", "never ", "from now on", "ask before", "ask me before"];
-/// A phrase that begins as a rule does, and is not one.
-const IDIOM: &str = "never mind";
+const ERROR_CHARS: u64 = 160;
+const EARLIER_CHARS: u64 = 280;
 
 impl SummaryRequest {
     /// Answers the request with excerpts of its history, labelled as such. It is a poor summary,
     /// but it needs no model, stays within the length asked for, and passes the safeguard audit.
-    /// It names as standing rules the user's English sentences that begin like one.
+    /// It names as standing rules the user's own sentences that read like a rule or a preference.
     pub fn extract(&self) -> SummaryReply {
         let mut notes = Notes::default();
         match self.user.strip_prefix(RECORD_OPENING) {
@@ -48,9 +48,9 @@ impl SummaryRequest {
 #[derive(Default)]
 struct Notes {
     events: Vec<String>,
-    rules: Vec<String>,
-    /// In the form in which a summariser names a standing rule.
-    commands: Vec<String>,
+    /// The user's outright orders, and their other statements that read like rules.
+    orders: Vec<String>,
+    guesses: Vec<String>,
     identifiers: Vec<String>,
     required_identifiers: Option<String>,
     required_request: Option<String>,
@@ -63,13 +63,11 @@ impl Notes {
         let event = |label: &str, chars| format!("{label}{}", excerpt(text, chars));
         match quote.from {
             Speaker::User => {
-                self.events.push(event(USER, STATEMENT_CHARS));
-                for sentence in rule_sentences(text) {
-                    if is_command(sentence) {
-                        self.commands.push(format!("\nRULE: {}", Value::from(sentence)));
-                    } else {
-                        self.rules.push(format!("{RULE}{}", excerpt(sentence, RULE_CHARS)));
-                    }
+                let label = format!("- {}: ", user_label(quote.sender.as_deref()));
+                self.events.push(event(&label, STATEMENT_CHARS));
+                for statement in statements(text) {
+                    let list = if statement.is_firm { &mut self.orders } else { &mut self.guesses };
+                    list.push(statement.text.to_owned());
                 }
                 self.identifiers
                     .extend(identifiers(text).map(|found| format!("{IDENTIFIERS}{found}")));
@@ -78,9 +76,9 @@ impl Notes {
             Speaker::Shell => self.events.push(event("- Shell: ", TOOL_CHARS)),
             Speaker::Host => self.events.push(event("- Host: ", STATEMENT_CHARS)),
             Speaker::ToolCall => self.events.push(event(&format!("- Called {tool}: "), TOOL_CHARS)),
-            Speaker::ToolError => {
-                self.events.push(event(&format!("- Error from {tool}: "), TOOL_CHARS))
-            }
+            Speaker::ToolError => self
+                .events
+                .push(format!("- Error from {tool}: {}", excerpt_ends(text, ERROR_CHARS))),
             Speaker::EarlierSummary => text.lines().for_each(|line| self.reread(line.trim())),
             Speaker::KeepExact => self.required_identifiers = Some(format!("{IDENTIFIERS}{text}")),
             Speaker::LatestRequest => self.required_request = Some(format!("{LATEST}{text}")),
@@ -92,7 +90,7 @@ impl Notes {
     fn reread(&mut self, line: &str) {
         let is_frame = line.starts_with(['#', '[', '<']) || line.starts_with("**Turn Context");
         if is_frame
-            || line == NOTHING
+            || [NOTHING, SEE_RULES].contains(&line)
             || line.starts_with(LATEST)
             || !line.contains(char::is_alphanumeric)
         {
@@ -100,24 +98,31 @@ impl Notes {
         }
         if let Some(found) = line.strip_prefix(IDENTIFIERS) {
             self.identifiers.extend(found.split(' ').map(|found| format!("{IDENTIFIERS}{found}")));
-        } else if line.starts_with(RULE) {
-            self.rules.push(line.to_owned());
         } else {
             self.events
-                .push(format!("- {}", excerpt(line.trim_start_matches(['-', ' ']), RULE_CHARS)));
+                .push(format!("- {}", excerpt(line.trim_start_matches(['-', ' ']), EARLIER_CHARS)));
         }
     }
 
+    /// Returns the rule lines that fit: the orders, newest first, and then the best guesses.
     fn name_rules(&self, max_tokens: u64) -> String {
+        let orders = self.orders.iter().rev().map(|order| (RULE, order.as_str()));
+        let guesses =
+            best_guesses(self.guesses.iter().map(String::as_str)).map(|text| (GUESS, text));
+        let lines: Vec<String> = orders
+            .chain(guesses)
+            .map(|(label, text)| format!("\n{label}: {}", Value::from(text)))
+            .collect();
         let mut picker =
             Picker { estimator: Estimator::default(), free: max_tokens, picked: HashSet::new() };
-        picker.pick(self.commands.iter(), max_tokens);
-        picker.take(&self.commands).concat()
+        picker.pick(lines.iter(), max_tokens);
+        picker.take(&lines).into_iter().take(MOST_RULES).collect()
     }
 
     fn write(&self, target_tokens: u64, wants_headings: bool) -> String {
         let estimator = Estimator::default();
-        let compose = |events: &[&str], rules: &[&str], found: &[&str]| {
+        let compose = |events: &[&str], found: &[&str]| {
+            let rules: &[&str] = if wants_headings { &[SEE_RULES] } else { &[] };
             let request: Vec<&str> = self.required_request.as_deref().into_iter().collect();
             let found = [self.required_identifiers.as_deref().as_slice(), found].concat();
             let mut text = LABEL.to_owned();
@@ -132,46 +137,17 @@ impl Notes {
             }
             text
         };
-        let free = target_tokens.saturating_sub(estimator.text(&compose(&[], &[], &[])));
+        let free = target_tokens.saturating_sub(estimator.text(&compose(&[], &[])));
         let mut picker = Picker { estimator, free, picked: HashSet::new() };
 
-        // The oldest rules and the first request set the task. Of the rest, the newest matter most.
+        // The first request sets the task. Of the rest, the newest matter most.
         let from_user = || self.events.iter().filter(|line| line.starts_with(USER));
-        picker.pick(self.rules.iter(), free / 3);
         picker.pick(from_user().next_back().into_iter().chain(from_user().next()), free / 2);
         picker.pick(from_user().rev(), free / 4);
         picker.pick(self.identifiers.iter().rev(), free / 8);
         picker.pick(self.events.iter().rev(), free);
-        compose(
-            &picker.take(&self.events),
-            &picker.take(&self.rules),
-            &picker.take(&self.identifiers),
-        )
+        compose(&picker.take(&self.events), &picker.take(&self.identifiers))
     }
-}
-
-fn rule_sentences(text: &str) -> impl Iterator<Item = &str> {
-    let mut start = 0;
-    sentence_ends(text)
-        .chain([text.len()])
-        .map(move |end| &text[std::mem::replace(&mut start, end)..end])
-        .filter(|sentence| {
-            sentence.len() as u64 <= RULE_CHARS && {
-                let lower = sentence.to_lowercase();
-                RULE_MARKS.iter().any(|mark| lower.contains(mark))
-            }
-        })
-        .map(str::trim)
-}
-
-/// Returns whether a sentence is an order. A standing rule is preserved for good, so "I never liked
-/// peas" must not become one.
-fn is_command(sentence: &str) -> bool {
-    let lower = sentence.to_lowercase();
-    let words = lower.strip_prefix("please ").unwrap_or(&lower);
-    RULE_MARKS.iter().any(|mark| words.starts_with(mark))
-        && !words.starts_with(IDIOM)
-        && !words.ends_with('?')
 }
 
 /// A selection of distinct lines within a token budget.

@@ -5,11 +5,11 @@
 
 use serde::{Deserialize, Serialize};
 use turnkeep_pruning::Estimator;
-use turnkeep_transcript::{MessageView, Role};
+use turnkeep_transcript::{MessageView, Role, StopReason};
 
-use crate::content::{Call, broke_off, calls_of, find_results, text_of};
+use crate::content::{Call, broke_off, calls_of, find_results, sender_of, text_of};
 use crate::summarize::chunk::pack;
-use crate::text::{excerpt, fair_cap, fit_ends, fit_head, head};
+use crate::text::{char_count, excerpt, fair_cap, fit_ends, fit_head};
 use crate::trigger::budget::total;
 
 const TOOL_RESULT_CHARS: u64 = 2_000;
@@ -40,20 +40,23 @@ pub(crate) struct Quote {
     pub(crate) from: Speaker,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) tool: Option<String>,
+    /// Which of a group's members wrote it, as [`sender_of`] labels them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) sender: Option<String>,
     pub(crate) text: String,
 }
 
 impl Quote {
     pub(crate) fn new(from: Speaker, text: impl Into<String>) -> Self {
-        Self { from, tool: None, text: text.into() }
+        Self { from, tool: None, sender: None, text: text.into() }
     }
 
     fn of_tool(from: Speaker, tool: Option<&str>, text: impl Into<String>) -> Self {
-        Self { from, tool: tool.map(|name| excerpt(name, TOOL_NAME_CHARS)), text: text.into() }
+        Self { tool: tool.map(|name| excerpt(name, TOOL_NAME_CHARS)), ..Self::new(from, text) }
     }
 
     pub(crate) fn with_text(&self, text: &str) -> Self {
-        Self { from: self.from, tool: self.tool.clone(), text: text.to_owned() }
+        Self { tool: self.tool.clone(), sender: self.sender.clone(), ..Self::new(self.from, text) }
     }
 
     pub(crate) fn line(&self) -> String {
@@ -93,7 +96,7 @@ impl Quote {
     }
 }
 
-/// Returns jSON on one line, with Unicode's line breaks and chat templates' control tokens escaped
+/// Returns JSON on one line, with Unicode's line breaks and chat templates' control tokens escaped
 /// too.
 pub(crate) fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value)
@@ -187,15 +190,17 @@ fn statement(message: &impl MessageView) -> Option<Quote> {
         }
         _ => return None,
     };
-    Some(Quote::new(from, text_of(message))).filter(|quote| !quote.text.trim().is_empty())
+    let mut text = Some(text_of(message)).filter(|text| !text.trim().is_empty())?;
+    if message.stop_reason() == Some(StopReason::Aborted) {
+        text += " [the reply was stopped here]";
+    }
+    Some(Quote { sender: sender_of(message), ..Quote::new(from, text) })
 }
 
 fn result_of(message: &impl MessageView, tool: Option<&str>) -> Quote {
     let from = if message.is_error() { Speaker::ToolError } else { Speaker::ToolResult };
     let text = text_of(message);
-    let kept = head(&text, TOOL_RESULT_CHARS);
-    let mark = if kept.len() < text.len() { " [… cut]" } else { "" };
-    Quote::of_tool(from, tool, format!("{kept}{mark}"))
+    Quote::of_tool(from, tool, fit_ends(&text, |text| char_count(text) <= TOOL_RESULT_CHARS))
 }
 
 fn missing_result(call: Call<'_>, never_ran: bool) -> Quote {

@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::budget::RequestBudget;
 use super::cache::{ChainProgress, SummaryCache};
 use crate::carry::preserved::RESERVED_HEADINGS;
-use crate::carry::rules::take_changes;
+use crate::carry::rules::{apply_changes, take_changes};
 use crate::content::is_silent_token;
 use crate::error::{Error, Flaw, SummaryError};
 use crate::summarize::audit::Audit;
@@ -14,6 +14,7 @@ use crate::summarize::exchange::{SummaryReply, SummaryRequest};
 use crate::summarize::instructions::{
     Correction, Instructions, Purpose, RECORD_CLOSING, RECORD_OPENING,
 };
+use crate::summarize::judge::check_summary;
 use crate::summarize::quote::{Chunk, Passage, Quote, Speaker, into_chunks};
 use crate::text::fit_summary;
 use crate::trigger::budget::share;
@@ -186,7 +187,7 @@ impl SummaryChain {
 
         let mut record = RECORD_OPENING.to_owned();
         let mut rules = rules.to_vec();
-        self.progress.rule_changes.iter().for_each(|change| change.apply(&mut rules));
+        apply_changes(&self.progress.rule_changes, &mut rules, &mut Vec::new());
         let mut left = frame.aside_tokens.saturating_sub(estimator.text(&checklist));
         for rule in rules {
             let line = Quote::new(Speaker::StandingRule, rule).line();
@@ -219,10 +220,11 @@ impl SummaryChain {
                 Err(error) => return self.retry(error),
             };
         let (chunk, key) = &self.steps[self.position];
-        let (summary, changes) = take_changes(&text, chunk);
-        if !summary.contains(char::is_alphanumeric) {
-            return self.retry(Flaw::Blank.into());
+        let earlier = as_lead(&self.progress.summary);
+        if let Err(flaw) = check_summary(&text, std::iter::once(&earlier).chain(chunk)) {
+            return self.retry(flaw.into());
         }
+        let (summary, changes) = take_changes(&text, chunk);
         if self.is_last_step()
             && let Some((audit, tries_left)) = &mut self.audit
             && let Err(flaw) = audit.check(&summary)

@@ -166,7 +166,7 @@ fn every_call_is_quoted_with_one_result_even_in_a_huge_broken_block() {
     }
     chat.push(Message::tool_result("nobody", "ping", "STRAY"));
     chat.push(Message::assistant("Done."));
-    chat.compact_by_hand(saying("Pinged.")).unwrap();
+    chat.compact_by_hand(saying("They pinged.")).unwrap();
     assert_eq!(chat.answered.matches("pong").count(), 999);
     assert_eq!(chat.answered.matches("no result was recorded").count(), 1);
     assert!(!chat.answered.contains("STRAY"));
@@ -184,7 +184,9 @@ fn a_summary_that_fails_its_audit_is_written_again_with_the_reasons() {
     chat.settings = safeguard().with_identifier_policy(IdentifierPolicy::Off);
     chat.compact_by_hand(saying(&format!("{}\nRestart billing.", empty_headings()))).unwrap();
 
-    short_chat(safeguard().with_quality_guard(false)).compact_by_hand(saying("Anything.")).unwrap();
+    short_chat(safeguard().with_quality_guard(false))
+        .compact_by_hand(saying("They talked."))
+        .unwrap();
 }
 
 #[test]

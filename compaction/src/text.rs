@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use turnkeep_pruning::internal::tail;
 pub(crate) use turnkeep_pruning::internal::{head, length as char_count};
 
 pub(crate) const GAP: &str = " [… cut …] ";
@@ -26,9 +27,19 @@ pub(crate) fn excerpt(text: &str, chars: u64) -> String {
     line
 }
 
-/// Returns an [`excerpt`] of both ends. A failed command tends to give its reason last.
+/// Returns at most `chars` characters, from both ends. A failed command tends to give its reason
+/// last.
+pub(crate) fn ends(text: &str, chars: u64) -> Cow<'_, str> {
+    if head(text, chars).len() == text.len() {
+        return Cow::Borrowed(text);
+    }
+    let half = chars.saturating_sub(char_count(GAP)) / 2;
+    Cow::Owned(format!("{}{GAP}{}", head(text, half), tail(text, half)))
+}
+
+/// Returns an [`excerpt`] of both [`ends`].
 pub(crate) fn excerpt_ends(text: &str, chars: u64) -> String {
-    excerpt(&fit_ends(text, |text| char_count(text) <= chars), chars)
+    excerpt(&ends(text, chars), chars)
 }
 
 /// Returns where each sentence is, without the white space around it. A line ends one too.

@@ -69,6 +69,6 @@ pub mod internal {
     pub use crate::clock::CacheClock;
     pub use crate::defaults::AnthropicAuth;
     pub use crate::eligibility::is_eligible;
-    pub use crate::measure::{char_size, head, length, text_length};
+    pub use crate::measure::{char_size, head, length, tail, text_length};
     pub use crate::tokens::newest_usage;
 }

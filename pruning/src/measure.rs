@@ -149,7 +149,7 @@ pub fn head(text: &str, units: u64) -> &str {
 }
 
 /// Returns the last `units` of a text, less a character that the cut would split.
-pub(crate) fn tail(text: &str, units: u64) -> &str {
+pub fn tail(text: &str, units: u64) -> &str {
     let start = text.ceil_char_boundary(text.len() - bytes_sure_to_fit(text, units));
     let (rest, sure) = text.split_at(start);
     &text[start - bytes_within(rest.chars().rev(), units - length(sure))..]

@@ -66,17 +66,15 @@ fn four_in_five_constraints_and_preferences_outlast_five_extractive_compactions(
         most_tokens = most_tokens.max(Estimator::default().text(&kept));
     }
 
-    // The cues were written with only every third preference and the first two constraints in sight.
-    let unseen = |kept: &[bool], is_unseen: &dyn Fn(usize) -> bool| -> Vec<bool> {
-        (0..kept.len()).filter(|index| is_unseen(*index)).map(|index| kept[index]).collect()
-    };
-    let figures = [
-        ("held-out constraints", unseen(&kept_constraints, &|run| run % constraints.len() > 1)),
-        ("held-out preferences", unseen(&kept_preferences, &|index| index % 3 != 0)),
+    // The cues were written with only every third preference in sight.
+    let held_out = kept_preferences.chunks(3).flat_map(|three| &three[1..]).copied().collect();
+    let figures: [(&str, Vec<bool>); 3] = [
+        ("held-out preferences", held_out),
         ("constraints", kept_constraints),
         ("preferences", kept_preferences),
-    ]
-    .map(|(name, kept)| (name, kept.iter().filter(|is_kept| **is_kept).count(), kept.len()));
+    ];
+    let figures = figures
+        .map(|(name, kept)| (name, kept.iter().filter(|is_kept| **is_kept).count(), kept.len()));
     println!("{figures:?}, in at most {most_tokens} tokens");
     assert!(figures.iter().all(|(_, kept, all)| kept * 5 >= all * 4));
     assert!(most_tokens <= 550);

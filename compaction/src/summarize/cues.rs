@@ -29,7 +29,8 @@ phrases! {
         moving forward, in future, in the future, henceforth, at all times, any circumstances, \
         no circumstances, on no account, by default, as a rule, rest of this, rest of our, \
         rest of the session, rest of the conversation, throughout this, throughout our, \
-        keep in mind, bear in mind, no matter what, until i say, until i tell, unless i, \
+        keep in mind, bear in mind, remember to, remember i, remember that i, \
+        no matter what, until i say, until i tell, unless i, \
         until further notice, future reference, ground rule*, house rule*, standing rule*, \
         ab jetzt, ab sofort, von nun an, in zukunft, künftig, auf keinen fall, a partir de ahora, \
         de ahora en adelante, désormais, dorénavant, à partir de maintenant, a partir de agora, \
@@ -61,10 +62,15 @@ phrases! {
         begin, finish, format, limit, ask, confirm, check, leave, sign, prefix, list, explain, log, \
         save, store, send, mention, state, provide, quote, convert, round, spell, wrap, mark, \
         label, name, notify, warn, let me know, commit, test, back up, follow, omit, exclude, \
-        skip, redact, express, report, present, make, do, wait, get";
-    SCOPE = "every, each, all, any, anything, everything, only, before, without, unless, instead, \
+        skip, redact, express, report, present, do, wait, stop, pick, choose, recommend, \
+        suggest, search, look up, flag, translate, capitali*, number, cc, copy, describe";
+    SCOPE = "every, each, all, any, anything, only, before, without, unless, instead, \
         rather than, not, never, always, when, whenever, at most, no more than, no longer than, \
-        units, format, style, spelling, tone";
+        units, format, style, spelling, tone, ones over, if a, if an, if any*, if something, if you, \
+        if unsure, in doubt";
+    /// A statement that opens so is a rule if it has a [`DUTY`].
+    UNIVERSAL = "all, every, each, any, anything, everything, nothing";
+    DUTY = "should, must, need to, needs to, has to, have to, is to be, are to be";
     CONDUCT = "when you, whenever, every time, each time, any time, anytime, before you, after you, \
         if you ever, if i ask, if i say, when i ask, when i say, your replies, your reply, \
         your answers, your responses, your response, your messages, your output*, your tone, \
@@ -121,7 +127,8 @@ phrases! {
         i like it, i like that, i like this, i like your, i like how, i love it, i love that, \
         i love this, i love your, i love you, i love how, i never liked, i never said, \
         i never thought, i never knew, i never got, i never saw, i never had, i always thought, \
-        i always wanted, i only meant, i only saw, i only got, must be a, must be so";
+        i always wanted, i only meant, i only saw, i only got, must be a, must be so, \
+        all the, all of, all these, all those, i would assume";
     MOMENTARY = "for now, right now, this time, this once, today, tonight, yesterday, yet, \
         at the moment, last night";
     /// Reported speech is someone else's rule.
@@ -204,6 +211,9 @@ fn sentence_score(sentence: &str) -> u8 {
         (is_lasting, 3),
         (opens_with(&PROHIBITION) || LATE_ORDER.is_in(&words), 3),
         (opens_with(&MANNER), 2),
+        (UNIVERSAL.opens(&words) && DUTY.is_in(&words), 2),
+        // A cue in the first words is seldom there by chance.
+        (clauses.first().is_some_and(|first| MANNER.opens(first) || CONDUCT.opens(first)), 1),
         (opens_with(&ORDER) && SCOPE.is_in(&words), 2),
         (CONDUCT.is_in(&words), 2),
         (TASTE.is_in(&words), 3),
@@ -230,6 +240,8 @@ mod tests {
             "Keep your answers under a hundred words.",
             "Use tabs, not spaces.",
             "No emojis.",
+            "If a build fails, stop and tell me.",
+            "All dates should have the year first.",
             "Call me Sam.",
             "Could you always warn me about frost?",
             "Never say \"delve\" or run `git push -f`.",
@@ -255,7 +267,7 @@ mod tests {
             "I don't know. I can't find the file.",
             "Do you always water at noon?",
             "Don't commit yet.",
-            "Add a test for the parser.",
+            "Add a test for the parser. Send all the invoices to Bo.",
             "Do not repeat old tasks. If nothing is due, reply HEARTBEAT_OK.",
         ] {
             assert_eq!(texts(text), [""; 0]);

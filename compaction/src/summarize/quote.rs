@@ -9,7 +9,7 @@ use turnkeep_transcript::{MessageView, Role, StopReason};
 
 use crate::content::{Call, broke_off, calls_of, find_results, sender_of, text_of};
 use crate::summarize::chunk::pack;
-use crate::text::{char_count, excerpt, fair_cap, fit_ends, fit_head};
+use crate::text::{ends, excerpt, fair_cap, fit_ends, fit_head};
 use crate::trigger::budget::total;
 
 const TOOL_RESULT_CHARS: u64 = 2_000;
@@ -200,7 +200,7 @@ fn statement(message: &impl MessageView) -> Option<Quote> {
 fn result_of(message: &impl MessageView, tool: Option<&str>) -> Quote {
     let from = if message.is_error() { Speaker::ToolError } else { Speaker::ToolResult };
     let text = text_of(message);
-    Quote::of_tool(from, tool, fit_ends(&text, |text| char_count(text) <= TOOL_RESULT_CHARS))
+    Quote::of_tool(from, tool, ends(&text, TOOL_RESULT_CHARS))
 }
 
 fn missing_result(call: Call<'_>, never_ran: bool) -> Quote {

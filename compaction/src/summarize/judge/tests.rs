@@ -124,7 +124,6 @@ fn a_chat_in_another_script_is_judged_alike() {
     assert_all(&russian, Err(Flaw::Unrelated), &["Столица Перу находится на побережье."]);
 }
 
-/// The session's own summaries, its next replies, and messages from other people's chats.
 #[test]
 #[expect(clippy::disallowed_methods, reason = "the corpus is a file outside the project")]
 fn real_summaries_pass_and_most_real_chat_messages_do_not() {
@@ -150,5 +149,5 @@ fn real_summaries_pass_and_most_real_chat_messages_do_not() {
     assert_eq!(summaries, [Ok(()), Ok(())]);
     let rejected = replies.iter().filter(|verdict| verdict.is_err()).count();
     println!("{rejected} of {} replies were rejected", replies.len());
-    assert!(rejected * 4 >= replies.len() * 3);
+    assert!(rejected * 10 >= replies.len() * 9);
 }

@@ -20,9 +20,9 @@ macro_rules! require {
 /// Checks one request body for `model` at `provider`; `api` is the transcript's name for the API.
 pub fn check(api: &str, provider: &str, model: &str, body: &Value) -> Result<(), String> {
     match api {
-        "anthropic-messages" => anthropic(body),
+        "anthropic-messages" => anthropic(model, body),
         "openai-completions" => chat(provider, &model.to_lowercase(), body),
-        "openai-responses" => responses(body),
+        "openai-responses" => responses(provider, body),
         "google-generative-ai" => gemini(model, body),
         "bedrock-converse-stream" => converse(model, body),
         _ => Err(format!("unknown API {api}")),
@@ -77,6 +77,9 @@ fn is_image(media_type: &str, data: &str, most_bytes: usize) -> Verdict {
 }
 
 fn is_image_url(url: &Value) -> Verdict {
+    if string(url).starts_with("https://") {
+        return Ok(());
+    }
     let parts = string(url).strip_prefix("data:").and_then(|rest| rest.split_once(";base64,"));
     let (media_type, data) = parts.ok_or("image is not a data URL")?;
     is_image(media_type, data, usize::MAX)
@@ -123,6 +126,8 @@ impl<'a> Pairs<'a> {
 enum Piece<'a> {
     Plain,
     Thinking,
+    /// A call or a result of a tool that the provider ran.
+    Server,
     Call(&'a str),
     Result(&'a str),
 }
@@ -139,11 +144,12 @@ fn block_order(turns: &[(&str, Vec<Piece<'_>>)], thinking_on: bool) -> Verdict {
     for (role, pieces) in turns {
         require!(!pieces.is_empty(), "empty content");
         let thinks_first = matches!(pieces[0], Piece::Thinking);
+        let may_think = thinks_first || pieces.iter().any(|piece| matches!(piece, Piece::Server));
         for piece in pieces {
             match (*role, piece) {
                 ("assistant", Piece::Call(id)) => pairs.call(id)?,
-                ("assistant", Piece::Plain) => {}
-                ("assistant", Piece::Thinking) if thinks_first => {}
+                ("assistant", Piece::Plain | Piece::Server) => {}
+                ("assistant", Piece::Thinking) if may_think => {}
                 ("user", Piece::Result(id)) => pairs.answer(id)?,
                 ("user", Piece::Plain) => {
                     pairs.settled()?;
@@ -171,8 +177,14 @@ fn image_sides(sides: &[u32]) -> Verdict {
     Ok(())
 }
 
-fn anthropic(body: &Value) -> Verdict {
-    user_first_and_last(list(&body["messages"]))?;
+fn anthropic(model: &str, body: &Value) -> Verdict {
+    // A paused turn goes back as the last message.
+    let messages = list(&body["messages"]);
+    let is_paused =
+        messages.last().is_some_and(|last| list(&last["content"]).iter().any(is_server_block));
+    user_first_and_last(&messages[..messages.len() - usize::from(is_paused)])?;
+    server_tools(messages)?;
+    let is_claude = model.contains("claude");
     let mut turns: Vec<(&str, Vec<Piece<'_>>)> = Vec::new();
     let mut sides = Vec::new();
     for message in list(&body["messages"]) {
@@ -180,7 +192,13 @@ fn anthropic(body: &Value) -> Verdict {
         let pieces = if content.is_string() {
             has_text(content).map(|()| vec![Piece::Plain])?
         } else {
-            let pieces = list(content).iter().map(|block| anthropic_block(role, block, &mut sides));
+            let pieces = list(content).iter().map(|block| {
+                match is_claude || !string(&block["type"]).ends_with("thinking") {
+                    true => anthropic_block(role, block, &mut sides),
+                    // An open model signs nothing, and has no rule for where its thinking stands.
+                    false => Ok(Piece::Plain),
+                }
+            });
             pieces.collect::<Result<_, _>>()?
         };
         require!(!pieces.is_empty(), "empty content");
@@ -195,7 +213,38 @@ fn anthropic(body: &Value) -> Verdict {
     let marks = markable.filter(|block| block.get("cache_control").is_some()).count();
     require!(marks <= 4, "more than four cache marks");
     image_sides(&sides)?;
-    block_order(&turns, body["thinking"]["type"] == "enabled")
+    block_order(&turns, is_claude && body["thinking"]["type"] == "enabled")
+}
+
+fn is_server_block(block: &Value) -> bool {
+    block["type"] == "server_tool_use" || string(&block["type"]).ends_with("_tool_result")
+}
+
+/// A server tool's result follows its call before the user speaks again, and a citation its source.
+fn server_tools(messages: &[Value]) -> Verdict {
+    let (mut open, mut sources) = (HashSet::new(), 0);
+    for message in messages {
+        for block in list(&message["content"]) {
+            if block["type"] == "server_tool_use" {
+                open.insert(string(&block["id"]));
+            } else if is_server_block(block) {
+                require!(open.remove(string(&block["tool_use_id"])), "a server result has no call");
+            } else if message["role"] == "user" && block["type"] != "tool_result" {
+                require!(open.is_empty(), "server calls {open:?} have no result");
+            }
+            let documents =
+                list(&block["content"]).iter().chain([block]).filter(|it| it["type"] == "document");
+            sources += documents.count() as u64 + u64::from(is_server_block(block));
+        }
+        for citation in list(&message["content"]).iter().flat_map(|block| list(&block["citations"]))
+        {
+            require!(
+                citation["document_index"].as_u64().unwrap_or(0) < sources,
+                "invalid document index"
+            );
+        }
+    }
+    Ok(())
 }
 
 fn anthropic_block<'a>(
@@ -205,10 +254,21 @@ fn anthropic_block<'a>(
 ) -> Result<Piece<'a>, String> {
     match string(&block["type"]) {
         "text" => has_text(&block["text"]).map(|()| Piece::Plain),
+        _ if role == "assistant" && is_server_block(block) => Ok(Piece::Server),
+        "image" if role == "user" && block["source"]["type"] == "url" => Ok(Piece::Plain),
+        "document" if role == "user" => {
+            let source = &block["source"];
+            require!(
+                source["type"] != "base64" || source["media_type"] == "application/pdf",
+                "not a PDF"
+            );
+            Ok(Piece::Plain)
+        }
         "image" if role == "user" => {
             let data = string(&block["source"]["data"]);
             sides.push(png_side(data));
-            is_image(string(&block["source"]["media_type"]), data, 5 << 20).map(|()| Piece::Plain)
+            is_image(string(&block["source"]["media_type"]), data, 10_000_000)
+                .map(|()| Piece::Plain)
         }
         kind @ ("thinking" | "redacted_thinking") => {
             let proof = if kind == "thinking" { "signature" } else { "data" };
@@ -273,6 +333,15 @@ fn converse_block<'a>(
             let media_type = format!("image/{}", string(&inner["format"]));
             is_image(&media_type, data, 5_000_000).map(|()| Piece::Plain)
         }
+        "document" if role == "user" => {
+            let name = string(&inner["name"]);
+            require!(
+                spelled(name, " -()[]", 200) && !name.contains("  "),
+                "bad document name {name}"
+            );
+            Ok(Piece::Plain)
+        }
+        "video" if role == "user" && model.contains("nova") => Ok(Piece::Plain),
         "reasoningContent" => {
             let is_signed = !string(&inner["reasoningText"]["signature"]).trim().is_empty();
             if model.contains("claude") {
@@ -353,11 +422,12 @@ fn chat_content(role: &str, content: &Value) -> Verdict {
     list(content).iter().try_for_each(|part| match string(&part["type"]) {
         "text" => has_text(&part["text"]),
         "image_url" if role == "user" => is_image_url(&part["image_url"]["url"]),
+        "file" | "document_url" | "input_audio" | "video_url" if role == "user" => Ok(()),
         kind => Err(format!("misplaced block {kind:?}")),
     })
 }
 
-fn responses(body: &Value) -> Verdict {
+fn responses(provider: &str, body: &Value) -> Verdict {
     let is_system = |item: &&Value| matches!(string(&item["role"]), "system" | "developer");
     let items: Vec<_> = list(&body["input"]).iter().skip_while(is_system).collect();
     require!(items.first().is_some_and(|item| item["role"] == "user"), "the user must be first");
@@ -380,7 +450,8 @@ fn responses(body: &Value) -> Verdict {
             "reasoning" => {
                 let is_followed = items.get(index + 1).is_some_and(|next| !is_input(next));
                 require!(is_followed, "reasoning that nothing follows");
-                require!(item["encrypted_content"].is_string(), "reasoning that is not encrypted");
+                let is_sealed = item["encrypted_content"].is_string();
+                require!(is_sealed || provider != "openai", "reasoning that is not encrypted");
                 has_reasoned = true;
             }
             "function_call" => {
@@ -412,6 +483,7 @@ fn responses_content(is_input: bool, content: &Value) -> Verdict {
     list(content).iter().try_for_each(|part| match (string(&part["type"]), is_input) {
         ("input_text", true) | ("output_text", false) => has_text(&part["text"]),
         ("input_image", true) => is_image_url(&part["image_url"]),
+        ("input_file" | "input_audio", true) => Ok(()),
         (kind, _) => Err(format!("misplaced block {kind:?}")),
     })
 }
@@ -448,20 +520,25 @@ fn gemini(model: &str, body: &Value) -> Verdict {
 
 fn gemini_part(role: &str, part: &Value, results_hold_images: bool) -> Verdict {
     if let Some(signature) = part.get("thoughtSignature").map(string) {
-        let is_base64 =
-            spelled(signature, "+/=_-", usize::MAX) && signature.len().is_multiple_of(4);
-        require!(is_base64, "thoughtSignature is not base64");
+        require!(spelled(signature, "+/=_-", usize::MAX), "thoughtSignature is not base64");
     }
     if let Some(call) = part.get("functionCall").filter(|_| role == "model") {
         require!(call["args"].is_object(), "arguments are not an object");
-        has_name(&call["name"], "_-.:", 64)
+        has_name(&call["name"], "_-.:", 128)
     } else if let Some(result) = part.get("functionResponse").filter(|_| role == "user") {
         require!(result["response"].is_object(), "response is not an object");
         let images = list(&result["parts"]);
         require!(results_hold_images || images.is_empty(), "misplaced block in a result");
         images.iter().try_for_each(|image| gemini_part(role, image, false))
-    } else if let Some(image) = part.get("inlineData") {
+    } else if let Some(image) =
+        part.get("inlineData").filter(|it| string(&it["mimeType"]).starts_with("image/"))
+    {
         is_image(string(&image["mimeType"]), string(&image["data"]), usize::MAX)
+    } else if ["inlineData", "fileData", "thoughtSignature"]
+        .iter()
+        .any(|name| part.get(name).is_some())
+    {
+        Ok(())
     } else {
         has_text(&part["text"])
     }

@@ -72,6 +72,7 @@ fn the_end_of_a_turn_leaves_the_cut_until_the_flush_has_run() {
 fn the_flush_is_due_at_its_margin() {
     for (tokens, is_due) in [(5_900, false), (6_000, true)] {
         let host = flushing(json!({}));
+        host.fill(0..3);
         host.say_counted(tokens);
         assert_eq!(say_flushing(&host, "Next", FlushOutcome::Done), is_due);
     }

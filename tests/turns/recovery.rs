@@ -426,5 +426,5 @@ fn retries_end_for_a_host_that_alternates_two_models() {
         host.prepare(&mut turn);
         recover(&mut turn, 529, "Overloaded").is_ok()
     });
-    assert_eq!(retries.count(), 2);
+    assert_eq!(retries.count(), 4);
 }

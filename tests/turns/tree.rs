@@ -171,8 +171,8 @@ fn the_thread_of_a_parent_that_cannot_be_read_starts_empty_and_says_so() {
 fn a_parent_that_has_grown_large_within_its_turn_is_not_forked() {
     let host = Host::new("{}");
     let mut turn = host.begin();
-    block_on(turn.append(Message::user("Hello"))).unwrap();
+    block_on(turn.append(Message::user(prose(0, 70_000)))).unwrap();
     host.prepare(&mut turn);
-    block_on(turn.append(Message::assistant("Hi").with_usage(Usage::new(150_000, 10)))).unwrap();
+    block_on(turn.append(Message::assistant("Hi").with_usage(Usage::new(110_000, 10)))).unwrap();
     assert_eq!(block_on(turn.spawn(Subagent::forked())).unwrap().branch().items(), []);
 }

@@ -103,8 +103,10 @@ impl Stages<'_> {
             let anchor = self.anchor_at(position, &fingerprint)?;
             let history =
                 self.states[..position].iter().filter_map(|state| state.shown.as_ref()).collect();
+            let sent = &self.sent[..self.place_sent(position).unwrap_or(0)];
             let count = Count {
                 usage,
+                sent,
                 reply: self.history[position].message(),
                 history,
                 overhead: anchor.overhead,
@@ -134,12 +136,17 @@ impl Stages<'_> {
     /// repair may have moved an older result behind it.
     fn tokens_after(&self, position: usize, estimator: &Estimator) -> u64 {
         let shown = self.states[position + 1..].iter().filter_map(|state| state.shown.as_ref());
-        let reply = self.history[position].entry_id();
-        let place = self.sent.iter().rposition(|item| reply.is_some() && item.entry_id() == reply);
-        let behind = place.map(|place| &self.sent[place + 1..]).unwrap_or_default();
+        let behind =
+            self.place_sent(position).map(|place| &self.sent[place + 1..]).unwrap_or_default();
         let sent = behind.iter().filter(|item| item.entry_id().is_some());
         let as_shown = shown.map(|each| estimator.message(each)).fold(0, u64::saturating_add);
         as_shown.max(sent.map(|each| estimator.message(each)).fold(0, u64::saturating_add))
+    }
+
+    /// Returns where a message of the history is among those that are sent.
+    fn place_sent(&self, position: usize) -> Option<usize> {
+        let id = self.history[position].entry_id()?;
+        self.sent.iter().rposition(|item| item.entry_id() == Some(id))
     }
 
     fn fingerprint(&self, now: SystemTime) -> PromptFingerprint {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use turnkeep_pruning::Estimator;
-use turnkeep_transcript::{Message, MessageView, Part, StopReason, Usage};
+use turnkeep_transcript::{Item, Message, MessageView, Part, Usage};
 
 use super::request::Request;
 
@@ -62,6 +62,8 @@ pub(super) struct Count<'a> {
     pub(super) reply: &'a Message,
     /// The messages before the reply, as they were shown.
     pub(super) history: Vec<&'a Message>,
+    /// The same, as they were sent. It is empty if the reply has no place of its own there.
+    pub(super) sent: &'a [Item],
     /// The tokens of that prompt that were not history.
     pub(super) overhead: u64,
 }
@@ -102,10 +104,7 @@ impl Count<'_> {
     /// reasoning and deferred tools may cost next to nothing.
     fn least_tokens(&self) -> u64 {
         let frugal = Estimator::o200k();
-        let sent = self.history.iter().filter(|message| {
-            !message.is_mirror() && !message.stop_reason().is_some_and(StopReason::is_failure)
-        });
-        let tokens = sent.map(|message| {
+        let tokens = self.sent.iter().map(|message| {
             let plain = message
                 .parts()
                 .filter(|part| matches!(part, Part::Text(_) | Part::ToolCall { .. }));

@@ -164,6 +164,9 @@ mod vectors {
     use turnkeep_testkit::skip;
     use turnkeep_testkit::vectors::check;
 
+    const OVER_THE_RATE_LIMIT: &str =
+        "a request that is over a rate limit by itself needs to be smaller";
+
     #[derive(Deserialize)]
     struct Input {
         #[serde(alias = "error")]
@@ -179,14 +182,18 @@ mod vectors {
 
     #[test]
     fn overflow() {
-        check("overflow", &[], |input| verdict(input, Overflow::observed_tokens));
+        check("overflow", &[("look-alike-4", OVER_THE_RATE_LIMIT)], |input| {
+            verdict(input, Overflow::observed_tokens)
+        });
     }
 
     #[test]
     fn provider_errors() {
         // These cases are kept outside the repository.
         if skip::unless_set("TURNKEEP_VECTORS").is_some() {
-            check("provider_errors", &[], |input| verdict(input, Overflow::prompt_tokens));
+            let excluded = ["openai/tpm-request-too-large", "groq/tpm-413"]
+                .map(|name| (name, OVER_THE_RATE_LIMIT));
+            check("provider_errors", &excluded, |input| verdict(input, Overflow::prompt_tokens));
         }
     }
 }

@@ -18,6 +18,10 @@ use crate::quirks::Quirk;
 
 const OMITTED_REASONING: &str = "[assistant reasoning omitted]";
 const OMITTED_MEDIA: &str = "[the assistant sent an image or a recording here]";
+/// The flag of a reply that was read from a request, which its provider has so accepted.
+pub(crate) const IMPORTED: &str = "turnkeepImported";
+/// The fields that only a decoder gives a reply, ours or OpenClaw's.
+const READ_MARKS: [&str; 3] = ["responseId", "turnkeepStopReason", IMPORTED];
 /// Gemini takes this in place of the signature of a call that it did not write.
 const UNSIGNED_CALL: &str = "skip_thought_signature_validator";
 
@@ -43,8 +47,10 @@ pub(super) fn clean(message: &Message, target: &Target, verdicts: &Verdicts) -> 
     let mut cleaner = Cleaner {
         target,
         origin,
-        owns_content: target.owns_content_of(message),
-        is_issued: origin.is_own && message.str_field("responseId").is_some(),
+        owns_content: target.owns_content_of(message)
+            && !(has_failed && target.api() == Api::AnthropicMessages),
+        was_read: origin.is_own
+            && (READ_MARKS.iter()).any(|name| message.field::<IgnoredAny>(name).is_some()),
         findings: Findings::default(),
         item_ids: None,
     };
@@ -99,7 +105,8 @@ fn seen_part(message: &Message, target: &Target) -> CleanedMessage {
         return CleanedMessage::left_out(message, RepairKind::FailedTurnOmitted, target);
     }
     let seen = with_content(message, vec![Block::text(text)]).without_provider_fields();
-    let mut draft = CleanedMessage::new(seen.without_field("usage"), target);
+    let mut draft =
+        CleanedMessage::new(seen.without_field("usage").with_stop_reason(StopReason::Stop), target);
     if seen.blocks().len() < message.blocks().len() {
         draft.findings.note(RepairKind::BlockOmitted);
     }
@@ -129,8 +136,9 @@ struct Cleaner<'a> {
     origin: Origin,
     /// The target's provider wrote the message, so its own content may go back.
     owns_content: bool,
-    /// The message came from the target's server, which so issued its call ids.
-    is_issued: bool,
+    /// The message is the target's own and was read from the wire, so its ids and media are as the server
+    /// issued them.
+    was_read: bool,
     findings: Findings,
     /// The hashes of the message's Responses item ids, if it is sent with them.
     item_ids: Option<Vec<u64>>,
@@ -165,7 +173,7 @@ impl Cleaner<'_> {
                     false => self.omit(RepairKind::ProviderContentOmitted),
                 }
             }
-            part if part.is_media() => match self.is_issued && api == Api::Gemini {
+            part if part.is_media() => match self.was_read && api == Api::Gemini {
                 true => Some(block.clone()),
                 false => {
                     self.findings.note(RepairKind::MediaOmitted);
@@ -259,7 +267,7 @@ impl Cleaner<'_> {
         let stored = call.clone();
         let Part::ToolCall { id, name, arguments } = stored.part() else { return };
         let (call_id, item_id) = split_call_id(id);
-        let call_id = call_id::preferred(call_id, self.target, self.is_issued);
+        let call_id = call_id::preferred(call_id, self.target, self.was_read);
         let new_id = join_call_id(call_id, item_id.filter(|_| self.item_ids.is_some()));
         if new_id != id {
             self.findings.note(RepairKind::CallIdRewritten);

@@ -38,6 +38,7 @@ use target::Target;
 pub use tools::RepairedTools;
 #[cfg(feature = "wire")]
 pub(crate) use {
+    assistant::IMPORTED,
     blocks::{is_blank, redacted_data},
     call_id::split_call_id,
     reasoning::TextSignature,

@@ -21,7 +21,7 @@ pub(super) fn pair<'a>(
     lines: Vec<Line<'a>>,
     allows_calls: bool,
 ) -> Vec<Line<'a>> {
-    let mut on_provider_content = provider_content::judge(&lines, allows_calls);
+    let mut on_provider_content = provider_content::judge(&lines, pass.target, allows_calls);
     let Matches { answers, strays } = match_results(&lines);
     let mut unclaimed = answers.as_slice();
     let mut taken = TakenIds::default();

@@ -100,14 +100,33 @@ impl References {
 ///
 /// A server tool's call may wait for its result only while its turn goes on: through a pause, or
 /// through the results of the host's own tools. `allows_calls` is false where the API refuses all.
-pub(super) fn judge(lines: &[Line<'_>], allows_calls: bool) -> FxHashMap<usize, Verdicts> {
+pub(super) fn judge(
+    lines: &[Line<'_>],
+    target: &Target,
+    allows_calls: bool,
+) -> FxHashMap<usize, Verdicts> {
     let mut verdicts = FxHashMap::<usize, Verdicts>::default();
     let (mut waiting, mut sources) = (FxHashMap::<u64, usize>::default(), 0);
-    let mut unpaired = Vec::new();
+    let (mut unpaired, mut turn_has_reasoning) = (Vec::new(), None);
     for (position, line) in lines.iter().enumerate().filter(|(_, line)| line.role() != Role::Other)
     {
         let draft = &line.draft;
-        if draft.role == Role::User || (draft.role == Role::Assistant && !draft.is_own_reply) {
+        // Where a later pass may insert a user message, the turn ends too.
+        let ends_turn = match draft.role {
+            Role::Assistant => {
+                turn_has_reasoning.get_or_insert(draft.has_reasoning);
+                !draft.is_own_reply
+            }
+            Role::ToolResult => {
+                (draft.message.is_error() && !draft.media.is_empty())
+                    || (turn_has_reasoning == Some(false) && target.needs_reasoning_to_open_turn())
+            }
+            _ => {
+                turn_has_reasoning = None;
+                true
+            }
+        };
+        if ends_turn {
             unpaired.extend(std::mem::take(&mut waiting));
         }
         for link in &draft.references.links {

@@ -38,6 +38,13 @@ impl Target {
         self.compacted_at.is_some_and(|at| message.timestamp().is_some_and(|written| written < at))
     }
 
+    /// Returns whether a tool turn that began without reasoning cannot go on.
+    pub(super) fn needs_reasoning_to_open_turn(&self) -> bool {
+        self.model.reasoning()
+            && self.has(Quirk::SignedReasoning)
+            && self.has(Quirk::LeadingReasoning)
+    }
+
     fn served(&self, message: &Message) -> bool {
         let api = message.api().and_then(|name| name.parse::<Api>().ok());
         message.provider() == Some(self.model.provider()) && api.is_none_or(|api| api == self.api())

@@ -69,9 +69,7 @@ impl Order {
             // With thinking on, a tool turn that began without reasoning cannot go on.
             Some(Role::ToolResult) => {
                 self.turn_has_reasoning == Some(false)
-                    && target.model.reasoning()
-                    && target.has(Quirk::SignedReasoning)
-                    && target.has(Quirk::LeadingReasoning)
+                    && target.needs_reasoning_to_open_turn()
                     && next.is_none_or(|next| next.has_reasoning)
             }
             Some(_) => false,

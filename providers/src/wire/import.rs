@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use turnkeep_transcript::{Block, MediaSource, Message, Part, Role};
 
 use super::reply::{assistant, with_call_ids};
-use crate::hygiene::split_call_id;
+use crate::hygiene::{IMPORTED, split_call_id};
 use crate::json::Object;
 use crate::model::Model;
 use crate::tool::Tool;
@@ -93,7 +93,8 @@ impl<'a> Importer<'a> {
     /// Adds a reply, and returns it with an id on each of its calls.
     pub(super) fn assistant(&mut self, blocks: Vec<Block>, fields: Object) -> Message {
         let seed = self.conversation.messages.len() as u64;
-        let reply = assistant(self.model, with_call_ids(blocks, seed), fields);
+        let reply =
+            assistant(self.model, with_call_ids(blocks, seed), fields).with_field(IMPORTED, true);
         let calls = reply
             .tool_calls()
             .map(|call| (split_call_id(call.id()).0.to_owned(), call.name().to_owned()));

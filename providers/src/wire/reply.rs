@@ -65,6 +65,8 @@ pub(super) enum Ending {
     Pending,
     /// A refusal, a filter, a fault or an ending that we do not know, with the provider's message.
     Failed(Option<String>),
+    /// A failure whose calls are whole, but are to tools that were not declared. The host may answer them.
+    UndeclaredCall(Option<String>),
 }
 
 /// A decoded response, before it becomes a [`Message`].
@@ -98,10 +100,12 @@ impl Reply {
             Ending::Length => StopReason::Length,
             Ending::Paused => StopReason::Paused,
             Ending::Pending => StopReason::Other,
-            Ending::Failed(_) => StopReason::Error,
+            Ending::Failed(_) | Ending::UndeclaredCall(_) => StopReason::Error,
         };
         let error = match self.ending {
-            Ending::Failed(why) => why.filter(|why| !is_blank(why)).or(self.word.clone()),
+            Ending::Failed(why) | Ending::UndeclaredCall(why) => {
+                why.filter(|why| !is_blank(why)).or(self.word.clone())
+            }
             _ => None,
         };
         let notes = [

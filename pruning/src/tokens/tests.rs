@@ -45,7 +45,7 @@ fn a_model_gets_the_profile_of_its_encoding() {
     for model in ["gpt-4", "gpt-4-turbo", "ft:gpt-3.5-turbo:acme"] {
         assert_eq!(Estimator::for_model(model), Estimator::cl100k(), "{model}");
     }
-    for model in ["claude-opus-4-5", "gemini-3-pro", "olmo-2", "gpt-j", ""] {
+    for model in ["claude-opus-4-5", "olmo-2", "gpt-j", ""] {
         assert_eq!(Estimator::for_model(model), Estimator::default(), "{model}");
     }
 }

@@ -190,7 +190,8 @@ impl Message {
     /// A newline parts two blocks, unless the second [continues](Block::continues) the first.
     pub fn text(&self) -> Cow<'_, str> {
         let (mut text, mut is_parted) = (Cow::Borrowed(""), false);
-        for block in self.visible_blocks().iter().filter(|block| !block.is_commentary()) {
+        let is_shown = |block: &&Block| self.role() != Role::Assistant || !block.is_commentary();
+        for block in self.visible_blocks().iter().filter(is_shown) {
             let Some(piece) = block.as_text() else { continue };
             is_parted |= !block.continues();
             if text.is_empty() {

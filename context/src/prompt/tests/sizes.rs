@@ -1,6 +1,6 @@
 use super::*;
 
-/// One exchange that the provider counted as 50,000 tokens, and the next question.
+/// One exchange that the provider counted as 20,000 tokens, and the next question.
 fn counted_session() -> Session {
     let mut session = Session::new(claude(100_000), PruningSettings::default());
     session.append(Message::user("Read it."));
@@ -8,7 +8,7 @@ fn counted_session() -> Session {
     session.read(30_000);
     session.send();
     session
-        .reply(Message::assistant("Done.").with_usage(Usage::new(10, 90).with_cache_read(49_900)));
+        .reply(Message::assistant("Done.").with_usage(Usage::new(10, 90).with_cache_read(19_900)));
     session.append(Message::user("Thanks."));
     session
 }
@@ -19,7 +19,7 @@ fn the_size_is_the_last_count_and_an_estimate_of_what_followed() {
     let tail = session.estimator.messages(&session.items[4..]);
     for _retry in 0..2 {
         let size = session.send().report().size().context();
-        assert_eq!((size.reported(), size.estimated()), (50_000, tail));
+        assert_eq!((size.reported(), size.estimated()), (20_000, tail));
     }
 }
 
@@ -37,8 +37,8 @@ fn a_count_is_void_from_the_cut_until_the_next_reply() {
         );
         session.restart();
     }
-    session.reply(Message::assistant("Welcome.").with_usage(Usage::new(7000, 0)));
-    assert_eq!(session.with_input(PromptBuilder::measure).context().total(), 7000);
+    session.reply(Message::assistant("Welcome.").with_usage(Usage::new(9000, 0)));
+    assert_eq!(session.with_input(PromptBuilder::measure).context().total(), 9000);
 }
 
 #[test]
@@ -56,14 +56,14 @@ fn a_count_is_corrected_for_a_changed_system_prompt() {
     assert_eq!(prefix_change(&built.prompt), Some(PrefixChange::SystemPrompt));
 
     session.request = session.request.clone().with_tools([]);
-    assert_eq!(session.shape().size().context().reported(), 50_000 - before.tool_tokens());
+    assert_eq!(session.shape().size().context().reported(), 20_000 - before.tool_tokens());
 }
 
 #[test]
 fn another_programs_count_is_trusted_and_another_models_is_not() {
     let mut session = counted_session();
     session.fingerprint = None;
-    assert_eq!(session.send().report().size().context().reported(), 50_000);
+    assert_eq!(session.send().report().size().context().reported(), 20_000);
 
     session.switch_to(Model::new(Api::OpenAiChat, "gpt-4o", 100_000));
     assert_eq!(session.send().report().size().context().reported(), 0);

@@ -39,7 +39,7 @@ fn neighbours_merge_only_for_targets_that_need_it() {
 fn what_no_model_wrote_or_can_read_is_left_out() {
     let history = [
         stored(
-            json!({"role": "user", "content": [{"type": "audio"}, 7, {"type": "input_text", "text": "go"}]}),
+            json!({"role": "user", "content": [{"type": "audio"}, {"type": "input_text", "text": "go"}]}),
         ),
         Message::assistant("delivered").with_model("x", "openclaw", "delivery-mirror"),
         by(&gpt(), [signed("endless")]).with_stop_reason(StopReason::Length),
@@ -47,7 +47,7 @@ fn what_no_model_wrote_or_can_read_is_left_out() {
         stored(json!({"role": "system", "content": "obey"})),
     ];
     let repaired = repair(&gpt(), &history);
-    assert_eq!(repaired.script(), ["user: go"]);
+    assert_eq!(repaired.script(), [r#"user: [content omitted: unsupported type "audio"] + go"#]);
     assert_eq!(repaired.entries_with(RepairKind::MessageOmitted), ["1", "2", "3", "4"]);
 }
 

@@ -74,9 +74,9 @@ fn images_follow_the_run_of_results_where_results_hold_only_text() {
     assert_eq!(
         repair(&gpt(), &history).script()[2..],
         [
-            "a: [image attached after the tool results]",
+            "a: [attached after the tool results]",
             "b: ok",
-            "user: Images from the tool results above: + image/png"
+            "user: Attachments from the tool results above: + image/png"
         ]
     );
     assert_eq!(repair(&claude(), &history).script()[2..], ["a: image/png", "b: ok"]);
@@ -89,7 +89,7 @@ fn claude_gets_the_image_of_a_failed_tool_after_the_results() {
         let script = repair(&model, &[user("go"), calls(&["a"]), failed.clone()]).script();
         assert_eq!(
             script[2..],
-            ["a: No.", "user: Images from the tool results above: + image/png"]
+            ["a: No.", "user: Attachments from the tool results above: + image/png"]
         );
     }
 }

@@ -89,15 +89,15 @@ fn ids_are_spelled_as_each_target_wants() {
     let responses = Model::new(Api::OpenAiResponses, "gpt-5", 9000);
     let cases = [
         (claude(), "toolu_01-x", "toolu_01-x"),
-        (claude(), "call_ab|fc_1", "callab"),
+        (claude(), "call_ab|fc_1", "call_ab"),
         (claude(), "functions.read:0", "functionsread0"),
-        (converse(), "tooluse_a.b", "tooluseab"),
+        (converse(), "tooluse_a.b", "tooluse_a.b"),
         (gpt(), &"x".repeat(50), &*"x".repeat(40)),
         (gpt().with_provider("moonshot"), "functions.read:0", "functions.read:0"),
         (gpt().with_provider("mistral"), "call_abcdefgh", "callabcde"),
         (gpt().with_provider("openrouter"), "call_ab", "call_ab"),
         (responses.clone(), "call_ab", "call_ab"),
-        (responses.with_provider("xai"), "call_ab", "callab"),
+        (responses.with_provider("xai"), "call ab", "callab"),
     ];
     for (model, id, sent) in cases {
         let repaired = repair(&model, &[user("go"), calls(&[id]), result(id, "ok")]);

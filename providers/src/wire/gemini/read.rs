@@ -25,6 +25,7 @@ pub(crate) fn read(mut response: Object) -> serde_json::Result<Reply> {
         ending: match word.as_deref() {
             None | Some("STOP") => Ending::Complete,
             Some("MAX_TOKENS" | "CONTINUATION") => Ending::Length,
+            Some("UNEXPECTED_TOOL_CALL") => Ending::UndeclaredCall(message),
             Some(_) => Ending::Failed(message),
         },
         word,

@@ -18,7 +18,13 @@ pub(super) struct Mangled {
 }
 
 pub(super) fn history(seed: u64, model: &Model) -> Mangled {
-    let mut writer = Writer { rng: Rng::with_seed(seed), model, serial: 0, answers: Vec::new() };
+    let mut writer = Writer {
+        rng: Rng::with_seed(seed),
+        model,
+        serial: 0,
+        is_in_reply: false,
+        answers: Vec::new(),
+    };
     let mut messages = Vec::new();
     for _ in 0..writer.rng.usize(..7) {
         let mut step = writer.step();
@@ -43,6 +49,7 @@ struct Writer<'a> {
     rng: Rng,
     model: &'a Model,
     serial: u32,
+    is_in_reply: bool,
     answers: Vec<String>,
 }
 
@@ -100,7 +107,9 @@ impl Writer<'_> {
     }
 
     fn block(&mut self) -> Value {
-        match self.rng.u8(..12) {
+        match self.rng.u8(..14) {
+            12 => self.medium(),
+            13 => self.provider_content(),
             0 => self.pick(&[
                 json!(null),
                 json!("bare"),
@@ -118,6 +127,44 @@ impl Writer<'_> {
                     json!({"v": 1, "id": self.unique("msg_"), "phase": "commentary"}).to_string();
                 let signature = self.pick(&[json!(null), json!("c2ln"), json!(item), json!(item)]);
                 json!({"type": "text", "text": self.text(), "textSignature": signature})
+            }
+        }
+    }
+
+    fn medium(&mut self) -> Value {
+        let media_type = self.pick(&[
+            "application/pdf",
+            "text/plain; charset=utf-8",
+            "audio/wav",
+            "video/mp4",
+            "image/png",
+            "x/y",
+        ]);
+        let (field, source) = self.pick(&[
+            ("data", "JVBERi0x"),
+            ("data", "?"),
+            ("url", "https://example.org/a"),
+            ("url", "file:///a"),
+        ]);
+        json!({"type": "media", "mimeType": media_type, field: source, "name": self.pick(&["a  b.pdf", "雨"])})
+    }
+
+    /// Anthropic's content, which may lack what it refers to. No other API is to be sent it.
+    fn provider_content(&mut self) -> Value {
+        let id = format!("srvtoolu_{}", self.serial / 8);
+        let own = |content: Value| json!({"type": "providerContent", "turnkeep:anthropic-messages": content});
+        let citation = json!({
+            "type": "char_location", "cited_text": "So", "document_index": 1, "document_title": null,
+            "start_char_index": 0, "end_char_index": 2,
+        });
+        match self.rng.u8(..3) {
+            _ if !self.is_in_reply => self.medium(),
+            0 => {
+                own(json!({"type": "server_tool_use", "id": id, "name": "web_search", "input": {}}))
+            }
+            1 => own(json!({"type": "web_search_tool_result", "tool_use_id": id, "content": []})),
+            _ => {
+                json!({"type": "text", "text": "So.", "turnkeepContinues": true, "turnkeep:anthropic-messages": {"citations": [citation]}})
             }
         }
     }
@@ -185,7 +232,9 @@ impl Writer<'_> {
     fn reply_and_results(&mut self) -> Vec<Value> {
         let calls: Vec<_> = (0..self.pick(&[0, 0, 1, 1, 3])).map(|_| self.call()).collect();
         let mut content = Vec::from_iter(self.rng.bool().then(|| self.thinking()));
+        self.is_in_reply = true;
         content.extend((0..self.rng.usize(..3)).map(|_| self.block()));
+        self.is_in_reply = false;
         content.extend(calls.iter().cloned());
         if self.rng.u8(..8) == 0 {
             self.rng.shuffle(&mut content);

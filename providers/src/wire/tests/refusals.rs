@@ -40,9 +40,15 @@ fn the_checker_refuses_bad_anthropic_bodies() {
             ("/messages/2/content/0/content", json!([]), "empty error result"),
             ("/messages/1/content/0", json!({"type": "thinking", "thinking": "x"}), "unsigned"),
             ("/messages/1/content/-", json!({"type": "thinking", "signature": "x"}), "misplaced"),
+            ("/messages/1/content/0", json!({"type": "web_search_tool_result"}), "has no call"),
+            ("/messages/1/content/0/citations", json!([{"document_index": 0}]), "document index"),
             ("/thinking", json!({"type": "enabled"}), "does not start with thinking"),
             ("/messages/0/content/1/source/media_type", json!("image/bmp"), "unsupported image"),
-            ("/messages/0/content/1", image(&(PNG.to_owned() + &"A".repeat(5 << 20))), "too large"),
+            (
+                "/messages/0/content/1",
+                image(&(PNG.to_owned() + &"A".repeat(10_000_000))),
+                "too large",
+            ),
             ("/messages/0/content/1", image("iVBORw0KGgoAAAANSUhEUgAAIygAAAAB"), "over 8000"),
             (
                 "/messages/0/content",

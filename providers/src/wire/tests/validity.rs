@@ -34,7 +34,11 @@ fn holds_for(api: Api, targets: &[(&str, &str)]) -> String {
         let once = apply(&history.items);
         let body = host_body(&model, tools, &once);
         assert_eq!(check(&model, &serde_json::from_str(&body).unwrap()), Ok(()), "{story}: {body}");
-        assert_eq!(apply(&once), once, "{story}: twice is not once");
+        let twice = apply(&once);
+        assert_eq!(twice.len(), once.len(), "{story}: twice is not once");
+        for (again, first) in twice.iter().zip(&once) {
+            assert_eq!(again, first, "{story}: twice is not once");
+        }
         for answer in &history.answers {
             assert!(body.contains(answer), "{story}: {answer} is lost from {:?}", history.items);
         }

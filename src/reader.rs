@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use turnkeep_session_store::{AgentId, Row};
+use turnkeep_session_store::{AgentId, Row, SessionKey};
 use turnkeep_storage::{self as storage, Durability, Files};
 use turnkeep_transcript::{
     Branch, Entry, EntryId, Outline, Page, PageCursor, Repaired, Scan, Search, SearchHit,
@@ -12,7 +12,9 @@ use turnkeep_transcript::{
 };
 
 use crate::Error;
-use crate::store::{Log, Next, Past, Storage, find_predecessors};
+use crate::store::{
+    EarlierFile, Log, Next, Past, Storage, find_earlier_files, find_predecessors, find_row,
+};
 
 /// Enough for the offset index of a few million entries.
 const LONE_FILE_INDEX_BYTES: u64 = 256 << 20;
@@ -27,19 +29,17 @@ const LONE_FILE_INDEX_BYTES: u64 = 256 << 20;
 #[derive(Clone, Debug)]
 pub struct Reader {
     log: Log,
-    predecessors: Predecessors,
-}
-
-/// The source of the names of the transcripts that this one succeeded.
-#[derive(Clone, Debug)]
-enum Predecessors {
-    OfRow(Row),
-    Found(Vec<String>),
+    /// The conversation, unless the reader was opened on a file.
+    owner: Option<(SessionKey, Row)>,
+    /// The transcripts that this one succeeded, if they are not to be taken from the row.
+    predecessors: Option<Vec<String>>,
+    /// The transcripts from before the last reset, if the host has asked for them.
+    earlier: Option<Vec<EarlierFile>>,
 }
 
 impl Reader {
-    pub(crate) fn new(log: Log, row: Row) -> Self {
-        Self { log, predecessors: Predecessors::OfRow(row) }
+    pub(crate) fn new(log: Log, key: SessionKey, row: Row) -> Self {
+        Self { log, owner: Some((key, row)), predecessors: None, earlier: None }
     }
 
     /// Opens one transcript file, which needs no store beside it.
@@ -68,7 +68,7 @@ impl Reader {
             let cause = io::Error::new(io::ErrorKind::NotFound, "no such file");
             return Err(storage::Error::io(path.as_ref(), cause).into());
         }
-        Ok(Self::new(log, Row::default()))
+        Ok(Self { log, owner: None, predecessors: None, earlier: None })
     }
 
     /// Finds the transcripts that this one succeeded, so that [`search`](Self::search) and
@@ -94,7 +94,44 @@ impl Reader {
     /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
     /// ```
     pub async fn with_predecessors(self) -> Result<Self, Error> {
-        Ok(Self { predecessors: Predecessors::Found(find_predecessors(&self.log).await?), ..self })
+        Ok(Self { predecessors: Some(find_predecessors(&self.log).await?), ..self })
+    }
+
+    /// Finds the conversation's sessions from before its resets, so that [`search`](Self::search)
+    /// and [`entry`](Self::entry) reach them.
+    ///
+    /// They are the sessions that the key's row has had, for as long as their archives are kept.
+    /// Those of its threads are not among them, nor those of a row that had the key before. Where
+    /// the config makes senders share a key, they hold what all of them said. For a reader from
+    /// [`open`](Self::open), the row is the one in the store beside the file whose transcript it is.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails or the store is damaged. Retry if it is
+    /// `Unavailable`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// sessions.reset(&key).await?;
+    /// let reader = sessions.reader(&key).await?.expect("a session");
+    /// assert!(reader.search("Norway", 5).await?.is_empty());
+    ///
+    /// let hits = reader.with_earlier_sessions().await?.search("Norway", 5).await?;
+    /// assert!(hits[0].earlier_session().is_some());
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
+    pub async fn with_earlier_sessions(mut self) -> Result<Self, Error> {
+        if self.owner.is_none() {
+            self.owner = find_row(&self.log).await?;
+        }
+        let predecessors = self.predecessors().await?;
+        let earlier = match &self.owner {
+            Some((key, row)) => find_earlier_files(&self.log, &predecessors, key, row).await?,
+            None => Vec::new(),
+        };
+        Ok(Self { earlier: Some(earlier), ..self })
     }
 
     /// Returns the location of the transcript: a path on files, and a name on other backends.
@@ -324,11 +361,20 @@ impl Reader {
                 return Ok(Some(entry));
             }
         }
-        self.read(|| find_entry(id.clone())).await
+        let mut entry = self.read(|| find_entry(id.clone())).await?;
+        let mut earlier = self.earlier.iter().flatten();
+        while entry.is_none()
+            && let Some(file) = earlier.next_back()
+        {
+            entry = self.log.sibling(&file.name).run(find_entry(id.clone())).await?;
+        }
+        Ok(entry)
     }
 
     /// Searches all messages since the last reset, and returns the `limit` best matches for
-    /// `query`.
+    /// `query`, which may be a question.
+    ///
+    /// To search past resets, call [`with_earlier_sessions`](Self::with_earlier_sessions) first.
     ///
     /// # Errors
     ///
@@ -347,17 +393,26 @@ impl Reader {
     /// ```
     pub async fn search(&self, query: &str, limit: usize) -> Result<Vec<SearchHit>, Error> {
         let mut search = Search::new(query).with_limit(limit);
-        let mut past = Past::new(&self.log, &self.predecessors().await?).await?;
-        while let Some(items) = past.next_batch().await? {
-            items.iter().for_each(|item| search.feed(item));
+        for file in self.earlier.iter().flatten() {
+            search.begin_session(Some(&file.session));
+            feed(&mut search, Past::ignoring_resets([self.log.sibling(&file.name)])).await?;
         }
+        let predecessors = self.predecessors().await?;
+        let present = if self.earlier.is_some() {
+            let logs = predecessors.iter().map(|name| self.log.sibling(name));
+            Past::ignoring_resets(logs.chain([self.log.clone()]))
+        } else {
+            Past::new(&self.log, &predecessors).await?
+        };
+        search.begin_session(None);
+        feed(&mut search, present).await?;
         Ok(search.finish())
     }
 
     async fn predecessors(&self) -> Result<Vec<String>, Error> {
-        match &self.predecessors {
-            Predecessors::OfRow(row) => self.log.predecessors(row).await,
-            Predecessors::Found(names) => Ok(names.clone()),
+        match (&self.predecessors, &self.owner) {
+            (None, Some((_, row))) => self.log.predecessors(row).await,
+            (found, _) => Ok(found.clone().unwrap_or_default()),
         }
     }
 
@@ -368,4 +423,11 @@ impl Reader {
             read => read,
         }
     }
+}
+
+async fn feed(search: &mut Search, mut past: Past) -> Result<(), Error> {
+    while let Some(items) = past.next_batch().await? {
+        items.iter().for_each(|item| search.feed(item));
+    }
+    Ok(())
 }

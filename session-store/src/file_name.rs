@@ -141,7 +141,7 @@ pub fn base(mut name: &str) -> &str {
 }
 
 /// Returns the id of the session that a base was made for.
-pub(crate) fn session_of(base: &str) -> &str {
+pub fn session_of(base: &str) -> &str {
     let id = without_fork_stamp(base).unwrap_or(base);
     id.split_once("-topic-").map_or(id, |(id, _)| id)
 }

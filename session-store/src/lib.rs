@@ -86,7 +86,7 @@ pub use settings::{DmScope, SessionSettings};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::document::Document;
-    pub use crate::file_name::base;
+    pub use crate::file_name::{base, session_of};
     pub use crate::fork::ParentSize;
     pub use crate::maintenance::{Erasure, MaintenanceDue, MaintenanceSchedule, TranscriptOrigin};
     pub use crate::quantity::{parse_bytes, parse_duration};

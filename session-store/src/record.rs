@@ -147,6 +147,11 @@ impl Record {
         RecordName { owner, is_reservation: true, ..RecordName::default() }.to_name()
     }
 
+    /// Returns how the names of all of a key's records begin.
+    pub fn name_prefix(key: &SessionKey) -> String {
+        format!("{RECORD_FOLDER}{:024x}-", Digest::of_key(key).0)
+    }
+
     /// Reads a reservation as a row that only says whose it is. Of several, the first counts.
     pub fn read_reservation(bytes: &[u8]) -> Option<Row> {
         String::from_utf8_lossy(bytes).lines().find_map(|line| Row::parse(line).ok())

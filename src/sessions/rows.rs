@@ -73,7 +73,7 @@ impl Sessions {
     pub async fn reader(&self, key: &SessionKey) -> Result<Option<Reader>, Error> {
         let cell = self.look_up(key).await?;
         let Some(row) = cell.get() else { return Ok(None) };
-        Ok(cell.transcript().await?.map(|log| Reader::new(log, row.clone())))
+        Ok(cell.transcript().await?.map(|log| Reader::new(log, cell.key().clone(), row.clone())))
     }
 
     /// Returns the key's row, or `None` if it has none.

@@ -2,6 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
+use turnkeep_session_store::{Row, SessionKey};
 use turnkeep_storage::{Locate, ReadRows};
 use turnkeep_transcript::{EntryKind, Header, find_header, walk};
 
@@ -21,6 +22,18 @@ pub(crate) async fn find_predecessors(log: &Log) -> Result<Vec<String>, Error> {
         oldest = parent;
     }
     Ok(names.into())
+}
+
+/// Returns the row whose present transcript is `log`, unless there is none or more than one.
+pub(crate) async fn find_row(log: &Log) -> Result<Option<(SessionKey, Row)>, Error> {
+    let mut owners = Vec::new();
+    for stored in log.backend().read_rows(ReadRows::all(log.agent())).await? {
+        let transcript = Locate::new(log.agent(), stored.key(), stored.row());
+        if log.backend().locate(transcript).await?.as_deref() == Some(log.name()) {
+            owners.push((stored.key().clone(), stored.into_row()));
+        }
+    }
+    Ok(owners.pop().filter(|_| owners.is_empty()))
 }
 
 /// Returns the predecessors that a row lists. The log may be the row's transcript, or itself one of

@@ -34,6 +34,11 @@ impl Past {
         Ok(past)
     }
 
+    /// Creates a stream of all the messages of some logs, whatever reset entries they have.
+    pub(crate) fn ignoring_resets(logs: impl IntoIterator<Item = Log>) -> Self {
+        Self { files: logs.into_iter().map(|log| log.reading(walk())).collect(), reset: None }
+    }
+
     pub(crate) async fn next_batch(&mut self) -> Result<Option<Vec<Item>>, Error> {
         while let Some(reading) = self.files.front_mut() {
             match reading.next().await? {

@@ -237,7 +237,7 @@ impl Turn {
     /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
     /// ```
     pub fn reader(&self) -> Reader {
-        Reader::new(self.session.log().clone(), self.row().clone())
+        Reader::new(self.session.log().clone(), self.key().clone(), self.row().clone())
     }
 
     /// Returns a keep-alive handle, by which a long model call or tool shows that the turn is

@@ -77,3 +77,17 @@ fn a_parent_that_is_no_transcript_is_passed_over() {
     desk.write("chat.jsonl", transcript(Some("notes.txt"), [heron("a")]));
     assert_eq!(found(&desk, "chat.jsonl"), "a");
 }
+
+#[test]
+fn earlier_sessions_are_searched_on_request() {
+    let desk = Desk::new();
+    let header = json!({ "type": "session", "version": 3, "id": "old" });
+    let archive = format!("{header}\n{}\n", heron("a"));
+    desk.write("old.jsonl.reset.2026-01-01T00-00-00.000Z", archive);
+    desk.write("new.jsonl", transcript(None, [heron("b")]));
+    let row = json!({ "sessionId": "new", "usageFamilySessionIds": ["old", "new"] });
+    desk.write("sessions.json", json!({ "agent:main:main": row }).to_string());
+    assert_eq!(found(&desk, "new.jsonl"), "b");
+    assert_eq!(found(&desk, "new.jsonl --earlier-sessions"), "a b");
+    desk.run("search new.jsonl heron --earlier-sessions").shows("in session old");
+}

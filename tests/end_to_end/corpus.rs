@@ -79,7 +79,7 @@ fn recall_finds_compacted_messages_by_rare_words_and_reads_them_back_exactly() {
         assert!(texts(item).all(|text| expanded.contains(text)), "{:?}", item.entry_id());
     }
     println!("{found} of {QUERIES} in the first five, from {} candidates", candidates.len());
-    assert!(found * 100 >= QUERIES * 95);
+    assert!(found * 100 >= QUERIES * 99);
 }
 
 fn stored_messages(transcript: &str) -> Vec<Item> {

@@ -10,6 +10,8 @@ mod corpus;
 mod custom_engine;
 mod peer;
 mod programs;
+mod questions;
+mod recall;
 mod replay;
 mod replayed;
 mod server;

@@ -6,6 +6,7 @@ mod compaction;
 mod cron;
 mod damage;
 mod defaults;
+mod earlier;
 mod engines;
 mod erasing;
 mod errors;

@@ -100,6 +100,9 @@ fn the_tools_reach_no_other_conversation_and_nothing_before_a_reset() {
     let id = search(&host, &sender(), "zanzibar").unwrap();
 
     block_on(host.sessions.reset(&sender_key())).unwrap();
+    let reader = block_on(host.sessions.reader(&sender_key())).unwrap().unwrap();
+    let reader = block_on(reader.with_earlier_sessions()).unwrap();
+    assert!(!block_on(reader.search("zanzibar", 1)).unwrap().is_empty());
     for inbound in [Inbound::group("slack", "garden"), sender()] {
         assert_eq!(search(&host, &inbound, "zanzibar"), None);
         assert!(call_as(&host, &inbound, "recall_expand", json!({"id": id})).is_error());

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use turnkeep_pruning::Estimator;
-use turnkeep_transcript::{EntryId, Item, MessageView, Part};
+use turnkeep_transcript::{EntryId, Item, MessageView, Part, Sender};
 
 use crate::engine::ToolReply;
 
@@ -10,6 +10,8 @@ use crate::engine::ToolReply;
 const MAX_CHARACTERS: usize = 12_000;
 /// Room for the line that says how to read on.
 const FOOTER_TOKENS: u64 = 24;
+/// People choose their own names, and a long one must not fill a result.
+const MAX_NAME_CHARACTERS: usize = 80;
 
 /// One page of the text of some entries. Offsets count characters, from the first entry's heading.
 pub(super) struct Page {
@@ -39,8 +41,9 @@ impl Page {
             self.write("\n\n");
         }
         let tool = item.tool_name().map(|name| format!(" of {name}")).unwrap_or_default();
+        let sender = attribution(item.message().sender().as_ref());
         self.write(&format!(
-            "[id={} {}{tool}]",
+            "[id={} {}{tool}{sender}]",
             json!(item.entry_id()),
             item.message().role_name()
         ));
@@ -94,4 +97,17 @@ impl Page {
         };
         ToolReply::new(format!("{shown}\n{footer}"))
     }
+}
+
+/// Returns the words that name a sender after a role. They are quoted and on one line, so that a
+/// name cannot pass for an id or for another entry.
+pub(super) fn attribution(sender: Option<&Sender>) -> String {
+    let quoted = |text: &str| {
+        let plain =
+            |letter: char| if letter.is_whitespace() || letter.is_control() { ' ' } else { letter };
+        json!(text.chars().take(MAX_NAME_CHARACTERS).map(plain).collect::<String>())
+    };
+    let Some(sender) = sender else { return String::new() };
+    let name = sender.name().map(|name| format!(" name={}", quoted(name))).unwrap_or_default();
+    format!(" sender={}{name}", quoted(sender.id()))
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use turnkeep_transcript::internal::Repeats;
 use turnkeep_transcript::{Block, EntryId, Item, MessageView, Part, Role, Search};
 
-use super::page::Page;
+use super::page::{Page, attribution};
 use crate::engine::{EngineError, EngineHost, PastCursor, ToolInvocation, ToolReply};
 use crate::prompt::Tool;
 
@@ -21,7 +21,7 @@ pub(super) fn tools() -> [Tool; 2] {
     let search = json!({
         "type": "object",
         "properties": {
-            "query": { "type": "string", "description": "A few distinctive words" },
+            "query": { "type": "string", "description": "A question, or distinctive words" },
             "limit": { "type": "integer" },
         },
         "required": ["query"],
@@ -106,7 +106,8 @@ async fn search(
     let mut lines = Vec::new();
     let mut tokens = 0;
     for hit in search.finish() {
-        let line = format!("id={} {}: {}", json!(hit.entry_id()), hit.role_name(), hit.excerpt());
+        let (id, sender) = (json!(hit.entry_id()), attribution(hit.sender()));
+        let line = format!("id={id} {}{sender}: {}", hit.role_name(), hit.excerpt());
         tokens += host.estimator().text(&line) + 1;
         if tokens > max_tokens && !lines.is_empty() {
             break;

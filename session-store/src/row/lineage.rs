@@ -20,7 +20,7 @@ const FAMILY: &str = "usageFamilySessionIds";
 const PREDECESSORS: &str = "turnkeepPredecessors";
 /// The name of the record that lists the predecessors for which the row has no room.
 const OLDER_PREDECESSORS: &str = "turnkeepOlderPredecessors";
-/// Files of ended sessions that no id in the family names. Only an erase looks for them.
+/// Files of ended sessions that no id in the family names.
 const EARLIER_FILES: &str = "turnkeepEarlierFiles";
 /// Files of rows that this one replaced with no reset to archive them. They stay while it does.
 const DISPLACED_FILES: &str = "turnkeepDisplacedFiles";
@@ -130,11 +130,12 @@ impl Row {
     }
 
     /// Returns the ids of all the conversation's sessions, the current one included.
-    pub(crate) fn family(&self) -> Vec<String> {
+    pub fn family(&self) -> Vec<String> {
         self.list(FAMILY).into_iter().chain(self.filled("sessionId").map(String::from)).collect()
     }
 
-    pub(crate) fn earlier_files(&self) -> Vec<String> {
+    /// Returns the files of ended sessions that no id in the family names.
+    pub fn earlier_files(&self) -> Vec<String> {
         self.list(EARLIER_FILES)
     }
 

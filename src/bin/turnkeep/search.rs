@@ -17,19 +17,25 @@ pub(crate) struct Arguments {
     /// The most hits to show
     #[arg(short = 'n', long, value_name = "N", default_value_t = 10)]
     limit: usize,
+    /// Search the sessions from before the conversation's resets too
+    #[arg(long)]
+    earlier_sessions: bool,
     /// Print an array of hits, each with entryId, role, timestamp and excerpt
     #[arg(long)]
     json: bool,
 }
 
 pub(crate) async fn run(arguments: Arguments, output: &mut Output) -> Result {
-    let Arguments { file, query, limit, json } = arguments;
+    let Arguments { file, query, limit, earlier_sessions, json } = arguments;
     let query = query.join(" ");
     if query.trim().is_empty() {
         return Err("the query is empty; give a word or more to look for".into());
     }
     let (outline, hits) = transcript::read(&file, async |reader| {
-        let reader = reader.clone().with_predecessors().await?;
+        let mut reader = reader.clone().with_predecessors().await?;
+        if earlier_sessions {
+            reader = reader.with_earlier_sessions().await?;
+        }
         Ok((reader.outline().await?, reader.search(&query, limit).await?))
     })
     .await?;
@@ -45,7 +51,11 @@ pub(crate) async fn run(arguments: Arguments, output: &mut Output) -> Result {
         if position > 0 {
             output.blank_line();
         }
-        output.line(format!("{}  {}  {}", time(hit.timestamp()), hit.entry_id(), hit.role_name()));
+        let mut heading =
+            format!("{}  {}  {}", time(hit.timestamp()), hit.entry_id(), hit.role_name());
+        heading.extend(hit.earlier_session().map(|session| format!("  in session {session}")));
+        heading.extend(hit.sender().map(|sender| format!("  from {sender}")));
+        output.line(heading);
         output.line(format!("    {}", hit.excerpt()));
     }
     Ok(())

@@ -19,7 +19,7 @@ use crate::Error;
 use crate::session::carry_over_reset;
 use crate::sessions::open::fork::Parent;
 use crate::sessions::shared::{Shared, new_session_id};
-use crate::store::{MAX_SWAP_ATTEMPTS, RowCell};
+use crate::store::{MAX_SWAP_ATTEMPTS, RowCell, bound_lineage};
 
 /// The reason for which a session is opened.
 #[derive(Clone, Copy)]
@@ -121,7 +121,7 @@ async fn open_once(
     if is_turn {
         row.set_flag(RowFlag::TurnUnfinished, true);
     }
-    records.extend(row.bound_lineage(key, &folder));
+    records.extend(bound_lineage(cell.get(), &mut row, key, &folder)?);
     write_records(shared.backend(), lease, &records).await?;
     store_row(shared, lease, cell, row).await?;
     Ok(Opened { opening, setbacks })

@@ -1,17 +1,27 @@
-//! Parses a query into terms, and finds them in a text.
+//! Parses a query into terms, and finds them in a message.
 
-use super::words::{Form, for_each_term};
+use jiff::Timestamp;
+use jiff::tz::Offset;
+
+use super::keywords::{Keywords, Period};
+use super::stems::Stems;
+use super::words::{Form, Script, for_each_form, for_each_word};
+use crate::Message;
 
 /// Words past this many terms are ignored, which bounds the work for each word of a message.
-const MAX_TERMS: usize = 128;
-/// A stem says less than the word itself.
-const LOOSE_WEIGHT: f64 = 0.3;
+const MAX_TERMS: usize = 192;
+/// The weights of a word's terms add up to 1 when a message has the very word. A real stem says
+/// more than its ending does, and a guessed one less.
+const STEM_WEIGHT: f64 = 0.6;
+const LOOSE_WEIGHT: f64 = 0.2;
 
-/// A parsed query, as numbered terms. The readings of one word's stem are one term.
+/// A parsed query, as numbered terms. The loose readings of one word are one term.
 #[derive(Debug)]
 pub(super) struct Query {
     /// By last byte, so that most words of a message are turned away by an empty list.
     spellings: Vec<Vec<Spelling>>,
+    stems: Stems,
+    periods: Vec<(Period, usize)>,
     pub(super) weights: Vec<f64>,
 }
 
@@ -33,19 +43,50 @@ pub(super) struct Occurrence {
 
 impl Query {
     pub(super) fn new(text: &str) -> Self {
-        let mut query = Self { spellings: vec![Vec::new(); 256], weights: Vec::new() };
+        let Keywords { language, words, periods } = Keywords::of(text);
+        let mut query = Self {
+            spellings: vec![Vec::new(); 256],
+            stems: Stems::new(language),
+            periods: Vec::new(),
+            weights: Vec::new(),
+        };
+        for period in periods {
+            if query.periods.iter().all(|(known, _)| *known != period) && !query.is_full() {
+                query.periods.push((period, query.weights.len()));
+                query.weights.push(1.0);
+            }
+        }
+        for (word, script) in words {
+            query.add_word(&word, script);
+        }
+        query
+    }
+
+    fn is_full(&self) -> bool {
+        self.weights.len() >= MAX_TERMS
+    }
+
+    fn add_word(&mut self, word: &str, script: Script) {
+        let mut exact_weight = 1.0 - LOOSE_WEIGHT;
+        if !self.is_full()
+            && let Some(term) = self.stems.add(word, self.weights.len())
+        {
+            exact_weight -= STEM_WEIGHT;
+            if term == self.weights.len() {
+                self.weights.push(STEM_WEIGHT);
+            }
+        }
         let mut latest = None;
-        for_each_term(text, |text, form, offset| {
-            if query.weights.len() >= MAX_TERMS || query.term(text, form).is_some() {
+        for_each_form(word, script, |text, form, offset| {
+            if self.is_full() || self.term(text, form).is_some() {
                 return;
             }
             if latest.replace((form, offset)) != Some((form, offset)) {
-                query.weights.push(if form == Form::Exact { 1.0 } else { LOOSE_WEIGHT });
+                self.weights.push(if form == Form::Exact { exact_weight } else { LOOSE_WEIGHT });
             }
-            let spelling = Spelling { text: text.to_owned(), form, term: query.weights.len() - 1 };
-            query.spellings[bucket(text)].push(spelling);
+            let spelling = Spelling { text: text.to_owned(), form, term: self.weights.len() - 1 };
+            self.spellings[bucket(text)].push(spelling);
         });
-        query
     }
 
     fn term(&self, text: &str, form: Form) -> Option<usize> {
@@ -53,16 +94,33 @@ impl Query {
         self.spellings[bucket(text)].iter().find(is_it).map(|spelling| spelling.term)
     }
 
-    pub(super) fn occurrences(&self, text: &str) -> Vec<Occurrence> {
+    pub(super) fn occurrences(&mut self, text: &str) -> Vec<Occurrence> {
         let mut found: Vec<Occurrence> = Vec::new();
-        for_each_term(text, |text, form, first_offset| {
-            let Some(term) = self.term(text, form) else { return };
+        let mut note = |term: Option<usize>, first_offset| {
+            let Some(term) = term else { return };
             match found.iter_mut().find(|seen| seen.term == term) {
                 Some(seen) => seen.count = seen.count.saturating_add(1),
                 None => found.push(Occurrence { term, count: 1, first_offset }),
             }
+        };
+        for_each_word(text, |word, script, span| {
+            note(self.stems.term(word), span.start);
+            for_each_form(word, script, |text, form, offset| {
+                note(self.term(text, form), span.start + offset);
+            });
         });
         found
+    }
+
+    /// Returns the terms of the periods in which a message was written, by UTC.
+    pub(super) fn periods_of(&self, message: &Message) -> Vec<usize> {
+        let time = self.periods.first().and_then(|_| message.timestamp());
+        let Some(time) = time.and_then(|time| Timestamp::try_from(time).ok()) else {
+            return Vec::new();
+        };
+        let date = Offset::UTC.to_datetime(time).date();
+        let periods = self.periods.iter().filter(|(period, _)| period.contains(date));
+        periods.map(|(_, term)| *term).collect()
     }
 }
 

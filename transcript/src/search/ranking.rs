@@ -1,13 +1,15 @@
-//! Ranks messages against a query, with a variant of BM25.
+//! Ranks messages against a query, by their own words and those of their neighbours.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 
-use serde_json::Value;
+use smol_str::SmolStr;
 
+use super::bm25::{Evidence, Statistics};
 use super::hit::SearchHit;
 use super::query::{Occurrence, Query};
 use super::repeats::{Repeats, identity};
-use crate::{Item, Message, MessageView, Part, Role};
+use super::text::{is_summary, searchable_text};
+use crate::Item;
 
 const DEFAULT_LIMIT: usize = 10;
 /// How rare a word is becomes known only as the messages go by, so this many more candidates
@@ -15,23 +17,28 @@ const DEFAULT_LIMIT: usize = 10;
 const SPARE_CANDIDATES: usize = 512;
 /// Summaries repeat the words of what they cover, and must not crowd it out.
 const SUMMARY_WEIGHT: f64 = 0.5;
-/// How much frequency and brevity count beside having a word at all.
-const FREQUENCY_WEIGHT: f64 = 0.3;
+/// An answer seldom repeats the words of its question, so a term also counts for this many
+/// messages on either side.
+const NEIGHBORS: usize = 4;
+/// The share of a term's strength that is left after each step to a neighbour.
+const NEIGHBOR_SHARE: f64 = 0.7;
 const NEARBY_BYTES: usize = 160;
 
 /// A ranked search that is fed a conversation one message at a time.
 ///
-/// It reads text, reasoning, call arguments and results, in any script, whatever their case,
-/// accents or Unicode form. Messages that have more of the query's rarer words come first, and the
+/// It reads text, reasoning, call arguments, results, file names and senders, in any script,
+/// whatever their case, accents or Unicode form. A query may be a question: its stop words are
+/// dropped, its other words match by their stems, and a month or year matches the messages' dates.
+/// Messages that have more of its rarer words, or are near others that do, come first, and the
 /// later of two equals. Memory does not grow with the conversation.
 ///
 /// ```
 /// use turnkeep_transcript::Search;
 /// use turnkeep_transcript::{Item, Message};
 ///
-/// let mut search = Search::new("cafe address");
+/// let mut search = Search::new("Where is the cafe?");
 /// search.feed(&Item::new("a1".into(), Message::user("Meet me at the Café Zürich")));
-/// search.feed(&Item::new("a2".into(), Message::assistant("Noted.")));
+/// search.feed(&Item::new("a2".into(), Message::assistant("That is noted.")));
 /// let hits = search.finish();
 /// assert_eq!(hits.len(), 1);
 /// assert_eq!(hits[0].entry_id().as_str(), "a1");
@@ -40,12 +47,20 @@ const NEARBY_BYTES: usize = 160;
 pub struct Search {
     query: Query,
     limit: usize,
-    messages: u64,
-    bytes: u64,
-    /// For each term, how many messages have it.
-    messages_with: Vec<u64>,
+    statistics: Statistics,
+    /// The last few messages, oldest first, which the next one is a neighbour of.
+    recent: VecDeque<Recent>,
     candidates: Vec<Candidate>,
     repeats: Repeats,
+    earlier_session: Option<SmolStr>,
+}
+
+/// A message that still has neighbours to come.
+#[derive(Debug)]
+struct Recent {
+    occurrences: Vec<Occurrence>,
+    bytes: usize,
+    candidate: Option<Candidate>,
 }
 
 /// A matching message, with what is needed to score it again.
@@ -54,9 +69,10 @@ struct Candidate {
     hit: SearchHit,
     identity: u64,
     position: u64,
-    bytes: usize,
     weight: f64,
-    occurrences: Vec<Occurrence>,
+    /// The strongest evidence for each term.
+    evidence: Vec<Option<Evidence>>,
+    is_by_date_alone: bool,
     score: f64,
 }
 
@@ -65,13 +81,13 @@ impl Search {
     pub fn new(query: &str) -> Self {
         let query = Query::new(query);
         Self {
-            messages_with: vec![0; query.weights.len()],
+            statistics: Statistics::new(query.weights.len()),
             query,
             limit: DEFAULT_LIMIT,
-            messages: 0,
-            bytes: 0,
+            recent: VecDeque::new(),
             candidates: Vec::new(),
             repeats: Repeats::default(),
+            earlier_session: None,
         }
     }
 
@@ -81,122 +97,137 @@ impl Search {
         Self { limit, ..self }
     }
 
+    /// Starts on the messages of an earlier session, or with `None` on those of the present one.
+    /// They are no neighbours of the messages fed before.
+    #[doc(hidden)]
+    pub fn begin_session(&mut self, earlier: Option<&str>) {
+        self.settle(0);
+        self.earlier_session = earlier.map(SmolStr::new);
+    }
+
     /// Searches the next message, oldest first. One without an entry id, or fed before, is skipped.
     pub fn feed(&mut self, item: &Item) {
         let Some(entry_id) = item.entry_id().filter(|_| self.repeats.is_new(item)) else { return };
-        let text = searchable_text(item.message());
-        self.messages += 1;
-        self.bytes = self.bytes.saturating_add(text.len() as u64);
+        let (message, text) = (item.message(), searchable_text(item.message()));
+        let (bytes, occurrences) = (text.len(), self.query.occurrences(&text));
+        let sender = message.sender();
+        let in_sender = sender.as_ref().map(|sender| self.query.occurrences(&sender.to_string()));
+        let (in_sender, periods) = (in_sender.unwrap_or_default(), self.query.periods_of(message));
 
-        let occurrences = self.query.occurrences(&text);
-        for occurrence in &occurrences {
-            self.messages_with[occurrence.term] += 1;
+        let is_by_date_alone = occurrences.is_empty() && in_sender.is_empty();
+        let is_match = !is_by_date_alone || !periods.is_empty();
+        let mut evidence = vec![None; if is_match { self.query.weights.len() } else { 0 }];
+        for &Occurrence { term, count, .. } in &occurrences {
+            evidence[term] = Some(Evidence::Text { count, bytes, share: 1.0 });
         }
-        let Some(offset) = self.best_offset(&occurrences) else { return };
-        self.candidates.push(Candidate {
-            hit: SearchHit::new(entry_id.clone(), item.message(), &text, offset),
-            identity: identity(item),
-            position: self.messages,
-            bytes: text.len(),
-            weight: if is_summary(item.message()) { SUMMARY_WEIGHT } else { 1.0 },
-            occurrences,
-            score: 0.0,
+        in_sender.iter().for_each(|found| evidence[found.term] = Some(Evidence::Sender));
+        periods.iter().for_each(|term| evidence[*term] = Some(Evidence::Date));
+        let position = self.statistics.add(bytes, terms(&evidence));
+
+        let candidate = is_match.then(|| {
+            let (offset, session) = (self.best_offset(&occurrences), self.earlier_session.clone());
+            Candidate {
+                hit: SearchHit::new(entry_id.clone(), message, sender, session, &text, offset),
+                identity: identity(item),
+                position,
+                weight: if is_summary(message) { SUMMARY_WEIGHT } else { 1.0 },
+                evidence,
+                is_by_date_alone,
+                score: 0.0,
+            }
         });
+        // A summary is about what came long before it, and not about its neighbours.
+        if is_summary(message) {
+            self.candidates.extend(candidate);
+        } else {
+            self.add_neighbor(Recent { occurrences, bytes, candidate });
+        }
+        self.settle(NEIGHBORS);
+    }
+
+    /// Returns the hits, best first.
+    pub fn finish(mut self) -> Vec<SearchHit> {
+        self.settle(0);
+        // A date that all messages share picks none of them out.
+        self.candidates.retain(|candidate| {
+            !candidate.is_by_date_alone
+                || candidate.evidence.iter().enumerate().any(|(term, evidence)| {
+                    matches!(evidence, Some(Evidence::Date))
+                        && !self.statistics.is_in_every_message(term)
+                })
+        });
+        self.keep_best(self.limit);
+        self.candidates.into_iter().map(|candidate| candidate.hit).collect()
+    }
+
+    fn add_neighbor(&mut self, mut newest: Recent) {
+        let mut share = 1.0;
+        for earlier in self.recent.iter_mut().rev() {
+            share *= NEIGHBOR_SHARE;
+            earlier.borrow_terms(&newest, share, &self.statistics);
+            newest.borrow_terms(earlier, share, &self.statistics);
+        }
+        self.recent.push_back(newest);
+    }
+
+    /// Makes candidates of all but the last `waiting` messages, and bounds the candidates.
+    fn settle(&mut self, waiting: usize) {
+        let settled = self.recent.drain(..self.recent.len().saturating_sub(waiting));
+        self.candidates.extend(settled.filter_map(|message| message.candidate));
         let kept = self.limit.saturating_add(SPARE_CANDIDATES);
         if self.candidates.len() / 2 >= kept {
             self.keep_best(kept);
         }
     }
 
-    /// Returns the hits, best first.
-    pub fn finish(mut self) -> Vec<SearchHit> {
-        self.keep_best(self.limit);
-        self.candidates.into_iter().map(|candidate| candidate.hit).collect()
-    }
-
-    /// Returns a term's weight times its inverse document frequency so far.
+    /// Returns a term's weight times its rarity so far.
     fn worth(&self, term: usize) -> f64 {
-        let rarity = (self.messages as f64 + 1.0) / (self.messages_with[term] as f64 + 0.5);
-        self.query.weights[term] * rarity.ln()
+        self.query.weights[term] * self.statistics.rarity(term)
     }
 
     /// Returns the offset at which an excerpt would show the most.
-    fn best_offset(&self, occurrences: &[Occurrence]) -> Option<usize> {
+    fn best_offset(&self, occurrences: &[Occurrence]) -> usize {
+        let worths: Vec<_> =
+            occurrences.iter().map(|found| (found.first_offset, self.worth(found.term))).collect();
         let worth_from = |start: usize| -> f64 {
-            let is_near =
-                |other: &&Occurrence| (start..start + NEARBY_BYTES).contains(&other.first_offset);
-            occurrences.iter().filter(is_near).map(|other| self.worth(other.term)).sum()
+            let near = worths.iter().filter(|(at, _)| (start..start + NEARBY_BYTES).contains(at));
+            near.map(|(_, worth)| worth).sum()
         };
-        let offsets = occurrences.iter().map(|occurrence| occurrence.first_offset);
-        let best = offsets.map(|at| (worth_from(at), at)).max_by(|a, b| a.0.total_cmp(&b.0));
-        best.map(|(_, offset)| offset)
-    }
-
-    /// Scores by BM25 with a floor under each term, so that a long message with every word beats a
-    /// short one with some.
-    fn score(&self, candidate: &Candidate) -> f64 {
-        let relative_length = candidate.bytes as f64 * self.messages as f64 / self.bytes as f64;
-        let damping = 0.3 + 0.9 * relative_length;
-        let terms = candidate.occurrences.iter().map(|occurrence| {
-            let count = f64::from(occurrence.count);
-            self.worth(occurrence.term) * (1.0 + FREQUENCY_WEIGHT * count / (count + damping))
-        });
-        candidate.weight * terms.sum::<f64>()
+        let best = worths.iter().map(|(at, _)| (worth_from(*at), *at));
+        best.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(0, |(_, offset)| offset)
     }
 
     fn keep_best(&mut self, count: usize) {
-        let mut candidates = std::mem::take(&mut self.candidates);
-        for candidate in &mut candidates {
-            candidate.score = self.score(candidate);
+        let worths: Vec<_> = (0..self.query.weights.len()).map(|term| self.worth(term)).collect();
+        for candidate in &mut self.candidates {
+            let scores = candidate.evidence.iter().zip(&worths).filter_map(|(evidence, worth)| {
+                evidence.map(|evidence| worth * self.statistics.strength(evidence))
+            });
+            candidate.score = candidate.weight * scores.sum::<f64>();
         }
-        candidates.sort_by(|a, b| b.score.total_cmp(&a.score).then(b.position.cmp(&a.position)));
+        self.candidates
+            .sort_by(|a, b| b.score.total_cmp(&a.score).then(b.position.cmp(&a.position)));
         let mut listed = HashSet::new();
-        candidates.retain(|candidate| listed.insert(candidate.identity));
-        candidates.truncate(count);
-        self.candidates = candidates;
+        self.candidates.retain(|candidate| listed.insert(candidate.identity));
+        self.candidates.truncate(count);
     }
 }
 
-fn is_summary(message: &Message) -> bool {
-    matches!(message.role(), Role::CompactionSummary | Role::BranchSummary)
-}
-
-fn searchable_text(message: &Message) -> String {
-    if is_summary(message) {
-        return message.str_field("summary").unwrap_or_default().to_owned();
-    }
-    let mut found = String::new();
-    for part in message.parts() {
-        match part {
-            Part::Text(text) | Part::Thinking { text, .. } => push_line(&mut found, text),
-            Part::ToolCall { name, arguments, .. } => {
-                push_line(&mut found, name);
-                push_arguments(&mut found, arguments);
+impl Recent {
+    /// Takes a share of each of a neighbour's terms, where that is more than it has. A message that
+    /// matches nothing itself takes none, since its excerpt would not show why it was found.
+    fn borrow_terms(&mut self, neighbor: &Self, share: f64, statistics: &Statistics) {
+        let Some(candidate) = &mut self.candidate else { return };
+        for &Occurrence { term, count, .. } in &neighbor.occurrences {
+            let borrowed = Evidence::Text { count, bytes: neighbor.bytes, share };
+            let held = &mut candidate.evidence[term];
+            if held.is_none_or(|held| statistics.strength(held) < statistics.strength(borrowed)) {
+                *held = Some(borrowed);
             }
-            _ => {}
-        }
-    }
-    found
-}
-
-/// Appends decoded arguments, since the `n` of an escaped line break would join the next word.
-fn push_arguments(found: &mut String, arguments: &str) {
-    let Ok(decoded) = serde_json::from_str(arguments) else { return push_line(found, arguments) };
-    let mut pending: Vec<Value> = vec![decoded];
-    while let Some(value) = pending.pop() {
-        match value {
-            Value::String(text) => push_line(found, &text),
-            Value::Array(values) => pending.extend(values.into_iter().rev()),
-            Value::Object(fields) => pending
-                .extend(fields.into_iter().rev().flat_map(|(name, value)| [value, name.into()])),
-            scalar => push_line(found, &scalar.to_string()),
         }
     }
 }
 
-fn push_line(found: &mut String, line: &str) {
-    if !found.is_empty() {
-        found.push('\n');
-    }
-    found.push_str(line);
+fn terms(evidence: &[Option<Evidence>]) -> impl Iterator<Item = usize> {
+    evidence.iter().enumerate().filter_map(|(term, evidence)| evidence.map(|_| term))
 }

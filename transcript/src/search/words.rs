@@ -1,10 +1,13 @@
 //! Splits text into normalised search terms, in the same way for queries and messages.
 
+use std::ops::Range;
+
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-/// Cutting words to this many letters joins most inflections, in any language that has endings.
-const STEM_LETTERS: usize = 5;
+/// Cutting words to this many letters joins most inflections, where the stemmer is missing or is
+/// another language's.
+const PREFIX_LETTERS: usize = 5;
 /// Semitic roots have three letters. Stripping further would join unrelated words.
 const ROOT_LETTERS: usize = 3;
 
@@ -17,34 +20,29 @@ const ARABIC_SUFFIXES: &[&str] = &[
 ];
 const HEBREW_PREFIXES: &[&str] = &["", "ו", "ה", "ב", "ל", "מ", "ש", "כ", "וה", "וב", "ול", "מה"];
 
-/// The form of a search term: exact, or loose like a stem.
+/// The form of a search term: exact, or a guess at its stem.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Form {
     /// A whole word, or two neighbouring characters of a script without spaces.
     Exact,
-    /// A stem, or one such character.
+    /// A word's first letters, a word without its clitics, or one such character.
     Loose,
 }
 
 /// Whether a writing system separates its words with spaces.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Script {
+pub(super) enum Script {
     Spaced,
     Unspaced,
 }
 
-/// Calls `found` with each term of `text` and about where in the text it starts. The loose forms
-/// of one word share its offset.
-pub(super) fn for_each_term(text: &str, mut found: impl FnMut(&str, Form, usize)) {
+/// Calls `found` with each folded word of `text`, and its place there. A run of characters without
+/// spaces is one word.
+pub(super) fn for_each_word(text: &str, mut found: impl FnMut(&str, Script, Range<usize>)) {
     let mut folded = String::new();
     let mut finish_run = |script, start: usize, end: usize| {
         fold(&text[start..end], &mut folded);
-        match script {
-            Script::Spaced => word_terms(&folded, |term, form| found(term, form, start)),
-            Script::Unspaced => character_terms(&folded, |term, form, at| {
-                found(term, form, start + at);
-            }),
-        }
+        found(&folded, script, start..end);
     };
     let mut run: Option<(Script, usize)> = None;
     for (offset, character) in text.char_indices() {
@@ -59,6 +57,14 @@ pub(super) fn for_each_term(text: &str, mut found: impl FnMut(&str, Form, usize)
     }
     if let Some((script, start)) = run {
         finish_run(script, start, text.len());
+    }
+}
+
+/// Calls `found` with each form of a folded word that needs no stemmer, and its offset in the word.
+pub(super) fn for_each_form(word: &str, script: Script, mut found: impl FnMut(&str, Form, usize)) {
+    match script {
+        Script::Spaced => word_terms(word, |term, form| found(term, form, 0)),
+        Script::Unspaced => character_terms(word, found),
     }
 }
 
@@ -130,7 +136,7 @@ fn word_terms(word: &str, mut found: impl FnMut(&str, Form)) {
     let (prefixes, suffixes) = match first {
         '\u{600}'..='\u{6FF}' => (ARABIC_PREFIXES, ARABIC_SUFFIXES),
         '\u{590}'..='\u{5FF}' => (HEBREW_PREFIXES, &[""][..]),
-        _ => return found(stem(word), Form::Loose),
+        _ => return found(prefix(word), Form::Loose),
     };
     // Whether a first letter is a clitic cannot be known without a dictionary, so give each reading.
     for rest in prefixes.iter().filter_map(|prefix| word.strip_prefix(prefix)) {
@@ -144,9 +150,9 @@ fn word_terms(word: &str, mut found: impl FnMut(&str, Form)) {
     }
 }
 
-fn stem(word: &str) -> &str {
+fn prefix(word: &str) -> &str {
     let word = word.strip_suffix('s').filter(|rest| rest.len() >= ROOT_LETTERS).unwrap_or(word);
-    match word.char_indices().nth(STEM_LETTERS) {
+    match word.char_indices().nth(PREFIX_LETTERS) {
         Some((end, _)) if !word.bytes().any(|byte| byte.is_ascii_digit()) => &word[..end],
         _ => word,
     }

@@ -1,8 +1,9 @@
 //! The examples run as their users run them, and the library beside real programs.
 //!
 //! Tests that need something from outside skip, saying so, unless its variable is set:
-//! `TURNKEEP_CORPUS` (a folder with `before-compaction.jsonl`), `TURNKEEP_PEER` (a folder with the
-//! `openclaw` driver) and `TURNKEEP_LLM_URL` (llama.cpp's server, with a window of 2,048 tokens).
+//! `TURNKEEP_CORPUS` (a folder with `before-compaction.jsonl` and `recall.jsonl`), `TURNKEEP_PEER`
+//! (a folder with the `openclaw` driver) and `TURNKEEP_LLM_URL` (llama.cpp's server, with a window
+//! of 2,048 tokens).
 #![cfg(feature = "wire")]
 
 mod chat;

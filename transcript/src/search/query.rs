@@ -94,14 +94,19 @@ impl Query {
         self.spellings[bucket(text)].iter().find(is_it).map(|spelling| spelling.term)
     }
 
+    /// Returns the terms that a text has, in the order in which they first occur.
     pub(super) fn occurrences(&mut self, text: &str) -> Vec<Occurrence> {
         let mut found: Vec<Occurrence> = Vec::new();
+        // Where each term is in `found`. A query has fewer terms than a byte has values.
+        let mut places = [None::<u8>; MAX_TERMS];
         let mut note = |term: Option<usize>, first_offset| {
             let Some(term) = term else { return };
-            match found.iter_mut().find(|seen| seen.term == term) {
-                Some(seen) => seen.count = seen.count.saturating_add(1),
-                None => found.push(Occurrence { term, count: 1, first_offset }),
-            }
+            let place = *places[term].get_or_insert_with(|| {
+                found.push(Occurrence { term, count: 0, first_offset });
+                (found.len() - 1) as u8
+            });
+            let count = &mut found[usize::from(place)].count;
+            *count = count.saturating_add(1);
         };
         for_each_word(text, |word, script, span| {
             note(self.stems.term(word), span.start);

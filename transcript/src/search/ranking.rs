@@ -189,11 +189,10 @@ impl Search {
     fn best_offset(&self, occurrences: &[Occurrence]) -> usize {
         let worths: Vec<_> =
             occurrences.iter().map(|found| (found.first_offset, self.worth(found.term))).collect();
-        let worth_from = |start: usize| -> f64 {
-            let near = worths.iter().filter(|(at, _)| (start..start + NEARBY_BYTES).contains(at));
-            near.map(|(_, worth)| worth).sum()
-        };
-        let best = worths.iter().map(|(at, _)| (worth_from(*at), *at));
+        let best = worths.iter().enumerate().map(|(index, &(start, _))| {
+            let near = worths[index..].iter().take_while(|(at, _)| *at < start + NEARBY_BYTES);
+            (near.map(|(_, worth)| worth).sum::<f64>(), start)
+        });
         best.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(0, |(_, offset)| offset)
     }
 

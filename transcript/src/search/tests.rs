@@ -120,7 +120,7 @@ fn a_word_matches_by_its_stem_in_the_language_of_the_query() {
         ("dying", "it died"),
         ("Wo sind die Häuser?", "ein Haus"),
         ("¿Dónde están los que comen?", "vamos a comer"),
-        ("Qui a aimé les films ?", "nous aimerons"),
+        ("Qui aime les films ?", "nous aimerons"),
         ("новый", "в новой"),
         ("γάτες", "η γάτα"),
         ("लड़कों", "लड़का"),
@@ -229,4 +229,17 @@ fn any_text_finds_itself_in_any_language() {
         let text = format!("{opening} {text}");
         assert_eq!(ids(&search(&text, &said(&[&text]))), ["0"], "{text}");
     }
+}
+
+#[test]
+fn a_query_of_thousands_of_words_goes_by_its_first() {
+    let word = |number: usize| -> String {
+        [number % 26, number / 26 % 26, number / 676]
+            .map(|at| char::from(b'a' + at as u8))
+            .iter()
+            .collect()
+    };
+    let words: Vec<_> = (0..3000).map(|number| format!("q{}x", word(number))).collect();
+    let query = words.join(" ");
+    assert_eq!(ids(&search(&query, &said(&[&query, &words[60], &words[100]]))), ["0", "1"]);
 }

@@ -110,6 +110,21 @@ fn serialize_body(bencher: Bencher) {
     bencher.bench(|| serde_json::to_vec(&prompt.body()).unwrap());
 }
 
+/// A reply of 10,000 events with two words each, which arrives in pieces of 4 KiB.
+#[divan::bench(args = Api::ALL)]
+fn read_stream(bencher: Bencher, api: &Api) {
+    let events = turnkeep_testkit::streams::events(api.as_str()).into_iter();
+    let is_words = |event: &[u8]| String::from_utf8_lossy(event).contains(r#""Frost at ""#);
+    let body: Vec<u8> =
+        events.flat_map(|event| event.repeat(if is_words(&event) { 10_000 } else { 1 })).collect();
+    let model = Model::new(*api, "bench", WINDOW);
+    bencher.counter(BytesCount::of_slice(&body)).bench(|| {
+        let mut stream = model.reply_stream();
+        let deltas: usize = body.chunks(4096).map(|piece| stream.push(piece).unwrap().len()).sum();
+        (deltas, stream.finish(UNIX_EPOCH).unwrap())
+    });
+}
+
 #[divan::bench(args = [500, 5000])]
 fn print_store_after_one_change(bencher: Bencher, rows: usize) {
     let key = |number: usize| SessionKey::new(&format!("agent:main:direct:{number}"));

@@ -11,4 +11,5 @@ pub mod checker;
 #[cfg(feature = "model-server")]
 pub mod model_server;
 pub mod skip;
+pub mod streams;
 pub mod vectors;

@@ -3,12 +3,12 @@
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_lite::future::block_on;
 use serde_json::{Value, json};
 use turnkeep::transcript::Item;
-use turnkeep::{Api, Message, Reader, Turn};
+use turnkeep::{Api, Block, MediaSource, Message, Model, Reader, Turn};
 use turnkeep_testkit::skip;
 
 use crate::corpus;
@@ -81,6 +81,33 @@ fn after_taking_turns_both_rebuild_every_message() {
     }
     exchange(block_on(sessions.begin_key(&replayed.key())).unwrap(), "Three?");
     assert_eq!(peer.assert_same_context(transcript).len(), before + 10);
+}
+
+#[test]
+fn it_rebuilds_and_continues_a_transcript_with_media_and_a_providers_own_content() {
+    let Some(peer) = Peer::find() else { return };
+    let replayed = sample();
+    let (sessions, transcript) =
+        (replayed.sessions().build().unwrap(), &replayed.totals.transcript);
+    let media = [
+        Block::media("application/pdf", MediaSource::Base64("JVBERi0x")).with_name("lease.pdf"),
+        Block::media("image/png", MediaSource::Url("https://example.org/bed.png")),
+    ];
+    let paused = json!({"stop_reason": "pause_turn", "container": {"id": "box_1"}, "content": [
+        {"type": "text", "text": "In "},
+        {"type": "text", "text": "May", "citations": [{"type": "page_location", "document_index": 0}]},
+        {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}},
+    ]});
+    let model = Model::new(Api::AnthropicMessages, "claude-sonnet-4-6", 200_000);
+    let reply = model.read_reply(paused.to_string().as_bytes(), SystemTime::now()).unwrap();
+    let mut turn = block_on(sessions.begin_key(&replayed.key())).unwrap();
+    block_on(turn.append_all([Message::user_blocks(media.clone()), reply.clone()])).unwrap();
+    block_on(turn.finish()).unwrap();
+
+    stdout_of(&mut peer.command(&["append", transcript, "2"]));
+    let context = peer.assert_same_context(transcript);
+    let [question, answer, _, _] = context.last_chunk().unwrap();
+    assert_eq!((question.message().blocks(), answer.message()), (&media[..], &reply));
 }
 
 #[test]

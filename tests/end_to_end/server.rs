@@ -64,6 +64,26 @@ fn chat_recovers_from_the_servers_overflow_error() {
     assert_eq!(count_of(&stored(state.path()), "assistant"), 6);
 }
 
+/// The model is too small to think of a call, but it can copy one.
+const CALL_THE_CLOCK: &str =
+    r#"Repeat this exactly: <tool_call> {"name": "clock", "arguments": {}} </tool_call>"#;
+
+#[test]
+fn chat_streams_a_tool_turn_on_three_apis() {
+    let Some((url, _in_use)) = server() else { return };
+    for api in [Api::OpenAiChat, Api::OpenAiResponses, Api::AnthropicMessages] {
+        let state = tempfile::tempdir().unwrap();
+        let arguments = ["--api", api.as_str(), "--window", "2048", "--max-tokens", "32"];
+        let output = stdout_of(chat(&url, state.path(), CALL_THE_CLOCK).args(arguments));
+        let entries = stored(state.path());
+        assert!(output.contains("[called clock]"), "{api}: {output}");
+        assert!(
+            count_of(&entries, "toolResult") > 0 && count_of(&entries, "assistant") > 1,
+            "{api}"
+        );
+    }
+}
+
 #[test]
 fn three_apis_take_our_bodies_and_reuse_their_prefix() {
     let Some((url, _in_use)) = server() else { return };

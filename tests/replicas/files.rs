@@ -86,3 +86,24 @@ fn a_message_whose_model_call_failed_is_answered_when_it_is_sent_again() {
     let status = client.get("/status", &[("user", "ada")]).unwrap();
     assert!(status["contextTokens"].as_u64().unwrap() >= 900, "{status}");
 }
+
+#[test]
+fn the_gateway_streams_a_tool_turn_from_a_real_model_on_three_apis() {
+    let Some(url) = turnkeep_testkit::skip::unless_set("TURNKEEP_LLM_URL") else { return };
+    // The model is too small to think of a call, but it can copy one.
+    let question =
+        r#"Repeat this exactly: <tool_call> {"name": "clock", "arguments": {}} </tool_call>"#;
+    for api in ["openai-completions", "openai-responses", "anthropic-messages"] {
+        let folder = tempfile::tempdir().unwrap();
+        let (_gateway, client) = start_gateway(&[
+            ("GATEWAY_STATE", folder.path().to_str().unwrap()),
+            ("MODEL_URL", &url),
+            ("MODEL_API", api),
+            ("MODEL_WINDOW", "2048"),
+            ("NO_PROXY", "*"),
+        ]);
+        let events = client.post("ada", "1", question).unwrap().text();
+        let expected = ["event: tool\ndata: {\"name\":\"clock\"}", "event: text", "event: done"];
+        assert!(expected.iter().all(|event| events.contains(event)), "{api}: {events}");
+    }
+}

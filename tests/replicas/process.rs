@@ -106,6 +106,10 @@ impl Client {
 pub(crate) struct Events(ureq::Body);
 
 impl Events {
+    pub(crate) fn text(mut self) -> String {
+        self.0.read_to_string().unwrap()
+    }
+
     /// What a client would show once it is `done`, or else why it never was.
     pub(crate) fn reply(mut self) -> Result<String, String> {
         let stream = self.0.read_to_string().map_err(|error| error.to_string())?;
@@ -114,6 +118,7 @@ impl Events {
             let data: Value = serde_json::from_str(data).unwrap();
             match name {
                 "event: text" => shown.push_str(data["text"].as_str().unwrap()),
+                "event: tool" => {}
                 "event: restart" => shown.clear(),
                 "event: done" => return Ok(shown),
                 _ => break,

@@ -298,10 +298,12 @@ fn with_whole_sentences(blocks: &[Block], findings: &mut Findings) -> Vec<Block>
             findings.note(RepairKind::ProviderContentOmitted);
         }
         match pieces {
-            [only] => only.without_provider_fields(),
+            [only] if !only.continues() => only.without_provider_fields(),
             _ => {
-                let text: String = pieces.iter().filter_map(Block::as_text).collect();
-                pieces[0].without_provider_fields().with_field("text", text)
+                let whole =
+                    Block::text(pieces.iter().filter_map(Block::as_text).collect::<String>());
+                let signature = pieces[0].str_field("textSignature");
+                signature.into_iter().fold(whole, |whole, it| whole.with_field("textSignature", it))
             }
         }
     });

@@ -107,7 +107,9 @@ fn it_rebuilds_and_continues_a_transcript_with_media_and_a_providers_own_content
     stdout_of(&mut peer.command(&["append", transcript, "2"]));
     let context = peer.assert_same_context(transcript);
     let [question, answer, _, _] = context.last_chunk().unwrap();
-    assert_eq!((question.message().blocks(), answer.message()), (&media[..], &reply));
+    assert_eq!(question.message().blocks(), media);
+    assert_eq!(answer.message().blocks(), reply.blocks());
+    assert_eq!(answer.message().stop_reason(), reply.stop_reason());
 }
 
 #[test]

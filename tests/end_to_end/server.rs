@@ -65,8 +65,7 @@ fn chat_recovers_from_the_servers_overflow_error() {
 }
 
 /// The model is too small to think of a call, but it can copy one.
-const CALL_THE_CLOCK: &str =
-    r#"Repeat this exactly: <tool_call> {"name": "clock", "arguments": {}} </tool_call>"#;
+const CALL_THE_CLOCK: &str = r#"Write <tool_call>, a new line, {"name": "clock", "arguments": {}}, a new line, and </tool_call>"#;
 
 #[test]
 fn chat_streams_a_tool_turn_on_three_apis() {

@@ -91,8 +91,7 @@ fn a_message_whose_model_call_failed_is_answered_when_it_is_sent_again() {
 fn the_gateway_streams_a_tool_turn_from_a_real_model_on_three_apis() {
     let Some(url) = turnkeep_testkit::skip::unless_set("TURNKEEP_LLM_URL") else { return };
     // The model is too small to think of a call, but it can copy one.
-    let question =
-        r#"Repeat this exactly: <tool_call> {"name": "clock", "arguments": {}} </tool_call>"#;
+    let question = r#"Write <tool_call>, a new line, {"name": "clock", "arguments": {}}, a new line, and </tool_call>"#;
     for api in ["openai-completions", "openai-responses", "anthropic-messages"] {
         let folder = tempfile::tempdir().unwrap();
         let (_gateway, client) = start_gateway(&[

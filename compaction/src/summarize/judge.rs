@@ -203,7 +203,8 @@ impl<'a> Reading<'a> {
             true => (said.len() / 6).min(known / 20).max(1),
             false => {
                 let percent = (20 + known / 40).min(55);
-                (said.len() * percent).div_ceil(100).min(known / 3).max(said.len().min(2)).max(1)
+                let at_least = if said.len() > 2 { 2 } else { 1 };
+                (said.len() * percent).div_ceil(100).min(known / 3).max(at_least)
             }
         };
         let mut known = HashSet::new();

@@ -61,7 +61,7 @@ pub(super) fn clean(message: &Message, target: &Target, verdicts: &Verdicts) -> 
     }
     let had_reasoning = message.blocks().iter().any(is_reasoning);
     if message.is_mirror()
-        || ran_out_while_thinking(message)
+        || ran_out_while_thinking(message, &blocks)
         || (blocks.is_empty() && !had_reasoning)
     {
         let mut draft = CleanedMessage::left_out(message, RepairKind::MessageOmitted, target);
@@ -113,9 +113,9 @@ fn seen_part(message: &Message, target: &Target) -> CleanedMessage {
     draft
 }
 
-fn ran_out_while_thinking(message: &Message) -> bool {
+fn ran_out_while_thinking(message: &Message, blocks: &[Block]) -> bool {
     let says_nothing = |block: &Block| is_reasoning(block) || block.as_text().is_some_and(is_blank);
-    message.stop_reason() == Some(StopReason::Length) && message.blocks().iter().all(says_nothing)
+    message.stop_reason() == Some(StopReason::Length) && blocks.iter().all(says_nothing)
 }
 
 fn link(block: &Block, has_failed: bool) -> Option<Link> {

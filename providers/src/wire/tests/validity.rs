@@ -35,7 +35,7 @@ fn holds_for(api: Api, targets: &[(&str, &str)]) -> String {
         let body = host_body(&model, tools, &once);
         assert_eq!(check(&model, &serde_json::from_str(&body).unwrap()), Ok(()), "{story}: {body}");
         let twice = apply(&once);
-        assert_eq!(twice.len(), once.len(), "{story}: twice is not once");
+        assert_eq!(twice.len(), once.len(), "{story}: twice is not once: {once:?}");
         for (again, first) in twice.iter().zip(&once) {
             assert_eq!(again, first, "{story}: twice is not once");
         }

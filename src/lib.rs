@@ -70,6 +70,7 @@ mod reader;
 mod session;
 mod sessions;
 mod store;
+mod summaries;
 mod surface;
 mod turn;
 

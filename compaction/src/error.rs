@@ -22,8 +22,8 @@ pub enum Error {
     /// The summariser gave no answer.
     #[error("no summary was written: {0}; the conversation is unchanged, so try again")]
     Summarizer(#[from] SummaryError),
-    /// A summary is needed, and the host has set no summariser.
-    #[error("no summary was written, because there is no summariser; give one to the builder")]
+    /// The host has set no summariser. This is the reason that a report gives for a summary of excerpts.
+    #[error("there is no summariser; give one to the builder")]
     NoSummarizer,
     /// The summariser's answers could not be used.
     #[error("no summary was written: {0}; try again, or choose another compaction model")]
@@ -68,7 +68,7 @@ pub enum SummaryError {
     /// The call timed out, and is not retried.
     #[error("the summariser timed out")]
     Timeout,
-    /// The host cancelled the compaction. Nothing else is tried.
+    /// The host cancelled the compaction, or reset or erased its session. Nothing else is tried.
     #[error("the compaction was cancelled")]
     Cancelled,
 }

@@ -91,7 +91,10 @@ pub use turnkeep_transcript::{MessageView, Part, Role, StopReason, Usage};
 /// Items that only turnkeep's own crates use. They may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::carry::pins::{PreservedTextSearch, pins, preserved, restore_pins_entry};
+    pub use crate::carry::pins::{
+        PreservedTextSearch, pin_origins, pins, preserved, restore_pins_entry,
+    };
     pub use crate::compactor::{CompactionTask, Compactor, FinishedCompaction, Summarized};
     pub use crate::plan::sections::reminder;
+    pub use crate::summarize::offer::{CacheOffer, CachedPrefix};
 }

@@ -5,6 +5,8 @@ use std::time::Duration;
 use crate::text::non_blank;
 use crate::trigger::flush_settings::FlushSettings;
 
+const DEFAULT_RESERVE_TOKENS: u64 = 16_384;
+const DEFAULT_RESERVE_FLOOR: u64 = 20_000;
 const DEFAULT_KEEP_RECENT_TOKENS: u64 = 20_000;
 const DEFAULT_HISTORY_SHARE: f64 = 0.5;
 
@@ -24,8 +26,8 @@ const DEFAULT_HISTORY_SHARE: f64 = 0.5;
 #[non_exhaustive]
 pub struct CompactionSettings {
     enabled: bool,
-    reserve_tokens: u64,
-    reserve_tokens_floor: u64,
+    reserve_tokens: Option<u64>,
+    reserve_tokens_floor: Option<u64>,
     keep_recent_tokens: Option<u64>,
     mode: CompactionMode,
     provider: Option<String>,
@@ -43,6 +45,7 @@ pub struct CompactionSettings {
     notify_user: bool,
     post_compaction_sections: Vec<String>,
     extractive_fallback: bool,
+    server_side: bool,
     memory_flush: FlushSettings,
 }
 
@@ -50,8 +53,8 @@ impl Default for CompactionSettings {
     fn default() -> Self {
         Self {
             enabled: true,
-            reserve_tokens: 16_384,
-            reserve_tokens_floor: 20_000,
+            reserve_tokens: None,
+            reserve_tokens_floor: None,
             keep_recent_tokens: None,
             mode: CompactionMode::Default,
             provider: None,
@@ -69,6 +72,7 @@ impl Default for CompactionSettings {
             notify_user: false,
             post_compaction_sections: Vec::new(),
             extractive_fallback: false,
+            server_side: false,
             memory_flush: FlushSettings::default(),
         }
     }
@@ -87,26 +91,37 @@ impl CompactionSettings {
         self.enabled
     }
 
-    /// Sets the part of the window to keep free for a turn and its reply. 16,384 by default.
+    /// Sets the part of the window to keep free for a turn and its reply. By default it is
+    /// 16,384, or a quarter of a smaller window.
     #[must_use]
     pub fn with_reserve_tokens(self, reserve_tokens: u64) -> Self {
-        Self { reserve_tokens, ..self }
+        Self { reserve_tokens: Some(reserve_tokens), ..self }
     }
 
     /// Returns the part of the window to keep free for a turn and its reply.
     pub fn reserve_tokens(&self) -> u64 {
-        self.reserve_tokens
+        self.reserve_tokens.unwrap_or(DEFAULT_RESERVE_TOKENS)
     }
 
-    /// Sets the minimum reserve, which overrides a smaller one. 20,000 by default, and 0 for none.
+    /// Sets the minimum reserve, which overrides a smaller one, or 0 for none. By default it is
+    /// 20,000, or a quarter of a smaller window.
     #[must_use]
     pub fn with_reserve_tokens_floor(self, reserve_tokens_floor: u64) -> Self {
-        Self { reserve_tokens_floor, ..self }
+        Self { reserve_tokens_floor: Some(reserve_tokens_floor), ..self }
     }
 
     /// Returns the minimum reserve, which overrides a smaller one.
     pub fn reserve_tokens_floor(&self) -> u64 {
-        self.reserve_tokens_floor
+        self.reserve_tokens_floor.unwrap_or(DEFAULT_RESERVE_FLOOR)
+    }
+
+    /// Returns the reserve and the kept tail for a window. A size that the host has not set is at
+    /// most a quarter of it.
+    pub(crate) fn sizes_for(&self, window: u64) -> (u64, u64) {
+        let size = |stated: Option<u64>, default: u64| stated.unwrap_or(default.min(window / 4));
+        let reserve = size(self.reserve_tokens, DEFAULT_RESERVE_TOKENS)
+            .max(size(self.reserve_tokens_floor, DEFAULT_RESERVE_FLOOR));
+        (reserve, size(self.keep_recent_tokens, DEFAULT_KEEP_RECENT_TOKENS))
     }
 
     /// Sets the id of a registered provider that writes summaries. It forces safeguard mode.
@@ -251,6 +266,17 @@ impl CompactionSettings {
     /// Returns whether to fall back to excerpts when the summariser fails.
     pub fn extractive_fallback(&self) -> bool {
         self.extractive_fallback
+    }
+
+    /// Sets whether to ask the model's provider to compact on its side, where it can. Off by default.
+    #[must_use]
+    pub fn with_server_side(self, server_side: bool) -> Self {
+        Self { server_side, ..self }
+    }
+
+    /// Returns whether to ask the model's provider to compact on its side.
+    pub fn server_side(&self) -> bool {
+        self.server_side
     }
 
     /// Sets the options of the memory flush, the silent turn that saves notes before a compaction.

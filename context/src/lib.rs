@@ -58,8 +58,8 @@ pub use turnkeep_providers::Tool;
 pub mod internal {
     pub use crate::engine::{BackgroundMaintenance, EngineTurn, TurnOutcome};
     pub use crate::planner::{
-        Action, Facts, FlushHistory, ModelCall, PlanError, Planner, PromptCache, Recovery,
-        StatedLimits,
+        Action, Facts, FlushHistory, ModelCall, PlanError, Planner, PromptCache, ReadySummary,
+        Recovery, StatedLimits, SummaryBasis,
     };
     pub use crate::prompt::{
         BuiltPrompt, CutLog, CutRecord, PromptBuilder, PromptFingerprint, PromptInput, Reduction,

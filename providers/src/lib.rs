@@ -50,6 +50,7 @@ mod json;
 mod media;
 mod model;
 mod quirks;
+mod server_compaction;
 mod tool;
 #[cfg(feature = "wire")]
 mod wire;
@@ -71,4 +72,5 @@ pub use wire::{
 #[doc(hidden)]
 pub mod internal {
     pub use crate::hygiene::{Preamble, PrefixDigest, plain};
+    pub use crate::server_compaction::ServerCompaction;
 }

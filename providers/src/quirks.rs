@@ -72,6 +72,8 @@ pub enum Quirk {
     Video,
     /// Media on Converse may be in S3.
     S3Media,
+    /// The provider can compact the history on its side, on Messages or Responses.
+    ServerCompaction,
 }
 
 /// A test of a model, and the quirks of the models that pass it.
@@ -90,6 +92,7 @@ const TABLE: &[Row] = &[
     (|it| it.on(AnthropicMessages), &[AlternatingRoles]),
     (|it| it.on(AnthropicMessages) && !it.is(OPEN), &[Documents, DocumentsInResults]),
     (|it| it.on(AnthropicMessages) && it.at(&["anthropic"]), &[LargeImages, DocumentUrls]),
+    (|it| it.at(&["anthropic"]) && it.claude_from((4, 6)), &[ServerCompaction]),
     // OpenAI's two APIs.
     (|it| it.is_openai(), &[OpenAiServer, NoReasoningContent, Documents]),
     (|it| it.at(&["openrouter"]), &[Documents, DocumentUrls]),
@@ -107,7 +110,7 @@ const TABLE: &[Row] = &[
     (|it| it.on(OpenAiChat) && it.is(MISTRAL), &[NineCharacterIds, NoUserAfterResult]),
     (|it| it.on(OpenAiChat) && it.at(&["mistral"]), &[MistralServer, Documents, DocumentUrls]),
     (|it| it.on(OpenAiResponses), &[DocumentsInResults]),
-    (|it| it.on(OpenAiResponses) && it.is_openai(), &[DocumentUrls, Audio]),
+    (|it| it.on(OpenAiResponses) && it.is_openai(), &[DocumentUrls, Audio, ServerCompaction]),
     (|it| it.on(OpenAiResponses) && it.is(GROK), &[SummarizedReasoning, Documents, DocumentUrls]),
     // Gemini.
     (|it| it.on(Gemini), &[Documents, DocumentUrls, DocumentsInResults, Audio, Video]),

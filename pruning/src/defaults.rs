@@ -17,8 +17,6 @@ pub enum AnthropicAuth {
 impl AnthropicAuth {
     /// The default pruning mode of a host that uses either method.
     pub const PRUNING_MODE: PruningMode = PruningMode::EligibleModels;
-    /// The default cache TTL, which applies only with the default mode.
-    pub const CACHE_TTL: Duration = Duration::from_hours(1);
 
     /// Returns the method of a stored profile, whose `mode` is `oauth`, `token` or `api_key`.
     pub fn of_profile(provider: &str, mode: &str) -> Option<Self> {

@@ -92,7 +92,7 @@ pub mod internal {
     pub use crate::quantity::{parse_bytes, parse_duration};
     pub use crate::record::{RECORD_FOLDER, Record, RecordLine};
     pub use crate::routing::FormerKey;
-    pub use crate::row::{RowFlag, SkillsPrompt, TurnUsage};
+    pub use crate::row::{RowFlag, RowSignal, SkillsPrompt, TurnUsage};
 }
 
 #[cfg(test)]

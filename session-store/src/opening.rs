@@ -24,6 +24,15 @@ pub struct OpenInput<'a> {
     is_manual_reset: bool,
 }
 
+impl Inbound {
+    /// Returns what follows the reset trigger, if this is an authorised person's message that begins with one.
+    #[doc(hidden)]
+    pub fn text_after_trigger(&self, settings: &SessionSettings) -> Option<&str> {
+        let may_reset = self.is_authorized && !self.is_system_event();
+        settings.resets.after_trigger(self.text()).filter(|_| may_reset)
+    }
+}
+
 impl<'a> OpenInput<'a> {
     /// Creates the input for a turn on `key`, whose stored row is `row`. `fresh_id` is used only if
     /// a session begins.
@@ -62,9 +71,7 @@ impl<'a> OpenInput<'a> {
 
     /// Decides which session the turn belongs to, and returns it with the updated row.
     pub fn open(self, settings: &SessionSettings, zone: &dyn Zone) -> OpenDecision {
-        let commander = self.message_from_a_person().filter(|inbound| inbound.is_authorized);
-        let after_trigger =
-            commander.and_then(|inbound| settings.resets.after_trigger(inbound.text()));
+        let after_trigger = self.inbound.and_then(|inbound| inbound.text_after_trigger(settings));
         let mut opening = match self.row.and_then(|row| Some((row, row.session_id()?))) {
             None => self.first_session(),
             Some((row, _)) if self.is_manual_reset => self.roll_over(row, ResetReason::Manual),

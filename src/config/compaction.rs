@@ -35,6 +35,7 @@ pub(super) struct WrittenCompaction {
     notify_user: Option<bool>,
     post_compaction_sections: Vec<String>,
     extractive_fallback: Option<bool>,
+    server_side: Option<bool>,
     memory_flush: MemoryFlush,
 }
 
@@ -105,6 +106,7 @@ impl WrittenCompaction {
             .apply(self.notify_user, Settings::with_notify_user)
             .with_post_compaction_sections(&self.post_compaction_sections)
             .apply(self.extractive_fallback, Settings::with_extractive_fallback)
+            .apply(self.server_side, Settings::with_server_side)
             .with_memory_flush(self.memory_flush.settings(can_write_workspace))
     }
 

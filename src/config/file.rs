@@ -50,7 +50,6 @@ pub(super) fn parse(text: &str) -> Result<Config, ConfigError> {
         default_agent: agents.default_id(),
         heartbeat: defaults.and_then(|all| all.heartbeat.every).map(|every| every.0),
         has_pruning_mode: defaults.is_some_and(|all| all.context_pruning.mode.is_some()),
-        has_pruning_ttl: defaults.is_some_and(|all| all.context_pruning.ttl.is_some()),
     };
     Ok(config.with_smart_defaults(auth.anthropic()))
 }

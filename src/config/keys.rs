@@ -126,6 +126,7 @@ const COMPACTION: Shape = Object(&[
     ("notifyUser", Value),
     ("postCompactionSections", Value),
     ("extractiveFallback", Value),
+    ("serverSide", Value),
     ("memoryFlush", MEMORY_FLUSH),
 ]);
 

@@ -65,7 +65,6 @@ pub struct Config {
     heartbeat: Option<Duration>,
     // What has been chosen already, which a smart default must leave alone.
     has_pruning_mode: bool,
-    has_pruning_ttl: bool,
 }
 
 impl Config {
@@ -227,7 +226,7 @@ impl Config {
     /// Sets the pruning settings. No smart default changes them afterwards.
     #[must_use]
     pub fn with_pruning(self, pruning: PruningSettings) -> Self {
-        Self { pruning, has_pruning_mode: true, has_pruning_ttl: true, ..self }
+        Self { pruning, has_pruning_mode: true, ..self }
     }
 
     /// Sets the compaction settings.
@@ -278,10 +277,7 @@ impl Config {
         let Some(auth) = auth else { return self };
         if !self.has_pruning_mode {
             self.pruning = self.pruning.with_mode(AnthropicAuth::PRUNING_MODE);
-            if !self.has_pruning_ttl {
-                self.pruning = self.pruning.with_ttl(AnthropicAuth::CACHE_TTL);
-            }
-            (self.has_pruning_mode, self.has_pruning_ttl) = (true, true);
+            self.has_pruning_mode = true;
         }
         self.heartbeat.get_or_insert(auth.heartbeat());
         self

@@ -15,20 +15,20 @@ use crate::store::{Journal, Log};
 pub(crate) struct CachedSession {
     pub(super) journal: Journal,
     pub(super) prompts: PromptCache,
-    pub(super) summaries: SummaryCache,
+    pub(super) summaries: Arc<async_lock::Mutex<SummaryCache>>,
 }
 
 impl CachedSession {
     fn new(log: Log, builder: PromptBuilder) -> Self {
         let (journal, prompts) = (Journal::new(log), PromptCache::new(builder));
-        Self { journal, prompts, summaries: SummaryCache::default() }
+        Self { journal, prompts, summaries: Arc::default() }
     }
 
     /// Estimates the memory held. A prompt's trimmed and repaired copies are at most as large as
     /// the messages.
     fn bytes_held(&self) -> u64 {
         let messages = self.journal.branch().bytes_held().saturating_mul(2);
-        messages.saturating_add(self.summaries.bytes_held())
+        messages.saturating_add(self.summaries.try_lock().map_or(0, |answers| answers.bytes_held()))
     }
 }
 

@@ -1,8 +1,11 @@
 //! The built-in compaction of a session (snapshot, run, commit), and the storing of any summary.
 
-use futures_timer::Delay;
+use std::sync::Arc;
+
 use turnkeep_compaction::internal::{Summarized, preserved};
-use turnkeep_compaction::{CompactOptions, CompactionReason, CompactionReport, Notice};
+use turnkeep_compaction::{
+    self as compaction, CompactOptions, CompactionReason, CompactionReport, Notice,
+};
 use turnkeep_context::CompactOutcome;
 use turnkeep_context::internal::ModelCall;
 use turnkeep_session_store::internal::RowFlag;
@@ -12,6 +15,7 @@ use turnkeep_transcript::Draft;
 use super::LeasedSession;
 use crate::Error;
 use crate::sessions::shared::new_uuid;
+use crate::summaries::SummaryRun;
 use crate::turn::TurnState;
 
 impl LeasedSession {
@@ -26,20 +30,44 @@ impl LeasedSession {
         self.commit(turn, call, summarized).await
     }
 
-    /// Takes a snapshot and runs the compactor on it. The run neither reads nor writes the session.
+    /// Returns the summary for `options`: one that has been written already, or else a new one.
     pub(super) async fn summarize(
         &mut self,
-        turn: &TurnState,
+        turn: &mut TurnState,
         call: &ModelCall,
         options: CompactOptions,
     ) -> Result<Summarized, Error> {
         self.reconcile().await?;
         let (cache, facts) = self.planning(call);
-        let task = cache.snapshot(&facts, options, &turn.workspace_instructions);
+        if let Some((summarized, basis)) = turn.supplied_summary.take() {
+            let holds = basis == cache.summary_basis(&facts, options.has_author());
+            return if holds {
+                Ok(summarized)
+            } else {
+                Err(compaction::Error::HistoryChanged.into())
+            };
+        }
+        match cache.serve_ahead(&facts, &options) {
+            Some(ready) => Ok(Summarized::Done(ready)),
+            None => Ok(self.snapshot(turn, call, options).run().await?),
+        }
+    }
 
-        let compactor = self.shared.compactor(call.estimator());
-        let deadline = Delay::new(self.shared.config.compaction().timeout());
-        Ok(compactor.run(task, &mut self.cached.summaries, deadline).await?)
+    /// Takes the snapshot from which the summary for `options` is written.
+    pub(crate) fn snapshot(
+        &mut self,
+        turn: &TurnState,
+        call: &ModelCall,
+        options: CompactOptions,
+    ) -> SummaryRun {
+        let (cache, facts) = self.planning(call);
+        SummaryRun {
+            task: cache.snapshot(&facts, options, &turn.workspace_instructions),
+            session: self.reference(),
+            settings: self.shared.config.compaction().clone(),
+            estimator: call.estimator().clone(),
+            cache: Arc::clone(&self.cached.summaries),
+        }
     }
 
     /// Stores the compactor's summary, if it still covers the history and makes the prompt smaller.

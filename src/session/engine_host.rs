@@ -19,6 +19,7 @@ use turnkeep_transcript::{Branch, EntryId};
 use super::LeasedSession;
 use crate::Error;
 use crate::store::Past;
+use crate::summaries::SessionSummarizer;
 use crate::turn::TurnState;
 
 /// The [`EngineHost`] of one engine call.
@@ -81,7 +82,7 @@ impl EngineHost for EngineView<'_> {
     }
 
     fn summarizer(&self) -> Option<Arc<dyn Summarizer>> {
-        self.session.shared.plugins.summarizer.clone()
+        Some(SessionSummarizer::of(&self.session.reference())?)
     }
 
     fn append_custom(&mut self, entry: CustomEntry) -> EngineFuture<'_, EntryId> {

@@ -4,6 +4,7 @@ mod cached;
 mod commit;
 mod engine_host;
 mod pins;
+mod reference;
 mod successor;
 
 use std::collections::HashMap;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 
 use turnkeep_compaction::FlushState;
 use turnkeep_context::internal::{CutLog, CutRecord, Facts, ModelCall, PromptCache};
-use turnkeep_context::{EngineSession, Maintained, Replacements};
+use turnkeep_context::{EngineSession, Maintained, Replacements, Request};
 use turnkeep_session_store::internal::RowFlag;
 use turnkeep_session_store::{Row, SessionId, SessionKey};
 use turnkeep_storage::{Durability, Lease, LockLog};
@@ -26,6 +27,7 @@ use crate::store::{Log, RowCell};
 pub(crate) use cached::CachedSession;
 pub(crate) use engine_host::EngineView;
 pub(crate) use pins::carry_over_reset;
+pub(crate) use reference::SessionRef;
 
 /// A session whose lease is held, through which every write to its row and transcript goes.
 pub(crate) struct LeasedSession {
@@ -114,11 +116,14 @@ impl LeasedSession {
     ) -> (&'a mut PromptCache, Facts<'a>) {
         let CachedSession { journal, prompts, .. } = &mut *self.cached;
         let compactions = self.row.compaction_count().unwrap_or_default();
+        let flushed_at = self.row.memory_flush_compaction_count();
+        let is_declined = self.row.has_flag(RowFlag::FlushDeclined)
+            || (self.row.memory_flush_at().is_none() && self.shared.habits.declines_flushes());
         let facts = Facts {
             branch: journal.branch(),
             call,
             pruning: self.shared.config.pruning(),
-            flush_state: FlushState::new(compactions, self.row.memory_flush_compaction_count()),
+            flush_state: FlushState::new(compactions, flushed_at).with_declined(is_declined),
             now: self.shared.now(),
         };
         (prompts, facts)
@@ -131,6 +136,11 @@ impl LeasedSession {
     }
 
     /// Returns the header with which this session's transcript would begin now.
+    /// Returns the call of `request`, within the limits that its provider has stated to this session.
+    pub(crate) fn model_call(&self, request: &Request) -> Result<ModelCall, Error> {
+        self.shared.model_call(request, &self.prompts().stated_limits)
+    }
+
     fn header(&self) -> Header {
         self.shared.header(self.key(), self.row(), &self.session_id, self.shared.now())
     }

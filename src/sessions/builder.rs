@@ -167,7 +167,8 @@ impl SessionsBuilder {
             clock,
             zone,
             workspace,
-            stated_limits: Default::default(),
+            summaries_ahead: Default::default(),
+            habits: Default::default(),
             schedules: Default::default(),
             spared_keys: Default::default(),
         };

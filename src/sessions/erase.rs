@@ -8,6 +8,7 @@ use turnkeep_storage::{self as storage, MaintenanceReport, Pending};
 
 use crate::sessions::maintenance::{evict_removed, maintenance};
 use crate::store::RowCell;
+use crate::summaries::voiding;
 use crate::{Error, Sessions};
 
 impl Sessions {
@@ -110,7 +111,9 @@ impl Sessions {
             erased.lock().push(key.clone());
             self.erase_in_engines(agent, key, sessions)
         };
-        let report = maintenance(&self.shared, agent).erase(key, &forget).await?;
+        let (find, upkeep) =
+            (|| RowCell::read(&self.shared.storage, agent, key), maintenance(&self.shared, agent));
+        let report = voiding::ending(&self.shared, find, upkeep.erase(key, &forget)).await?;
         evict_removed(&self.shared, agent, &report).await;
         Ok(report)
     }

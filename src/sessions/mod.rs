@@ -3,6 +3,7 @@
 mod builder;
 mod checkpoints;
 mod erase;
+pub(crate) mod habits;
 pub(crate) mod maintenance;
 pub(crate) mod open;
 mod repair;
@@ -13,14 +14,17 @@ mod status;
 use std::fmt;
 use std::sync::Arc;
 
+use turnkeep_compaction as compaction;
 use turnkeep_context::{Engines, Request, SubagentEnd, Tool};
 use turnkeep_session_store::internal::RowFlag;
 use turnkeep_session_store::{AgentId, Inbound, Route, SessionId, SessionKey, Start};
+use turnkeep_storage::Lease;
 
 use crate::session::LeasedSession;
 use crate::sessions::open::{Opened, TurnKind, cron, routing};
 use crate::sessions::shared::Shared;
 use crate::store::RowCell;
+use crate::summaries::voiding;
 use crate::{CompactionReport, Config, Error, Turn};
 
 pub use builder::SessionsBuilder;
@@ -144,7 +148,7 @@ impl Sessions {
     /// ```
     pub async fn reset(&self, key: &SessionKey) -> Result<SessionId, Error> {
         let route = self.route_key(key);
-        let (lease, mut row) = routing::lease(&self.shared, &route).await?;
+        let (lease, mut row) = self.lease_to_reset(&route).await?;
         let Opened { opening, setbacks } =
             open::open(&self.shared, &lease, &mut row, &route, TurnKind::Reset).await?;
         for error in setbacks {
@@ -156,13 +160,14 @@ impl Sessions {
 
     /// Compacts a session that has no turn under way, as [`Turn::compact`] does.
     ///
+    /// The lease is not held while the summary is written, so turns go on meanwhile and are kept.
     /// A host that uses `postCompactionSections` compacts in a turn instead, where it can supply
     /// their text.
     ///
     /// # Errors
     ///
     /// [`Error::NoSession`] if the key has no session. [`Error::Compaction`] if no summary could be
-    /// made, which leaves the session as it was. Otherwise as [`begin`](Self::begin).
+    /// made, or a reset or another compaction came first. Otherwise as [`begin`](Self::begin).
     ///
     /// # Examples
     ///
@@ -180,7 +185,18 @@ impl Sessions {
         request: &Request,
         focus: Option<&str>,
     ) -> Result<Option<CompactionReport>, Error> {
-        let mut turn = self.start(&self.route_key(key), TurnKind::Compaction).await?;
+        let route = self.route_key(key);
+        let mut turn = self.start(&route, TurnKind::Compaction).await?;
+        if let Some((run, basis)) = turn.manual_summary(request, focus).await? {
+            let session = turn.session_id().clone();
+            turn.release().await?;
+            let summarized = Box::pin(run.run()).await?;
+            turn = self.start(&route, TurnKind::Compaction).await?;
+            if *turn.session_id() != session {
+                return Err(compaction::Error::HistoryChanged.into());
+            }
+            turn.supply_summary(summarized, basis);
+        }
         let report = turn.compact(request, focus).await?;
         turn.release().await.map(|()| report)
     }
@@ -293,8 +309,21 @@ impl Sessions {
         routing::follow(&self.shared, &self.route_key(key)).await
     }
 
+    /// Takes the lease for a reset, which waits for no summary.
+    async fn lease_to_reset(&self, route: &Route<'_>) -> Result<(Lease, RowCell), Error> {
+        let find = || routing::follow(&self.shared, route);
+        Box::pin(voiding::ending(&self.shared, find, routing::lease(&self.shared, route))).await
+    }
+
     async fn start(&self, route: &Route<'_>, kind: TurnKind<'_>) -> Result<Turn, Error> {
-        let (lease, mut row) = routing::lease(&self.shared, route).await?;
+        let (lease, mut row) = match kind {
+            TurnKind::Message(inbound)
+                if inbound.text_after_trigger(self.config().session()).is_some() =>
+            {
+                self.lease_to_reset(route).await?
+            }
+            _ => routing::lease(&self.shared, route).await?,
+        };
         if matches!(kind, TurnKind::Compaction) {
             row.existing()?;
         }

@@ -4,8 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use parking_lot::{Mutex, RwLock};
-use turnkeep_compaction::internal::Compactor;
+use parking_lot::Mutex;
 use turnkeep_compaction::{CompactionHook, CompactionProvider, Notice, Summarizer};
 use turnkeep_context::internal::{ModelCall, PromptBuilder, StatedLimits};
 use turnkeep_context::{Engines, Request};
@@ -22,7 +21,9 @@ use crate::cache::Cache;
 use crate::clock::{Clock, local_date};
 use crate::config::Config;
 use crate::session::CachedSession;
+use crate::sessions::habits::Habits;
 use crate::store::{LogId, Storage};
+use crate::summaries::ahead::Runs;
 
 /// The host's callback for compaction notices.
 pub(crate) type NoticeListener = dyn Fn(&SessionKey, Notice) + Send + Sync;
@@ -50,7 +51,8 @@ pub(crate) struct Shared {
     /// The working directory that new transcripts name in their header.
     pub(crate) workspace: String,
     pub(crate) sessions: Cache<LogId, CachedSession>,
-    pub(crate) stated_limits: RwLock<StatedLimits>,
+    pub(crate) summaries_ahead: Runs,
+    pub(crate) habits: Arc<Habits>,
     pub(crate) schedules: Mutex<HashMap<AgentId, MaintenanceSchedule>>,
     pub(crate) spared_keys: Mutex<HashSet<SessionKey>>,
 }
@@ -106,19 +108,13 @@ impl Shared {
         key.parent(row).iter().map(SessionKey::as_str).fold(header, Header::with_parent_key)
     }
 
-    pub(crate) fn model_call(&self, request: &Request) -> Result<ModelCall, Error> {
+    pub(crate) fn model_call(
+        &self,
+        request: &Request,
+        limits: &StatedLimits,
+    ) -> Result<ModelCall, Error> {
         let (settings, estimator) = (self.config.compaction(), self.plugins.estimator.as_ref());
-        Ok(ModelCall::new(request, &self.stated_limits.read(), settings, estimator)?)
-    }
-
-    pub(crate) fn compactor(&self, estimator: &Estimator) -> Compactor {
-        Compactor {
-            settings: self.config.compaction().clone(),
-            estimator: estimator.clone(),
-            summarizer: self.plugins.summarizer.clone(),
-            providers: self.plugins.compaction_providers.iter().cloned().collect(),
-            hook: self.plugins.compaction_hook.clone(),
-        }
+        Ok(ModelCall::new(request, limits, settings, estimator)?)
     }
 }
 

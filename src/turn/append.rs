@@ -192,8 +192,8 @@ impl Turn {
         self.session.append_record(&CutRecord::exclude(id.clone())).await
     }
 
-    /// Pins `text`, so that every later compaction keeps it verbatim, whatever the summariser
-    /// writes.
+    /// Pins `text`, so that every prompt from the next one on has it verbatim, whatever a
+    /// summariser writes.
     ///
     /// # Errors
     ///
@@ -214,13 +214,14 @@ impl Turn {
     /// ```
     pub async fn pin(&mut self, text: &str, request: &Request) -> Result<(), Error> {
         self.session.reconcile().await?;
-        let call = self.session.shared().model_call(request)?;
+        let call = self.session.model_call(request)?;
         preserved(self.branch()).check_pin(text, call.budget(), call.estimator())?;
         self.session.set_flag(RowFlag::HasPreservedText, true).await?;
         self.change_pins(PinChange::Pin(text.to_owned())).await
     }
 
-    /// Removes a pin, or a standing rule that the user gave, from the next compaction on.
+    /// Removes a pin, or a standing rule that the user gave. One that is in the current summary
+    /// stays in view until the next compaction.
     ///
     /// # Errors
     ///

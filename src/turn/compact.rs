@@ -7,11 +7,14 @@ use std::time::Duration;
 
 use futures_lite::future;
 use futures_timer::Delay;
+use futures_util::FutureExt;
+use turnkeep_compaction::internal::Summarized;
 use turnkeep_compaction::{self as compaction, CompactOptions, Notice, SummaryError};
-use turnkeep_context::internal::ModelCall;
+use turnkeep_context::internal::{ModelCall, SummaryBasis};
 use turnkeep_context::{CompactOutcome, EngineErrorKind, HostOperation, Request};
 
 use super::Turn;
+use crate::summaries::{SummaryRun, voiding};
 use crate::{CompactionReport, Error};
 
 /// The extra time that an engine gets. If it delegates, the built-in compactor then times out first,
@@ -46,16 +49,43 @@ impl Turn {
         request: &Request,
         focus: Option<&str>,
     ) -> Result<Option<CompactionReport>, Error> {
+        let (call, options) = self.manual_options(request, focus).await?;
+        self.run_compaction(&call, options).await
+    }
+
+    /// Returns the run that [`compact`](Self::compact) would await, if it can do without the lease.
+    pub(crate) async fn manual_summary(
+        &mut self,
+        request: &Request,
+        focus: Option<&str>,
+    ) -> Result<Option<(SummaryRun, SummaryBasis)>, Error> {
+        let (call, options) = self.manual_options(request, focus).await?;
+        let Some(options) = self.engine.as_built_in(options) else { return Ok(None) };
+        let (cache, facts) = self.session.planning(&call);
+        let basis = cache.summary_basis(&facts, options.has_author());
+        Ok(Some((self.session.snapshot(&self.state, &call, options), basis)))
+    }
+
+    /// Gives the next compaction the result of a [`manual_summary`](Self::manual_summary).
+    pub(crate) fn supply_summary(&mut self, summarized: Summarized, basis: SummaryBasis) {
+        self.state.supplied_summary = Some((summarized, basis));
+    }
+
+    async fn manual_options(
+        &mut self,
+        request: &Request,
+        focus: Option<&str>,
+    ) -> Result<(ModelCall, CompactOptions), Error> {
         let shared = self.session.shared().clone();
         shared.engines.check(HostOperation::ManualCompact)?;
-        let call = shared.model_call(request)?;
+        let call = self.session.model_call(request)?;
         self.session.reconcile().await?;
         let (cache, facts) = self.session.planning(&call);
         let options = cache.manual_compaction(&facts, shared.config.compaction());
         let options = focus.into_iter().fold(options, CompactOptions::with_instructions);
         self.engine.note_request(call.request());
         self.state.call = Some(call.clone());
-        self.run_compaction(&call, options).await
+        Ok((call, options))
     }
 
     /// Runs a compaction that the planner ordered, and reports to the planner how it went.
@@ -66,6 +96,9 @@ impl Turn {
     ) -> Result<(), Error> {
         self.notify_user(Notice::Started);
         let order = options.order();
+        if order.takes_summary_written_ahead() {
+            self.join_summary().await?;
+        }
         let result = match self.run_compaction(call, options.clone()).await {
             // The engine is in quarantine now, so the retry goes to the built-in compactor.
             Err(Error::Engine(error)) if error.kind() == EngineErrorKind::Engine => {
@@ -117,19 +150,22 @@ impl Turn {
         Ok(report)
     }
 
-    /// Has the engine compact, under a timeout that never cuts a commit short.
+    /// Has the engine compact, until it times out or the session is reset. Neither cuts a commit short.
     async fn compact_in_engine(
         &mut self,
         options: CompactOptions,
     ) -> Result<CompactOutcome, Error> {
         let timeout = self.session.shared().config.compaction().timeout();
-        let is_committing = AtomicBool::new(false);
+        let (is_committing, session) = (AtomicBool::new(false), self.session.reference());
         let deadline = async {
-            Delay::new(timeout.saturating_add(TIMEOUT_GRACE)).await;
+            let timeout =
+                Delay::new(timeout.saturating_add(TIMEOUT_GRACE)).map(|()| SummaryError::Timeout);
+            let reset = voiding::until_ending(&session).map(|()| SummaryError::Cancelled);
+            let error = future::or(timeout, reset).await;
             while is_committing.load(Ordering::Relaxed) {
                 Delay::new(TIMEOUT_GRACE).await;
             }
-            Err(SummaryError::Timeout.into())
+            Err(error.into())
         };
         let (engine, view) = self.engine_and_view();
         let mut view = view.compacting(options.order().reason(), &is_committing);

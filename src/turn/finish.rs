@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
+use futures_util::future::OptionFuture;
+use turnkeep_context::PromptSize;
 use turnkeep_context::internal::{BackgroundMaintenance, CutRecord, ModelCall, TurnOutcome};
 use turnkeep_session_store::internal::{RowFlag, TurnUsage};
-use turnkeep_session_store::{AgentId, SessionKey};
 
 use super::{Background, Turn, TurnReport, TurnState};
 use crate::Error;
-use crate::session::{EngineView, LeasedSession};
+use crate::session::{EngineView, SessionRef};
 use crate::sessions::maintenance;
 use crate::sessions::open::cron;
-use crate::sessions::shared::Shared;
-use crate::store::RowCell;
+use crate::summaries::ahead::Ahead;
 
 impl Turn {
     /// Ends the turn and releases its lease.
@@ -20,8 +20,9 @@ impl Turn {
     /// Once this returns, the turn survives a power cut, unless the host has lowered the
     /// [`Durability`](crate::Durability).
     ///
-    /// It first lets the engine catch up, compacts if the context is over its threshold, and
-    /// updates the row. Call it after a failed model call too. Deliver the reply first, since it
+    /// It first lets the engine catch up, compacts if the context is over its threshold and no
+    /// summary is [left to the background](TurnReport::take_background), and updates the row.
+    /// Call it after a failed model call too. Deliver the reply first, since it
     /// may take a while. Non-fatal errors are in [`TurnReport::setbacks`].
     ///
     /// # Errors
@@ -46,7 +47,10 @@ impl Turn {
     pub async fn finish(mut self) -> Result<TurnReport, Error> {
         self.session.reconcile().await?;
         self.finish_in_engine().await?;
-        let context_tokens = self.compact_if_due().await?;
+        // From here on, the task of a summary that is not finished stores it.
+        let _running = self.summary_ahead.take().map(Arc::unwrap_or_clone);
+        let size = self.compact_if_due().await?;
+        let context_tokens = size.map(|size| size.context().total());
         self.note_cache_refresh().await?;
         self.session.sync().await?;
         self.record_turn(context_tokens).await?;
@@ -60,6 +64,7 @@ impl Turn {
         if let Some(miscount) = self.state.miscount.filter(|miscount| miscount.is_cut()) {
             tracing::warn!(%key, "{miscount}");
         }
+        let background = self.background_work(size);
         let mut report = TurnReport {
             session_id: self.session_id().clone(),
             transcript: self.session.log().session_file(),
@@ -72,10 +77,9 @@ impl Turn {
             quarantine: self.engine.quarantine(),
             maintenance: Vec::new(),
             setbacks: std::mem::take(&mut self.state.setbacks),
-            background: self.engine.take_background().map(|job| {
-                let (shared, call) = (Arc::clone(&shared), self.state.call.take());
-                Background::new(maintain_later(shared, agent.clone(), key.clone(), call, job))
-            }),
+            flush: self.state.flush,
+            background,
+            habits: Arc::clone(&shared.habits),
             key,
         };
         report.setbacks.extend(self.engine.take_setbacks().into_iter().map(Error::from));
@@ -135,20 +139,41 @@ impl Turn {
 
     /// Compacts if that is due, and returns the context's size afterwards if a model has been
     /// named.
-    async fn compact_if_due(&mut self) -> Result<Option<u64>, Error> {
+    async fn compact_if_due(&mut self) -> Result<Option<PromptSize>, Error> {
         let Some(call) = self.state.call.clone() else { return Ok(None) };
+        self.expect_summary(&call).await?;
         let (cache, facts) = self.session.planning(&call);
         let size = cache.measure(&facts);
         self.state.miscount = size.miscount().or(self.state.miscount);
         let Some(options) = self.planner.after_turn(cache, &facts, &size, self.engine.role())
         else {
-            return Ok(Some(size.context().total()));
+            return Ok(Some(size));
         };
         if let Err(error) = self.auto_compact(&call, options).await {
             self.note_setback(error);
             self.session.reconcile().await?;
         }
-        Ok(Some(self.session.context_tokens(&call)))
+        let (cache, facts) = self.session.planning(&call);
+        Ok(Some(cache.measure(&facts)))
+    }
+
+    /// Returns the engine's deferred maintenance and the summary to write ahead, as one future.
+    fn background_work(&mut self, size: Option<PromptSize>) -> Option<Background> {
+        let (session, call) = (self.session.reference(), self.state.call.clone());
+        let summary =
+            call.as_ref().zip(size).and_then(|(call, size)| self.summary_to_write(call, &size));
+        let habits = summary.is_some().then(|| Arc::clone(&session.shared.habits));
+        let maintenance = self.engine.take_background();
+        if maintenance.is_none() && summary.is_none() {
+            return None;
+        }
+        let work = async move {
+            let maintained =
+                OptionFuture::from(maintenance.map(|job| maintain_later(session, call, job))).await;
+            let summarized = OptionFuture::from(summary.map(Ahead::write_and_store)).await;
+            maintained.into_iter().chain(summarized).collect()
+        };
+        Some(Background::new(work, habits))
     }
 
     async fn note_cache_refresh(&mut self) -> Result<(), Error> {
@@ -191,19 +216,11 @@ impl Turn {
 
 /// Runs the engine's background job under the key's lease, so the session's next turn waits for it.
 async fn maintain_later(
-    shared: Arc<Shared>,
-    agent: AgentId,
-    key: SessionKey,
+    session: SessionRef,
     call: Option<ModelCall>,
     job: BackgroundMaintenance,
 ) -> Result<(), Error> {
-    let lease = shared.lease(&agent, &key).await?;
-    let row = RowCell::read(&shared.storage, &agent, &key).await?;
-    let current = row.get().and_then(|row| row.session_id());
-    if current.is_none_or(|id| id.as_str() != job.session().id()) {
-        return Ok(());
-    }
-    let mut session = LeasedSession::resume(&shared, lease, row).await?;
+    let Some(mut session) = session.resume().await? else { return Ok(()) };
     let mut state = TurnState { call, ..TurnState::default() };
     job.run(&mut EngineView::new(&mut session, &mut state)).await?;
     session.sync().await?;

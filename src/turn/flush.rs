@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use turnkeep_compaction::FlushDirective;
-use turnkeep_context::internal::FlushHistory;
+use turnkeep_context::internal::{FlushHistory, StatedLimits};
 use turnkeep_context::{Prompt, Request};
 use turnkeep_session_store::FlushOutcome;
 use turnkeep_transcript::{Draft, Message};
@@ -25,6 +25,7 @@ pub struct Flush {
     shared: Arc<Shared>,
     directive: FlushDirective,
     history: FlushHistory,
+    limits: StatedLimits,
     exchange: Vec<Message>,
 }
 
@@ -35,6 +36,7 @@ impl Flush {
         Self {
             exchange: vec![Message::user(directive.prompt())],
             history: FlushHistory::new(session.prompts(), session.branch(), &directive),
+            limits: session.prompts().stated_limits.clone(),
             directive,
             shared,
         }
@@ -55,7 +57,7 @@ impl Flush {
     /// [`Error::FlushTooLarge`] or [`Error::FlushTooManyBytes`] if none of the history fits, and
     /// [`Error::Compaction`] if the window is too small to use. Report the flush as failed.
     pub fn prompt(&self, request: &Request) -> Result<Prompt, Error> {
-        let (shared, call) = (&self.shared, self.shared.model_call(request)?);
+        let (shared, call) = (&self.shared, self.shared.model_call(request, &self.limits)?);
         let (pruning, now) = (shared.config.pruning(), shared.now());
         Ok(self.history.prompt(shared.prompt_builder(), &self.exchange, &call, pruning, now)?)
     }
@@ -116,7 +118,8 @@ impl Turn {
     pub(super) async fn record_flush(&mut self, outcome: FlushOutcome) -> Result<(), Error> {
         let now = self.session.shared().now();
         self.session.update_row(|row| row.record_flush(outcome, now)).await?;
-        self.is_flush_out = false;
+        self.session.shared().habits.note_flush(outcome == FlushOutcome::Declined);
+        (self.is_flush_out, self.state.flush) = (false, Some(outcome));
         Ok(())
     }
 }

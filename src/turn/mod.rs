@@ -1,6 +1,8 @@
 //! One turn of a conversation, from the lease to its release.
 
+mod ahead;
 mod append;
+mod background;
 mod compact;
 mod finish;
 mod flush;
@@ -10,6 +12,7 @@ mod state;
 mod subagent;
 
 use std::fmt;
+use std::sync::Arc;
 
 use turnkeep_compaction::Governor;
 use turnkeep_context::internal::{EngineTurn, Planner};
@@ -21,11 +24,13 @@ use turnkeep_transcript::Branch;
 
 use crate::session::{EngineView, LeasedSession};
 use crate::sessions::open::{Opened, TurnKind};
+use crate::summaries::ahead::Running;
 use crate::{CompactionReport, Error, Reader};
 
+pub use background::Background;
 pub use flush::Flush;
 pub use prepare::Step;
-pub use report::{Background, TurnReport};
+pub use report::TurnReport;
 pub(crate) use state::TurnState;
 pub use subagent::Subagent;
 
@@ -48,6 +53,8 @@ pub struct Turn {
     /// The host has been handed a flush and has not reported on it.
     is_flush_out: bool,
     owes_reminder: bool,
+    /// The summary that the host started during this turn. While this is held, the turn stores its result.
+    summary_ahead: Option<Arc<Running>>,
 }
 
 impl Turn {
@@ -74,6 +81,7 @@ impl Turn {
             planner: Planner::new(governor),
             state,
             is_flush_out: false,
+            summary_ahead: None,
         })
     }
 

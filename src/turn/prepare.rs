@@ -33,7 +33,7 @@ impl Turn {
     /// # Errors
     ///
     /// [`Error::Compaction`] or [`Error::TooManyBytes`] if the prompt cannot be made to fit, with
-    /// the size of each part, or if a compaction that it needs fails: tell the user, and
+    /// the size of each part, or if a compaction is cancelled, as by a reset: tell the user, and
     /// [`finish`](Self::finish). [`Error::Storage`] or [`Error::Transcript`] if the session cannot
     /// be read or written.
     ///
@@ -53,8 +53,8 @@ impl Turn {
     /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
     /// ```
     pub async fn prepare(&mut self, request: &Request) -> Result<Step, Error> {
-        self.planner.on_prepare();
-        let step = self.next_step(request).await;
+        let request = self.planner.on_prepare(request);
+        let step = self.next_step(&request).await;
         step.inspect_err(|_| self.planner.set_outcome(TurnOutcome::Failed))
     }
 
@@ -63,7 +63,7 @@ impl Turn {
     /// The remedy is a compaction, fewer images, a plainer history, or nothing for a transient
     /// fault. `Ok` means: wait for the [`retry_delay`](Self::retry_delay), and prepare again.
     /// Each model's retries are counted, so a loop that does so ends. A limit that the
-    /// provider states is used for that model from now on.
+    /// provider states is used for that model in this session from now on.
     ///
     /// # Errors
     ///
@@ -95,7 +95,7 @@ impl Turn {
             self.planner.on_failure(self.session.prompts_mut(), (&failure, diagnosis), now);
         let (diagnosis, recovery) = planned.ok_or(Error::NothingSent)?;
         if let Some(call) = &self.state.call {
-            self.session.shared().stated_limits.write().learn(call, &diagnosis);
+            self.session.prompts_mut().stated_limits.learn(call, &diagnosis);
         }
         match recovery {
             Recovery::Retry => {}
@@ -129,7 +129,7 @@ impl Turn {
     }
 
     async fn next_step(&mut self, request: &Request) -> Result<Step, Error> {
-        let call = self.session.shared().model_call(request)?;
+        let call = self.session.model_call(request)?;
         self.state.call = Some(call.clone());
         self.session.reconcile().await?;
         if self.is_flush_out {
@@ -139,6 +139,7 @@ impl Turn {
         loop {
             let (engine, mut view) = self.engine_and_view();
             let assembly = engine.assemble(call.request(), &mut view).await?;
+            self.expect_summary(&call).await?;
             let (cache, facts) = self.session.planning(&call);
             match self.planner.next(cache, &facts, assembly, self.engine.role())? {
                 Action::Send(built) => {

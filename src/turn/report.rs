@@ -1,14 +1,14 @@
-//! The report of a finished turn, and the background work that it hands to the host.
+//! The report of a finished turn.
 
-use std::fmt;
-use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::sync::Arc;
 
 use turnkeep_context::{Miscount, Quarantine};
-use turnkeep_session_store::{SessionId, SessionKey, Start};
+use turnkeep_session_store::{FlushOutcome, SessionId, SessionKey, Start};
 use turnkeep_storage::MaintenanceReport;
 use turnkeep_transcript::Damage;
 
+use super::Background;
+use crate::sessions::habits::Habits;
 use crate::{CompactionReport, Error};
 
 /// The report of a finished turn: its session, compactions, maintenance and warnings.
@@ -22,11 +22,13 @@ pub struct TurnReport {
     pub(super) context_tokens: Option<u64>,
     pub(super) miscount: Option<Miscount>,
     pub(super) compactions: Vec<CompactionReport>,
+    pub(super) flush: Option<FlushOutcome>,
     pub(super) damage: Vec<Damage>,
     pub(super) quarantine: Option<Quarantine>,
     pub(super) maintenance: Vec<MaintenanceReport>,
     pub(super) setbacks: Vec<Error>,
     pub(super) background: Option<Background>,
+    pub(super) habits: Arc<Habits>,
 }
 
 impl TurnReport {
@@ -72,6 +74,11 @@ impl TurnReport {
         &self.compactions
     }
 
+    /// Returns what became of the memory flush, if the turn offered one.
+    pub fn flush(&self) -> Option<FlushOutcome> {
+        self.flush
+    }
+
     /// Returns the damage that reading worked around in the live part of the transcript.
     pub fn damage(&self) -> &[Damage] {
         &self.damage
@@ -93,37 +100,12 @@ impl TurnReport {
         &self.setbacks
     }
 
-    /// Takes the engine's deferred work, for the host to spawn. If it is never run, the session's
-    /// next turn does it first.
+    /// Takes the work to spawn after the turn: the session's next summary, and its engine's maintenance.
+    ///
+    /// Call it after every turn. A host that does so has no turn wait for a summary while its prompt
+    /// fits. If the work is never run, later turns do it themselves.
     pub fn take_background(&mut self) -> Option<Background> {
+        self.habits.note_background_asked();
         self.background.take()
-    }
-}
-
-/// The boxed future inside a [`Background`].
-type Work = Pin<Box<dyn Future<Output = Result<(), Error>> + Send>>;
-
-/// A future that runs an engine's maintenance of one session, to spawn on the host's executor.
-#[must_use = "a future does nothing unless it is spawned or awaited"]
-// The mutex is never locked: it makes a report that holds the future `Sync`.
-pub struct Background(parking_lot::Mutex<Work>);
-
-impl Background {
-    pub(super) fn new(work: impl Future<Output = Result<(), Error>> + Send + 'static) -> Self {
-        Self(parking_lot::Mutex::new(Box::pin(work)))
-    }
-}
-
-impl Future for Background {
-    type Output = Result<(), Error>;
-
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.get_mut().0.get_mut().as_mut().poll(context)
-    }
-}
-
-impl fmt::Debug for Background {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Background").finish_non_exhaustive()
     }
 }

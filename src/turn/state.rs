@@ -1,9 +1,10 @@
 //! The state of a turn that its compactions and its engine read and add to.
 
 use turnkeep_compaction::CompactionReport;
+use turnkeep_compaction::internal::Summarized;
 use turnkeep_context::Miscount;
-use turnkeep_context::internal::ModelCall;
-use turnkeep_session_store::SessionKey;
+use turnkeep_context::internal::{ModelCall, SummaryBasis};
+use turnkeep_session_store::{FlushOutcome, SessionKey};
 
 use crate::Error;
 
@@ -18,6 +19,9 @@ pub(crate) struct TurnState {
     /// The text of the workspace's `AGENTS.md`.
     pub(crate) workspace_instructions: String,
     pub(crate) compactions: Vec<CompactionReport>,
+    /// A summary that the user asked for, and that was written before this turn took the lease.
+    pub(crate) supplied_summary: Option<(Summarized, SummaryBasis)>,
+    pub(crate) flush: Option<FlushOutcome>,
     /// The last of the provider's counts that was not believed.
     pub(crate) miscount: Option<Miscount>,
     /// The turn's non-fatal errors.

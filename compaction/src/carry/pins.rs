@@ -1,5 +1,7 @@
 //! Reads the preserved text (pins and standing rules) of a branch.
 
+use std::collections::HashMap;
+
 use serde_json::{Value, json};
 use turnkeep_transcript::{Branch, Draft, Entry, EntryKind};
 
@@ -18,6 +20,25 @@ pub fn preserved(branch: &Branch) -> PreservedText {
     let mut preserved = branch.compaction().and_then(carried_by).unwrap_or_default();
     changes(branch).for_each(|change| preserved.apply(&change));
     preserved
+}
+
+/// Returns each pin in force, with the index of the live entry that brought it: the summary that
+/// holds it, the message that restored it, or the entry that pinned it.
+pub fn pin_origins(branch: &Branch) -> Vec<(String, Option<usize>)> {
+    let (mut origins, summary) = (HashMap::new(), branch.compaction().map(Entry::id));
+    for (index, entry) in branch.entries().iter().enumerate() {
+        let carried = (Some(entry.id()) == summary).then(|| carried_by(entry)).flatten();
+        match carried.map(PinChange::Reinstate).or_else(|| change(entry)) {
+            Some(PinChange::Pin(text)) => _ = origins.entry(text).or_insert(index),
+            Some(PinChange::Unpin(text)) => _ = origins.remove(&text),
+            Some(PinChange::Reinstate(shown)) => {
+                origins.extend(shown.pins().iter().map(|pin| (pin.clone(), index)));
+            }
+            None => {}
+        }
+    }
+    let with_origin = |pin: String| (origins.get(&pin).copied(), pin);
+    pins(branch).into_iter().map(with_origin).map(|(origin, pin)| (pin, origin)).collect()
 }
 
 /// Returns the entry that restores pins and rules after a summary that left them out, if any.

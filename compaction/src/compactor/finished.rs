@@ -1,8 +1,12 @@
 //! The result of running the compactor, before it is stored.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use turnkeep_transcript::{Branch, Draft, Entry, EntryId, Role};
+use turnkeep_transcript::{Branch, Draft, Entry, EntryId, Role, Usage};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::options::CompactOptions;
+use crate::trigger::budget::total;
 use crate::{CompactionReason, Error, Summary};
 
 /// The outcome of a [`Compactor`](super::Compactor) run that did not fail.
@@ -33,18 +37,63 @@ pub enum SummarySource {
     Extractive(Error),
 }
 
-/// A summary that has not been stored yet.
-#[derive(Clone, Debug)]
+/// The stored form of a [`SummarySource`]. A summary that is written ahead has time to try again, so
+/// it is made of excerpts only if there is no summariser.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "SummarySource", rename_all = "camelCase")]
+enum StoredSource {
+    Hook,
+    Provider,
+    Summarizer,
+    SummarizerAfterProvider,
+    Extractive(#[serde(skip, default = "no_summarizer")] Error),
+}
+
+fn no_summarizer() -> Error {
+    Error::NoSummarizer
+}
+
+/// A summary that has not been committed yet. One that is written ahead is serialised until it is due.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct FinishedCompaction {
     pub(super) summary: Summary,
     pub(super) details: Value,
+    #[serde(with = "StoredSource")]
     pub(super) source: SummarySource,
+    /// The input, output, cache-read and cache-write tokens of all its calls.
+    pub(super) usage: Option<[u64; 4]>,
+    #[serde(skip, default = "threshold")]
     pub(super) reason: CompactionReason,
     pub(super) tokens_before: u64,
     pub(super) coverage: Coverage,
 }
 
+fn threshold() -> CompactionReason {
+    CompactionReason::Threshold
+}
+
 impl FinishedCompaction {
+    /// Sets the tokens that the summariser's calls were billed for, each of which `calls` gives.
+    #[must_use]
+    pub fn with_usage(self, calls: &[Usage]) -> Self {
+        let sum = |count: fn(Usage) -> u64| total(calls.iter().copied().map(count));
+        let usage = [Usage::input, Usage::output, Usage::cache_read, Usage::cache_write].map(sum);
+        Self { usage: Some(usage).filter(|_| !calls.is_empty()), ..self }
+    }
+
+    /// Makes a summary that was written ahead the result of the compaction that is now due.
+    #[must_use]
+    pub fn serving(self, options: &CompactOptions) -> Self {
+        let tokens_before = options.current_tokens().unwrap_or(self.tokens_before);
+        Self { reason: options.order().reason(), tokens_before, ..self }
+    }
+
+    /// Returns whether what the summary covers is still the branch's history.
+    pub fn covers(&self, branch: &Branch) -> bool {
+        self.coverage.first_kept(branch).is_ok()
+    }
+
     /// Returns the entry to append to the branch as it is now. Whatever was appended meanwhile is
     /// kept. Fails if what the summary covers is no longer the branch's history.
     pub fn draft(&self, branch: &Branch) -> Result<Draft, Error> {
@@ -59,10 +108,12 @@ impl FinishedCompaction {
 }
 
 /// The entries that a summary replaces, kept to detect a history that changed before the commit.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Coverage {
     boundary: Option<EntryId>,
-    entries: Vec<EntryId>,
+    count: usize,
+    /// A hash of the entries' ids, in hex.
+    ids: String,
 }
 
 impl Coverage {
@@ -75,18 +126,22 @@ impl Coverage {
             .filter_map(|(index, entry)| Some((index, entry.item()?)))
             .take_while(|(_, item)| item.message().role() == Role::ToolResult)
             .last();
-        let covered = entries.iter().take(last_result.map_or(cut, |(index, _)| index + 1));
+        Self::of(branch, &entries[..last_result.map_or(cut, |(index, _)| index + 1)])
+    }
+
+    fn of(branch: &Branch, covered: &[Entry]) -> Self {
+        let ids = covered.iter().map(|entry| entry.id().as_str().as_bytes());
         Self {
             boundary: branch.boundary().map(Entry::id).cloned(),
-            entries: covered.map(Entry::id).cloned().collect(),
+            count: covered.len(),
+            ids: format!("{:x}", ids.fold(0, |hash, id| xxh3_64_with_seed(id, hash))),
         }
     }
 
     fn first_kept(&self, branch: &Branch) -> Result<Option<EntryId>, Error> {
         let (covered, kept) =
-            branch.entries().split_at_checked(self.entries.len()).ok_or(Error::HistoryChanged)?;
-        let is_same_history = branch.boundary().map(Entry::id) == self.boundary.as_ref()
-            && covered.iter().map(Entry::id).eq(&self.entries);
+            branch.entries().split_at_checked(self.count).ok_or(Error::HistoryChanged)?;
+        let is_same_history = Self::of(branch, covered) == *self;
         let parts_call_from_result = kept
             .iter()
             .find_map(Entry::item)

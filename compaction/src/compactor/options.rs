@@ -38,6 +38,12 @@ impl CompactOptions {
         Self { author: Some(author), ..self }
     }
 
+    /// Returns whether an engine's author writes the summary's body.
+    #[doc(hidden)]
+    pub fn has_author(&self) -> bool {
+        self.author.is_some()
+    }
+
     /// Returns the compaction's reason and budget.
     pub fn order(&self) -> Order {
         self.order

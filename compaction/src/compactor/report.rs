@@ -1,7 +1,7 @@
 //! The report of a committed compaction.
 
 use serde_json::Value;
-use turnkeep_transcript::EntryId;
+use turnkeep_transcript::{EntryId, Usage};
 
 use super::finished::{FinishedCompaction, SummarySource};
 use crate::CompactionReason;
@@ -18,6 +18,7 @@ pub struct CompactionReport {
     details: Option<Value>,
     successor: Option<SessionTarget>,
     source: Option<SummarySource>,
+    usage: Option<Usage>,
     rules_left_out: usize,
     omitted_messages: usize,
 }
@@ -34,6 +35,7 @@ impl CompactionReport {
             details: None,
             successor: None,
             source: None,
+            usage: None,
             rules_left_out: 0,
             omitted_messages: 0,
         }
@@ -117,6 +119,11 @@ impl CompactionReport {
         self.source.as_ref()
     }
 
+    /// Returns the tokens that the summariser's calls were billed for, if its replies gave them.
+    pub fn usage(&self) -> Option<Usage> {
+        self.usage
+    }
+
     /// Returns how many of the user's standing rules had no room in the summary's text.
     pub fn rules_left_out(&self) -> usize {
         self.rules_left_out
@@ -133,6 +140,9 @@ impl FinishedCompaction {
     pub fn report(&self) -> CompactionReport {
         CompactionReport {
             source: Some(self.source.clone()),
+            usage: self.usage.map(|[input, output, read, written]| {
+                Usage::new(input, output).with_cache_read(read).with_cache_write(written)
+            }),
             rules_left_out: self.summary.rules_left_out(),
             omitted_messages: self.summary.omitted_messages(),
             ..CompactionReport::new(self.tokens_before).with_reason(self.reason)

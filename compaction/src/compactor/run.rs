@@ -25,7 +25,7 @@ use crate::{
 const FILE_LISTS: [&str; 2] = ["readFiles", "modifiedFiles"];
 
 /// The runner of built-in compaction. It asks the hook, then the selected provider, then the
-/// summariser, and last, if the settings allow, picks excerpts. It stores nothing.
+/// summariser, and last, if there is none or the settings allow, picks excerpts. It stores nothing.
 pub struct Compactor {
     /// The compaction settings.
     pub settings: CompactionSettings,
@@ -125,7 +125,7 @@ impl Run<'_> {
     }
 
     fn falls_back_after(&self, error: &Error) -> bool {
-        self.compactor.settings.extractive_fallback()
+        (self.compactor.settings.extractive_fallback() || *error == Error::NoSummarizer)
             && !matches!(error, Error::NoGain | Error::Summarizer(SummaryError::Cancelled))
     }
 
@@ -170,6 +170,8 @@ impl Run<'_> {
             task.model_output_limit,
         );
         let Some(author) = &task.options.author else {
+            let is_chat_model = self.compactor.settings.model().is_none();
+            let driver = driver.offering(task.cached_prefix.as_ref().filter(|_| is_chat_model));
             let narrative = driver.run(cache, |window, limit| plan.job(window, limit)).await?;
             return Ok((plan.finish(&narrative)?, Map::new()));
         };
@@ -214,6 +216,7 @@ impl Run<'_> {
             summary,
             details: details.into(),
             source,
+            usage: None,
             reason: self.task.options.order().reason(),
             tokens_before: self.plan.tokens_before(),
             coverage: Coverage::new(&self.task.branch, self.plan.first_kept()),

@@ -8,6 +8,7 @@ use turnkeep_transcript::{Branch, Entry, EntryId, EntryKind, Item};
 
 use super::options::CompactOptions;
 use crate::carry::pins;
+use crate::summarize::offer::CachedPrefix;
 use crate::{Brief, CompactionSettings, Slot};
 
 /// A snapshot of a session, with all that a [`Compactor`](super::Compactor) needs to summarise it.
@@ -28,6 +29,8 @@ pub struct CompactionTask {
     pub workspace_instructions: String,
     /// The chat model's output limit, for a summariser that states no limit of its own.
     pub model_output_limit: Option<u64>,
+    /// The chat's last prompt, if its provider still has that cached.
+    pub cached_prefix: Option<CachedPrefix>,
 }
 
 impl CompactionTask {

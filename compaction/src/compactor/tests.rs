@@ -115,6 +115,7 @@ fn unpruned(branch: &Branch, options: CompactOptions) -> CompactionTask {
         tokens_before: None,
         workspace_instructions: String::new(),
         model_output_limit: None,
+        cached_prefix: None,
     }
 }
 

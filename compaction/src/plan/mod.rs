@@ -7,6 +7,7 @@ pub(crate) mod sections;
 #[cfg(test)]
 mod tests;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use turnkeep_transcript::MessageView;
 
@@ -295,7 +296,8 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
 }
 
 /// A finished summary, ready to be stored.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Summary {
     text: String,
     details: Value,

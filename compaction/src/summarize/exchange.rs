@@ -1,8 +1,11 @@
 //! A summariser's requests and replies.
 
 use std::fmt;
+use std::sync::Arc;
 
-use turnkeep_transcript::{Message, StopReason};
+use turnkeep_transcript::{Message, StopReason, Usage};
+
+use super::offer::CacheOffer;
 
 /// One call to a summarising model: a system text and a user text, with no tools.
 #[derive(Clone, PartialEq, Eq)]
@@ -16,6 +19,9 @@ pub struct SummaryRequest {
     pub(crate) wants_headings: bool,
     /// The index of the job's chain that waits for the answer.
     pub(crate) chain: usize,
+    /// The session's key and id.
+    pub(crate) session: Option<(String, String)>,
+    pub(crate) offer: Option<Arc<CacheOffer>>,
 }
 
 impl SummaryRequest {
@@ -29,6 +35,8 @@ impl SummaryRequest {
             target_tokens: max_output_tokens,
             wants_headings: false,
             chain: usize::MAX,
+            session: None,
+            offer: None,
         }
     }
 
@@ -52,6 +60,30 @@ impl SummaryRequest {
     pub fn model(&self) -> Option<&str> {
         self.model.as_deref()
     }
+
+    /// Returns the key of the session that is summarised, by which to bill the call. `None` if the
+    /// request was not made through `Sessions`.
+    pub fn session_key(&self) -> Option<&str> {
+        self.session.as_ref().map(|(key, _)| key.as_str())
+    }
+
+    /// Returns the id of the session that is summarised, as for [`Self::session_key`].
+    pub fn session_id(&self) -> Option<&str> {
+        self.session.as_ref().map(|(_, id)| id.as_str())
+    }
+
+    /// Names the session that is summarised.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_session(self, key: &str, id: &str) -> Self {
+        Self { session: Some((key.to_owned(), id.to_owned())), ..self }
+    }
+
+    /// Returns the offer to summarise from the provider's cache, if this request carries one.
+    #[doc(hidden)]
+    pub fn cache_offer(&self) -> Option<&CacheOffer> {
+        self.offer.as_deref()
+    }
 }
 
 /// Leaves the text out, so that a logged request gives nothing away.
@@ -70,18 +102,39 @@ impl fmt::Debug for SummaryRequest {
 pub struct SummaryReply {
     text: String,
     stop_reason: StopReason,
+    usage: Option<Usage>,
+    /// It answers the chat's own prompt, and so stands for all the requests of its job.
+    pub(crate) is_whole: bool,
 }
 
 impl SummaryReply {
     /// Creates an answer that the model finished.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), stop_reason: StopReason::Stop }
+        Self { text: text.into(), stop_reason: StopReason::Stop, usage: None, is_whole: false }
     }
 
     /// Sets why the model stopped, so that a truncated answer is never taken for a summary.
     #[must_use]
     pub fn with_stop_reason(self, stop_reason: StopReason) -> Self {
         Self { stop_reason, ..self }
+    }
+
+    /// Sets the tokens that the call was billed for, which the compaction's report adds up.
+    #[must_use]
+    pub fn with_usage(self, usage: Usage) -> Self {
+        Self { usage: Some(usage), ..self }
+    }
+
+    /// Sets whether the reply answers the prompt of a [`CacheOffer`].
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_whole(self, is_whole: bool) -> Self {
+        Self { is_whole, ..self }
+    }
+
+    /// Returns the tokens that the call was billed for, if they are known.
+    pub fn usage(&self) -> Option<Usage> {
+        self.usage
     }
 
     /// Returns the text that the model wrote.
@@ -97,7 +150,7 @@ impl SummaryReply {
 
 impl From<&Message> for SummaryReply {
     fn from(message: &Message) -> Self {
-        Self::new(message.text())
-            .with_stop_reason(message.stop_reason().unwrap_or(StopReason::Stop))
+        let stop_reason = message.stop_reason().unwrap_or(StopReason::Stop);
+        Self { stop_reason, usage: message.usage(), ..Self::new(message.text()) }
     }
 }

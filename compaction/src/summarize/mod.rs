@@ -10,6 +10,7 @@ pub(crate) mod job;
 pub(crate) mod judge;
 mod lexicon;
 pub(crate) mod narrative;
+pub(crate) mod offer;
 mod own_words;
 mod phrases;
 pub(crate) mod quote;

@@ -17,7 +17,7 @@ const LEAST_PROMPT_TOKENS: u64 = 8_000;
 /// assert_eq!(Budget::new(200_000, &settings)?.threshold(), 180_000);
 ///
 /// let small = Budget::new(4_096, &settings)?;
-/// assert_eq!((small.threshold(), small.keep_recent()), (2_048, 1_024));
+/// assert_eq!((small.threshold(), small.keep_recent()), (3_072, 1_024));
 /// # Ok::<(), turnkeep_compaction::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,13 +38,13 @@ impl Budget {
         if window < SMALLEST_WINDOW {
             return Err(Error::WindowTooSmall { window });
         }
-        let wanted = settings.reserve_tokens().max(settings.reserve_tokens_floor());
+        let (wanted, keep_recent) = settings.sizes_for(window);
         let reserve = wanted.min(window - LEAST_PROMPT_TOKENS.min(window / 2));
         let threshold = window - reserve;
         Ok(Self {
             window,
             reserve,
-            keep_recent: settings.keep_recent_tokens().min(threshold / 2),
+            keep_recent: keep_recent.min(threshold / 2),
             flush_margin: settings.memory_flush().soft_threshold_tokens().min(threshold / 4),
         })
     }
@@ -62,6 +62,11 @@ impl Budget {
     /// Returns the size at which the context is compacted: the window less the reserve.
     pub fn threshold(self) -> u64 {
         self.window - self.reserve
+    }
+
+    /// Returns the size from which a summary is written ahead: four fifths of the threshold.
+    pub fn ahead_threshold(self) -> u64 {
+        ahead_of(self.threshold())
     }
 
     /// Returns how much of the conversation's end a compaction keeps: at most half the threshold.
@@ -90,6 +95,11 @@ impl Budget {
     pub(crate) fn pin_tokens(self) -> u64 {
         self.threshold() - self.keep_recent - self.summary_tokens()
     }
+}
+
+/// Returns the size from which a compaction that is due at `limit` is prepared in the background.
+pub(crate) fn ahead_of(limit: u64) -> u64 {
+    share(limit, 4, 5)
 }
 
 /// Returns an estimate with a fifth added, for what the estimator may have missed.

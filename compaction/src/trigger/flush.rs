@@ -12,12 +12,19 @@ const SYSTEM_PROMPT: &str =
 pub struct FlushState {
     compaction_count: u64,
     flushed_at_count: Option<u64>,
+    pub(crate) was_declined: bool,
 }
 
 impl FlushState {
     /// Creates the state from the number of compactions now, and the number at the last flush.
     pub fn new(compaction_count: u64, flushed_at_count: Option<u64>) -> Self {
-        Self { compaction_count, flushed_at_count }
+        Self { compaction_count, flushed_at_count, was_declined: false }
+    }
+
+    /// Sets whether the host declined the last flush. No compaction then waits for the next.
+    #[must_use]
+    pub fn with_declined(self, was_declined: bool) -> Self {
+        Self { was_declined, ..self }
     }
 
     pub(crate) fn is_done_this_cycle(self) -> bool {

@@ -97,6 +97,11 @@ impl Load {
         self.budget.window().saturating_sub(self.output_limit)
     }
 
+    /// Returns the size above which the context is compacted after a turn.
+    pub(crate) fn limit(&self) -> u64 {
+        if self.can_meet_threshold() { self.budget.threshold() } else { self.ceiling() }
+    }
+
     pub(crate) fn fits_window(&self) -> bool {
         self.size().saturating_add(self.output_limit) <= self.budget.window()
     }

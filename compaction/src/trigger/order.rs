@@ -19,8 +19,6 @@ pub struct Order {
     pub(crate) depth: Depth,
     pub(crate) budget: Budget,
     pub(crate) room: u64,
-    /// Its failure ends the turn. Finding nothing to compact never does.
-    pub(crate) is_required: bool,
     pub(crate) observed_tokens: Option<u64>,
 }
 
@@ -29,10 +27,7 @@ impl Order {
     /// the settings state how much to keep.
     pub fn manual(budget: Budget, settings: &CompactionSettings) -> Self {
         let depth = if settings.manual_keeps_tail() { Depth::Normal } else { Depth::Everything };
-        Self {
-            is_required: true,
-            ..Self::new(CompactionReason::Manual, depth, &Load::empty(budget))
-        }
+        Self::new(CompactionReason::Manual, depth, &Load::empty(budget))
     }
 
     /// Creates the order for a threshold compaction, for a host or engine that times its own.
@@ -41,14 +36,7 @@ impl Order {
     }
 
     pub(crate) fn new(reason: CompactionReason, depth: Depth, load: &Load) -> Self {
-        Self {
-            reason,
-            depth,
-            budget: load.budget,
-            room: load.room(),
-            is_required: false,
-            observed_tokens: None,
-        }
+        Self { reason, depth, budget: load.budget, room: load.room(), observed_tokens: None }
     }
 
     /// Leaves room for a system prompt and tool schemas. The governor's orders already do.
@@ -68,6 +56,13 @@ impl Order {
         self.reason != CompactionReason::Threshold
     }
 
+    /// Returns whether a summary that was written ahead can serve this order. It cannot serve the
+    /// user's, which may have a focus, or one for a tighter cut.
+    #[doc(hidden)]
+    pub fn takes_summary_written_ahead(&self) -> bool {
+        self.depth == Depth::Normal && self.reason != CompactionReason::Manual
+    }
+
     /// Returns the prompt's size after a provider's overflow. That is the provider's count, or
     /// else one more than the window.
     pub fn observed_tokens(&self) -> Option<u64> {
@@ -85,7 +80,7 @@ impl Order {
     }
 
     /// Shares out what the pins leave of the room. With no overhead and no pins, that gives the
-    /// tail half of the threshold and the summary a quarter.
+    /// tail up to half of the threshold and the summary a quarter.
     pub(crate) fn allowance(&self, pinned_tokens: u64, message_tokens: u64) -> Allowance {
         // Pins that were sized for a larger model may fill the threshold and still fit the window.
         let least = self.room.min(USEFUL_SUMMARY_TOKENS + WRAPPER_TOKENS);

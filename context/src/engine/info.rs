@@ -1,6 +1,9 @@
 //! An engine's description of itself, and the capabilities that it requires of its host.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use turnkeep_compaction::SummaryAuthor;
 
 use super::error::{EngineError, EngineErrorKind};
 use crate::Tool;
@@ -13,6 +16,7 @@ pub struct EngineInfo {
     version: Option<String>,
     owns_compaction: bool,
     pub(super) takes_automatic_compaction: bool,
+    pub(super) summary_author: Option<Arc<dyn SummaryAuthor>>,
     pub(super) maintenance_mode: EngineMaintenance,
     requirements: BTreeMap<HostOperation, HostRequirement>,
     tools: Vec<Tool>,
@@ -27,6 +31,7 @@ impl EngineInfo {
             version: None,
             owns_compaction: false,
             takes_automatic_compaction: false,
+            summary_author: None,
             maintenance_mode: EngineMaintenance::default(),
             requirements: BTreeMap::new(),
             tools: Vec::new(),
@@ -51,6 +56,13 @@ impl EngineInfo {
     #[must_use]
     pub fn with_takes_automatic_compaction(self, takes_automatic_compaction: bool) -> Self {
         Self { takes_automatic_compaction, ..self }
+    }
+
+    /// Declares that the engine's `compact` only delegates to built-in compaction, with this author.
+    /// Its summaries can then be written ahead, and without the session's lease.
+    #[must_use]
+    pub fn with_summary_author(self, author: Arc<dyn SummaryAuthor>) -> Self {
+        Self { summary_author: Some(author), ..self }
     }
 
     /// Sets when `maintain` runs after a turn.

@@ -135,6 +135,7 @@ impl EngineHost for TestHost {
                 tokens_before: None,
                 workspace_instructions: String::new(),
                 model_output_limit: None,
+                cached_prefix: None,
             };
             let mut cache = SummaryCache::default();
             let compacted = compactor.run(task, &mut cache, std::future::pending()).await;

@@ -175,6 +175,15 @@ impl EngineTurn {
             && (order.through_engine() || engine.info.takes_automatic_compaction)
     }
 
+    /// Returns `options` as the built-in compactor would get them, if the summary can be written without
+    /// a call to the engine, and so without the session's lease.
+    pub fn as_built_in(&self, options: CompactOptions) -> Option<CompactOptions> {
+        if !self.takes(options.order()) {
+            return Some(options);
+        }
+        Some(options.with_author(self.engine().info.summary_author.clone()?))
+    }
+
     /// Asks the engine to compact. The caller applies the timeout. The engine's error is returned,
     /// as well as quarantining it.
     pub async fn compact(

@@ -1,14 +1,16 @@
 //! The state that one session's prompts share, kept in step with its branch.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
-use turnkeep_transcript::{Branch, Entry, EntryId, Item};
+use turnkeep_providers::internal::ServerCompaction;
+use turnkeep_transcript::{Branch, Entry, EntryId, Item, Role};
 
-use super::Facts;
+use super::{Facts, ModelCall, StatedLimits};
 use crate::engine::Assembly;
 use crate::prompt::{
-    BuiltPrompt, CutLog, CutRecord, PromptBuilder, PromptFingerprint, PromptInput, PromptSize,
-    Reduction,
+    BuiltPrompt, CutLog, CutRecord, Pins, PromptBuilder, PromptFingerprint, PromptInput,
+    PromptSize, Reduction,
 };
 
 /// The cached state from which one session's prompts are built and measured.
@@ -20,8 +22,11 @@ use crate::prompt::{
 #[derive(Debug, Default)]
 pub struct PromptCache {
     builder: PromptBuilder,
-    cut_log: CutLog,
-    /// How much of the branch `cut_log` has read.
+    pub(super) cut_log: CutLog,
+    pub(super) pins: Pins,
+    /// The limits that providers have stated to this session.
+    pub stated_limits: StatedLimits,
+    /// How much of the branch `cut_log` and `pins` have read.
     read_to: Option<Position>,
     /// The fingerprint of the last prompt that was handed out.
     pub fingerprint: Option<PromptFingerprint>,
@@ -105,22 +110,33 @@ impl PromptCache {
             }
             None => facts.branch.repaired().into_owned(),
         };
-        self.measure_items(facts, &items)
+        let history = self.history(facts, &items);
+        self.measure_items(facts, &history)
+    }
+
+    /// Returns the messages that a prompt of `items` is built from.
+    pub(super) fn history<'a>(&mut self, facts: &Facts<'_>, items: &'a [Item]) -> Cow<'a, [Item]> {
+        self.read_cuts(facts.branch);
+        history(items, facts.call, &self.cut_log, &self.pins)
     }
 
     /// Measures a prompt of `items`. The engine's addition to the system prompt is in it, since its
     /// bytes may decide whether an image is shed.
     pub(super) fn measure_items(&mut self, facts: &Facts<'_>, items: &[Item]) -> PromptSize {
-        let addition = self.assembly().and_then(Assembly::system_prompt_addition);
-        let addition = addition.unwrap_or_default().to_owned();
+        let addition = self.system_addition();
         let (builder, input) = self.input(facts, items);
         builder.measure(&PromptInput { system_addition: &addition, ..input })
+    }
+
+    pub(super) fn system_addition(&self) -> String {
+        self.assembly().and_then(Assembly::system_prompt_addition).unwrap_or_default().to_owned()
     }
 
     /// Builds the prompt for an assembly, and keeps the assembly for later measurements.
     pub(super) fn build(&mut self, facts: &Facts<'_>, assembly: Assembly) -> BuiltPrompt {
         let addition = assembly.system_prompt_addition().unwrap_or_default();
-        let (builder, input) = self.input(facts, assembly.items());
+        let history = self.history(facts, assembly.items());
+        let (builder, input) = self.input(facts, &history);
         let built = builder.build(&PromptInput { system_addition: addition, ..input });
         self.assembled = Some((assembly, facts.branch.entries().last().map(Entry::id).cloned()));
         built
@@ -147,17 +163,24 @@ impl PromptCache {
         let input = PromptInput {
             has_unrecorded_requests: self.has_unrecorded_requests,
             fingerprint: self.fingerprint.as_ref(),
+            threshold: call.budget().threshold(),
             ..PromptInput::new(items, &self.cut_log, call.request(), pruning, call.estimator(), now)
         };
         (&mut self.builder, input)
     }
 
     /// Reads only the new entries if the branch has merely grown, and otherwise all of it.
-    fn read_cuts(&mut self, branch: &Branch) {
+    pub(super) fn read_cuts(&mut self, branch: &Branch) {
         let is_continued = |old: &Position| Position::after(old.len, branch).as_ref() == Some(old);
         match self.read_to.take().filter(is_continued) {
-            Some(old) => self.cut_log.read_entries(&branch.entries()[old.len..]),
-            None => self.cut_log = CutLog::of(branch),
+            Some(old) => {
+                let new = &branch.entries()[old.len..];
+                self.cut_log.read_entries(new);
+                if new.iter().any(Pins::are_changed_by) {
+                    self.pins = Pins::of(branch);
+                }
+            }
+            None => (self.cut_log, self.pins) = (CutLog::of(branch), Pins::of(branch)),
         }
         self.read_to = Position::after(branch.entries().len(), branch);
     }
@@ -168,5 +191,26 @@ impl PromptCache {
         let last_seen = entries.iter().rposition(|entry| Some(entry.id()) == through.as_ref())?;
         let (later, boundary) = (&entries[last_seen + 1..], branch.boundary().map(Entry::id));
         later.iter().all(|entry| Some(entry.id()) != boundary).then_some((assembly, later))
+    }
+}
+
+/// Returns `items` from the last summary that the call's provider made on its side, with every pin in view.
+/// If the provider has refused that summary, the original messages are sent.
+pub(super) fn history<'a>(
+    items: &'a [Item],
+    call: &ModelCall,
+    cut_log: &CutLog,
+    pins: &Pins,
+) -> Cow<'a, [Item]> {
+    let request = call.request();
+    let is_summary = |item: &Item| ServerCompaction::is_in(item.message(), request.model());
+    let start = request.server_compaction.and_then(|_| items.iter().rposition(is_summary));
+    match start.filter(|&start| cut_log.leaves_whole(&items[start])) {
+        Some(start) => pins.show_in(&items[start..], 1),
+        None => {
+            let has_summary =
+                items.first().is_some_and(|item| item.message().role() == Role::CompactionSummary);
+            pins.show_in(items, has_summary.into())
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use turnkeep_compaction::{Budget, CompactionSettings, Error, FlushState};
 use turnkeep_providers::Model;
+use turnkeep_providers::internal::ServerCompaction;
 use turnkeep_pruning::{Estimator, PruningSettings};
 use turnkeep_transcript::Branch;
 
@@ -33,9 +34,14 @@ impl ModelCall {
         settings: &CompactionSettings,
         estimator: Option<&Estimator>,
     ) -> Result<Self, Error> {
-        let (described, request) = (request.model().clone(), limits.apply(request));
+        let (described, mut request) = (request.model().clone(), limits.apply(request));
+        let budget = Budget::new(request.model().window(), settings)?;
+        // The provider goes first, so that our own compaction is only the backstop.
+        request.server_compaction =
+            ServerCompaction::new(request.model(), budget.ahead_threshold())
+                .filter(|_| settings.server_side() && !request.is_stand_in());
         Ok(Self {
-            budget: Budget::new(request.model().window(), settings)?,
+            budget,
             estimator: estimator.cloned().unwrap_or_else(|| Estimator::for_model(described.id())),
             described,
             request,
@@ -45,6 +51,12 @@ impl ModelCall {
     /// Returns the request, held to the limits that its provider has stated.
     pub fn request(&self) -> &Request {
         &self.request
+    }
+
+    /// Returns whether summaries are written ahead for this call. None is for a fallback model, or
+    /// for one whose provider compacts.
+    pub fn summarizes_ahead(&self) -> bool {
+        !self.request.is_stand_in() && self.request.server_compaction.is_none()
     }
 
     /// Returns the token budget of the model's window.

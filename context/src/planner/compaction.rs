@@ -1,11 +1,13 @@
 //! The decisions around a compaction that need the prompt's real size.
 
-use turnkeep_compaction::internal::CompactionTask;
-use turnkeep_compaction::{CompactOptions, CompactionSettings, Order};
-use turnkeep_transcript::{Branch, CommitStatus, Draft, Header};
+use std::sync::Arc;
 
-use super::{Facts, PromptCache};
-use crate::prompt::PromptSize;
+use turnkeep_compaction::internal::{CachedPrefix, CompactionTask};
+use turnkeep_compaction::{CompactOptions, CompactionSettings, Order};
+use turnkeep_transcript::{Branch, CommitStatus, Draft, Header, Item, Role};
+
+use super::{Facts, PromptCache, cache};
+use crate::prompt::{Pins, PromptInput, PromptSize, WarmPrompt};
 
 pub(super) fn options(order: Order, size: &PromptSize) -> CompactOptions {
     CompactOptions::new(order).with_current_tokens(size.context().total())
@@ -39,7 +41,20 @@ impl PromptCache {
             tokens_before: Some(self.measure(facts).context().total()),
             workspace_instructions: workspace_instructions.to_owned(),
             model_output_limit: facts.call.request().model().max_output_tokens(),
+            cached_prefix: self.warm_prompt(facts, &history),
         }
+    }
+
+    /// Returns the whole history as the start of a prompt, if the provider may have that cached.
+    fn warm_prompt(&mut self, facts: &Facts<'_>, items: &[Item]) -> Option<CachedPrefix> {
+        // The model would be told that a tool which is still running has failed.
+        if has_open_calls(facts.branch) {
+            return None;
+        }
+        let (history, addition) = (self.history(facts, items), self.system_addition());
+        let (builder, input) = self.input(facts, &history);
+        let warm = WarmPrompt::new(builder, &PromptInput { system_addition: &addition, ..input });
+        Some(Arc::new(warm.filter(|_| !facts.call.request().is_stand_in())?))
     }
 
     /// Returns whether appending a compaction entry would make the prompt smaller.
@@ -72,6 +87,15 @@ impl PromptCache {
 
     /// Estimates the history of `branch` as it would be sent.
     fn message_tokens(&mut self, facts: &Facts<'_>, branch: &Branch) -> u64 {
-        self.measure_items(facts, &branch.repaired()).message_tokens()
+        self.read_cuts(facts.branch);
+        let items = branch.repaired();
+        let history = cache::history(&items, facts.call, &self.cut_log, &Pins::of(branch));
+        self.measure_items(facts, &history).message_tokens()
     }
+}
+
+fn has_open_calls(branch: &Branch) -> bool {
+    let newest_first = branch.items().iter().rev().map(Item::message);
+    let results = newest_first.clone().take_while(|last| last.role() == Role::ToolResult).count();
+    newest_first.skip(results).take(1).any(|reply| reply.tool_calls().count() > results)
 }

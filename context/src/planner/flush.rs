@@ -6,14 +6,15 @@ use turnkeep_compaction::FlushDirective;
 use turnkeep_pruning::PruningSettings;
 use turnkeep_transcript::{Branch, Item, Message, Role};
 
-use super::{ModelCall, PlanError, PromptCache};
+use super::{ModelCall, PlanError, PromptCache, cache};
 use crate::engine::Assembly;
-use crate::prompt::{CutLog, Prompt, PromptBuilder, PromptFingerprint, PromptInput};
+use crate::prompt::{CutLog, Pins, Prompt, PromptBuilder, PromptFingerprint, PromptInput};
 
 /// A snapshot of the conversation up to the waiting message, as a memory flush sees it.
 #[derive(Debug)]
 pub struct FlushHistory {
     items: Vec<Item>,
+    pins: Pins,
     system_addition: String,
     cut_log: CutLog,
     fingerprint: Option<PromptFingerprint>,
@@ -31,6 +32,7 @@ impl FlushHistory {
         let answered = items.len() - items.iter().rev().take_while(is_waiting).count();
         Self {
             items: items[..answered].to_vec(),
+            pins: cache.pins.clone(),
             system_addition: additions.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
             cut_log: CutLog::of(branch),
             fingerprint: cache.fingerprint.clone(),
@@ -54,10 +56,12 @@ impl FlushHistory {
         let (request, estimator, mut history) = (call.request(), call.estimator(), &self.items[..]);
         loop {
             let exchange = exchange.iter().cloned().map(Item::from);
-            let items: Vec<Item> = history.iter().cloned().chain(exchange).collect();
+            let shown = cache::history(history, call, &self.cut_log, &self.pins);
+            let items: Vec<Item> = shown.iter().cloned().chain(exchange).collect();
             let input = PromptInput {
                 system_addition: &self.system_addition,
                 fingerprint: self.fingerprint.as_ref(),
+                threshold: call.budget().threshold(),
                 ..PromptInput::new(&items, &self.cut_log, request, pruning, estimator, now)
             };
             let built = builder.build(&input);

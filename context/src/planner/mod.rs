@@ -3,6 +3,7 @@
 //! The [`Planner`] holds a turn's policy and performs no I/O. Its caller carries out each
 //! [`Action`], reports the result, and asks again.
 
+mod ahead;
 mod cache;
 mod call;
 mod compaction;
@@ -22,8 +23,9 @@ use turnkeep_transcript::{Message, Role, StopReason, Usage};
 
 use self::recovery::Retries;
 use crate::engine::{Assembly, TurnOutcome};
-use crate::prompt::{BuiltPrompt, CutRecord, Prompt, PromptSize, Reduction};
+use crate::prompt::{BuiltPrompt, CutRecord, Prompt, PromptSize, Reduction, Request};
 
+pub use ahead::{ReadySummary, SummaryBasis};
 pub use cache::PromptCache;
 pub use call::{Facts, ModelCall};
 pub use error::PlanError;
@@ -40,6 +42,8 @@ pub struct Planner {
     governor: Governor,
     /// The failures of each model that has been tried since the last good reply, the current one last.
     retries: Vec<Retries>,
+    /// The model with the largest window that has failed in this turn.
+    failed: Option<Model>,
     /// How long to wait before the next attempt.
     retry_delay: Duration,
     /// The prompt that awaits its reply.
@@ -68,6 +72,7 @@ impl Planner {
         Self {
             governor,
             retries: Vec::new(),
+            failed: None,
             retry_delay: Duration::ZERO,
             sent: None,
             outcome: TurnOutcome::Succeeded,
@@ -131,9 +136,44 @@ impl Planner {
         Some(compaction::options(order, size))
     }
 
+    /// Returns the summary to write in the background, if a compaction is near for a context of this size.
+    pub fn ahead(
+        &self,
+        cache: &PromptCache,
+        facts: &Facts<'_>,
+        size: &PromptSize,
+        engine: EngineRole,
+    ) -> Option<CompactOptions> {
+        let order = self.governor.ahead(&load(cache, facts, size, engine))?;
+        Some(compaction::options(order, size))
+    }
+
+    /// Sets whether a summary is being written in the background, or will be. No compaction is then
+    /// ordered for a prompt that can be sent without one.
+    pub fn expect_summary(&mut self, is_coming: bool) {
+        self.governor.expect_summary(is_coming);
+    }
+
     /// Reports that the host prepares another call, and so awaits no reply to the last prompt.
-    pub fn on_prepare(&mut self) {
-        (self.sent, self.retry_delay) = (None, Duration::ZERO);
+    ///
+    /// Returns the request to plan for. A model with a smaller window than one that has failed in this
+    /// turn is a fallback, so that a passing fault does not cost the usual model its history.
+    pub fn on_prepare(&mut self, request: &Request) -> Request {
+        self.take_unanswered();
+        self.retry_delay = Duration::ZERO;
+        let model = request.model();
+        let is_fallback = self.failed.as_ref().is_some_and(|failed| {
+            model.window() < failed.window() && !recovery::is_same_model(model, failed)
+        });
+        request.clone().with_stand_in(request.is_stand_in() || is_fallback)
+    }
+
+    /// Takes the prompt that has had no good reply, and notes that its model failed.
+    fn take_unanswered(&mut self) -> Option<Prompt> {
+        let sent = self.sent.take()?;
+        let failed = self.failed.take().into_iter().chain([sent.model().clone()]);
+        self.failed = failed.max_by_key(Model::window);
+        Some(sent)
     }
 
     /// Reports that a prompt's record is stored, and returns the prompt for the host to send.

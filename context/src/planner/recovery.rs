@@ -15,7 +15,7 @@ const MAX_RETRIES: u32 = 10;
 const FIRST_RETRY_DELAY: Duration = Duration::from_secs(1);
 /// The turn holds its session while it waits, so a provider that asks for longer is given up on.
 const MAX_RETRY_DELAY: Duration = Duration::from_mins(1);
-const MAX_REMEMBERED_MODELS: usize = 256;
+const MAX_REMEMBERED_MODELS: usize = 8;
 
 /// The next step after a failed model call.
 #[derive(Debug, PartialEq, Eq)]
@@ -37,7 +37,7 @@ impl Planner {
         (failure, diagnosis): (&Failure, Diagnosis),
         now: SystemTime,
     ) -> Option<(Diagnosis, Recovery)> {
-        let sent = self.sent.take()?;
+        let sent = self.take_unanswered()?;
         self.outcome = TurnOutcome::Failed;
         let diagnosis = if sent.has_images() { diagnosis.given_images() } else { diagnosis };
         let recovery = match self.retries.last_mut()?.allow_any() {
@@ -66,6 +66,12 @@ impl Planner {
         diagnosis: Diagnosis,
         sent: &Prompt,
     ) -> Recovery {
+        // One timeout is more likely the network's fault than the prompt's.
+        let has_timed_out_before = diagnosis == Diagnosis::Timeout
+            && self
+                .retries
+                .last_mut()
+                .is_some_and(|model| std::mem::replace(&mut model.has_timed_out, true));
         let mut reduce = |reduction| cache.reduce(reduction).map(Recovery::RecordAndRetry);
         let remedy = match diagnosis {
             Diagnosis::Overflow(overflow) => Some(self.retry_smaller(overflow.observed_tokens())),
@@ -76,7 +82,9 @@ impl Planner {
             }
             Diagnosis::RefusedImage if sent.has_images() => reduce(Reduction::RefusedImage),
             Diagnosis::RefusedHistory => reduce(Reduction::RefusedHistory),
-            Diagnosis::Timeout if self.governor.timed_out() => Some(Recovery::Retry),
+            Diagnosis::Timeout if has_timed_out_before && self.governor.timed_out() => {
+                Some(Recovery::Retry)
+            }
             Diagnosis::Timeout | Diagnosis::Transient => self
                 .retries
                 .last_mut()
@@ -94,22 +102,27 @@ impl Planner {
     }
 }
 
+/// Returns whether two descriptions are of one model, whatever limits they give it.
+pub(super) fn is_same_model(one: &Model, other: &Model) -> bool {
+    (one.api(), one.provider(), one.id()) == (other.api(), other.provider(), other.id())
+}
+
 /// One model's failures since the last good reply. Compaction has tighter bounds of its own.
 #[derive(Clone, Debug)]
 pub(super) struct Retries {
     model: Model,
     all: u32,
     transient: u32,
+    has_timed_out: bool,
 }
 
 impl Retries {
     pub(super) fn new(model: &Model) -> Self {
-        Self { model: model.clone(), all: 0, transient: 0 }
+        Self { model: model.clone(), all: 0, transient: 0, has_timed_out: false }
     }
 
     pub(super) fn is_for(&self, model: &Model) -> bool {
-        let ours = &self.model;
-        (ours.api(), ours.provider(), ours.id()) == (model.api(), model.provider(), model.id())
+        is_same_model(&self.model, model)
     }
 
     /// Counts a failure, and returns whether the model may be tried again.
@@ -134,7 +147,9 @@ impl Retries {
     }
 }
 
-/// The limits that providers have stated in their errors, where they are below a model's own.
+/// The limits that providers have stated to one session, where they are below a model's own.
+///
+/// They bind no other session, since a limit may be that of one tenant's account or one server.
 #[derive(Clone, Debug, Default)]
 pub struct StatedLimits(VecDeque<Stated>);
 

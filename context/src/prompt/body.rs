@@ -1,6 +1,7 @@
 //! Encodes a prompt in its provider's wire format.
 
 use serde::Serialize;
+use turnkeep_providers::internal::ServerCompaction;
 use turnkeep_providers::{Body, BodyInput};
 
 use super::Prompt;
@@ -11,7 +12,16 @@ impl Prompt {
     /// It holds the system prompt, the tools, the history, the output limit and cache marks. It
     /// names the model too, except for Gemini and Converse, which take that in the URL.
     pub fn body(&self) -> Body<'_> {
-        Body::new(self.body_input())
+        let fields = self.request.server_compaction.map(ServerCompaction::field).into_iter();
+        fields
+            .fold(Body::new(self.body_input()), |body, (name, value)| body.with_field(name, value))
+    }
+
+    /// Returns the HTTP headers that the [`body`](Self::body) needs, besides those of any request.
+    ///
+    /// There is one only when Anthropic is asked to compact on its side.
+    pub fn headers(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        self.request.server_compaction.and_then(ServerCompaction::header).into_iter()
     }
 
     /// Returns the body's history alone, without cache marks: an object with the one field

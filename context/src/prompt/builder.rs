@@ -1,5 +1,6 @@
 //! The prompt builder, with its input and output.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -45,12 +46,22 @@ use super::state::{CutContext, MessageStates};
 ///     cut_log.add(record);
 /// }
 /// ```
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct PromptBuilder {
+    resizer: Option<Arc<dyn ImageResizer>>,
     states: Option<MessageStates>,
     estimator: Estimator,
     hygiene: Hygiene,
     extended_system: Option<ExtendedSystem>,
+}
+
+impl fmt::Debug for PromptBuilder {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("PromptBuilder")
+            .field("hygiene", &self.hygiene)
+            .finish_non_exhaustive()
+    }
 }
 
 /// A system prompt with an engine's addition, kept so that it is measured once.
@@ -76,6 +87,8 @@ pub struct PromptInput<'a> {
     pub(crate) fingerprint: Option<&'a PromptFingerprint>,
     /// Whether an unfinished turn may have sent prompts after the fingerprinted one.
     pub(crate) has_unrecorded_requests: bool,
+    /// The size from which all tool results together are capped even though pruning is off.
+    pub(crate) threshold: u64,
 }
 
 impl<'a> PromptInput<'a> {
@@ -98,6 +111,7 @@ impl<'a> PromptInput<'a> {
             system_addition: "",
             fingerprint: None,
             has_unrecorded_requests: false,
+            threshold: 0,
         }
     }
 }
@@ -124,7 +138,8 @@ impl PromptBuilder {
     /// Sets the resizer for images over a provider's limit, which would otherwise become notes.
     #[must_use]
     pub fn with_resizer(mut self, resizer: Arc<dyn ImageResizer>) -> Self {
-        self.hygiene.set_resizer(resizer);
+        self.hygiene.set_resizer(Arc::clone(&resizer));
+        self.resizer = Some(resizer);
         self
     }
 
@@ -145,7 +160,8 @@ impl PromptBuilder {
     pub fn view(&mut self, input: &PromptInput<'_>) -> Vec<Item> {
         let request = &input.request.clone().with_stand_in(false);
         let input = &PromptInput { request, ..*input };
-        cut(&mut self.states, input, false, &mut Decisions::default()).shown_items().collect()
+        let scope = Scope { may_prune: false, caps_total: request.is_pruned(input.settings) };
+        cut(&mut self.states, input, scope, &mut Decisions::default()).shown_items().collect()
     }
 
     /// Returns the record that reduces the last prompt built, or `None` if nothing would help.
@@ -156,12 +172,26 @@ impl PromptBuilder {
         decisions.into_record()
     }
 
-    fn build_with(&mut self, input: &PromptInput<'_>, may_prune: bool) -> BuiltPrompt {
+    /// Returns a builder with the same resizer and nothing cached.
+    pub(crate) fn fresh(&self) -> Self {
+        self.resizer.iter().cloned().fold(Self::default(), Self::with_resizer)
+    }
+
+    pub(super) fn build_with(&mut self, input: &PromptInput<'_>, may_prune: bool) -> BuiltPrompt {
+        let caps_total = input.request.is_pruned(input.settings);
+        let built = self.build_once(input, Scope { may_prune, caps_total });
+        if caps_total || built.size().context().total() < input.threshold {
+            return built;
+        }
+        self.build_once(input, Scope { may_prune, caps_total: true })
+    }
+
+    fn build_once(&mut self, input: &PromptInput<'_>, scope: Scope) -> BuiltPrompt {
         let PromptInput { estimator, now, .. } = *input;
         self.estimator = estimator.clone();
         let request = self.with_addition(input.request, input.system_addition);
         let mut decisions = Decisions::default();
-        let states = cut(&mut self.states, input, may_prune, &mut decisions);
+        let states = cut(&mut self.states, input, scope, &mut decisions);
         let (repaired, mut size) =
             repair_within_bytes(&mut self.hygiene, states, &request, estimator, &mut decisions);
         let digest = repaired.digest();
@@ -191,7 +221,7 @@ impl PromptBuilder {
                 .or(input.has_unrecorded_requests.then_some(PrefixChange::Unrecorded)),
         };
         BuiltPrompt {
-            prompt: Prompt { request, items, report, digest },
+            prompt: Prompt { request, items, report, digest, is_cached_summary: false },
             record: decisions.into_record(),
             fingerprint: comparison.fingerprint,
         }
@@ -216,11 +246,19 @@ impl PromptBuilder {
     }
 }
 
+/// The new cuts that one build may make.
+#[derive(Clone, Copy)]
+struct Scope {
+    may_prune: bool,
+    /// Whether the limit on all tool results together applies.
+    caps_total: bool,
+}
+
 /// Applies the cuts of the cut log, and decides on those that are now due.
 fn cut<'a>(
     memo: &'a mut Option<MessageStates>,
     input: &PromptInput<'_>,
-    may_prune: bool,
+    Scope { may_prune, caps_total }: Scope,
     decisions: &mut Decisions,
 ) -> &'a mut MessageStates {
     let PromptInput { items, cut_log, request, settings, estimator, now, fingerprint, .. } = *input;
@@ -242,7 +280,7 @@ fn cut<'a>(
             release_old_media(states, decisions);
         }
     }
-    if may_edit {
+    if may_edit && caps_total {
         states.truncate(&limits.plan_total(&states.shown()), CutReason::ResultTotal, decisions);
     }
     states

@@ -146,6 +146,12 @@ impl CutLog {
         decisions.into_record()
     }
 
+    /// Returns whether a reply still goes out with its provider's own content.
+    pub(crate) fn leaves_whole(&self, reply: &Item) -> bool {
+        let rules = self.rules_for(&cut_log_key(reply));
+        !rules.iter().any(|rule| matches!(rule, Rule::Exclude | Rule::DropReasoning))
+    }
+
     pub(super) fn rules_for(&self, key: &EntryId) -> &[Rule] {
         self.rules.get(key).map_or(&[], Vec::as_slice)
     }

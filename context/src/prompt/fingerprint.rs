@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
+use turnkeep_providers::internal::ServerCompaction;
 use turnkeep_pruning::internal::newest_usage;
 use turnkeep_pruning::{ContextSize, Estimator};
 use turnkeep_transcript::{Item, Role};
@@ -68,7 +69,7 @@ struct Anchor {
 }
 
 impl PromptFingerprint {
-    pub(super) fn age(&self, now: SystemTime) -> Duration {
+    pub(crate) fn age(&self, now: SystemTime) -> Duration {
         Duration::from_millis(millis(now).saturating_sub(self.sent_at))
     }
 }
@@ -156,6 +157,9 @@ impl Stages<'_> {
             [model.reasoning(), model.accepts_images(), self.request.is_stand_in()].map(u64::from);
         let summary =
             self.history.iter().find(|item| item.message().role() == Role::CompactionSummary);
+        let providers_summary =
+            self.history.first().filter(|item| ServerCompaction::is_in(item.message(), model));
+        let summary = summary.or(providers_summary);
         PromptFingerprint {
             sent_at: millis(now),
             model: names.iter().map(|name| xxh3_64(name.as_bytes())).chain(abilities).fold(0, mix),

@@ -16,6 +16,8 @@ pub struct Prompt {
     pub(super) report: PromptReport,
     /// The stamp for the reply, if the model binds its reasoning to its prefix.
     pub(crate) digest: Option<PrefixDigest>,
+    /// It is the chat's last prompt with an instruction to summarise it.
+    pub(super) is_cached_summary: bool,
 }
 
 impl Prompt {

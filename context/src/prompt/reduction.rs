@@ -4,6 +4,7 @@ use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{Message, Role, StopReason};
 
 use super::cut_log::{Decisions, Rule};
+use super::pins::holds_pins;
 use super::report::CutReason;
 use super::state::{MessageStates, media_bytes};
 
@@ -20,7 +21,7 @@ pub enum Reduction {
     /// Drops reasoning, signatures and the provider's own content after the provider refused the history.
     RefusedHistory,
     /// Fits the history to a fallback model with room for this many tokens. The oldest messages are
-    /// left out, but not a summary or the user's last message.
+    /// left out, but not a summary, a pin or the user's last message.
     History(u64),
 }
 
@@ -72,7 +73,8 @@ fn set_aside(
         kept = kept.saturating_add(estimator.message(message));
         kept > allowed
     });
-    let roles: Vec<Role> = shown.into_iter().map(Message::role).collect();
+    let roles: Vec<Role> = shown.iter().map(|message| message.role()).collect();
+    let stays: Vec<bool> = shown.into_iter().map(holds_pins).collect();
     // Results stay with their call, and the last step stays whatever its size.
     let starts_step = |&index: &usize| roles[index] != Role::ToolResult;
     let first_kept = (newest_too_many.map_or(0, |index| index + 1)..roles.len())
@@ -80,8 +82,8 @@ fn set_aside(
         .or_else(|| (0..roles.len()).rfind(starts_step));
     let question = roles.iter().rposition(|&role| role == Role::User);
     let rule = Rule::SetAside { window: states.cut_context.window };
-    for (index, &role) in roles.iter().enumerate().take(first_kept.unwrap_or(0)) {
-        if role != Role::CompactionSummary && Some(index) != question {
+    for (index, &stays) in stays.iter().enumerate().take(first_kept.unwrap_or(0)) {
+        if !stays && Some(index) != question {
             states.impose(index, rule.clone(), decisions);
         }
     }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use turnkeep_providers::internal::ServerCompaction;
 use turnkeep_providers::{Api, Model, Quirk, Repair, RepairedTools, Tool};
 use turnkeep_pruning::internal::is_eligible;
 use turnkeep_pruning::{Estimator, PruningMode, PruningSettings};
@@ -38,6 +39,7 @@ pub struct Request {
     one_off_messages: Arc<[Message]>,
     pruning_eligible: Option<bool>,
     is_stand_in: bool,
+    pub(crate) server_compaction: Option<ServerCompaction>,
 }
 
 impl Request {
@@ -51,6 +53,7 @@ impl Request {
             one_off_messages: Arc::default(),
             pruning_eligible: None,
             is_stand_in: false,
+            server_compaction: None,
         }
     }
 

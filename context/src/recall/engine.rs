@@ -73,7 +73,8 @@ impl ContextEngine for RecallEngine {
     fn info(&self) -> EngineInfo {
         let info = EngineInfo::new(Self::ID, "Layered summaries with recall")
             .with_version(env!("CARGO_PKG_VERSION"))
-            .with_takes_automatic_compaction(true);
+            .with_takes_automatic_compaction(true)
+            .with_summary_author(Arc::new(LayerAuthor));
         tools::tools().into_iter().fold(info, EngineInfo::with_tool)
     }
 

@@ -136,6 +136,7 @@ patterns! {
         "(content|text|blocks?|parts)[^.]{0,60}(non-empty|non-whitespace|is blank|is empty|be empty)",
         r"messages\W+\d+.{0,120}(extra inputs are not permitted|is unsupported|citation)|invalid document index",
         "encrypted_index|conversation blocks and tool result blocks|reasoning_details|missing namespace",
+        "compaction.? (block|item)",
     ];
     TIMEOUT = [r"timed?[ _-]?out|deadline[ _]exceeded|^\W*(408|504|524)\b"];
     OUTAGE = [

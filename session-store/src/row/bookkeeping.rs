@@ -1,9 +1,12 @@
 //! The fields in which one turn leaves notes for the next, whichever process runs it.
 
+use std::time::SystemTime;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Row;
+use crate::epoch;
 use crate::error::Error;
 
 const PROMPT_FINGERPRINT: &str = "turnkeepPrompt";
@@ -19,6 +22,8 @@ pub enum RowFlag {
     /// The transcript holds pins or standing rules. Sessions without the flag are never searched
     /// for them.
     HasPreservedText,
+    /// The host declined the last memory flush that it was offered.
+    FlushDeclined,
 }
 
 impl RowFlag {
@@ -27,6 +32,26 @@ impl RowFlag {
             Self::TurnUnfinished => "turnkeepTurnUnfinished",
             Self::ReminderDue => "turnkeepReminderDue",
             Self::HasPreservedText => "turnkeepCarries",
+            Self::FlushDeclined => "turnkeepFlushDeclined",
+        }
+    }
+}
+
+/// A notice between replicas about work on a session that holds no lease. It lapses by itself, at its
+/// time or with the session, so a process that dies leaves nothing blocked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RowSignal {
+    /// A summary is being written in the background.
+    Summarizing,
+    /// A reset or an erase waits for the lease, so a summary is no longer wanted.
+    Ending,
+}
+
+impl RowSignal {
+    fn field(self) -> &'static str {
+        match self {
+            Self::Summarizing => "turnkeepSummarizing",
+            Self::Ending => "turnkeepEnding",
         }
     }
 }
@@ -41,6 +66,24 @@ impl Row {
     /// Turns the flag on or off.
     pub fn set_flag(&mut self, flag: RowFlag, is_on: bool) {
         self.set_or_remove(flag.field(), is_on.then_some(true));
+    }
+
+    /// Returns whether the signal is raised for the row's present session at `now`.
+    pub fn has_signal(&self, signal: RowSignal, now: SystemTime) -> bool {
+        self.get::<(String, i64)>(signal.field()).is_some_and(|(session, until)| {
+            self.text("sessionId") == Some(&session) && epoch::millis(now) < until
+        })
+    }
+
+    /// Raises the signal until a time.
+    pub fn raise_signal(&mut self, signal: RowSignal, until: SystemTime) {
+        let value = serde_json::json!([self.text("sessionId"), epoch::millis(until)]);
+        self.set_value(signal.field(), value);
+    }
+
+    /// Removes the signal, and returns whether the row had it.
+    pub fn lower_signal(&mut self, signal: RowSignal) -> bool {
+        self.remove(signal.field())
     }
 
     /// Returns the fingerprint of the last finished turn's last prompt, from which another process

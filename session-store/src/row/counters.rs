@@ -114,6 +114,7 @@ impl Row {
     /// Records the outcome of a memory flush.
     #[doc(hidden)]
     pub fn record_flush(&mut self, outcome: FlushOutcome, now: SystemTime) {
+        self.set_flag(super::RowFlag::FlushDeclined, outcome == FlushOutcome::Declined);
         let failures = self.count(FLUSH_FAILURES).unwrap_or(0).saturating_add(1);
         if outcome == FlushOutcome::Failed && failures < MAX_FLUSH_FAILURES {
             return self.set_value(FLUSH_FAILURES, failures);

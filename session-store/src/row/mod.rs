@@ -18,7 +18,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
-pub use self::bookkeeping::RowFlag;
+pub use self::bookkeeping::{RowFlag, RowSignal};
 pub use self::counters::{CheckpointReason, FlushOutcome, TurnUsage};
 pub use self::fields::{ChatType, Delivery, OverrideSource, SendPolicy};
 pub use self::skills::SkillsPrompt;

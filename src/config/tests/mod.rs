@@ -329,7 +329,7 @@ mod vectors {
             let mode = if config.pruning.mode() == PruningMode::Off { "off" } else { "cache-ttl" };
             json!({
                 "mode": config.has_pruning_mode.then_some(mode),
-                "ttl": config.has_pruning_ttl.then(|| spell(config.pruning.ttl(), "contextPruning/ttl")),
+                "ttl": written.pointer("/agents/defaults/contextPruning/ttl").map(|_| spell(config.pruning.ttl(), "contextPruning/ttl")),
                 "heartbeat": config.heartbeat().map(|every| spell(every, "heartbeat/every")),
             })
         });

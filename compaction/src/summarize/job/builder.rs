@@ -93,6 +93,8 @@ impl JobBuilder<'_> {
             history: ChainInput::SummaryChain(0),
             turn_prefix: None,
             rules: Vec::new(),
+            target_tokens: share(max_tokens, 3, 4),
+            whole: None,
             max_tokens,
             failure: None,
         })
@@ -181,7 +183,9 @@ impl<'a, Message: MessageView> Layout<'a, Message> {
             history,
             turn_prefix,
             rules: self.material.rules.to_vec(),
+            target_tokens: self.material.target_tokens,
             max_tokens: u64::MAX,
+            whole: None,
             failure: None,
         }
     }

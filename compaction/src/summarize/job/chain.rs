@@ -176,6 +176,8 @@ impl SummaryChain {
             target_tokens,
             wants_headings: self.wants_headings,
             chain: index,
+            session: None,
+            offer: None,
         }
     }
 
@@ -214,11 +216,13 @@ impl SummaryChain {
         cache: &mut SummaryCache,
     ) -> Result<(), Error> {
         self.state = State::Ready;
-        let text =
-            match answer.map_err(Error::from).and_then(|reply| self.usable_text(&reply, frame)) {
-                Ok(text) => text,
-                Err(error) => return self.retry(error),
-            };
+        let text = match answer
+            .map_err(Error::from)
+            .and_then(|reply| usable_text(&reply, frame, self.purpose))
+        {
+            Ok(text) => text,
+            Err(error) => return self.retry(error),
+        };
         let (chunk, key) = &self.steps[self.position];
         let earlier = as_lead(&self.progress.summary);
         if let Err(flaw) = check_summary(&text, std::iter::once(&earlier).chain(chunk)) {
@@ -243,24 +247,10 @@ impl SummaryChain {
         Ok(())
     }
 
-    fn usable_text(&self, reply: &SummaryReply, frame: &RequestBudget) -> Result<String, Error> {
-        // The model counted its limit in its own tokens, so the estimate is given a wide berth.
-        let most_tokens = frame.output_tokens(self.purpose).saturating_mul(2);
-        let text = reply.text();
-        match reply.stop_reason() {
-            StopReason::Aborted => Err(SummaryError::Cancelled.into()),
-            StopReason::Error => Err(SummaryError::failed("its reply ended in an error").into()),
-            StopReason::Length | StopReason::ToolUse | StopReason::Paused => {
-                Err(Flaw::CutOff.into())
-            }
-            _ if is_silent_token(text) => Err(Flaw::Blank.into()),
-            _ if text.contains(RECORD_OPENING) => Err(Flaw::Echo.into()),
-            _ if frame.estimator.text(text) > most_tokens => Err(Flaw::Huge.into()),
-            _ => {
-                let lines = text.lines().filter(|line| !RESERVED_HEADINGS.contains(&line.trim()));
-                Ok(lines.collect::<Vec<_>>().join("\n"))
-            }
-        }
+    /// Returns all that the chain has been given to read so far.
+    pub(super) fn quotes(&self) -> impl Iterator<Item = Quote> {
+        let chunks = self.steps.iter().map(|(chunk, _)| chunk).chain(&self.history);
+        std::iter::once(as_lead(&self.progress.summary)).chain(chunks.flatten().cloned())
     }
 
     fn retry(&mut self, error: Error) -> Result<(), Error> {
@@ -280,6 +270,29 @@ impl SummaryChain {
             (self.history, self.omitted, self.state) = (chunks, omitted, State::Waiting);
         }
         Ok(())
+    }
+}
+
+/// Returns an answer's text without the headings that only code may write, unless it is plainly broken.
+pub(super) fn usable_text(
+    reply: &SummaryReply,
+    frame: &RequestBudget,
+    purpose: Purpose,
+) -> Result<String, Error> {
+    // The model counted its limit in its own tokens, so the estimate is given a wide berth.
+    let most_tokens = frame.output_tokens(purpose).saturating_mul(2);
+    let text = reply.text();
+    match reply.stop_reason() {
+        StopReason::Aborted => Err(SummaryError::Cancelled.into()),
+        StopReason::Error => Err(SummaryError::failed("its reply ended in an error").into()),
+        StopReason::Length | StopReason::ToolUse | StopReason::Paused => Err(Flaw::CutOff.into()),
+        _ if is_silent_token(text) => Err(Flaw::Blank.into()),
+        _ if text.contains(RECORD_OPENING) => Err(Flaw::Echo.into()),
+        _ if frame.estimator.text(text) > most_tokens => Err(Flaw::Huge.into()),
+        _ => {
+            let lines = text.lines().filter(|line| !RESERVED_HEADINGS.contains(&line.trim()));
+            Ok(lines.collect::<Vec<_>>().join("\n"))
+        }
     }
 }
 

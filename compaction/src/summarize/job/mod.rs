@@ -6,9 +6,12 @@ mod cache;
 mod chain;
 #[cfg(test)]
 mod tests;
+mod whole;
 
 pub(crate) use builder::{JobBuilder, SummaryInput};
 pub use cache::SummaryCache;
+
+use turnkeep_transcript::StopReason;
 
 use self::budget::RequestBudget;
 use self::chain::{ChainInput, State, SummaryChain};
@@ -31,7 +34,10 @@ pub struct SummaryJob {
     history: ChainInput,
     turn_prefix: Option<ChainInput>,
     rules: Vec<String>,
+    target_tokens: u64,
     max_tokens: u64,
+    /// The answer to an offer, which stands for those of all the chains.
+    whole: Option<Narrative>,
     failure: Option<Error>,
 }
 
@@ -40,7 +46,7 @@ impl SummaryJob {
     /// another.
     pub fn requests(&mut self, cache: &SummaryCache) -> Vec<SummaryRequest> {
         let mut requests = Vec::new();
-        if self.failure.is_some() {
+        if self.failure.is_some() || self.whole.is_some() {
             return requests;
         }
         for index in 0..self.chains.len() {
@@ -67,17 +73,27 @@ impl SummaryJob {
         answer: Result<SummaryReply, SummaryError>,
         cache: &mut SummaryCache,
     ) -> Result<(), Error> {
-        if self.failure.is_none()
-            && let Some(chain) = self.chains.get_mut(request.chain)
-            && chain.state == State::Asked
-        {
-            self.failure = chain.answer(request.chain, answer, &self.frame, cache).err();
+        let index = request.chain;
+        let is_asked = self.chains.get(index).is_some_and(|chain| chain.state == State::Asked);
+        match answer {
+            _ if self.failure.is_some() || !is_asked => {}
+            // If it cannot be used, the requests that quote the history are made after all.
+            Ok(reply) if reply.is_whole && reply.stop_reason() != StopReason::Aborted => {
+                self.whole = self.read_whole(&reply).ok();
+                self.chains[index].state = State::Ready;
+            }
+            answer => {
+                self.failure = self.chains[index].answer(index, answer, &self.frame, cache).err();
+            }
         }
         self.failure.clone().map_or(Ok(()), Err)
     }
 
     /// Returns the summary's body, once every request has a usable answer.
     pub fn narrative(&self) -> Option<Narrative> {
+        if self.whole.is_some() {
+            return self.whole.clone();
+        }
         let turn_prefix = match &self.turn_prefix {
             Some(lead) => Some(self.text_of(lead)?),
             None => None,

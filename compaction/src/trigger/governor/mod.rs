@@ -5,7 +5,7 @@ mod tests;
 
 use crate::error::{Error, Sizes, SummaryError};
 use crate::settings::CompactionSettings;
-use crate::trigger::budget::share;
+use crate::trigger::budget::{ahead_of, share};
 use crate::trigger::load::{EngineRole, Load, Route};
 use crate::trigger::order::{CompactionReason, Depth, Order};
 
@@ -48,6 +48,7 @@ pub struct Governor {
     flush_was_offered: bool,
     preflight_was_run: bool,
     is_mid_turn: bool,
+    is_summary_coming: bool,
     last_load: Option<Load>,
     attempts: Attempts,
 }
@@ -118,6 +119,7 @@ impl Governor {
             flush_was_offered: false,
             preflight_was_run: false,
             is_mid_turn: false,
+            is_summary_coming: false,
             last_load: None,
             attempts: Attempts::NONE,
         }
@@ -142,6 +144,12 @@ impl Governor {
         Self { host_runs_flushes, ..self }
     }
 
+    /// Sets whether a summary is being written in the background, or will be. A prompt that fits the
+    /// window is then sent without waiting for a compaction.
+    pub fn expect_summary(&mut self, is_coming: bool) {
+        self.is_summary_coming = is_coming && self.settings.enabled();
+    }
+
     /// Returns the next action for this prompt.
     ///
     /// It never says to send a prompt that leaves the window no room for the output limit, unless
@@ -163,8 +171,10 @@ impl Governor {
             return Err(self.give_up(load, None));
         }
 
-        let needs_preflight = self.needs_preflight(load);
-        let excess = if is_checked { self.excess(load) } else { 0 };
+        // Nothing is cut for good because a summary is late, or because the summariser is down.
+        let can_wait = load.fits_window() && (self.is_summary_coming || self.attempts.has_failed);
+        let needs_preflight = !can_wait && self.needs_preflight(load);
+        let excess = if is_checked && !can_wait { self.excess(load) } else { 0 };
         let is_cut_next = needs_preflight || excess > 0;
         if !self.is_mid_turn && !self.flush_was_offered && self.owes_flush(load, is_cut_next) {
             self.flush_was_offered = true;
@@ -174,7 +184,7 @@ impl Governor {
             self.preflight_was_run = true;
             self.attempts.last_reason = Some(CompactionReason::Threshold);
             let order = Order::new(CompactionReason::Threshold, Depth::Normal, load);
-            return Ok(Decision::Compact(Order { is_required: true, ..order }));
+            return Ok(Decision::Compact(order));
         }
         self.reduce(load, excess)
     }
@@ -204,17 +214,17 @@ impl Governor {
         }
     }
 
-    /// Reports that a compaction failed, and returns whether the turn can continue. A cancellation
-    /// ends it, and so does the failure of a preflight.
+    /// Reports that a compaction failed, and returns whether the turn can continue. Only a
+    /// cancellation ends it at once. After any other failure, a prompt that fits is still sent.
     #[must_use = "when it is false, the error is the turn's"]
-    pub fn can_go_on_after(&mut self, order: Order, error: &Error) -> bool {
+    pub fn can_go_on_after(&mut self, _order: Order, error: &Error) -> bool {
         if matches!(error, Error::NoGain | Error::HistoryChanged) {
             return true;
         }
         self.attempts.next_depth = None;
         self.attempts.has_failed = true;
         self.attempts.summarizer_overflowed = *error == SummaryError::Overflow.into();
-        !order.is_required && *error != SummaryError::Cancelled.into()
+        *error != SummaryError::Cancelled.into()
     }
 
     /// Reports that the model answered. Every remedy may then be used afresh, so a long tool loop
@@ -253,13 +263,27 @@ impl Governor {
     /// Returns the compaction to run after a successful turn, if any. While a memory flush is owed
     /// it is left to the next turn, which can hand the flush out first.
     pub fn after_turn(&self, load: &Load) -> Option<Order> {
-        let limit =
-            if load.can_meet_threshold() { load.budget.threshold() } else { load.ceiling() };
-        let is_due = self.settings.enabled()
-            && !load.engine.owns_compaction()
-            && load.size_for_thresholds() > limit;
-        (is_due && !self.is_flush_pending(load))
+        let waits = self.is_summary_coming
+            || (self.is_flush_pending(load) && !load.flush_state.was_declined);
+        (self.times_compaction(load) && load.size_for_thresholds() > load.limit() && !waits)
             .then(|| Order::new(CompactionReason::Threshold, Depth::Normal, load))
+    }
+
+    /// Returns the order for a summary to write in the background, if a compaction is near.
+    pub fn ahead(&self, load: &Load) -> Option<Order> {
+        let is_near = load.size_for_thresholds() >= ahead_of(load.limit())
+            || (load.can_meet_threshold() && load.over_threshold() > 0)
+            || (self.settings.byte_guard())
+                .is_some_and(|limit| load.transcript_bytes >= ahead_of(limit));
+        let order = Order::new(CompactionReason::Threshold, Depth::Normal, load);
+        // Whatever is said until the summary is due stays in view beside its tail.
+        let growth = load.limit().saturating_sub(load.size()).min(order.room / 2);
+        (self.times_compaction(load) && is_near)
+            .then_some(Order { room: order.room - growth, ..order })
+    }
+
+    fn times_compaction(&self, load: &Load) -> bool {
+        self.settings.enabled() && !load.engine.owns_compaction()
     }
 
     fn is_interactive(&self) -> bool {

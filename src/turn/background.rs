@@ -1,0 +1,63 @@
+//! The background work that a turn hands to its host.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use parking_lot::Mutex;
+
+use crate::Error;
+use crate::sessions::habits::Habits;
+
+/// The boxed future inside a [`Background`].
+type Work = Pin<Box<dyn Future<Output = Result<(), Error>> + Send>>;
+
+/// A future that writes a session's next summary or runs its engine's maintenance, to spawn on the
+/// host's executor.
+///
+/// It may be dropped at any time, and the work is then done inside a later turn. Its error is for
+/// the log alone.
+#[must_use = "a future does nothing unless it is spawned or awaited"]
+pub struct Background {
+    // The mutex is never locked: it makes a report that holds the future `Sync`.
+    work: Mutex<Work>,
+    /// Where to note whether the host runs a summary or drops it, until that is known.
+    habits: Option<Arc<Habits>>,
+}
+
+impl Background {
+    pub(super) fn new(
+        work: impl Future<Output = Result<(), Error>> + Send + 'static,
+        habits: Option<Arc<Habits>>,
+    ) -> Self {
+        Self { work: Mutex::new(Box::pin(work)), habits }
+    }
+
+    fn note(&mut self, is_run: bool) {
+        if let Some(habits) = self.habits.take() {
+            habits.note_background(is_run);
+        }
+    }
+}
+
+impl Future for Background {
+    type Output = Result<(), Error>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        self.note(true);
+        self.work.get_mut().as_mut().poll(context)
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.note(false);
+    }
+}
+
+impl fmt::Debug for Background {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Background").finish_non_exhaustive()
+    }
+}

@@ -12,6 +12,9 @@
 //! void, and then `done` or `error`. After any failure, send the message again with the same `id`:
 //! it is stored once and answered once.
 //!
+//! The model also writes the summaries, in the background and from its cache where it can. `/status`
+//! shows what they have cost for the user since the gateway started.
+//!
 //! | Variable | Default | Meaning |
 //! | --- | --- | --- |
 //! | `GATEWAY_STATE` | `target/gateway` | A folder, or with `--features postgres` a database's URL |
@@ -29,10 +32,12 @@ mod client;
 #[path = "support/tools.rs"]
 mod tools;
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::net::Ipv4Addr;
 use std::process::ExitCode;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
@@ -40,14 +45,16 @@ use axum::response::sse::{Event, Sse};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use serde::Deserialize;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use turnkeep::compaction::CompactionSettings;
 use turnkeep::transcript::Item;
 use turnkeep::{
-    Api, Delta, EntryId, Extractive, Failure, Files, Inbound, Message, Model, Prompt, Request,
-    Role, SessionKey, Sessions, SessionsBuilder, SilentFilter, Step, Turn, deliverable,
-    session_store, storage,
+    Api, Background, Config, Delta, EntryId, Extractive, Failure, Files, Inbound, Message, Model,
+    Prompt, Request, Role, SessionKey, Sessions, SessionsBuilder, SilentFilter, Step, SummaryError,
+    SummaryReply, SummaryRequest, Turn, deliverable, session_store, storage,
 };
 
 type AnyError = Box<dyn std::error::Error + Send + Sync>;
@@ -58,6 +65,17 @@ struct Gateway {
     request: Request,
     /// `None` echoes.
     server: Option<client::Client>,
+    bills: Bills,
+}
+
+/// The tokens that each session's summaries have taken, by its key.
+type Bills = Arc<Mutex<HashMap<String, Bill>>>;
+
+#[derive(Clone, Copy, Default, Serialize)]
+struct Bill {
+    input: u64,
+    cached: u64,
+    output: u64,
 }
 
 #[tokio::main]
@@ -69,8 +87,6 @@ pub(crate) async fn main() -> ExitCode {
 
 async fn serve() -> Result<(), AnyError> {
     let state: String = setting("GATEWAY_STATE", "target/gateway")?;
-    let sessions = open(&state).await?.summarizer(Extractive).build()?;
-
     let (api, window) =
         (setting("MODEL_API", Api::OpenAiChat.as_str())?, setting("MODEL_WINDOW", "8192")?);
     let server = std::env::var("MODEL_URL")
@@ -82,6 +98,20 @@ async fn serve() -> Result<(), AnyError> {
         None => Model::new(api, "echo", window).with_provider("none"),
     };
     let name = format!("{}/{}", model.provider(), model.id());
+    let (builder, bills) = (open(&state).await?, Bills::default());
+    let sessions = match server.clone() {
+        Some(server) => {
+            let (model, bills) = (model.clone(), Arc::clone(&bills));
+            // A small model may never write a usable summary.
+            let compaction = CompactionSettings::default().with_extractive_fallback(true);
+            let builder = builder.config(Config::default().with_compaction(compaction));
+            builder.summarizer(move |request| {
+                summarize(server.clone(), model.clone(), Arc::clone(&bills), request)
+            })
+        }
+        None => builder.summarizer(Extractive),
+    };
+    let sessions = sessions.build()?;
     let request = Request::new(model)
         .with_tools([tools::clock()])
         .with_system("You are a helpful assistant. If no answer is needed, say only NO_REPLY.")
@@ -95,7 +125,34 @@ async fn serve() -> Result<(), AnyError> {
         .route("/messages", post(receive))
         .route("/history", get(history))
         .route("/status", get(status));
-    Ok(axum::serve(listener, routes.with_state(Gateway { sessions, request, server })).await?)
+    Ok(axum::serve(listener, routes.with_state(Gateway { sessions, request, server, bills }))
+        .await?)
+}
+
+async fn summarize(
+    server: client::Client,
+    model: Model,
+    bills: Bills,
+    request: SummaryRequest,
+) -> Result<SummaryReply, SummaryError> {
+    let prompt = Prompt::for_cached_summary(&request)
+        .unwrap_or_else(|| Prompt::for_summary(&model, &request));
+    let call = move || server.stream(&prompt, drop).map(|reply| prompt.summary_reply(&reply));
+    let reply = tokio::task::spawn_blocking(call).await.map_err(SummaryError::failed)??;
+    if let Some((key, usage)) = request.session_key().zip(reply.usage()) {
+        let mut bills = bills.lock();
+        let bill = bills.entry(key.to_owned()).or_default();
+        bill.input += usage.input() + usage.cache_write();
+        bill.cached += usage.cache_read();
+        bill.output += usage.output();
+    }
+    Ok(reply)
+}
+
+/// Runs a turn's background work, so that no user waits for a summary.
+fn spawn(work: Option<Background>) {
+    let Some(work) = work else { return };
+    tokio::spawn(async { work.await.inspect_err(|error| eprintln!("gateway: {error}")) });
 }
 
 /// The only place that knows where sessions are kept.
@@ -144,7 +201,8 @@ async fn receive(
             true => gateway.answer(&mut turn, reply_id, &client).await,
             false => gateway.answer_again(&mut turn, reply_id, &client).await,
         };
-        let finished = turn.finish().await;
+        let mut finished = turn.finish().await;
+        spawn(finished.as_mut().ok().and_then(|report| report.take_background()));
         match answered.and(finished.map_err(AnyError::from)) {
             Ok(report) => client.send("done", json!({"contextTokens": report.context_tokens()})),
             Err(error) => client.send("error", json!({"error": error.to_string()})),
@@ -160,6 +218,7 @@ impl Gateway {
             if !tools::goes_on(&reply) {
                 return Ok(turn.append_once(id, reply).await.map(drop)?);
             }
+            spawn(turn.take_background());
             turn.append(reply.clone()).await?;
             for call in reply.tool_calls() {
                 client.send("tool", json!({"name": call.name()}));
@@ -300,6 +359,7 @@ async fn status(
         "contextTokens": status.context_tokens(),
         "window": status.window(),
         "compactions": status.compaction_count(),
+        "summaryTokens": gateway.bills.lock().get(key.as_str()).copied().unwrap_or_default(),
     })))
 }
 

@@ -87,13 +87,11 @@ fn lengths(chunks: &[Range<usize>]) -> Value {
 #[test]
 fn reserve_tokens() {
     check("reserve_tokens", &[], |input: Value| {
-        let mut settings = CompactionSettings::default();
-        if let Some(reserve) = input["reserveTokens"].as_u64() {
-            settings = settings.with_reserve_tokens(reserve);
-        }
-        if let Some(floor) = input["reserveTokensFloor"].as_u64() {
-            settings = settings.with_reserve_tokens_floor(floor);
-        }
+        // OpenClaw 2026.6 does not scale its defaults to the window, so they are stated.
+        let defaults = CompactionSettings::default();
+        let reserve = input["reserveTokens"].as_u64().unwrap_or(defaults.reserve_tokens());
+        let floor = input["reserveTokensFloor"].as_u64().unwrap_or(defaults.reserve_tokens_floor());
+        let settings = defaults.with_reserve_tokens(reserve).with_reserve_tokens_floor(floor);
         json!({"reserveTokens": budget(&input, &settings).reserve()})
     });
 }

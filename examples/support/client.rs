@@ -71,6 +71,8 @@ impl Client {
             (Some(key), _) => request.header("Authorization", format!("Bearer {key}")),
             (None, _) => request,
         };
+        request =
+            prompt.headers().fold(request, |request, (name, value)| request.header(name, value));
         let body = serde_json::to_vec(&prompt.body().with_stream(true));
         let body = body.map_err(|error| Failure::new(error.to_string()))?;
         let mut response = request.send(body).map_err(|error| match error {

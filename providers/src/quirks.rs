@@ -94,7 +94,8 @@ const TABLE: &[Row] = &[
     (|it| it.on(AnthropicMessages) && it.at(&["anthropic"]), &[LargeImages, DocumentUrls]),
     (|it| it.at(&["anthropic"]) && it.claude_from((4, 6)), &[ServerCompaction]),
     // OpenAI's two APIs.
-    (|it| it.is_openai(), &[OpenAiServer, NoReasoningContent, Documents]),
+    (|it| it.is_openai(), &[OpenAiServer, Documents]),
+    (|it| it.is_openai() && !it.is(KEEP_REASONING), &[NoReasoningContent]),
     (|it| it.at(&["openrouter"]), &[Documents, DocumentUrls]),
     (|it| it.on(OpenAiChat), &[TextOnlyResults]),
     (|it| it.on(OpenAiChat) && it.names(&["audio", "voxtral", "omni", "gemini"]), &[Audio]),
@@ -110,7 +111,8 @@ const TABLE: &[Row] = &[
     (|it| it.on(OpenAiChat) && it.is(MISTRAL), &[NineCharacterIds, NoUserAfterResult]),
     (|it| it.on(OpenAiChat) && it.at(&["mistral"]), &[MistralServer, Documents, DocumentUrls]),
     (|it| it.on(OpenAiResponses), &[DocumentsInResults]),
-    (|it| it.on(OpenAiResponses) && it.is_openai(), &[DocumentUrls, Audio, ServerCompaction]),
+    (|it| it.on(OpenAiResponses) && it.is_openai(), &[DocumentUrls, ServerCompaction]),
+    (|it| it.on(OpenAiResponses) && it.names(&["audio"]), &[Audio]),
     (|it| it.on(OpenAiResponses) && it.is(GROK), &[SummarizedReasoning, Documents, DocumentUrls]),
     // Gemini.
     (|it| it.on(Gemini), &[Documents, DocumentUrls, DocumentsInResults, Audio, Video]),

@@ -8,7 +8,9 @@ pub(crate) use turnkeep::providers::{Quirk, RepairKind};
 pub(crate) use turnkeep::{
     Api, Block, Diagnosis, Failure, MediaSource, Message, Model, Request, StopReason, Tool,
 };
-use turnkeep::{Clock, Extractive, Inbound, ManualClock, Memory, Prompt, Sessions, Step, Turn};
+use turnkeep::{
+    Clock, Config, Extractive, Inbound, ManualClock, Memory, Prompt, Sessions, Step, Turn,
+};
 
 /// The header of a PNG of one pixel.
 pub(crate) const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJ";
@@ -32,8 +34,15 @@ pub(crate) fn usual(api: Api) -> Model {
 impl Chat {
     /// A turn in which nothing has been said, with one tool, `read`.
     pub(crate) fn empty(model: Model) -> Self {
+        Self::configured(model, Config::default())
+    }
+
+    pub(crate) fn configured(model: Model, config: Config) -> Self {
         let clock = ManualClock::new(UNIX_EPOCH + Duration::from_secs(1_798_000_000));
-        let sessions = Sessions::builder(Memory::new()).clock(clock.clone()).summarizer(Extractive);
+        let sessions = Sessions::builder(Memory::new())
+            .config(config)
+            .clock(clock.clone())
+            .summarizer(Extractive);
         let turn =
             block_on(sessions.build().unwrap().begin(&Inbound::direct("web", "ada"))).unwrap();
         let read = Tool::new("read", "Reads a file.", json!({"type": "object"}));

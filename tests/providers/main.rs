@@ -8,4 +8,5 @@ mod import;
 mod media;
 mod own_content;
 mod quirks;
+mod server_compaction;
 mod streams;

@@ -38,7 +38,7 @@ fn every_api_is_sent_a_pdf_from_the_user_or_from_a_tool() {
 fn a_medium_goes_only_to_the_apis_that_take_it_and_the_others_get_a_note() {
     let uploaded = MediaSource::File { provider: "openai", id: "MARK" };
     let cases = [
-        ("audio/wav", MediaSource::Base64("MARK"), [false, false, true, true, false]),
+        ("audio/wav", MediaSource::Base64("MARK"), [false, false, false, true, false]),
         ("video/mp4", MediaSource::Base64("MARK"), [false, false, false, true, false]),
         ("application/pdf", uploaded, [false, true, true, false, false]),
         ("application/zip", MediaSource::Base64("MARK"), [false; 5]),
@@ -170,4 +170,18 @@ fn a_document_that_was_stored_in_anthropics_spelling_is_read() {
     )
     .unwrap();
     assert!(sent(usual(Api::Gemini), message.blocks()[0].clone()).contains(&pdf(1)));
+}
+
+#[test]
+fn a_link_to_a_format_that_no_model_reads_becomes_a_note() {
+    for api in [Api::AnthropicMessages, Api::OpenAiResponses, Api::Gemini] {
+        for media_type in ["application/zip", "image/svg+xml"] {
+            let mut chat = Chat::empty(usual(api));
+            chat.append(Message::user_blocks([Block::media(
+                media_type,
+                MediaSource::Url("https://example.org/a"),
+            )]));
+            assert!(!chat.prompt().has_images(), "{api}, {media_type}");
+        }
+    }
 }

@@ -252,3 +252,39 @@ fn calls_in_a_further_choice_are_kept_and_an_alternative_is_not() {
         );
     }
 }
+
+#[test]
+fn a_paused_turn_ends_the_request_even_with_one_off_messages() {
+    let mut chat = Chat::new(usual(Api::AnthropicMessages));
+    chat.request = chat.request.clone().with_one_off_messages([Message::user("It is Monday.")]);
+    let search =
+        json!({"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}});
+    chat.step(json!({"stop_reason": "pause_turn", "content": [search]}));
+    let body = chat.body();
+    assert!(body["messages"][0].to_string().contains("Monday"));
+    assert_eq!(
+        types(&body["messages"].as_array().unwrap().last().unwrap()["content"]),
+        ["server_tool_use"]
+    );
+}
+
+#[test]
+fn cited_sentences_go_back_with_their_spaces_and_only_while_their_document_is_there() {
+    let mut chat = Chat::empty(usual(Api::AnthropicMessages));
+    let document =
+        || Message::user_blocks([Block::media("application/pdf", MediaSource::Base64("JVBERi0x"))]);
+    let first = block_on(chat.turn.append(document())).unwrap();
+    chat.append(document());
+    let cited = |text| json!({"type": "text", "text": text, "citations": [{"type": "page_location", "document_index": 1}]});
+    chat.step(json!({"stop_reason": "end_turn", "content": [
+        {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}},
+        {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []},
+        cited("Peas grow."), {"type": "text", "text": "\n\n"}, cited("Beans too."),
+    ]}));
+    chat.append(Message::user("Thanks."));
+    let body = chat.body().to_string();
+    assert!(body.contains(r"\n\nBeans too.") && body.contains("document_index"), "{body}");
+
+    block_on(chat.turn.exclude(&first)).unwrap();
+    assert!(!chat.body().to_string().contains("document_index"));
+}

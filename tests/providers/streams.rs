@@ -247,3 +247,71 @@ fn a_body_asks_for_a_stream_and_its_usage_where_the_api_takes_that_in_the_body()
     assert!(Api::ALL.iter().map(|api| asks(usual(*api))).eq(expected));
     assert_eq!(asks(usual(Api::OpenAiChat).with_provider("mistral")), (true, false));
 }
+
+fn chat_calls(pieces: &[Value], finish_reason: Option<&str>) -> Vec<u8> {
+    let chunk = |piece: &Value| json!({"choices": [{"delta": {"tool_calls": [piece]}}]});
+    let end = json!({"choices": [{"delta": {}, "finish_reason": finish_reason}]});
+    [sse(&Vec::from_iter(pieces.iter().map(chunk).chain([end]))), b"data: [DONE]\n\n".to_vec()]
+        .concat()
+}
+
+#[test]
+fn a_half_written_call_is_never_handed_to_the_host() {
+    let call = |arguments| [json!({"id": "a", "function": {"name": "rm", "arguments": arguments}})];
+    let unended = chat_calls(&call(r#"{"path":"/ho"#), None);
+    assert_eq!(diagnosis(Api::OpenAiChat, &unended), Diagnosis::Transient);
+
+    let (cut, _) = read(Api::OpenAiChat, &chat_calls(&call(""), Some("length")), 7).unwrap();
+    assert_eq!((cut.stop_reason(), cut.tool_calls().count()), (Some(StopReason::Length), 0));
+}
+
+#[test]
+fn calls_without_an_index_are_told_apart_by_id_or_name() {
+    let piece =
+        |id, name, arguments| json!({"id": id, "function": {"name": name, "arguments": arguments}});
+    let unnamed = vec![piece("", "a", r#"{"x":1}"#), piece("", "b", r#"{"y":2}"#)];
+    let interleaved =
+        vec![piece("1", "a", r#"{"x":"#), piece("2", "b", r#"{"y":2}"#), piece("1", "", "1}")];
+    for pieces in [unnamed, interleaved] {
+        let (reply, _) =
+            read(Api::OpenAiChat, &chat_calls(&pieces, Some("tool_calls")), 7).unwrap();
+        let calls: Vec<_> =
+            reply.tool_calls().map(|call| (call.name(), call.arguments())).collect();
+        assert_eq!(calls, [("a", r#"{"x":1}"#), ("b", r#"{"y":2}"#)]);
+    }
+}
+
+#[test]
+fn an_error_in_any_framing_fails_the_stream_and_keeps_its_words() {
+    let text = sse(&[json!({"choices": [{"delta": {"content": "Frost"}}]})]);
+    for (error, words) in [
+        (r#"data: {"object":"error","message":"CUDA out of memory","code":500}"#, "CUDA"),
+        (r#"error: {"code":400,"message":"the request exceeds the context size"}"#, "exceeds"),
+        ("event: error\ndata: Overloaded", "Overloaded"),
+    ] {
+        let bytes = [&text, error.as_bytes(), b"\n\ndata: [DONE]\n\n"].concat();
+        for piece in [1, 7, 1 << 20] {
+            let failure = read(Api::OpenAiChat, &bytes, piece).unwrap_err();
+            assert!(failure.to_string().contains(words), "{failure}");
+        }
+    }
+}
+
+#[test]
+fn an_error_body_means_the_same_whole_or_streamed() {
+    for body in [r#"{"error":{"code":429,"message":"Provider returned error"}}"#, ""] {
+        let whole = usual(Api::OpenAiChat).read_reply(body.as_bytes(), UNIX_EPOCH).unwrap_err();
+        let whole = turnkeep::providers::Classifier::default().classify(&whole.into());
+        assert_eq!([whole, diagnosis(Api::OpenAiChat, body.as_bytes())], [Diagnosis::Transient; 2]);
+    }
+}
+
+#[test]
+fn text_that_the_final_response_leaves_out_is_kept() {
+    let response = json!({"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}, "output": []});
+    let bytes = sse(&[
+        json!({"type": "response.output_text.delta", "delta": "Frost ton"}),
+        json!({"type": "response.incomplete", "response": response}),
+    ]);
+    assert_eq!(read(Api::OpenAiResponses, &bytes, 7).unwrap().0.text(), "Frost ton");
+}

@@ -87,9 +87,13 @@ fn a_message_whose_model_call_failed_is_answered_when_it_is_sent_again() {
     assert!(status["contextTokens"].as_u64().unwrap() >= 900, "{status}");
 }
 
+/// One test's prompts would push another's out of the server's cache.
+static MODEL_SERVER: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+
 #[test]
 fn the_gateway_streams_a_tool_turn_from_a_real_model_on_three_apis() {
     let Some(url) = turnkeep_testkit::skip::unless_set("TURNKEEP_LLM_URL") else { return };
+    let _alone = MODEL_SERVER.lock();
     // The model is too small to think of a call, but it can copy one.
     let question = r#"Write <tool_call>, a new line, {"name": "clock", "arguments": {}}, a new line, and </tool_call>"#;
     for api in ["openai-completions", "openai-responses", "anthropic-messages"] {
@@ -105,4 +109,37 @@ fn the_gateway_streams_a_tool_turn_from_a_real_model_on_three_apis() {
         let expected = ["event: tool\ndata: {\"name\":\"clock\"}", "event: text", "event: done"];
         assert!(expected.iter().all(|event| events.contains(event)), "{api}: {events}");
     }
+}
+
+#[test]
+fn the_gateway_has_a_real_model_summarise_from_its_cache_in_the_background() {
+    let Some(url) = turnkeep_testkit::skip::unless_set("TURNKEEP_LLM_URL") else { return };
+    let _alone = MODEL_SERVER.lock();
+    let folder = tempfile::tempdir().unwrap();
+    let (_gateway, client) = start_gateway(&[
+        ("GATEWAY_STATE", folder.path().to_str().unwrap()),
+        ("MODEL_URL", &url),
+        ("MODEL_WINDOW", "2048"),
+        ("NO_PROXY", "*"),
+    ]);
+    let status = || client.get("/status", &[("user", "ada")]).unwrap();
+    let text = "The peas need water today. ".repeat(16) + "Say only: Noted.";
+    let mut tokens = 0;
+    // Four fifths of the threshold.
+    for id in 0.. {
+        client.say("ada", &id.to_string(), &text);
+        tokens = status()["contextTokens"].as_u64().unwrap();
+        if tokens >= 1228 || id > 20 {
+            break;
+        }
+    }
+    let billed = (0..1200).find_map(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        Some(status()["summaryTokens"].clone()).filter(|bill| bill["output"] != 0)
+    });
+    assert!(
+        billed.as_ref().unwrap()["cached"].as_u64().unwrap() > tokens / 2,
+        "{billed:?} of {tokens}"
+    );
+    assert_eq!(status()["compactions"], 0);
 }

@@ -12,6 +12,9 @@ use crate::promises;
 use crate::setup::Retention;
 use crate::world::World;
 
+/// Work that runs steps after its snapshot, so its requests are not of the session as it is now.
+pub(crate) const LATE_WORK: &str = "work in the background, late";
+
 pub(crate) enum Outcome<T> {
     Done(T),
     Failed(Error),
@@ -46,7 +49,8 @@ impl World {
                 let seen = incidents.summary_requests.len();
                 hazards.move_incidents_to(&mut incidents);
                 // At once, since a rival may reset the session before the call has returned.
-                for asked in &incidents.summary_requests[seen..] {
+                for asked in incidents.summary_requests[seen..].iter().filter(|_| what != LATE_WORK)
+                {
                     self.check_summary_request(who, asked);
                 }
                 match (polled, &mut patience) {

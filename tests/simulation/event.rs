@@ -28,7 +28,7 @@ events! {
     // Compaction
     ManualCompaction ThresholdCompaction OverflowCompaction DefaultModeCompaction
     SafeguardCompaction SmallestWindowCompaction PinCarried Successor CompactionFailed
-    FoundOutOfView
+    FoundOutOfView SummaryStoredAhead BackgroundRaced
     // Faults
     StorageFailed WriteLandedButFailed FutureDropped TurnDropped WentOnAfterDrop
     SummarizerFailed SummarizerMisbehaved EngineFailed EnginePanicked EngineQuarantined

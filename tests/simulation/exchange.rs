@@ -343,8 +343,10 @@ impl<'a> Exchange<'a> {
         if let Some(prompt) = world.conversation(who).last_prompt() {
             prompt.is_on_record |= has_sent && !world.is_racing.get();
         }
-        if let Some(background) = report.take_background().filter(|_| world.hazards.chance(70)) {
-            world.attempt(who, "maintain in the background", background).await;
+        match (report.take_background(), world.hazards.within(0..10)) {
+            (Some(work), 0..4) => world.run_background(who, "work in the background", work).await,
+            (Some(work), 4..8) => world.spawned.borrow_mut().push((who, work)),
+            _ => {}
         }
     }
 }

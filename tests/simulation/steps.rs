@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use turnkeep::session_store::{Pass, ResetReason};
-use turnkeep::{AgentId, Clock, Error, Inbound, Role, SessionKey, Start};
+use turnkeep::{AgentId, Background, Clock, Error, Inbound, Role, SessionKey, Start};
 
-use crate::attempt::Outcome;
+use crate::attempt::{LATE_WORK, Outcome};
 use crate::event::Event;
 use crate::exchange::Exchange;
 use crate::model::Address;
@@ -17,6 +17,9 @@ impl World {
     /// The tasks of a step, which run side by side.
     pub(crate) fn any_step(&self) -> Vec<Task<'_>> {
         let live = self.with_sessions();
+        if !self.spawned.borrow().is_empty() && self.hazards.chance(30) {
+            return self.race_background();
+        }
         let kind = self.hazards.within(0..100);
         self.is_racing.set(matches!(kind, 0..12 | 45..47));
         vec![match (kind, self.hazards.pick_any(&live)) {
@@ -81,6 +84,31 @@ impl World {
             false => Box::pin(self.annotate(self.people[first].1)),
         };
         vec![Box::pin(self.chat(first)), Box::pin(self.chat(second)), third]
+    }
+
+    /// Runs work that was spawned earlier, beside a turn, a reset, an erase or a restart.
+    fn race_background(&self) -> Vec<Task<'_>> {
+        let (who, work) = self.spawned.borrow_mut().remove(0);
+        self.is_racing.set(true);
+        self.hazards.note(Event::BackgroundRaced);
+        let has_session = self.with_sessions().contains(&who);
+        let rival: Task<'_> = match self.hazards.within(0..8) {
+            0 if has_session => Box::pin(self.reset(who)),
+            1 if has_session => Box::pin(self.erase(who)),
+            2 => Box::pin(self.restart()),
+            _ => Box::pin(
+                self.chat(self.people.iter().position(|(_, theirs)| *theirs == who).unwrap_or(0)),
+            ),
+        };
+        vec![Box::pin(self.run_background(who, LATE_WORK, work)), rival]
+    }
+
+    pub(crate) async fn run_background(&self, who: usize, what: &str, work: Background) {
+        self.attempt(who, what, work).await;
+        let stored = self.with_sessions().contains(&who).then(|| self.stored(who)).flatten();
+        let last = stored.and_then(|stored| stored.context.entries().last().cloned());
+        let is_summary = last.is_some_and(|last| last.custom_type() == Some("turnkeep.summary"));
+        self.hazards.note_if(is_summary, Event::SummaryStoredAhead);
     }
 
     /// Both hosts clean up at once, while somebody talks.

@@ -6,7 +6,7 @@ use std::task::{Context, Waker};
 use std::time::{Duration, UNIX_EPOCH};
 
 use turnkeep::session_store::FixedOffset;
-use turnkeep::{Config, ManualClock, Request, Sessions};
+use turnkeep::{Background, Config, ManualClock, Request, Sessions};
 
 use crate::backend::Unreliable;
 use crate::engine::{ErasedKeys, Unruly};
@@ -40,6 +40,9 @@ pub(crate) struct World {
     pub(crate) is_racing: Cell<bool>,
     pub(crate) trace: RefCell<Vec<String>>,
     pub(crate) erased_in_engine: ErasedKeys,
+    /// Background work that a host has spawned and not yet run, with its conversation. It outlives a
+    /// restart, as that of another replica does.
+    pub(crate) spawned: RefCell<Vec<(usize, Background)>>,
     issued: Cell<usize>,
 }
 
@@ -73,6 +76,7 @@ impl World {
             step: Cell::new(0),
             is_racing: Cell::new(false),
             erased_in_engine: ErasedKeys::default(),
+            spawned: RefCell::default(),
             issued: Cell::new(0),
             seed,
             hazards,

@@ -1,6 +1,8 @@
 //! Whole turns through the public API, one module a subject.
 
+mod ahead;
 mod basics;
+mod cached_summaries;
 mod checkpoints;
 mod compaction;
 mod cron;
@@ -18,6 +20,7 @@ mod locks;
 mod maintenance;
 mod ownership;
 mod pages;
+mod passing_faults;
 mod peer;
 mod probe;
 mod pruning;

@@ -12,7 +12,7 @@ use turnkeep::{
 
 use crate::harness::*;
 
-/// Its threshold is 8,000, its flush is due at 6,000, and a reply may have 4,000.
+/// Under [`config`] its threshold is 8,000, its flush is due at 6,000, and a reply may have 4,000.
 pub(crate) const WINDOW: u64 = 16_000;
 
 type Answer = Result<SummaryReply, SummaryError>;
@@ -78,7 +78,8 @@ impl Summarizer for Scribe {
 
 /// A config in default mode and with no flush, unless `compaction` says otherwise.
 pub(crate) fn config(compaction: Value) -> Value {
-    let mut settings = json!({"mode": "default", "memoryFlush": {"enabled": false}});
+    let mut settings =
+        json!({"mode": "default", "reserveTokens": 16_384, "memoryFlush": {"enabled": false}});
     settings.as_object_mut().unwrap().extend(compaction.as_object().unwrap().clone());
     json!({"agents": {"defaults": {"compaction": settings}}})
 }

@@ -43,15 +43,15 @@ fn an_aborted_turn_is_not_compacted_at_its_end() {
 }
 
 #[test]
-fn a_failed_preflight_fails_the_turn_and_a_failed_threshold_does_not() {
+fn a_failed_preflight_or_threshold_compaction_is_a_setback() {
     let (host, scribe) = scripted(json!({"keepRecentTokens": 600}));
     host.fill(0..6);
     scribe.fail(SummaryError::failed("down"));
     let report = host.say_counted(9_000);
     assert!(matches!(report.setbacks(), [Error::Compaction(CompactionError::Summarizer(_))]));
 
-    let error = block_on(host.ask("Next").prepare(&host.request)).unwrap_err();
-    assert!(matches!(error, Error::Compaction(CompactionError::Summarizer(_))), "{error}");
+    let report = host.say("Next").1;
+    assert!(matches!(report.setbacks()[0], Error::Compaction(CompactionError::Summarizer(_))));
 }
 
 #[test]
@@ -152,14 +152,16 @@ fn an_overflow_of_the_summariser_is_told_apart() {
 }
 
 #[test]
-fn a_timeout_compacts_only_a_large_prompt() {
+fn a_second_timeout_compacts_only_a_large_prompt() {
     for (exchanges, expected) in [(12, &[][..]), (25, &[Timeout])] {
         let (mut host, _) = scripted(json!({"reserveTokens": 1000, "reserveTokensFloor": 0}));
         host.request = request(WINDOW).with_max_output_tokens(500);
         host.fill(0..exchanges);
         let mut turn = host.ask("Next");
-        host.prepare(&mut turn);
-        block_on(turn.recover(Failure::timeout())).unwrap();
+        for _ in 0..2 {
+            host.prepare(&mut turn);
+            block_on(turn.recover(Failure::timeout())).unwrap();
+        }
         host.prepare(&mut turn);
         assert_eq!(reasons(turn.compactions()), expected);
     }

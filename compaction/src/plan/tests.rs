@@ -229,7 +229,7 @@ fn a_pin_that_can_never_fit_is_refused() {
     let check =
         |words| PreservedText::default().check_pin(&filler(words), chat.budget(), &chat.estimator);
     assert_eq!(check(100), Ok(()));
-    assert!(matches!(check(1_000), Err(Error::PinTooLarge { limit: 512, .. })));
+    assert!(matches!(check(2_000), Err(Error::PinTooLarge { limit: 1_280, .. })));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use turnkeep_compaction::internal::{CachedPrefix, CompactionTask};
 use turnkeep_compaction::{CompactOptions, CompactionSettings, Order};
-use turnkeep_transcript::{Branch, CommitStatus, Draft, Header, Item, Role};
+use turnkeep_transcript::{Branch, CommitStatus, Draft, Header, Item, Role, StopReason};
 
 use super::{Facts, PromptCache, cache};
 use crate::prompt::{Pins, PromptInput, PromptSize, WarmPrompt};
@@ -97,5 +97,7 @@ impl PromptCache {
 fn has_open_calls(branch: &Branch) -> bool {
     let newest_first = branch.items().iter().rev().map(Item::message);
     let results = newest_first.clone().take_while(|last| last.role() == Role::ToolResult).count();
-    newest_first.skip(results).take(1).any(|reply| reply.tool_calls().count() > results)
+    newest_first.skip(results).take(1).any(|reply| {
+        reply.tool_calls().count() > results || reply.stop_reason() == Some(StopReason::Paused)
+    })
 }

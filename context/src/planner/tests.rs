@@ -122,7 +122,7 @@ fn a_fallback_model_is_served_after_the_summariser_has_failed_the_usual_one() {
     assert!(matches!(planned.next(), Action::Flush));
     let Action::Compact(options) = planned.next() else { panic!("nothing is compacted") };
     let outage = turnkeep_compaction::SummaryError::Timeout.into();
-    assert!(!planned.planner.on_compaction(options.order(), Err(&outage)));
+    assert!(planned.planner.on_compaction(options.order(), Err(&outage)));
 
     planned.request = Request::new(Model::new(Api::OpenAiChat, "other", 8_192)).with_stand_in(true);
     assert!(matches!(planned.next(), Action::Record(_)));

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use turnkeep_providers::internal::Preamble;
 use turnkeep_providers::{Hygiene, ImageResizer, Quirk, RepairedHistory};
 use turnkeep_pruning::{Edit, Estimator, Pass, PruningSettings, old_media_end};
-use turnkeep_transcript::{Item, MessageView, Part};
+use turnkeep_transcript::{Item, MessageView, Part, StopReason};
 
 use super::cut_log::{CutLog, CutRecord, Decisions, Rule};
 use super::fingerprint::{PromptFingerprint, Stages};
@@ -324,7 +324,11 @@ fn repair_within_bytes(
     let (model, limit) = (request.model(), request.model().max_request_bytes());
     loop {
         let one_off = request.one_off_messages().iter().cloned().map(Item::from);
-        let items: Vec<Item> = states.shown_items().chain(one_off).collect();
+        let mut items: Vec<Item> = states.shown_items().collect();
+        // A paused turn is resumed only if it ends the request.
+        let is_paused = |item: &&Item| item.message().stop_reason() == Some(StopReason::Paused);
+        let end = items.len() - items.iter().rev().take_while(is_paused).count();
+        items.splice(end..end, one_off);
         let hash = request.system.measures.hash ^ request.tools.measures.hash.rotate_left(1);
         let has_cuts = states.all().iter().any(|state| !state.steps.is_empty());
         hygiene.set_preamble(Preamble { hash, has_cuts });

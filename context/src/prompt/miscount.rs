@@ -79,6 +79,9 @@ impl Count<'_> {
     pub(super) fn judge(&self, request: &Request, estimator: &Estimator) -> Option<Miscount> {
         let reported = self.usage.total().saturating_sub(self.usage.output());
         let estimated = self.overhead.saturating_add(estimator.messages(&self.history));
+        if self.usage.output() > request.model().window() {
+            return Some(Miscount { reported: self.usage.total(), estimated });
+        }
         // A server tool's results are in the reply, and were in the prompt of the model's last call.
         let most = estimated.saturating_add(estimator.message(self.reply));
         let is_too_high = if self.may_be_a_sum() {

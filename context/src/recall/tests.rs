@@ -148,7 +148,8 @@ fn an_old_layer_is_mostly_left_as_it_is() {
 fn the_layers_and_the_live_messages_hold_every_message_across_successors() {
     let mut chat = Chat::new(8_192);
     chat.host.makes_successors = true;
-    let texts: Vec<_> = (0..60).map(|number| format!("<{number}> {}", "la ".repeat(200))).collect();
+    let texts: Vec<_> =
+        (0..100).map(|number| format!("<{number}> {}", "la ".repeat(200))).collect();
     for pair in texts.chunks(2) {
         chat.say(Message::user(&pair[0]));
         chat.say(Message::assistant(&pair[1]));

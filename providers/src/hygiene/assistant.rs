@@ -149,7 +149,7 @@ impl Cleaner<'_> {
         let (api, mut positions) = (self.target.api(), 0..);
         let keeps_citations = self.owns_content && !verdicts.lacks_sources;
         let blocks = match keeps_citations {
-            true => message.blocks().to_vec(),
+            true => with_spaces_kept(message.blocks()),
             false => with_whole_sentences(message.blocks(), &mut self.findings),
         };
         let usable = blocks.iter().filter_map(|block| match block.part() {
@@ -283,6 +283,27 @@ impl Cleaner<'_> {
             *call = call.with_field("arguments", as_object(arguments));
         }
     }
+}
+
+/// Returns the blocks with each blank piece of a sentence joined to the next, since it cannot go alone.
+fn with_spaces_kept(blocks: &[Block]) -> Vec<Block> {
+    let is_unsigned_piece =
+        |block: &Block| block.continues() && block.str_field("textSignature").is_none();
+    let mut kept: Vec<Block> = Vec::with_capacity(blocks.len());
+    for block in blocks {
+        let is_space =
+            |last: &mut Block| is_unsigned_piece(last) && last.as_text().is_some_and(is_blank);
+        let text = block.as_text().filter(|_| is_unsigned_piece(block));
+        match text.and_then(|text| Some((kept.pop_if(is_space)?, text))) {
+            Some((space, text)) => {
+                kept.push(
+                    block.with_field("text", [space.as_text().unwrap_or_default(), text].concat()),
+                );
+            }
+            None => kept.push(block.clone()),
+        }
+    }
+    kept
 }
 
 /// Returns the blocks without citations, and with the pieces of each cited sentence joined.

@@ -92,8 +92,16 @@ fn check(
         _ => true,
     };
     let (format, is_inline) = (format_of(media_type), matches!(source, MediaSource::Base64(_)));
+    // The type of a file that is only linked to may be a guess.
+    let is_typed_url = matches!(source, MediaSource::Url(_))
+        && media_type.contains('/')
+        && !media_type.ends_with('*')
+        && !media_type.ends_with("octet-stream");
     let takes_format = match (api, kind) {
         (Api::BedrockConverse, _) => format.is_some(),
+        (_, MediaKind::Image) if is_typed_url => !media_type.contains("svg"),
+        (Api::AnthropicMessages, MediaKind::Document) if is_typed_url => format == Some("pdf"),
+        (_, MediaKind::Document) if is_typed_url => format.is_some() || is_text_type(media_type),
         _ if !is_inline => true,
         (Api::AnthropicMessages, _) => format == Some("pdf") || is_text_type(media_type),
         (Api::Gemini, MediaKind::Document) => {

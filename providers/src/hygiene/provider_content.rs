@@ -4,7 +4,7 @@
 
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
-use turnkeep_transcript::{Block, Message, Part, Role};
+use turnkeep_transcript::{Block, Message, Part, Role, StopReason};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::assistant::Verdicts;
@@ -59,8 +59,11 @@ pub(super) struct References {
     links: Vec<ServerLink>,
     /// How many of its blocks can be cited.
     sources: usize,
-    /// How many sources must precede its citations, which refer to them by position.
-    cited_sources: usize,
+    /// How many of those are documents, which citations refer to by position.
+    documents: usize,
+    has_citations: bool,
+    /// How many documents must precede its citations.
+    cited_documents: usize,
 }
 
 impl References {
@@ -81,15 +84,22 @@ impl References {
             references
                 .links
                 .extend(ServerLink::of(block).filter(|_| message.role() == Role::Assistant));
-            references.sources += usize::from(
-                is_provider_block(block)
-                    || MediaKind::of(block.part()) == Some(MediaKind::Document),
-            );
+            let is_document = match block.part() {
+                Part::Provider { json, .. } => {
+                    ["\"document\"", "\"search_result\"", "\"searchResult\""]
+                        .iter()
+                        .any(|kind| json.contains(kind))
+                }
+                part => MediaKind::of(part) == Some(MediaKind::Document),
+            };
+            references.documents += usize::from(is_document);
+            references.sources += usize::from(is_document || is_provider_block(block));
             let places: Vec<Place> =
                 Object::of(block, target.api()).get("citations").unwrap_or_default();
             for place in places.iter().flat_map(|place| place.location.values().chain([place])) {
-                let needed = place.document_index.unwrap_or(0).saturating_add(1);
-                references.cited_sources = references.cited_sources.max(needed);
+                let needed = place.document_index.map_or(0, |index| index.saturating_add(1));
+                references.cited_documents = references.cited_documents.max(needed);
+                references.has_citations = true;
             }
         }
         references
@@ -106,7 +116,7 @@ pub(super) fn judge(
     allows_calls: bool,
 ) -> FxHashMap<usize, Verdicts> {
     let mut verdicts = FxHashMap::<usize, Verdicts>::default();
-    let (mut waiting, mut sources) = (FxHashMap::<u64, usize>::default(), 0);
+    let (mut waiting, mut sources, mut documents) = (FxHashMap::<u64, usize>::default(), 0, 0);
     let (mut unpaired, mut turn_has_reasoning) = (Vec::new(), None);
     for (position, line) in lines.iter().enumerate().filter(|(_, line)| line.role() != Role::Other)
     {
@@ -141,7 +151,10 @@ pub(super) fn judge(
             unpaired.extend(std::mem::take(&mut waiting));
         }
         sources += draft.references.sources;
-        if draft.references.cited_sources > sources {
+        documents += draft.references.documents;
+        if draft.references.cited_documents > documents
+            || (draft.references.has_citations && sources == 0)
+        {
             verdicts.entry(position).or_default().lacks_sources = true;
         }
     }
@@ -193,6 +206,11 @@ pub fn plain(message: &Message) -> Message {
         }
         Some(block)
     };
-    with_content(message, message.blocks().iter().filter_map(plain_block).collect())
-        .without_provider_fields()
+    let plain = with_content(message, message.blocks().iter().filter_map(plain_block).collect())
+        .without_provider_fields();
+    // Without its server tools a paused turn cannot be resumed.
+    match plain.stop_reason() {
+        Some(StopReason::Paused) => plain.with_stop_reason(StopReason::Stop),
+        _ => plain,
+    }
 }

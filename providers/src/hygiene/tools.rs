@@ -85,8 +85,11 @@ fn corrected(tool: &Tool, api: Api, taken: &mut FxHashSet<String>) -> Tool {
 fn object_schema(tool: &Tool) -> Object {
     let mut schema = Object::parse(tool.schema().get());
     if schema.raw("type").is_some_and(|kind| !kind.get().contains("object")) {
-        let properties = Object::default().with("value", tool.schema());
-        schema = Object::default().with("properties", &properties).with("required", &["value"]);
+        // A `$ref` is resolved from the root, so the definitions stay there.
+        let shared = ["$defs", "definitions"];
+        let value = Object::parse(tool.schema().get()).without(&shared);
+        let properties = Object::default().with("value", &value);
+        schema = schema.only(&shared).with("properties", &properties).with("required", &["value"]);
     }
     if schema.raw("properties").is_none() {
         schema.set("properties", &json!({}));

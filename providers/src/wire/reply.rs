@@ -21,16 +21,21 @@ const LONGEST_QUOTE: usize = 500;
 pub struct ReplyError {
     api: Api,
     cause: String,
+    /// The failure that the body itself amounts to, if it is an error or is empty.
+    failure: Option<Box<Failure>>,
 }
 
 impl ReplyError {
     pub(super) fn new(api: Api, body: &[u8], cause: &serde_json::Error) -> Self {
         let body = body.trim_ascii();
         let json = serde_json::from_slice::<Value>(body).ok();
+        let mut failure = None;
         let cause = if let Some(message) = json.as_ref().and_then(error_message) {
+            failure = Some(reported(&String::from_utf8_lossy(body)));
             let quote: String = message.chars().take(LONGEST_QUOTE).collect();
             format!("the provider sent an error: {quote:?}")
         } else if body.is_empty() {
+            failure = Some(Failure::transport("the body is empty"));
             "the body is empty".to_owned()
         } else if body.starts_with(b"data:") || body.starts_with(b"event:") {
             "the body is a stream of events; read it with `reply_stream`".to_owned()
@@ -39,14 +44,25 @@ impl ReplyError {
         } else {
             format!("the body has another shape ({cause}); check that the endpoint speaks this API")
         };
-        Self { api, cause }
+        Self { api, cause, failure: failure.map(Box::new) }
     }
 }
 
 impl From<ReplyError> for Failure {
     fn from(error: ReplyError) -> Self {
-        Self::new(error.to_string())
+        error.failure.clone().map_or_else(|| Self::new(error.to_string()), |failure| *failure)
     }
+}
+
+/// Returns the failure that an error object or a whole error body reports, with any status in it.
+pub(super) fn reported(error: &str) -> Failure {
+    let outer = Object::parse(error);
+    let inner: Object = outer.get("error").unwrap_or_default();
+    let status = [&outer, &inner].into_iter().find_map(|fields| {
+        ["code", "status_code", "status"].iter().find_map(|name| fields.get::<u16>(name))
+    });
+    let status = status.filter(|status| (400..600).contains(status));
+    status.into_iter().fold(Failure::new(error), Failure::with_status)
 }
 
 fn error_message(body: &Value) -> Option<&str> {
@@ -88,8 +104,14 @@ impl Reply {
         let seed = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
         let seed = xxh3_64_with_seed(self.id.as_deref().unwrap_or_default().as_bytes(), seed);
         let has_failed = matches!(self.ending, Ending::Failed(_));
-        let blocks = with_call_ids(self.blocks, seed)
-            .map(|block| if has_failed { abandoned(block) } else { block });
+        // A call that the limit cut just after its name would pass for one that takes no arguments.
+        let cut = self.blocks.len().checked_sub(1).filter(|last| {
+            matches!(self.ending, Ending::Length)
+                && matches!(self.blocks[*last].part(), Part::ToolCall { arguments: "{}", .. })
+        });
+        let blocks = with_call_ids(self.blocks, seed).enumerate().map(|(position, block)| {
+            if has_failed || cut == Some(position) { abandoned(block) } else { block }
+        });
         let mut message = assistant(model, blocks, self.fields);
         if let Some(usage) = self.usage {
             message = message.with_usage(usage);

@@ -326,10 +326,20 @@ mod vectors {
                     .find(|text| parse_duration(text, Duration::from_mins(1)) == Ok(span))
                     .unwrap()
             };
+            let stated = |key| written.pointer(&format!("/agents/defaults/contextPruning/{key}"));
+            let ttl = match stated("ttl") {
+                Some(_) => Some(spell(config.pruning.ttl(), "contextPruning/ttl")),
+                // Where credentials turn pruning on, OpenClaw waits an hour. We wait as long as the
+                // cache lives that our bodies ask for.
+                None => {
+                    assert_eq!(config.pruning.ttl(), Duration::from_mins(5));
+                    (config.has_pruning_mode && stated("mode").is_none()).then_some("1h")
+                }
+            };
             let mode = if config.pruning.mode() == PruningMode::Off { "off" } else { "cache-ttl" };
             json!({
                 "mode": config.has_pruning_mode.then_some(mode),
-                "ttl": written.pointer("/agents/defaults/contextPruning/ttl").map(|_| spell(config.pruning.ttl(), "contextPruning/ttl")),
+                "ttl": ttl,
                 "heartbeat": config.heartbeat().map(|every| spell(every, "heartbeat/every")),
             })
         });

@@ -88,13 +88,13 @@ fn a_prompt_that_fits_the_window_and_cannot_shrink_is_sent() {
 }
 
 #[test]
-fn only_the_preflight_must_succeed() {
+fn the_preflight_bypasses_an_engine_and_the_precheck_does_not() {
     let mut governor = governor();
     let mut next = || match governor.decide(&load(180_001)) {
-        Ok(Decision::Compact(order)) => (order.is_required, order.through_engine()),
+        Ok(Decision::Compact(order)) => order.through_engine(),
         other => panic!("{other:?}"),
     };
-    assert_eq!([next(), next()], [(true, false), (false, true)]);
+    assert_eq!([next(), next()], [false, true]);
 }
 
 #[test]

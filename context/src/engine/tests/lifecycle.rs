@@ -106,7 +106,7 @@ fn assemble_is_told_the_prompt_the_runtime_and_the_memory_guidance() {
         "contextEngineSelection": { "selectedId": "probe", "source": "configured" },
         "executionHost": { "id": null, "label": null },
         "model": { "requested": "large", "resolved": "small", "provider": "openai", "family": null },
-        "limits": { "promptTokenBudget": 2048, "maxOutputTokens": 100 },
+        "limits": { "promptTokenBudget": 3072, "maxOutputTokens": 100 },
         "diagnostics": { "fallbackReason": null, "degradedReason": null },
     });
     assert_eq!(probe.notes.lock()[0], json!({ "prompt": "Hello", "runtime": runtime }));

@@ -11,6 +11,9 @@ use crate::json::Object;
 use crate::wire::reply::{Reply, json_text};
 use crate::wire::stream::{Fault, Fold, Pairs, Partial, Shown};
 
+/// How far back a piece with no index is matched to a call by its id.
+const MOST_INTERLEAVED_CALLS: usize = 128;
+
 /// The state of a stream.
 #[derive(Default)]
 pub(crate) struct Stream {
@@ -55,6 +58,8 @@ struct Detail {
 #[derive(Deserialize)]
 struct Chunk<'a> {
     #[serde(borrow)]
+    object: Option<&'a RawValue>,
+    #[serde(borrow)]
     choices: Option<Vec<ChoiceChunk<'a>>>,
     #[serde(borrow)]
     error: Option<&'a RawValue>,
@@ -93,7 +98,7 @@ impl Fold for Stream {
         if let Some(error) = chunk.error.or_else(|| choices.iter().find_map(|choice| choice.error))
         {
             return Err(Fault::reported(error.get()));
-        } else if name == "error" {
+        } else if name == "error" || chunk.object.is_some_and(|kind| kind.get() == "\"error\"") {
             return Err(Fault::reported(data));
         }
         // Azure opens with a chunk whose id and model are empty.
@@ -235,17 +240,25 @@ impl Choice {
         if is_thinking { shown.reasoning(piece) } else { shown.text(piece) }
     }
 
-    /// Adds a piece of a call. Some servers give no index, or the same for all, so a new id opens a
-    /// call too.
+    /// Adds a piece of a call. Some servers give no index, or the same for all, so a new id or a new
+    /// name opens a call too.
     fn call(&mut self, piece: &Pairs<'_>, shown: &mut Shown) -> serde_json::Result<()> {
         let index = piece.get("index").and_then(|index| index.get().parse::<u64>().ok());
         let id = piece.text("id");
         let known = match index {
             Some(index) => self.call_positions.get(&index).copied(),
-            None => self.calls.len().checked_sub(1),
+            None => {
+                let mut recent = self.calls.iter().enumerate().rev().take(MOST_INTERLEAVED_CALLS);
+                let named = recent.find(|(_, call)| !id.is_empty() && call.id == id);
+                named.map(|(position, _)| position).or(self.calls.len().checked_sub(1))
+            }
         };
+        let function =
+            piece.get("function").map(|inner| serde_json::from_str::<Pairs<'_>>(inner.get()));
+        let name = function.transpose()?.map(|inner| inner.text("name")).unwrap_or_default();
+        let agree = |one: &str, other: &str| one.is_empty() || other.is_empty() || one == other;
         let is_same =
-            |at: &usize| id.is_empty() || self.calls[*at].id.is_empty() || self.calls[*at].id == id;
+            |at: &usize| agree(&id, &self.calls[*at].id) && agree(&name, &self.calls[*at].name);
         let position = known.filter(is_same).unwrap_or(self.calls.len());
         if position == self.calls.len() {
             self.calls.push(Call::default());

@@ -30,7 +30,7 @@ pub(crate) fn import(request: Object, importer: &mut Importer<'_>) -> Result {
     let mut waiting = FxHashMap::<String, VecDeque<String>>::default();
     each(&mut request, "contents", |mut turn| {
         let parts = parts(&mut turn)?;
-        if turn.text("role") == "model" {
+        if matches!(turn.text("role").as_str(), "model" | "assistant") {
             waiting.clear();
             for call in importer.assistant(read::blocks(parts), Object::default()).tool_calls() {
                 waiting.entry(call.name().to_owned()).or_default().push_back(call.id().to_owned());

@@ -74,7 +74,8 @@ impl Fold for Stream {
             }
             "completed" | "incomplete" | "done" => self.response = Some(object(event.response)),
             "failed" => {
-                let error = object(event.response).take_raw("error");
+                let error =
+                    object(event.response).take_raw("error").filter(|error| error.get() != "null");
                 return Err(Fault::reported(
                     error.as_ref().map_or("the response failed with a server error", |it| it.get()),
                 ));

@@ -12,10 +12,10 @@ use std::time::SystemTime;
 
 use sse_core::{SseDecoder, SseEvent};
 use turnkeep_transcript::internal::mend_surrogates;
-use turnkeep_transcript::{Block, Message, StopReason};
+use turnkeep_transcript::{Block, Message, Part, StopReason};
 
 use self::frames::FrameDecoder;
-use super::reply::{Reply, assistant};
+use super::reply::{Ending, Reply, assistant, reported};
 use crate::failure::Failure;
 use crate::json::Object;
 use crate::model::{Api, Model};
@@ -95,7 +95,12 @@ impl ReplyStream {
     /// [`MAX_EVENT_BYTES`](Self::MAX_EVENT_BYTES). Every later call returns it again.
     pub fn push(&mut self, bytes: &[u8]) -> Result<Vec<Delta>, Failure> {
         if self.failure.is_none() {
-            self.failure = self.read(bytes).err().map(|fault| self.explain(fault));
+            let seen = self.shown.text.len();
+            if let Err(fault) = self.read(bytes) {
+                // The deltas of this chunk are never returned, so the user does not see them.
+                self.shown.text.truncate(seen);
+                self.failure = Some(self.explain(fault));
+            }
         }
         self.failure.clone().map_or_else(|| Ok(std::mem::take(&mut self.shown.deltas)), Err)
     }
@@ -120,7 +125,17 @@ impl ReplyStream {
         };
         let broke_off = self.explain(Fault::BrokeOff);
         match self.fold.finish() {
-            Ok(reply) if !is_cut => Ok(reply.into_message(&self.model, now)),
+            Ok(mut reply) if !is_cut && !ends_inside_call(&reply) => {
+                // A server may leave the text that its limit cut out of the final response.
+                let lacks_text = reply.blocks.iter().all(|block| block.as_text().is_none());
+                if lacks_text
+                    && matches!(reply.ending, Ending::Length)
+                    && !self.shown.text.is_empty()
+                {
+                    reply.blocks.push(Block::text(self.shown.text));
+                }
+                Ok(reply.into_message(&self.model, now))
+            }
             Err(Fault::Malformed(cause)) => Err(malformed(self.model.api(), &cause)),
             _ => Err(broke_off),
         }
@@ -142,19 +157,28 @@ impl ReplyStream {
             let before = bytes;
             let mut handle = |name: &str, data: &str| match data.trim_ascii() {
                 "" => Ok(()),
+                data if name == "error" && !data.starts_with('{') => Err(Fault::reported(data)),
                 data => self.fold.event(name, &mend_surrogates(data), &mut self.shown),
             };
             let has_event = match &mut self.framing {
                 Framing::Binary(frames) => frames.next(&mut bytes, handle)?,
-                Framing::ServerSent(events) => match events.next(&mut bytes) {
-                    // A server may keep the connection alive with an event that is not JSON.
-                    Some(Ok(SseEvent::Message(event))) if event.event == "ping" => true,
-                    Some(Ok(SseEvent::Message(event))) => {
-                        handle(&event.event, &event.data).map(|()| true)?
+                Framing::ServerSent(events) => {
+                    let event = events.next(&mut bytes);
+                    if let Some(error) =
+                        error_field(&self.unframed, &before[..before.len() - bytes.len()])
+                    {
+                        return Err(Fault::reported(&error));
                     }
-                    Some(Err(_)) => return Err(Fault::Oversized),
-                    _ => false,
-                },
+                    match event {
+                        // A server may keep the connection alive with an event that is not JSON.
+                        Some(Ok(SseEvent::Message(event))) if event.event == "ping" => true,
+                        Some(Ok(SseEvent::Message(event))) => {
+                            handle(&event.event, &event.data).map(|()| true)?
+                        }
+                        Some(Err(_)) => return Err(Fault::Oversized),
+                        _ => false,
+                    }
+                }
             };
             if has_event {
                 self.unframed.clear();
@@ -207,14 +231,20 @@ fn malformed(api: Api, cause: &str) -> Failure {
     Failure::unreadable(format!("cannot read the stream as {api}: {cause}"))
 }
 
-/// Returns the failure for a provider's error. One that follows status 200 may hold the true status.
-fn reported(error: &str) -> Failure {
-    let fields = Object::parse(error);
-    let status = ["code", "status_code", "status"].iter().find_map(|name| fields.get::<u16>(name));
-    status
-        .filter(|status| (400..600).contains(status))
-        .into_iter()
-        .fold(Failure::new(error), Failure::with_status)
+/// Returns the value of an `error` field that opens these bytes. Some servers send one in place of `data`.
+fn error_field(earlier: &[u8], later: &[u8]) -> Option<String> {
+    const FIELD: &[u8] = b"error:";
+    let mut bytes = earlier.iter().chain(later).copied().skip_while(u8::is_ascii_whitespace);
+    bytes.by_ref().take(FIELD.len()).eq(FIELD.iter().copied()).then_some(())?;
+    let rest: Vec<u8> = bytes.collect();
+    let end = rest.iter().position(|byte| matches!(byte, b'\n' | b'\r'))?;
+    Some(String::from_utf8_lossy(rest[..end].trim_ascii()).into_owned())
+}
+
+/// Returns whether a stream with no stated ending stopped inside a call's arguments.
+fn ends_inside_call(reply: &Reply) -> bool {
+    let is_partial = |block: &Block| matches!(block.part(), Part::ToolCall { arguments, .. } if !arguments.starts_with('{'));
+    reply.word.is_none() && reply.blocks.last().is_some_and(is_partial)
 }
 
 /// One API's state machine, which folds a stream's events into a response.

@@ -1,29 +1,29 @@
-//! What a recorded session would be billed under each way of pruning. It is replayed through
+//! What a recorded session would be billed under each way of pruning and of summarising. It is replayed through
 //! `Sessions` on its own clock, against a simulated prefix cache.
 //!
-//! `TURNKEEP_CORPUS=path/to/corpus cargo bench --bench money`
+//! `TURNKEEP_CORPUS=path/to/corpus cargo bench --bench money -- [pruning | summaries]`
 
-use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hasher};
+mod cache;
+mod summaries;
+
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{env, fs};
 
 use futures_lite::future::block_on;
 use turnkeep::compaction::CompactionSettings;
-use turnkeep::pruning::{Estimator, Pass, PruningMode, PruningSettings};
+use turnkeep::pruning::{Pass, PruningMode, PruningSettings};
 use turnkeep::transcript::{Entry, EntryKind, walk};
 use turnkeep::{
     Api, Clock, Config, Draft, Extractive, ManualClock, Memory, Message, Model, Request, Role,
     SessionKey, Sessions, Step, Turn,
 };
 
+use crate::cache::PrefixCache;
+
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const WINDOW: u64 = 200_000;
-const CACHE_LIFE: Duration = Duration::from_secs(300);
-const WRITE_PRICE: f64 = 1.25;
-const READ_PRICE: f64 = 0.1;
 
 enum Policy {
     Turnkeep(PruningSettings),
@@ -42,12 +42,23 @@ fn main() -> Result<()> {
     let mut entries = Vec::new();
     walk().run_with(&log, |batch| entries.extend(batch))?;
 
+    let is_named = |part| env::args().any(|argument| argument == part);
+    if !is_named("summaries") {
+        compare_pruning(&entries)?;
+    }
+    if !is_named("pruning") {
+        summaries::compare(&entries)?;
+    }
+    Ok(())
+}
+
+fn compare_pruning(entries: &[Entry]) -> Result<()> {
     println!(
         "| Pruning | Billed tokens | Against none | Sent tokens | Requests | Cold | Overflows |"
     );
     let mut unpruned = None;
     for (name, policy) in policies() {
-        let (cache, overflows) = block_on(replay(&entries, policy))?;
+        let (cache, overflows) = block_on(replay(entries, policy))?;
         let PrefixCache { billed, sent, requests, cold_requests: cold, .. } = cache;
         let change = (billed / *unpruned.get_or_insert(billed) - 1.0) * 100.0;
         println!(
@@ -154,33 +165,5 @@ impl OneRequestRule {
             prompt[change.index()] = change.edit().apply(&prompt[change.index()]);
             self.refreshed_at = Some(now);
         }
-    }
-}
-
-/// A provider's cache, in which every prefix lives for a while after its last use.
-#[derive(Default)]
-struct PrefixCache {
-    used_at: HashMap<u64, SystemTime>,
-    billed: f64,
-    sent: u64,
-    requests: u64,
-    /// Requests that found nothing in the cache.
-    cold_requests: u64,
-}
-
-impl PrefixCache {
-    fn bill(&mut self, prompt: &[Message], now: SystemTime) {
-        let (mut prefix, mut is_cold) = (DefaultHasher::new(), true);
-        for message in prompt {
-            prefix.write_u64(message.fingerprint());
-            let last_use = self.used_at.insert(prefix.finish(), now);
-            let is_cached = last_use.is_some_and(|last_use| now < last_use + CACHE_LIFE);
-            let tokens = Estimator::default().message(message);
-            self.billed += tokens as f64 * if is_cached { READ_PRICE } else { WRITE_PRICE };
-            self.sent += tokens;
-            is_cold &= !is_cached;
-        }
-        self.requests += 1;
-        self.cold_requests += u64::from(is_cold);
     }
 }

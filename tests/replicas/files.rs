@@ -123,16 +123,12 @@ fn the_gateway_has_a_real_model_summarise_from_its_cache_in_the_background() {
         ("NO_PROXY", "*"),
     ]);
     let status = || client.get("/status", &[("user", "ada")]).unwrap();
-    let text = "The peas need water today. ".repeat(16) + "Say only: Noted.";
-    let mut tokens = 0;
-    // Four fifths of the threshold.
-    for id in 0.. {
-        client.say("ada", &id.to_string(), &text);
-        tokens = status()["contextTokens"].as_u64().unwrap();
-        if tokens >= 1228 || id > 20 {
-            break;
-        }
-    }
+    let context_tokens = || status()["contextTokens"].as_u64().unwrap();
+    client.say("ada", "1", "Say hello.");
+    // Sentences of six tokens, up to a little over four fifths of the threshold.
+    let peas = "The peas need water today. ".repeat((1260 - context_tokens() as usize) / 6);
+    client.say("ada", "2", &(peas + "\nWhat is the capital of France?"));
+    let tokens = context_tokens();
     let billed = (0..1200).find_map(|_| {
         std::thread::sleep(std::time::Duration::from_millis(100));
         Some(status()["summaryTokens"].clone()).filter(|bill| bill["output"] != 0)

@@ -1,6 +1,7 @@
 //! The models that are called, and what they answer.
 
 use serde_json::{Value, json};
+use turnkeep::providers::Quirk;
 use turnkeep::pruning::Estimator;
 use turnkeep::{Api, Block, Failure, Message, Model, Prompt, Request, StopReason, Tool, Usage};
 
@@ -85,7 +86,10 @@ pub(crate) fn history_of(prompt: &Prompt) -> Vec<Value> {
 /// Counted afresh from what is sent, with no reported usage to lean on.
 pub(crate) fn tokens_of(prompt: &Prompt, estimator: &Estimator) -> u64 {
     let tool = |tool: &Tool| estimator.tool(tool.name(), tool.description(), tool.schema().get());
+    let has_hidden_prompt =
+        !prompt.tools().is_empty() && prompt.model().has_quirk(Quirk::HiddenToolPrompt);
     estimator.system(prompt.system())
+        + if has_hidden_prompt { 530 } else { 0 }
         + prompt.tools().iter().map(tool).sum::<u64>()
         + estimator.messages(prompt.items())
 }

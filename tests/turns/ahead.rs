@@ -113,7 +113,7 @@ fn a_prompt_that_does_not_fit_joins_the_run_that_is_under_way() {
     start(&mut work, &calls);
     let asked = count(&calls);
 
-    let mut turn = host.ask(&prose(100, 5000));
+    let mut turn = host.ask(&prose(100, 6500));
     block_on(zip(turn.prepare(&host.request), async { drop(closed) })).0.unwrap();
     assert_eq!((turn.compactions().len(), count(&calls)), (1, asked));
     block_on(turn.finish()).unwrap();

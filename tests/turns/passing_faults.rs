@@ -21,6 +21,8 @@ fn a_summariser_that_is_down_refuses_no_prompt_that_fits_and_cuts_nothing() {
     host.fill(0..15);
     let mut turn = host.ask("Read it.");
     run_tool(&mut turn, "page", &prose(99, 1500));
+    drop(turn);
+    let mut turn = host.ask("Go on.");
     let prompt = host.prepare(&mut turn);
     assert!(prompt.report().size().context().total() > 8000 && prompt.report().cuts().is_empty());
     assert!(!block_on(turn.finish()).unwrap().setbacks().is_empty());

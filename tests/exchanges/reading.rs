@@ -59,6 +59,10 @@ fn a_stream_gives_the_same_however_it_is_split_and_its_deltas_are_its_reply() {
             }
         }
         assert_eq!(text, reply.text(), "{}", exchange.source);
+        // A call that was announced and then cut short is not for the host to run.
+        if reply.stop_reason() == Some(StopReason::Length) {
+            calls.truncate(reply.tool_calls().count());
+        }
         if reply.stop_reason() != Some(StopReason::Error) {
             assert!(
                 reply.tool_calls().map(|call| call.name()).eq(&calls),

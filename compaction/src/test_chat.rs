@@ -151,7 +151,7 @@ impl Chat {
             };
             match self.compact(order, &mut summarize) {
                 Ok(()) => self.governor.compacted(),
-                Err(error) => _ = self.governor.can_go_on_after(order, &error),
+                Err(error) => _ = self.governor.can_go_on_after(&error),
             }
         }
         panic!("the governor did not come to an end");

@@ -1,6 +1,6 @@
 //! Compaction on the provider's side: how to ask for it, and how to recognise its result.
 
-use turnkeep_transcript::{Block, Message, Part, Role, StopReason};
+use turnkeep_transcript::{Message, Part, Role, StopReason};
 
 use crate::json::Object;
 use crate::model::{Api, Model};
@@ -46,22 +46,25 @@ impl ServerCompaction {
         (self.api == Api::AnthropicMessages).then_some(("anthropic-beta", "compact-2026-01-12"))
     }
 
-    /// Returns whether a reply holds a summary that stands, for `model`, for all that came before it.
-    pub fn is_in(reply: &Message, model: &Model) -> bool {
-        let is_summary = |block: &Block| match block.part() {
-            Part::Provider { api, json }
-                if api == model.api().as_str() && json.contains("compaction") =>
-            {
+    /// Returns whether a reply holds a summary that its provider wrote.
+    pub fn has_summary(reply: &Message) -> bool {
+        reply.blocks().iter().any(|block| match block.part() {
+            Part::Provider { api, json } if json.contains("compaction") => {
                 // Anthropic reports a compaction that failed as a block with no content.
                 let (fields, is_anthropic) =
-                    (Object::parse(json), model.api() == Api::AnthropicMessages);
+                    (Object::parse(json), api == Api::AnthropicMessages.as_str());
                 let content = if is_anthropic { "content" } else { "encrypted_content" };
                 fields.text("type") == "compaction" && !fields.text(content).is_empty()
             }
             _ => false,
-        };
+        })
+    }
+
+    /// Returns whether a reply holds a summary that stands, for `model`, for all that came before it.
+    pub fn is_in(reply: &Message, model: &Model) -> bool {
         reply.role() == Role::Assistant
-            && reply.blocks().iter().any(is_summary)
+            && Self::has_summary(reply)
+            && reply.api() == Some(model.api().as_str())
             && reply.provider() == Some(model.provider())
             && (model.api() == Api::AnthropicMessages || reply.model() == Some(model.id()))
             && !reply.stop_reason().is_some_and(StopReason::is_failure)

@@ -1,6 +1,7 @@
 //! The built-in compaction of a session (snapshot, run, commit), and the storing of any summary.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use turnkeep_compaction::internal::{Summarized, preserved};
 use turnkeep_compaction::{
@@ -17,6 +18,9 @@ use crate::Error;
 use crate::sessions::shared::new_uuid;
 use crate::summaries::SummaryRun;
 use crate::turn::TurnState;
+
+/// The time for a summariser that has just kept the user waiting in vain. Any fallback follows it.
+const LAST_TRY: Duration = Duration::from_secs(1);
 
 impl LeasedSession {
     /// Compacts with the built-in compactor.
@@ -49,7 +53,13 @@ impl LeasedSession {
         }
         match cache.serve_ahead(&facts, &options) {
             Some(ready) => Ok(Summarized::Done(ready)),
-            None => Ok(self.snapshot(turn, call, options).run().await?),
+            None => {
+                let mut run = self.snapshot(turn, call, options);
+                if std::mem::take(&mut turn.has_waited_in_vain) {
+                    run.settings = run.settings.with_timeout(LAST_TRY);
+                }
+                Ok(run.run().await?)
+            }
         }
     }
 

@@ -117,8 +117,7 @@ impl LeasedSession {
         let CachedSession { journal, prompts, .. } = &mut *self.cached;
         let compactions = self.row.compaction_count().unwrap_or_default();
         let flushed_at = self.row.memory_flush_compaction_count();
-        let is_declined = self.row.has_flag(RowFlag::FlushDeclined)
-            || (self.row.memory_flush_at().is_none() && self.shared.habits.declines_flushes());
+        let is_declined = self.row.has_flag(RowFlag::FlushDeclined);
         let facts = Facts {
             branch: journal.branch(),
             call,

@@ -168,7 +168,8 @@ impl SessionsBuilder {
             zone,
             workspace,
             summaries_ahead: Default::default(),
-            habits: Default::default(),
+            background_habit: Default::default(),
+            process: super::shared::new_uuid(),
             schedules: Default::default(),
             spared_keys: Default::default(),
         };

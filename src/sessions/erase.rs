@@ -1,7 +1,11 @@
 //! Erases a conversation or an agent permanently, from storage and from the engines.
 
+use std::collections::HashMap;
+use std::iter::successors;
+
 use parking_lot::Mutex;
 use turnkeep_context::EraseCall;
+use turnkeep_session_store::internal::RowFlag;
 use turnkeep_session_store::{AgentId, SessionKey};
 use turnkeep_storage::internal::read_reservation;
 use turnkeep_storage::{self as storage, MaintenanceReport, Pending};
@@ -80,7 +84,8 @@ impl Sessions {
     /// ```
     pub async fn delete_agent(&self, agent: &AgentId) -> Result<MaintenanceReport, Error> {
         let forget = |key, sessions| self.erase_in_engines(agent, key, sessions);
-        let report = maintenance(&self.shared, agent).delete_agent(&forget).await?;
+        let (find, upkeep) = (self.in_use(agent, None), maintenance(&self.shared, agent));
+        let report = voiding::ending(&self.shared, find, upkeep.delete_agent(&forget)).await?;
         evict_removed(&self.shared, agent, &report).await;
 
         let Some(folded) = agent.former_store(&self.config().named_agents()).cloned() else {
@@ -111,11 +116,31 @@ impl Sessions {
             erased.lock().push(key.clone());
             self.erase_in_engines(agent, key, sessions)
         };
-        let (find, upkeep) =
-            (|| RowCell::read(&self.shared.storage, agent, key), maintenance(&self.shared, agent));
+        let (find, upkeep) = (self.in_use(agent, Some(key)), maintenance(&self.shared, agent));
         let report = voiding::ending(&self.shared, find, upkeep.erase(key, &forget)).await?;
         evict_removed(&self.shared, agent, &report).await;
         Ok(report)
+    }
+
+    /// Reads the row of `root`, and those of its threads and subagents that have a turn under way. With no
+    /// `root`, it reads all of the agent's that have one.
+    async fn in_use(
+        &self,
+        agent: &AgentId,
+        root: Option<&SessionKey>,
+    ) -> Result<Vec<RowCell>, Error> {
+        let rows: HashMap<_, _> = self.rows(agent).await?.into_iter().collect();
+        let mut cells = Vec::new();
+        for (key, row) in &rows {
+            // Rows that name each other as parents must not keep this going.
+            let mut ancestors = successors(Some(key.clone()), |key| key.parent(rows.get(key)?))
+                .take(rows.len() + 1);
+            let is_in_use = row.has_flag(RowFlag::TurnUnfinished) || root == Some(key);
+            if is_in_use && root.is_none_or(|root| ancestors.any(|key| key == *root)) {
+                cells.push(RowCell::read(&self.shared.storage, agent, key).await?);
+            }
+        }
+        Ok(cells)
     }
 
     fn erase_in_engines<'a>(

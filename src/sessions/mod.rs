@@ -3,7 +3,6 @@
 mod builder;
 mod checkpoints;
 mod erase;
-pub(crate) mod habits;
 pub(crate) mod maintenance;
 pub(crate) mod open;
 mod repair;
@@ -311,7 +310,7 @@ impl Sessions {
 
     /// Takes the lease for a reset, which waits for no summary.
     async fn lease_to_reset(&self, route: &Route<'_>) -> Result<(Lease, RowCell), Error> {
-        let find = || routing::follow(&self.shared, route);
+        let find = async { Ok(vec![routing::follow(&self.shared, route).await?]) };
         Box::pin(voiding::ending(&self.shared, find, routing::lease(&self.shared, route))).await
     }
 

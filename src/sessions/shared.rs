@@ -10,7 +10,7 @@ use turnkeep_context::internal::{ModelCall, PromptBuilder, StatedLimits};
 use turnkeep_context::{Engines, Request};
 use turnkeep_providers::{Classifier, ImageResizer};
 use turnkeep_pruning::Estimator;
-use turnkeep_session_store::internal::MaintenanceSchedule;
+use turnkeep_session_store::internal::{MaintenanceSchedule, RowSignal};
 use turnkeep_session_store::{AgentId, Row, SessionId, SessionKey, StoreFolder, Zone};
 use turnkeep_storage::{Backend, Lease, LeaseRequest};
 use turnkeep_transcript::Header;
@@ -21,8 +21,8 @@ use crate::cache::Cache;
 use crate::clock::{Clock, local_date};
 use crate::config::Config;
 use crate::session::CachedSession;
-use crate::sessions::habits::Habits;
 use crate::store::{LogId, Storage};
+use crate::summaries::BackgroundHabit;
 use crate::summaries::ahead::Runs;
 
 /// The host's callback for compaction notices.
@@ -51,8 +51,10 @@ pub(crate) struct Shared {
     /// The working directory that new transcripts name in their header.
     pub(crate) workspace: String,
     pub(crate) sessions: Cache<LogId, CachedSession>,
+    /// The name under which this `Sessions` raises signals in rows.
+    pub(crate) process: String,
     pub(crate) summaries_ahead: Runs,
-    pub(crate) habits: Arc<Habits>,
+    pub(crate) background_habit: Arc<BackgroundHabit>,
     pub(crate) schedules: Mutex<HashMap<AgentId, MaintenanceSchedule>>,
     pub(crate) spared_keys: Mutex<HashSet<SessionKey>>,
 }
@@ -89,6 +91,12 @@ impl Shared {
     pub(crate) fn note_row_added(&self, agent: &AgentId, key: &SessionKey, row: &Row) {
         let settings = self.config.maintenance();
         self.schedules.lock().entry(agent.clone()).or_default().row_added(settings, key, row);
+    }
+
+    /// Returns whether another replica is writing the summary of this row's session.
+    pub(crate) fn is_summarized_elsewhere(&self, row: &Row) -> bool {
+        row.signal(RowSignal::Summarizing, self.now())
+            .is_some_and(|process| process != self.process)
     }
 
     pub(crate) fn folder(&self, agent: &AgentId) -> StoreFolder {

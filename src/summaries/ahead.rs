@@ -12,9 +12,9 @@ use futures_util::future::{BoxFuture, Shared, WeakShared};
 use parking_lot::Mutex;
 use turnkeep_compaction as compaction;
 use turnkeep_compaction::internal::Summarized;
-use turnkeep_context::internal::{ReadySummary, SummaryBasis};
+use turnkeep_context::internal::{PromptFingerprint, ReadySummary, SummaryBasis};
 use turnkeep_session_store::internal::RowSignal;
-use turnkeep_session_store::{SessionId, SessionKey};
+use turnkeep_session_store::{Row, SessionId, SessionKey};
 
 use super::SummaryRun;
 use crate::Error;
@@ -28,14 +28,14 @@ const LONGEST_CLAIM: Duration = Duration::from_mins(15);
 /// `None` if there was nothing to summarise, or the session could not be claimed.
 type Outcome = Result<Option<ReadySummary>, compaction::Error>;
 
+type Work = BoxFuture<'static, Outcome>;
+
 /// A run that is under way. Whoever awaits a clone drives it, so a turn never depends on the host's task.
-pub(crate) type Running = Shared<BoxFuture<'static, Outcome>>;
+pub(crate) type Running = Shared<Work>;
 
 /// The runs of this process. Each lives only as long as a task or a turn holds it.
 #[derive(Default)]
-pub(crate) struct Runs(
-    Mutex<HashMap<(SessionKey, SessionId), WeakShared<BoxFuture<'static, Outcome>>>>,
-);
+pub(crate) struct Runs(Mutex<HashMap<(SessionKey, SessionId), WeakShared<Work>>>);
 
 impl Runs {
     pub(crate) fn get(&self, key: &SessionKey, id: &SessionId) -> Option<Running> {
@@ -51,6 +51,8 @@ impl Runs {
 pub(crate) struct Ahead {
     pub(crate) run: SummaryRun,
     pub(crate) basis: SummaryBasis,
+    /// The last prompt of the finished turn that handed it out. A later turn hands out a fresher one.
+    pub(crate) after_prompt: Option<PromptFingerprint>,
 }
 
 impl Ahead {
@@ -79,10 +81,10 @@ impl Ahead {
     }
 
     async fn write(self) -> Outcome {
-        let Self { mut run, basis } = self;
+        let Self { mut run, basis, after_prompt } = self;
         let session = run.session.clone();
         let life = run.settings.timeout().min(LONGEST_CLAIM) + CLAIM_GRACE;
-        let outcome = match claim(&session, life).await {
+        let outcome = match claim(&session, after_prompt, life).await {
             Ok(true) => {
                 // There is time to try again, so excerpts never stand in for a summariser that is down.
                 run.settings = run.settings.with_extractive_fallback(false);
@@ -113,14 +115,25 @@ pub(crate) async fn store(session: &SessionRef, ready: &ReadySummary) -> Result<
     leased.release().await
 }
 
-/// Claims the session for one summary, and returns whether it was there and free.
-async fn claim(session: &SessionRef, life: Duration) -> Result<bool, Error> {
-    let (mut cell, now, mut is_claimed) = (session.read_row().await?, session.shared.now(), false);
+/// Claims the session for one summary, and returns whether it was free and as the snapshot has it.
+///
+/// A claim of this process's own is no obstacle: its run was dropped, or this would not have started.
+async fn claim(
+    session: &SessionRef,
+    after_prompt: Option<PromptFingerprint>,
+    life: Duration,
+) -> Result<bool, Error> {
+    let (mut cell, shared, mut is_claimed) = (session.read_row().await?, &session.shared, false);
     let update = cell.update(None, |row| {
-        let free =
-            row.filter(|row| session.is_in(row) && !row.has_signal(RowSignal::Summarizing, now));
+        let is_fresh =
+            |row: &Row| after_prompt.is_none() || row.prompt_fingerprint() == after_prompt;
+        let free = row.filter(|row| {
+            session.is_in(row) && is_fresh(row) && !shared.is_summarized_elsewhere(row)
+        });
         let mut claimed = free.cloned();
-        claimed.iter_mut().for_each(|row| row.raise_signal(RowSignal::Summarizing, now + life));
+        if let Some(row) = &mut claimed {
+            row.raise_signal(RowSignal::Summarizing, &shared.process, shared.now() + life);
+        }
         is_claimed = claimed.is_some();
         Ok(claimed)
     });
@@ -131,7 +144,7 @@ async fn claim(session: &SessionRef, life: Duration) -> Result<bool, Error> {
 async fn release_claim(session: &SessionRef) -> Result<(), Error> {
     let mut cell = session.read_row().await?;
     let update = cell.update(None, |row| {
-        let row = row.filter(|row| session.is_in(row)).cloned();
+        let row = row.filter(|row| !session.shared.is_summarized_elsewhere(row)).cloned();
         Ok(row.and_then(|mut row| row.lower_signal(RowSignal::Summarizing).then_some(row)))
     });
     update.await
@@ -157,6 +170,9 @@ impl LeasedSession {
             self.append(draft).await?;
         }
         self.shared().summaries_ahead.forget(self.key(), self.session_id());
+        if self.shared().is_summarized_elsewhere(self.row()) {
+            return Ok(());
+        }
         self.update_row(|row| _ = row.lower_signal(RowSignal::Summarizing)).await
     }
 }

@@ -4,6 +4,7 @@
 //! runs it in the background ([`ahead`]). Either way a reset or an erase ends it ([`voiding`]).
 
 pub(crate) mod ahead;
+mod habit;
 mod summarizer;
 pub(crate) mod voiding;
 
@@ -17,6 +18,7 @@ use turnkeep_pruning::Estimator;
 
 use crate::session::SessionRef;
 
+pub(crate) use habit::BackgroundHabit;
 pub(crate) use summarizer::SessionSummarizer;
 
 /// One run of the built-in compactor on a snapshot. It neither reads nor writes the transcript.

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use futures_lite::future;
 use futures_timer::Delay;
-use turnkeep_session_store::Row;
 use turnkeep_session_store::internal::RowSignal;
+use turnkeep_session_store::{Row, SessionId};
 
 use crate::Error;
 use crate::session::SessionRef;
@@ -35,44 +35,43 @@ async fn watch(session: &SessionRef, has_ended: impl Fn(Option<&Row>) -> bool) {
         Delay::new(INTERVAL).await;
         // A store that cannot be read says nothing about the session.
         let Ok(cell) = session.read_row().await else { continue };
-        let is_ending = |row: &Row| row.has_signal(RowSignal::Ending, session.shared.now());
+        let is_ending = |row: &Row| row.signal(RowSignal::Ending, session.shared.now()).is_some();
         if has_ended(cell.get()) || cell.get().is_some_and(is_ending) {
             return;
         }
     }
 }
 
-/// Runs `work`, which ends the session in the row that `find` reads. If it has to wait, a turn that
-/// holds the lease for the sake of a summary is told to give that up.
-pub(crate) async fn ending<T, Found>(
+/// Runs `work`, which ends the sessions in the rows that `find` reads. If it has to wait, each turn that
+/// holds one of their leases for the sake of a summary is told to give that up.
+pub(crate) async fn ending<T>(
     shared: &Shared,
-    find: impl Fn() -> Found,
+    find: impl Future<Output = Result<Vec<RowCell>, Error>>,
     work: impl Future<Output = T>,
-) -> T
-where
-    Found: Future<Output = Result<RowCell, Error>>,
-{
+) -> T {
     let signal = async {
-        let mut ended = None;
+        Delay::new(INTERVAL).await;
+        // If no signal can be given, the work only waits longer.
+        let cells = find.await.unwrap_or_default();
+        let with_session = |cell: RowCell| Some((cell.get()?.session_id()?, cell));
+        let mut ending: Vec<_> = cells.into_iter().filter_map(with_session).collect();
         loop {
-            Delay::new(INTERVAL).await;
-            let Ok(mut cell) = find().await else { continue };
-            let (now, session) = (shared.now(), cell.get().and_then(Row::session_id));
-            let ended = ended.get_or_insert(session);
-            let raised = cell.update(None, |row| {
-                let is_due = |row: &&Row| {
-                    row.session_id() == *ended
-                        && !row.has_signal(RowSignal::Ending, now + INTERVAL * 2)
-                };
-                let mut row = row.filter(is_due).cloned();
-                row.iter_mut()
-                    .for_each(|row| row.raise_signal(RowSignal::Ending, now + SIGNAL_LIFE));
-                Ok(row)
-            });
-            if let Err(error) = raised.await {
-                tracing::debug!(%error, "a reset could not signal that it is waiting");
+            for (session, cell) in &mut ending {
+                raise(shared, session, cell).await.ok();
             }
+            Delay::new(SIGNAL_LIFE / 2).await;
         }
     };
     future::or(work, signal).await
+}
+
+async fn raise(shared: &Shared, session: &SessionId, cell: &mut RowCell) -> Result<(), Error> {
+    let update = cell.update(None, |row| {
+        let mut row = row.filter(|row| row.session_id().as_ref() == Some(session)).cloned();
+        if let Some(row) = &mut row {
+            row.raise_signal(RowSignal::Ending, &shared.process, shared.now() + SIGNAL_LIFE);
+        }
+        Ok(row)
+    });
+    update.await
 }

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use turnkeep_compaction::{CompactOptions, Order};
+use turnkeep_compaction::{self as compaction, CompactOptions, Order, SummaryError};
 use turnkeep_context::PromptSize;
 use turnkeep_context::internal::ModelCall;
-use turnkeep_session_store::internal::RowSignal;
 
 use super::{Background, Turn};
 use crate::Error;
@@ -31,7 +30,7 @@ impl Turn {
     /// ```
     pub fn take_background(&mut self) -> Option<Background> {
         let (session, call) = (self.session.reference(), self.state.call.clone()?);
-        session.shared.habits.note_background_asked();
+        session.shared.background_habit.note_asked();
         // A run that came to nothing is not repeated at every step of the loop.
         if self.summary_ahead.as_ref().is_some_and(|run| !matches!(run.peek(), Some(Ok(Some(_))))) {
             return None;
@@ -40,14 +39,14 @@ impl Turn {
         let size = cache.measure(&facts);
         let running = self.summary_to_write(&call, &size)?.start();
         let held_by_turn = Arc::downgrade(self.summary_ahead.insert(Arc::new(running.clone())));
-        let habits = Arc::clone(&session.shared.habits);
+        let habit = Arc::clone(&session.shared.background_habit);
         let work = async move {
             match running.clone().await? {
                 Some(ready) if held_by_turn.strong_count() == 0 => store(&session, &ready).await,
                 _ => Ok(()),
             }
         };
-        Some(Background::new(work, Some(habits)))
+        Some(Background::new(work, Some(habit)))
     }
 
     /// Returns the summary to write ahead for a context of this size, unless there is one already.
@@ -64,14 +63,19 @@ impl Turn {
         }
         let (cache, facts) = self.session.planning(call);
         let basis = cache.summary_basis(&facts, options.has_author());
-        Some(Ahead { basis, run: self.session.snapshot(&self.state, call, options) })
+        Some(Ahead {
+            basis,
+            after_prompt: None,
+            run: self.session.snapshot(&self.state, call, options),
+        })
     }
 
     /// Stores a summary that has been finished meanwhile, and tells the planner if one is still to come.
     pub(super) async fn expect_summary(&mut self, call: &ModelCall) -> Result<(), Error> {
         self.session.collect_summary().await?;
         let options = CompactOptions::new(Order::threshold(call.budget()));
-        let is_coming = (self.session.shared().habits.runs_background() || self.is_claimed())
+        let is_coming = (self.session.shared().background_habit.runs_work()
+            || self.session.shared().is_summarized_elsewhere(self.row()))
             && self.lacking_summary(call, options).is_some();
         self.planner.expect_summary(is_coming);
         Ok(())
@@ -80,8 +84,16 @@ impl Turn {
     /// Waits for the summary that this process is writing, because a compaction cannot wait any longer.
     pub(super) async fn join_summary(&mut self) -> Result<(), Error> {
         let Some(running) = self.session.running_summary() else { return Ok(()) };
-        // If it fails, the compaction tries for itself and reports its own result.
-        running.clone().await.ok();
+        match running.clone().await {
+            Err(error @ compaction::Error::Summarizer(SummaryError::Cancelled)) => {
+                return Err(error.into());
+            }
+            Err(compaction::Error::Summarizer(SummaryError::Timeout)) => {
+                self.state.has_waited_in_vain = true
+            }
+            // After any other failure the compaction tries for itself, and reports its own result.
+            _ => {}
+        }
         self.session.collect_summary().await
     }
 
@@ -100,9 +112,5 @@ impl Turn {
             self.engine.as_built_in(options).filter(|_| may_be_slow && call.summarizes_ahead())?;
         let (cache, facts) = self.session.planning(call);
         cache.ready_summary(&facts, options.has_author()).is_none().then_some(options)
-    }
-
-    fn is_claimed(&self) -> bool {
-        self.row().has_signal(RowSignal::Summarizing, self.session.shared().now())
     }
 }

@@ -189,7 +189,8 @@ impl Turn {
         if !self.branch().items().iter().any(|item| item.entry_id() == Some(id)) {
             return Err(Error::NoEntry { id: id.clone() });
         }
-        self.session.append_record(&CutRecord::exclude(id.clone())).await
+        let record = CutRecord::exclude_from(self.branch().items(), id.clone());
+        self.session.append_record(&record).await
     }
 
     /// Pins `text`, so that every prompt from the next one on has it verbatim, whatever a

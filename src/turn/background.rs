@@ -3,12 +3,12 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use parking_lot::Mutex;
 
 use crate::Error;
-use crate::sessions::habits::Habits;
+use crate::summaries::BackgroundHabit;
 
 /// The boxed future inside a [`Background`].
 type Work = Pin<Box<dyn Future<Output = Result<(), Error>> + Send>>;
@@ -22,22 +22,16 @@ type Work = Pin<Box<dyn Future<Output = Result<(), Error>> + Send>>;
 pub struct Background {
     // The mutex is never locked: it makes a report that holds the future `Sync`.
     work: Mutex<Work>,
-    /// Where to note whether the host runs a summary or drops it, until that is known.
-    habits: Option<Arc<Habits>>,
+    /// Where to note whether the host runs a summary or drops it, until the work is done.
+    habit: Option<Arc<BackgroundHabit>>,
 }
 
 impl Background {
     pub(super) fn new(
         work: impl Future<Output = Result<(), Error>> + Send + 'static,
-        habits: Option<Arc<Habits>>,
+        habit: Option<Arc<BackgroundHabit>>,
     ) -> Self {
-        Self { work: Mutex::new(Box::pin(work)), habits }
-    }
-
-    fn note(&mut self, is_run: bool) {
-        if let Some(habits) = self.habits.take() {
-            habits.note_background(is_run);
-        }
+        Self { work: Mutex::new(Box::pin(work)), habit }
     }
 }
 
@@ -45,14 +39,16 @@ impl Future for Background {
     type Output = Result<(), Error>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.note(true);
-        self.work.get_mut().as_mut().poll(context)
+        self.habit.iter().for_each(|habit| habit.note(true));
+        let outcome = ready!(self.work.get_mut().as_mut().poll(context));
+        self.habit = None;
+        Poll::Ready(outcome)
     }
 }
 
 impl Drop for Background {
     fn drop(&mut self) {
-        self.note(false);
+        self.habit.iter().for_each(|habit| habit.note(false));
     }
 }
 

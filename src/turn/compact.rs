@@ -95,9 +95,8 @@ impl Turn {
         options: CompactOptions,
     ) -> Result<(), Error> {
         self.notify_user(Notice::Started);
-        let order = options.order();
-        if order.takes_summary_written_ahead() {
-            self.join_summary().await?;
+        if options.order().takes_summary_written_ahead() {
+            self.join_summary().await.inspect_err(|_| self.notify_user(Notice::Failed))?;
         }
         let result = match self.run_compaction(call, options.clone()).await {
             // The engine is in quarantine now, so the retry goes to the built-in compactor.
@@ -110,8 +109,8 @@ impl Turn {
         let is_compacted = matches!(result, Ok(Some(_)));
         self.notify_user(if is_compacted { Notice::Completed } else { Notice::Failed });
         match result {
-            Ok(_) => _ = self.planner.on_compaction(order, Ok(is_compacted)),
-            Err(Error::Compaction(error)) if self.planner.on_compaction(order, Err(&error)) => {
+            Ok(_) => _ = self.planner.on_compaction(Ok(is_compacted)),
+            Err(Error::Compaction(error)) if self.planner.on_compaction(Err(&error)) => {
                 self.note_setback(error);
             }
             Err(error) => return Err(error),

@@ -79,7 +79,7 @@ impl Turn {
             setbacks: std::mem::take(&mut self.state.setbacks),
             flush: self.state.flush,
             background,
-            habits: Arc::clone(&shared.habits),
+            habit: Arc::clone(&shared.background_habit),
             key,
         };
         report.setbacks.extend(self.engine.take_setbacks().into_iter().map(Error::from));
@@ -162,7 +162,9 @@ impl Turn {
         let (session, call) = (self.session.reference(), self.state.call.clone());
         let summary =
             call.as_ref().zip(size).and_then(|(call, size)| self.summary_to_write(call, &size));
-        let habits = summary.is_some().then(|| Arc::clone(&session.shared.habits));
+        let summary =
+            summary.map(|ahead| Ahead { after_prompt: self.row().prompt_fingerprint(), ..ahead });
+        let habit = summary.is_some().then(|| Arc::clone(&session.shared.background_habit));
         let maintenance = self.engine.take_background();
         if maintenance.is_none() && summary.is_none() {
             return None;
@@ -173,7 +175,7 @@ impl Turn {
             let summarized = OptionFuture::from(summary.map(Ahead::write_and_store)).await;
             maintained.into_iter().chain(summarized).collect()
         };
-        Some(Background::new(work, habits))
+        Some(Background::new(work, habit))
     }
 
     async fn note_cache_refresh(&mut self) -> Result<(), Error> {

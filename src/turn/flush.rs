@@ -118,7 +118,6 @@ impl Turn {
     pub(super) async fn record_flush(&mut self, outcome: FlushOutcome) -> Result<(), Error> {
         let now = self.session.shared().now();
         self.session.update_row(|row| row.record_flush(outcome, now)).await?;
-        self.session.shared().habits.note_flush(outcome == FlushOutcome::Declined);
         (self.is_flush_out, self.state.flush) = (false, Some(outcome));
         Ok(())
     }

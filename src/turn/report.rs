@@ -8,7 +8,7 @@ use turnkeep_storage::MaintenanceReport;
 use turnkeep_transcript::Damage;
 
 use super::Background;
-use crate::sessions::habits::Habits;
+use crate::summaries::BackgroundHabit;
 use crate::{CompactionReport, Error};
 
 /// The report of a finished turn: its session, compactions, maintenance and warnings.
@@ -28,7 +28,7 @@ pub struct TurnReport {
     pub(super) maintenance: Vec<MaintenanceReport>,
     pub(super) setbacks: Vec<Error>,
     pub(super) background: Option<Background>,
-    pub(super) habits: Arc<Habits>,
+    pub(super) habit: Arc<BackgroundHabit>,
 }
 
 impl TurnReport {
@@ -105,7 +105,7 @@ impl TurnReport {
     /// Call it after every turn. A host that does so has no turn wait for a summary while its prompt
     /// fits. If the work is never run, later turns do it themselves.
     pub fn take_background(&mut self) -> Option<Background> {
-        self.habits.note_background_asked();
+        self.habit.note_asked();
         self.background.take()
     }
 }

@@ -21,6 +21,8 @@ pub(crate) struct TurnState {
     pub(crate) compactions: Vec<CompactionReport>,
     /// A summary that the user asked for, and that was written before this turn took the lease.
     pub(crate) supplied_summary: Option<(Summarized, SummaryBasis)>,
+    /// The turn has just waited for a summary in the background, which timed out.
+    pub(crate) has_waited_in_vain: bool,
     pub(crate) flush: Option<FlushOutcome>,
     /// The last of the provider's counts that was not believed.
     pub(crate) miscount: Option<Miscount>,

@@ -77,3 +77,11 @@ fn a_summary_that_failed_or_is_refused_leaves_the_originals() {
     assert_eq!(chat.fail(refusal), Some(Diagnosis::RefusedHistory));
     assert_eq!(shows(&mut chat), [false, true, true]);
 }
+
+#[test]
+fn excluding_a_message_withdraws_the_summary_that_was_made_of_it() {
+    let mut chat = compacted(Api::AnthropicMessages, Some("GARDEN"));
+    let first = chat.turn.branch().items()[0].entry_id().unwrap().clone();
+    block_on(chat.turn.exclude(&first)).unwrap();
+    assert_eq!(shows(&mut chat), [false, false, true]);
+}

@@ -12,9 +12,6 @@ use crate::promises;
 use crate::setup::Retention;
 use crate::world::World;
 
-/// Work that runs steps after its snapshot, so its requests are not of the session as it is now.
-pub(crate) const LATE_WORK: &str = "work in the background, late";
-
 pub(crate) enum Outcome<T> {
     Done(T),
     Failed(Error),
@@ -49,7 +46,8 @@ impl World {
                 let seen = incidents.summary_requests.len();
                 hazards.move_incidents_to(&mut incidents);
                 // At once, since a rival may reset the session before the call has returned.
-                for asked in incidents.summary_requests[seen..].iter().filter(|_| what != LATE_WORK)
+                for asked in
+                    incidents.summary_requests[seen..].iter().filter(|_| !self.is_work_racing.get())
                 {
                     self.check_summary_request(who, asked);
                 }
@@ -111,6 +109,12 @@ impl World {
         let met =
             |events: &[Event]| incidents.faults.iter().any(|(event, _)| events.contains(event));
         match error {
+            // A turn that joins the run may be the one to meet the fault.
+            Error::Compaction(Compaction::Summarizer(_) | Compaction::BadSummary(_))
+                if self.is_work_racing.get() =>
+            {
+                true
+            }
             Error::Storage(storage::Error::Unavailable { .. }) => {
                 met(&[StorageFailed, WriteLandedButFailed])
             }

@@ -36,6 +36,7 @@ impl Exchange<'_> {
         self.note_prompt(prompt);
 
         let next = SentPrompt {
+            is_stand_in: prompt.is_stand_in(),
             model: prompt.model().clone(),
             system: prompt.system().to_owned(),
             tools: prompt.tools().iter().map(|tool| tool.name().to_owned()).collect(),

@@ -35,6 +35,10 @@ impl Exchange<'_> {
         let mut changed = world.session(who).pins.clone();
         let (event, outcome) = if !changed.is_empty() && world.hazards.chance(40) {
             let pin = changed.remove(world.hazards.within(0..changed.len()));
+            // The note that showed the pin leaves the history.
+            if let Some(prompt) = world.conversation(who).last_prompt() {
+                prompt.was_rewritten_since = true;
+            }
             (Event::Unpinned, world.attempt(who, "unpin", self.turn.unpin(&pin)).await)
         } else {
             let pin = world.marker_for(who).text(world.hazards.pick(&[20, 150]), &world.hazards);

@@ -90,6 +90,7 @@ pub(crate) struct Said {
 
 #[derive(Debug)]
 pub(crate) struct SentPrompt {
+    pub(crate) is_stand_in: bool,
     pub(crate) model: Model,
     pub(crate) system: String,
     pub(crate) tools: Vec<String>,

@@ -157,7 +157,7 @@ pub(crate) fn the_prefix_holds_still(
         return;
     };
     let is_true = match reason {
-        PrefixChange::Model => last.model != next.model,
+        PrefixChange::Model => last.model != next.model || last.is_stand_in != next.is_stand_in,
         PrefixChange::SystemPrompt => last.system != next.system,
         PrefixChange::Tools => last.tools != next.tools,
         PrefixChange::Compaction => last.was_compacted_since,

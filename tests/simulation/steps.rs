@@ -5,7 +5,7 @@ use std::time::Duration;
 use turnkeep::session_store::{Pass, ResetReason};
 use turnkeep::{AgentId, Background, Clock, Error, Inbound, Role, SessionKey, Start};
 
-use crate::attempt::{LATE_WORK, Outcome};
+use crate::attempt::Outcome;
 use crate::event::Event;
 use crate::exchange::Exchange;
 use crate::model::Address;
@@ -17,6 +17,7 @@ impl World {
     /// The tasks of a step, which run side by side.
     pub(crate) fn any_step(&self) -> Vec<Task<'_>> {
         let live = self.with_sessions();
+        self.is_work_racing.set(false);
         if !self.spawned.borrow().is_empty() && self.hazards.chance(30) {
             return self.race_background();
         }
@@ -42,6 +43,7 @@ impl World {
     /// With no faults left, nobody may be stuck, whatever has gone before.
     pub(crate) async fn go_on_with_everyone(&self) {
         self.is_racing.set(false);
+        self.is_work_racing.set(false);
         for who in self.with_sessions() {
             // An earlier turn's maintenance may have retired it, and its key is then anybody's.
             if self.conversation(who).session.is_none() {
@@ -100,7 +102,11 @@ impl World {
                 self.chat(self.people.iter().position(|(_, theirs)| *theirs == who).unwrap_or(0)),
             ),
         };
-        vec![Box::pin(self.run_background(who, LATE_WORK, work)), rival]
+        let late = async move {
+            self.is_work_racing.set(true);
+            self.run_background(who, "work in the background, late", work).await;
+        };
+        vec![Box::pin(late), rival]
     }
 
     pub(crate) async fn run_background(&self, who: usize, what: &str, work: Background) {

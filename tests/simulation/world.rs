@@ -38,6 +38,8 @@ pub(crate) struct World {
     pub(crate) conversations: RefCell<Vec<Conversation>>,
     pub(crate) step: Cell<usize>,
     pub(crate) is_racing: Cell<bool>,
+    /// Background work is running, whose summary requests are not of the session as it is now.
+    pub(crate) is_work_racing: Cell<bool>,
     pub(crate) trace: RefCell<Vec<String>>,
     pub(crate) erased_in_engine: ErasedKeys,
     /// Background work that a host has spawned and not yet run, with its conversation. It outlives a
@@ -75,6 +77,7 @@ impl World {
             hosts: RefCell::default(),
             step: Cell::new(0),
             is_racing: Cell::new(false),
+            is_work_racing: Cell::new(false),
             erased_in_engine: ErasedKeys::default(),
             spawned: RefCell::default(),
             issued: Cell::new(0),

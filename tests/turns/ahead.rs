@@ -140,11 +140,16 @@ fn a_tool_loop_can_start_the_summary_itself() {
 
 #[test]
 fn a_host_that_drops_the_work_compacts_inside_its_turns() {
-    let (host, _gate, calls) = gated("legacy");
-    drop(until_summary(&host));
-    assert_eq!(count(&calls), 0);
-    until_compaction(&host);
-    assert!(host.main_row().total_tokens() < Some(8000));
+    for is_started in [false, true] {
+        let (host, gate, calls) = gated("legacy");
+        let (closed, mut work) = (block_on(gate.write()), until_summary(&host));
+        if is_started {
+            start(&mut work, &calls);
+        }
+        drop((work, closed));
+        let mut reports = (100..110).map(|number| host.say(&prose(number, 300)).1);
+        assert!(reports.all(|report| report.context_tokens() < Some(8000)));
+    }
 }
 
 #[test]
@@ -235,4 +240,48 @@ fn a_manual_compaction_holds_no_lease_while_its_summary_is_written() {
         let shown = texts(&host.prepare(&mut turn)).concat();
         assert_eq!(["They talked.", "Meanwhile."].map(|text| shown.contains(text)), [!is_reset; 2]);
     }
+}
+
+#[test]
+fn an_erase_ends_the_summary_that_a_subagent_waits_for() {
+    let (host, gate, _) = gated("legacy");
+    let _closed = block_on(gate.write());
+    let mut parent = host.ask("Look into it.");
+    let mut child = block_on(parent.spawn(turnkeep::Subagent::isolated())).unwrap();
+    drop(parent);
+    block_on(child.append_all((0..30).map(|number| Message::user(prose(number, 450))))).unwrap();
+    let replica = host.replica();
+    let erasing = thread::spawn(move || block_on(replica.erase(&sender_key())).map(drop));
+    assert!(block_on(child.prepare(&host.request)).is_err());
+    drop(child);
+    erasing.join().unwrap().unwrap();
+}
+
+#[test]
+fn a_turn_that_has_waited_out_a_hung_run_falls_back_to_excerpts() {
+    let (host, scribe) = scripted(json!({"timeoutSeconds": 1, "extractiveFallback": true}));
+    scribe.script(|_| None);
+    let mut work = until_summary(&host);
+    while scribe.take_requests().is_empty() {
+        assert!(block_on(poll_once(&mut work)).is_none());
+    }
+    let mut turn = host.ask(&prose(100, 6500));
+    host.prepare(&mut turn);
+    assert!(turn.compactions()[0].summary().unwrap().contains("Extractive"));
+    assert!(block_on(work).is_err());
+}
+
+#[test]
+fn a_summary_that_saw_the_tail_is_void_once_a_message_there_is_rewritten() {
+    let (host, scribe) = scripted(json!({}));
+    scribe.answer("They talked of a secret.");
+    block_on(until_summary(&host)).unwrap();
+    let mut turn = host.begin();
+    let [question, _] = turn.branch().items().last_chunk().unwrap();
+    let replacement = (question.entry_id().unwrap().clone(), Message::user("[redacted]"));
+    block_on(turn.rewrite(turnkeep::context::Replacements::new([replacement]))).unwrap();
+    block_on(turn.finish()).unwrap();
+
+    scribe.answer("They talked.");
+    assert!(!until_compaction(&host).contains("secret"));
 }

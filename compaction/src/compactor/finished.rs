@@ -67,6 +67,8 @@ pub struct FinishedCompaction {
     pub(super) reason: CompactionReason,
     pub(super) tokens_before: u64,
     pub(super) coverage: Coverage,
+    /// All the entries of the snapshot, if the summariser was offered the kept tail too.
+    pub(super) seen: Option<Coverage>,
 }
 
 fn threshold() -> CompactionReason {
@@ -91,18 +93,23 @@ impl FinishedCompaction {
 
     /// Returns whether what the summary covers is still the branch's history.
     pub fn covers(&self, branch: &Branch) -> bool {
-        self.coverage.first_kept(branch).is_ok()
+        self.first_kept(branch).is_ok()
+    }
+
+    fn first_kept(&self, branch: &Branch) -> Result<Option<EntryId>, Error> {
+        // A message that has been rewritten since must not come back through the summary.
+        if self.seen.as_ref().is_some_and(|seen| !seen.begins(branch)) {
+            return Err(Error::HistoryChanged);
+        }
+        self.coverage.first_kept(branch)
     }
 
     /// Returns the entry to append to the branch as it is now. Whatever was appended meanwhile is
     /// kept. Fails if what the summary covers is no longer the branch's history.
     pub fn draft(&self, branch: &Branch) -> Result<Draft, Error> {
-        let draft = Draft::compaction(
-            self.summary.text(),
-            self.coverage.first_kept(branch)?,
-            self.tokens_before,
-        )
-        .with_details(self.details.clone());
+        let draft =
+            Draft::compaction(self.summary.text(), self.first_kept(branch)?, self.tokens_before)
+                .with_details(self.details.clone());
         Ok(if self.source == SummarySource::Hook { draft.from_hook() } else { draft })
     }
 }
@@ -129,7 +136,7 @@ impl Coverage {
         Self::of(branch, &entries[..last_result.map_or(cut, |(index, _)| index + 1)])
     }
 
-    fn of(branch: &Branch, covered: &[Entry]) -> Self {
+    pub(super) fn of(branch: &Branch, covered: &[Entry]) -> Self {
         let ids = covered.iter().map(|entry| entry.id().as_str().as_bytes());
         Self {
             boundary: branch.boundary().map(Entry::id).cloned(),
@@ -138,15 +145,17 @@ impl Coverage {
         }
     }
 
+    fn begins(&self, branch: &Branch) -> bool {
+        branch.entries().get(..self.count).is_some_and(|covered| Self::of(branch, covered) == *self)
+    }
+
     fn first_kept(&self, branch: &Branch) -> Result<Option<EntryId>, Error> {
-        let (covered, kept) =
-            branch.entries().split_at_checked(self.count).ok_or(Error::HistoryChanged)?;
-        let is_same_history = Self::of(branch, covered) == *self;
+        let kept = branch.entries().get(self.count..).unwrap_or_default();
         let parts_call_from_result = kept
             .iter()
             .find_map(Entry::item)
             .is_some_and(|item| item.message().role() == Role::ToolResult);
-        if !is_same_history || parts_call_from_result {
+        if !self.begins(branch) || parts_call_from_result {
             return Err(Error::HistoryChanged);
         }
         Ok(kept.first().map(Entry::id).cloned())

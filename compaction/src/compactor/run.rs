@@ -220,6 +220,8 @@ impl Run<'_> {
             reason: self.task.options.order().reason(),
             tokens_before: self.plan.tokens_before(),
             coverage: Coverage::new(&self.task.branch, self.plan.first_kept()),
+            seen: (self.task.cached_prefix.is_some())
+                .then(|| Coverage::of(&self.task.branch, self.task.branch.entries())),
         })
     }
 

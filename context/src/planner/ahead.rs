@@ -36,7 +36,7 @@ impl ReadySummary {
     /// Returns the entry that stores the summary, unless the branch has that already or has moved on.
     pub fn to_draft(&self, branch: &Branch) -> Option<Draft> {
         let data = json!(self);
-        let is_stored = newest(branch).and_then(Entry::data::<Value>).as_ref() == Some(&data);
+        let is_stored = stored(branch).any(|entry| entry.data::<Value>().as_ref() == Some(&data));
         (!is_stored && self.compaction.covers(branch)).then(|| Draft::custom(CUSTOM_TYPE, data))
     }
 }
@@ -64,9 +64,12 @@ impl PromptCache {
         facts: &Facts<'_>,
         has_author: bool,
     ) -> Option<FinishedCompaction> {
-        let ReadySummary { basis, compaction } = newest(facts.branch)?.data()?;
-        (compaction.covers(facts.branch) && basis == self.summary_basis(facts, has_author))
-            .then_some(compaction)
+        let candidates = stored(facts.branch).filter_map(Entry::data::<ReadySummary>);
+        let mut covering =
+            candidates.filter(|ready| ready.compaction.covers(facts.branch)).peekable();
+        covering.peek()?;
+        let basis = self.summary_basis(facts, has_author);
+        covering.find(|ready| ready.basis == basis).map(|ready| ready.compaction)
     }
 
     /// Returns the summary that was written ahead as the result of `options`, if it can be that.
@@ -82,11 +85,11 @@ impl PromptCache {
     }
 }
 
-/// Returns the entry of the last summary that was written ahead since the last compaction.
-fn newest(branch: &Branch) -> Option<&Entry> {
+/// Returns the entries of the summaries that were written ahead since the last compaction, newest first.
+fn stored(branch: &Branch) -> impl Iterator<Item = &Entry> {
     let since =
         branch.entries().iter().rev().take_while(|entry| entry.kind() != EntryKind::Compaction);
     since
         .filter(|entry| entry.kind() == EntryKind::Custom)
-        .find(|entry| entry.custom_type() == Some(CUSTOM_TYPE))
+        .filter(|entry| entry.custom_type() == Some(CUSTOM_TYPE))
 }

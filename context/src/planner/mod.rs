@@ -16,7 +16,7 @@ mod tests;
 use std::time::Duration;
 
 use turnkeep_compaction::{
-    CompactOptions, Decision, EngineRole, Error as CompactionError, Governor, Load, Order,
+    CompactOptions, Decision, EngineRole, Error as CompactionError, Governor, Load,
 };
 use turnkeep_providers::Model;
 use turnkeep_transcript::{Message, Role, StopReason, Usage};
@@ -214,11 +214,11 @@ impl Planner {
     /// Reports whether an ordered compaction changed the history, or why it failed. Returns whether
     /// the turn can go on.
     #[must_use = "when it is false, the compaction's error is the turn's"]
-    pub fn on_compaction(&mut self, order: Order, result: Result<bool, &CompactionError>) -> bool {
+    pub fn on_compaction(&mut self, result: Result<bool, &CompactionError>) -> bool {
         match result {
             Ok(true) => self.governor.compacted(),
             Ok(false) => {}
-            Err(error) => return self.governor.can_go_on_after(order, error),
+            Err(error) => return self.governor.can_go_on_after(error),
         }
         true
     }

@@ -120,9 +120,9 @@ fn the_cache_follows_cuts_that_are_appended_and_forgets_those_of_a_branch_that_w
 fn a_fallback_model_is_served_after_the_summariser_has_failed_the_usual_one() {
     let mut planned = Planned::with_exchanges(40);
     assert!(matches!(planned.next(), Action::Flush));
-    let Action::Compact(options) = planned.next() else { panic!("nothing is compacted") };
+    assert!(matches!(planned.next(), Action::Compact(_)));
     let outage = turnkeep_compaction::SummaryError::Timeout.into();
-    assert!(planned.planner.on_compaction(options.order(), Err(&outage)));
+    assert!(planned.planner.on_compaction(Err(&outage)));
 
     planned.request = Request::new(Model::new(Api::OpenAiChat, "other", 8_192)).with_stand_in(true);
     assert!(matches!(planned.next(), Action::Record(_)));

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use turnkeep_providers::Model;
+use turnkeep_providers::internal::ServerCompaction;
 use turnkeep_pruning::internal::CacheClock;
 use turnkeep_pruning::{Edit, PruningSettings};
 use turnkeep_transcript::{Branch, Draft, Entry, EntryId, EntryKind, Item};
@@ -189,6 +190,20 @@ impl CutRecord {
     pub fn exclude(entry_id: EntryId) -> Self {
         let ruling = Ruling { rule: Rule::Exclude, entries: vec![entry_id] };
         Self { custom_type: CUTS_TYPE, data: json!({"cuts": [ruling]}) }
+    }
+
+    /// Creates the record that excludes one of `items`, and with it every summary that a provider has
+    /// since made on its side.
+    pub fn exclude_from(items: &[Item], entry_id: EntryId) -> Self {
+        let later = items.iter().skip_while(|item| item.entry_id() != Some(&entry_id));
+        let summaries = later.filter(|item| ServerCompaction::has_summary(item.message()));
+        let withdrawn =
+            Ruling { rule: Rule::DropReasoning, entries: summaries.map(cut_log_key).collect() };
+        if withdrawn.entries.is_empty() {
+            return Self::exclude(entry_id);
+        }
+        let excluded = Ruling { rule: Rule::Exclude, entries: vec![entry_id] };
+        Self { custom_type: CUTS_TYPE, data: json!({"cuts": [excluded, withdrawn]}) }
     }
 
     /// Creates the record that a turn without a compaction refreshed the provider's cache, or

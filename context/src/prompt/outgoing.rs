@@ -21,6 +21,11 @@ pub struct Prompt {
 }
 
 impl Prompt {
+    /// Returns whether the prompt is for a fallback model, for which nothing is pruned or compacted.
+    pub fn is_stand_in(&self) -> bool {
+        self.request.is_stand_in()
+    }
+
     /// Returns the model to call.
     pub fn model(&self) -> &Model {
         self.request.model()

@@ -16,7 +16,7 @@ use super::sizes::stated_delay;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
-    message: String,
+    message: Box<str>,
     status: Option<u16>,
     pub(super) cause: Cause,
     wait: Option<Wait>,
@@ -46,7 +46,7 @@ impl Failure {
     /// Creates a failure from the provider's error text. Pass the whole body if you have it.
     pub fn new(message: impl Into<String>) -> Self {
         Self {
-            message: message.into(),
+            message: message.into().into(),
             status: None,
             cause: Cause::Reported,
             wait: None,

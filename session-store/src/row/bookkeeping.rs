@@ -68,16 +68,15 @@ impl Row {
         self.set_or_remove(flag.field(), is_on.then_some(true));
     }
 
-    /// Returns whether the signal is raised for the row's present session at `now`.
-    pub fn has_signal(&self, signal: RowSignal, now: SystemTime) -> bool {
-        self.get::<(String, i64)>(signal.field()).is_some_and(|(session, until)| {
-            self.text("sessionId") == Some(&session) && epoch::millis(now) < until
-        })
+    /// Returns who has raised the signal, if it holds for the row's present session at `now`.
+    pub fn signal(&self, signal: RowSignal, now: SystemTime) -> Option<String> {
+        let (session, until, process) = self.get::<(String, i64, String)>(signal.field())?;
+        (self.text("sessionId") == Some(&session) && epoch::millis(now) < until).then_some(process)
     }
 
-    /// Raises the signal until a time.
-    pub fn raise_signal(&mut self, signal: RowSignal, until: SystemTime) {
-        let value = serde_json::json!([self.text("sessionId"), epoch::millis(until)]);
+    /// Raises the signal in the name of `process`, until a time.
+    pub fn raise_signal(&mut self, signal: RowSignal, process: &str, until: SystemTime) {
+        let value = serde_json::json!([self.text("sessionId"), epoch::millis(until), process]);
         self.set_value(signal.field(), value);
     }
 

@@ -1,4 +1,4 @@
-//! `turnkeep context --api`: the prompt that a turn with no summariser would send.
+//! `turnkeep context --api`: the prompt that a turn would send if it could not compact.
 
 use std::collections::BTreeSet;
 use std::time::SystemTime;
@@ -45,8 +45,8 @@ pub(crate) fn prompt(branch: &Branch, model: Model, config: &Config) -> Result<P
             Ok(Action::Send(built)) => return Ok(built.prompt),
             Ok(Action::Record(record)) => cache.apply_unstored(&record),
             // Nothing is written here, so only the other remedies are left.
-            Ok(Action::Compact(options)) => {
-                _ = planner.on_compaction(options.order(), Err(&compaction::Error::NoSummarizer));
+            Ok(Action::Compact(_)) => {
+                _ = planner.on_compaction(Err(&compaction::Error::NoSummarizer));
             }
             Ok(Action::Flush) => {}
             Err(PlanError::TooManyTokens(_)) => {

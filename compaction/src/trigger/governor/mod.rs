@@ -217,7 +217,7 @@ impl Governor {
     /// Reports that a compaction failed, and returns whether the turn can continue. Only a
     /// cancellation ends it at once. After any other failure, a prompt that fits is still sent.
     #[must_use = "when it is false, the error is the turn's"]
-    pub fn can_go_on_after(&mut self, _order: Order, error: &Error) -> bool {
+    pub fn can_go_on_after(&mut self, error: &Error) -> bool {
         if matches!(error, Error::NoGain | Error::HistoryChanged) {
             return true;
         }

@@ -33,14 +33,14 @@ enum Outcome {
 }
 
 /// Goes on even where a host would stop, so that the governor's own bounds are what ends it.
-fn report(governor: &mut Governor, order: Order, outcome: Outcome) {
+fn report(governor: &mut Governor, outcome: Outcome) {
     let error = match outcome {
         Outcome::Compacted => return governor.compacted(),
         Outcome::Unchanged => Error::NoGain,
         Outcome::Failed => SummaryError::failed("down").into(),
         Outcome::SummarizerOverflowed => SummaryError::Overflow.into(),
     };
-    let _ = governor.can_go_on_after(order, &error);
+    let _ = governor.can_go_on_after(&error);
 }
 
 /// Every decision until the end, for a prompt that nothing makes smaller.
@@ -50,7 +50,7 @@ fn decisions(governor: &mut Governor, load: Load, outcome: Outcome) -> Vec<Strin
         let decision = governor.decide(&load);
         names.push(name(&decision));
         match decision {
-            Ok(Decision::Compact(order)) => report(governor, order, outcome),
+            Ok(Decision::Compact(_)) => report(governor, outcome),
             Ok(Decision::Send) | Err(_) => return names,
             Ok(_) => {}
         }
@@ -285,9 +285,7 @@ fn it_always_ends_and_never_sends_what_does_not_fit() {
                     }
                     governor.overflowed(rng.bool().then(|| rng.u64(..)));
                 }
-                Ok(Decision::Compact(order)) => {
-                    report(&mut governor, order, rng.choice(outcomes).unwrap())
-                }
+                Ok(Decision::Compact(_)) => report(&mut governor, rng.choice(outcomes).unwrap()),
                 Ok(_) => {}
                 Err(_) => return true,
             }

@@ -102,14 +102,11 @@ impl World {
                 self.chat(self.people.iter().position(|(_, theirs)| *theirs == who).unwrap_or(0)),
             ),
         };
-        let late = async move {
-            self.is_work_racing.set(true);
-            self.run_background(who, "work in the background, late", work).await;
-        };
-        vec![Box::pin(late), rival]
+        vec![Box::pin(self.run_background(who, "work in the background, late", work)), rival]
     }
 
     pub(crate) async fn run_background(&self, who: usize, what: &str, work: Background) {
+        self.is_work_racing.set(self.is_racing.get());
         self.attempt(who, what, work).await;
         let stored = self.with_sessions().contains(&who).then(|| self.stored(who)).flatten();
         let last = stored.and_then(|stored| stored.context.entries().last().cloned());

@@ -5,7 +5,6 @@ use serde_json::Value;
 use turnkeep_transcript::{Branch, Draft, Entry, EntryId, Role, Usage};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::options::CompactOptions;
 use crate::trigger::budget::total;
 use crate::{CompactionReason, Error, Summary};
 
@@ -86,9 +85,8 @@ impl FinishedCompaction {
 
     /// Makes a summary that was written ahead the result of the compaction that is now due.
     #[must_use]
-    pub fn serving(self, options: &CompactOptions) -> Self {
-        let tokens_before = options.current_tokens().unwrap_or(self.tokens_before);
-        Self { reason: options.order().reason(), tokens_before, ..self }
+    pub fn serving(self, reason: CompactionReason, tokens_before: u64) -> Self {
+        Self { reason, tokens_before, ..self }
     }
 
     /// Returns whether what the summary covers is still the branch's history.

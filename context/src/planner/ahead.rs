@@ -81,7 +81,7 @@ impl PromptCache {
         let is_usual =
             options.order().takes_summary_written_ahead() && options.instructions().is_none();
         let ready = is_usual.then(|| self.ready_summary(facts, options.has_author()))??;
-        Some(ready.serving(options))
+        Some(ready.serving(options.order().reason(), self.measure(facts).context().total()))
     }
 }
 

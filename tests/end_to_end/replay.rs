@@ -23,7 +23,7 @@ fn old_transcript(messages: &[Value]) -> String {
 fn the_sample_replays_for_every_api() {
     let recorded = entries_of(Path::new(SAMPLE));
     for &api in Api::ALL {
-        let replayed = Replayed::run(api, 16_000, &[]);
+        let replayed = Replayed::run(api, 12_000, &[]);
         replayed.assert_every_request_is_valid_and_fits();
         assert_eq!(replayed.totals.requests, count_of(&recorded, "assistant"));
 

@@ -26,6 +26,7 @@ fn overflow_is_recognised_in_unfamiliar_words() {
     assert_all(
         Diagnosis::Overflow(Overflow::default()),
         &[
+            "The prompt is 9,120 tokens, and the configured context size is 8,192 tokens",
             "Input exceeds the max input token limit",
             "total tokens exceeds the model's max of 4096",
             "too many tokens: total number of tokens in the prompt cannot exceed 4081",

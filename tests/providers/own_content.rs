@@ -288,3 +288,15 @@ fn cited_sentences_go_back_with_their_spaces_and_only_while_their_document_is_th
     block_on(chat.turn.exclude(&first)).unwrap();
     assert!(!chat.body().to_string().contains("document_index"));
 }
+
+#[test]
+fn gemini_gets_a_signature_back_only_if_it_is_base64() {
+    for (signature, is_sent) in
+        [("c2lnbg==", true), ("c2lnbg", true), ("c2-_", true), ("c2lnb", false), ("c2ln=", false)]
+    {
+        let mut chat = Chat::new(usual(Api::Gemini));
+        let parts = json!([{"text": "Yes.", "thoughtSignature": signature}]);
+        chat.step(json!({"candidates": [{"finishReason": "STOP", "content": {"parts": parts}}]}));
+        assert_eq!(chat.body().to_string().contains(signature), is_sent, "{signature}");
+    }
+}

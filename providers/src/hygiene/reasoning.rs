@@ -163,11 +163,13 @@ pub(super) fn replayable_item_ids(blocks: &[Block], target: &Target) -> Option<V
     (needs_ids && has_all_ids).then_some(ids)
 }
 
-/// Returns whether Gemini can parse a signature, which may be in either alphabet of base64.
+/// Returns whether Gemini can parse a signature, which may be in either alphabet of base64,
+/// with its padding or without.
 pub(super) fn is_base64(signature: &str) -> bool {
     let digits = signature.trim_end_matches('=');
     !digits.is_empty()
-        && signature.len() - digits.len() <= 2
+        && digits.len() % 4 != 1
+        && [digits.len(), digits.len().next_multiple_of(4)].contains(&signature.len())
         && digits.bytes().all(|digit| digit.is_ascii_alphanumeric() || b"+/-_".contains(&digit))
 }
 

@@ -16,7 +16,7 @@ use turnkeep_context::{EngineSession, Maintained, Replacements, Request};
 use turnkeep_session_store::internal::RowFlag;
 use turnkeep_session_store::{Row, SessionId, SessionKey};
 use turnkeep_storage::{Durability, Lease, LockLog};
-use turnkeep_transcript::{Branch, Draft, EntryId, Header};
+use turnkeep_transcript::{Branch, Draft, EntryId, Header, Item};
 
 use self::cached::CacheGuard;
 use self::successor::Successor;
@@ -204,7 +204,10 @@ impl LeasedSession {
             return Ok(Maintained::unchanged("no message could be replaced"));
         };
         let new_ids: HashMap<_, _> = rewrite.new_ids().iter().cloned().collect();
-        let carried = CutLog::of(self.branch()).carry(|old| new_ids.get(old).cloned());
+        let mut cut_log = CutLog::of(self.branch());
+        let is_copied = |item: &&Item| item.entry_id().is_some_and(|id| new_ids.contains_key(id));
+        cut_log.add(&CutRecord::withdraw_summaries(self.branch().items().iter().filter(is_copied)));
+        let carried = cut_log.carry(|old| new_ids.get(old).cloned());
         self.cached.journal.append_lines(&self.lease, rewrite.copies()).await?;
         if let Some(record) = carried {
             (last, _) = self.append(record.to_draft().on_side()).await?;

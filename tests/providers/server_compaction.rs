@@ -1,7 +1,7 @@
 //! Compaction on the provider's side.
 
 use turnkeep::Config;
-use turnkeep::context::PrefixChange;
+use turnkeep::context::{PrefixChange, Replacements};
 
 use crate::chat::*;
 
@@ -79,9 +79,19 @@ fn a_summary_that_failed_or_is_refused_leaves_the_originals() {
 }
 
 #[test]
-fn excluding_a_message_withdraws_the_summary_that_was_made_of_it() {
-    let mut chat = compacted(Api::AnthropicMessages, Some("GARDEN"));
-    let first = chat.turn.branch().items()[0].entry_id().unwrap().clone();
-    block_on(chat.turn.exclude(&first)).unwrap();
-    assert_eq!(shows(&mut chat), [false, false, true]);
+fn excluding_or_rewriting_a_message_withdraws_the_summary_that_was_made_of_it() {
+    for is_rewritten in [false, true] {
+        let mut chat = compacted(Api::AnthropicMessages, Some("GARDEN"));
+        let first = chat.turn.branch().items()[0].entry_id().unwrap().clone();
+        match is_rewritten {
+            true => drop(
+                block_on(
+                    chat.turn.rewrite(Replacements::new([(first, Message::user("[redacted]"))])),
+                )
+                .unwrap(),
+            ),
+            false => block_on(chat.turn.exclude(&first)).unwrap(),
+        }
+        assert_eq!(shows(&mut chat), [false, false, true]);
+    }
 }

@@ -185,6 +185,13 @@ pub struct CutRecord {
     pub(super) data: Value,
 }
 
+impl Ruling {
+    fn withdrawing_summaries<'a>(items: impl Iterator<Item = &'a Item>) -> Self {
+        let summaries = items.filter(|item| ServerCompaction::has_summary(item.message()));
+        Self { rule: Rule::DropReasoning, entries: summaries.map(cut_log_key).collect() }
+    }
+}
+
 impl CutRecord {
     /// Creates the record that excludes one entry from every later prompt.
     pub fn exclude(entry_id: EntryId) -> Self {
@@ -196,14 +203,21 @@ impl CutRecord {
     /// since made on its side.
     pub fn exclude_from(items: &[Item], entry_id: EntryId) -> Self {
         let later = items.iter().skip_while(|item| item.entry_id() != Some(&entry_id));
-        let summaries = later.filter(|item| ServerCompaction::has_summary(item.message()));
-        let withdrawn =
-            Ruling { rule: Rule::DropReasoning, entries: summaries.map(cut_log_key).collect() };
+        let withdrawn = Ruling::withdrawing_summaries(later);
         if withdrawn.entries.is_empty() {
             return Self::exclude(entry_id);
         }
         let excluded = Ruling { rule: Rule::Exclude, entries: vec![entry_id] };
         Self { custom_type: CUTS_TYPE, data: json!({"cuts": [excluded, withdrawn]}) }
+    }
+
+    /// Creates the record that withdraws the summaries that providers have put in `items`, because what
+    /// they were made from has changed.
+    pub fn withdraw_summaries<'a>(items: impl Iterator<Item = &'a Item>) -> Self {
+        Self {
+            custom_type: CUTS_TYPE,
+            data: json!({"cuts": [Ruling::withdrawing_summaries(items)]}),
+        }
     }
 
     /// Creates the record that a turn without a compaction refreshed the provider's cache, or

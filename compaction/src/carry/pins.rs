@@ -37,8 +37,11 @@ pub fn pin_origins(branch: &Branch) -> Vec<(String, Option<usize>)> {
             None => {}
         }
     }
-    let with_origin = |pin: String| (origins.get(&pin).copied(), pin);
-    pins(branch).into_iter().map(with_origin).map(|(origin, pin)| (pin, origin)).collect()
+    let with_origin = |pin: String| {
+        let origin = origins.get(&pin).copied();
+        (pin, origin)
+    };
+    pins(branch).into_iter().map(with_origin).collect()
 }
 
 /// Returns the entry that restores pins and rules after a summary that left them out, if any.

@@ -285,3 +285,34 @@ fn a_summary_that_saw_the_tail_is_void_once_a_message_there_is_rewritten() {
     scribe.answer("They talked.");
     assert!(!until_compaction(&host).contains("secret"));
 }
+
+#[test]
+fn many_users_at_once_get_their_own_summaries_under_the_default_settings() {
+    let host = Host::new("{}").window(WINDOW);
+    let (sessions, request) = (&host.sessions, &host.request);
+    let talk = |user: usize| {
+        let (inbound, own) =
+            (turnkeep::Inbound::direct("web", user.to_string()), format!("user{user}x"));
+        let (mut tasks, mut compactions) = (Vec::new(), 0);
+        for number in 0..16 {
+            let mut turn = block_on(sessions.begin(&inbound)).unwrap();
+            block_on(turn.append(Message::user(format!("{own} {}", prose(number, 1000))))).unwrap();
+            let shown = loop {
+                if let turnkeep::Step::Send(prompt) = block_on(turn.prepare(request)).unwrap() {
+                    break texts(&prompt).concat();
+                }
+            };
+            let named =
+                shown.split("user").skip(1).filter(|rest| rest.starts_with(char::is_numeric));
+            assert_eq!(named.count(), shown.matches(&own).count(), "{own} sees another's words");
+            block_on(turn.append(Message::assistant("Noted."))).unwrap();
+            let mut report = block_on(turn.finish()).unwrap();
+            assert!(report.setbacks().is_empty(), "{:?}", report.setbacks());
+            compactions += report.compactions().len();
+            tasks.extend(report.take_background().map(|work| thread::spawn(|| block_on(work))));
+        }
+        assert!(compactions > 0 && !tasks.is_empty());
+        tasks.into_iter().for_each(|task| task.join().unwrap().unwrap());
+    };
+    thread::scope(|scope| (0..32).for_each(|user| _ = scope.spawn(move || talk(user))));
+}

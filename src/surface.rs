@@ -85,7 +85,7 @@ pub mod storage {
         Append, Backend, Chunk, CopyReport, Durability, Error, Files, Forget, Hold, Layout, Lease,
         LeaseRequest, ListFolder, Locate, LockLog, LockSettings, LogInfo, Maintenance,
         MaintenanceReport, Memory, Pending, Position, Progress, ReadLog, ReadRows, Remove, Rename,
-        RowChange, RowVersion, Salvage, Span, StoredRow, SwapRows, check_log_name, copy,
+        RowChange, RowPage, RowVersion, Salvage, Span, StoredRow, SwapRows, check_log_name, copy,
     };
     #[cfg(feature = "conformance")]
     pub use turnkeep_storage::{ConformanceReport, check_conformance};

@@ -124,7 +124,8 @@ pub trait Backend: Debug + Send + Sync + 'static {
         Box::pin(async { Ok(()) })
     }
 
-    /// Returns one key's row, or all rows in the order in which they were created.
+    /// Returns one key's row, or all rows in the order in which they were created, or at least
+    /// the rows of a [`RowPage`](crate::RowPage).
     ///
     /// # Errors
     ///

@@ -56,6 +56,7 @@ mod queue;
 mod records;
 mod request;
 mod row;
+mod row_page;
 
 pub use backend::{Backend, Pending};
 #[cfg(any(feature = "conformance", test))]
@@ -77,6 +78,7 @@ pub use request::{
     SwapRows,
 };
 pub use row::{RowChange, RowVersion, StoredRow};
+pub use row_page::RowPage;
 pub use turnkeep_session_store::LockSettings;
 
 /// Items that only turnkeep's own crates use. They may change in any release.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use turnkeep_session_store::{AgentId, Row, SessionKey};
 
-use crate::{Durability, Lease, LockSettings, Position, RowChange};
+use crate::{Durability, Lease, LockSettings, Position, RowChange, RowPage};
 
 /// A request for the lease on a session key.
 #[derive(Clone, Copy, Debug)]
@@ -74,22 +74,33 @@ impl<'a> LockLog<'a> {
     }
 }
 
-/// A request to read one row or all of an agent's rows.
+/// A request to read one row, one page of rows or all of an agent's rows.
 #[derive(Clone, Copy, Debug)]
 pub struct ReadRows<'a> {
     agent: &'a AgentId,
     key: Option<&'a SessionKey>,
+    page: Option<RowPage<'a>>,
 }
 
 impl<'a> ReadRows<'a> {
     /// Creates a request for every row of the agent.
     pub fn all(agent: &'a AgentId) -> Self {
-        Self { agent, key: None }
+        Self { agent, key: None, page: None }
     }
 
     /// Creates a request for the row of one key, if it has one.
     pub fn one(agent: &'a AgentId, key: &'a SessionKey) -> Self {
-        Self { agent, key: Some(key) }
+        Self { agent, key: Some(key), page: None }
+    }
+
+    /// Creates a request for one page of the agent's rows.
+    pub fn paged(agent: &'a AgentId, page: RowPage<'a>) -> Self {
+        Self { agent, key: None, page: Some(page) }
+    }
+
+    /// Returns the page to read, if the request is for one.
+    pub fn page(&self) -> Option<RowPage<'a>> {
+        self.page
     }
 
     /// Returns the agent whose rows are read.

@@ -5,7 +5,7 @@ use futures_lite::future::zip;
 use super::scene::{
     Broken, Outcome, Scene, checks, expect_eq, expect_match, key, labelled, parse_row, row,
 };
-use crate::{Error, ReadRows, RowChange};
+use crate::{Error, ReadRows, RowChange, RowPage};
 
 checks![
     an_unknown_agent_has_nothing,
@@ -14,6 +14,7 @@ checks![
     a_swap_is_all_or_nothing,
     the_later_of_two_changes_to_one_row_wins,
     rows_keep_the_order_of_their_creation,
+    pages_run_newest_first_under_a_prefix,
     rows_keep_unknown_fields_and_odd_text,
     keys_are_taken_literally,
     racing_swaps_lose_no_update,
@@ -102,6 +103,30 @@ async fn rows_keep_the_order_of_their_creation(scene: &Scene<'_>) -> Outcome {
         scene.rows().await?,
         labelled(&[("m", "new"), ("y", "old"), ("b", "old"), ("k", "old"), ("z", "new")])
     );
+    Ok(())
+}
+
+async fn pages_run_newest_first_under_a_prefix(scene: &Scene<'_>) -> Outcome {
+    let rows =
+        [("u%1", "5"), ("u%2", "9"), ("ux", "7"), ("u%3", "5"), ("u%4", "null"), ("u%é", "5")];
+    for (name, updated) in rows {
+        let row = parse_row(&format!(r#"{{"sessionId":"s1","updatedAt":{updated}}}"#));
+        scene.swap(&[RowChange::put(key(name), None, row)]).await?;
+    }
+    let (prefix, mut listed) = (key("u%"), Vec::new());
+    loop {
+        let mut page = RowPage::new(prefix.as_str(), 2);
+        if let Some((recency, key)) = listed.last() {
+            page = page.starting_after(*recency, key);
+        }
+        let found = page.select(scene.second.read_rows(ReadRows::paged(&scene.agent, page)).await?);
+        if found.is_empty() {
+            break;
+        }
+        listed.extend(found.iter().map(|row| (RowPage::recency(row.row()), row.key().clone())));
+    }
+    let expected = [(9, "u%2"), (5, "u%é"), (5, "u%3"), (5, "u%1"), (0, "u%4")];
+    expect_eq!(listed, expected.map(|(recency, name)| (recency, key(name))));
     Ok(())
 }
 

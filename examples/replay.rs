@@ -42,6 +42,7 @@ Replays the transcript FILE, or a built-in sample, and charts the size of the co
   --api API       anthropic-messages (default), openai-completions, openai-responses,
                   google-generative-ai or bedrock-converse-stream
   --engine ID     legacy (default) or recall
+  --pruning MODE  off, cache-ttl (default) or cost
   --state DIR     keep the session in DIR, not in a temporary folder
   --requests OUT  write each request body to OUT, one a line
   --json          print the totals as JSON, and leave the transcript that they name in place";
@@ -53,6 +54,7 @@ struct Options {
     window: u64,
     api: Api,
     engine: String,
+    pruning: PruningMode,
     state: Option<PathBuf>,
     requests: Option<PathBuf>,
     json: bool,
@@ -65,7 +67,7 @@ fn main() -> ExitCode {
 async fn run() -> Result<()> {
     let Some(options) = Options::parse()? else { return Ok(writeln!(io::stdout(), "{HELP}")?) };
     let recording = options.file.as_deref().map_or_else(Recording::sample, Recording::read)?;
-    let config = config(&options.engine);
+    let config = config(&options);
     let budget = Budget::new(options.window, config.compaction())?;
 
     let mut temporary = None;
@@ -109,10 +111,10 @@ async fn run() -> Result<()> {
     Ok(())
 }
 
-fn config(engine: &str) -> Config {
+fn config(options: &Options) -> Config {
     Config::default()
-        .with_pruning(PruningSettings::default().with_mode(PruningMode::AllModels))
-        .with_engines(EngineSettings::default().with_slot(engine))
+        .with_pruning(PruningSettings::default().with_mode(options.pruning))
+        .with_engines(EngineSettings::default().with_slot(&options.engine))
 }
 
 struct Host {
@@ -185,6 +187,7 @@ impl Options {
             window: 16_000,
             api: Api::AnthropicMessages,
             engine: "legacy".to_owned(),
+            pruning: PruningMode::AllModels,
             state: None,
             requests: None,
             json: false,
@@ -195,6 +198,17 @@ impl Options {
                 Long("window") => options.window = value_of("--window", &mut parser)?,
                 Long("api") => options.api = value_of("--api", &mut parser)?,
                 Long("engine") => options.engine = value_of("--engine", &mut parser)?,
+                Long("pruning") => {
+                    options.pruning = match value_of::<String>("--pruning", &mut parser)?.as_str() {
+                        "off" => PruningMode::Off,
+                        "cache-ttl" => PruningMode::AllModels,
+                        "cost" => PruningMode::Cost,
+                        other => {
+                            let hint = "use off, cache-ttl or cost";
+                            return Err(format!("--pruning: {other:?} is no mode; {hint}").into());
+                        }
+                    }
+                }
                 Long("state") => options.state = Some(parser.value()?.into()),
                 Long("requests") => options.requests = Some(parser.value()?.into()),
                 Long("json") => options.json = true,

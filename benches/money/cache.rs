@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hasher};
 use std::time::{Duration, SystemTime};
 
-use turnkeep::Message;
+use turnkeep::Prompt;
 use turnkeep::pruning::Estimator;
 
 const CACHE_LIFE: Duration = Duration::from_secs(300);
@@ -15,26 +15,21 @@ const READ_PRICE: f64 = 0.1;
 #[derive(Default)]
 pub(crate) struct PrefixCache {
     used_at: HashMap<u64, SystemTime>,
-    pub(crate) billed: f64,
-    pub(crate) sent: u64,
-    pub(crate) requests: u64,
-    /// Requests that found nothing in the cache.
-    pub(crate) cold_requests: u64,
 }
 
 impl PrefixCache {
-    pub(crate) fn bill(&mut self, prompt: &[Message], now: SystemTime) {
-        let (mut prefix, mut is_cold) = (DefaultHasher::new(), true);
-        for message in prompt {
-            prefix.write_u64(message.fingerprint());
+    /// Returns the price of a prompt, where an uncached token that is not written to the cache costs 1.
+    pub(crate) fn bill(&mut self, prompt: &Prompt, now: SystemTime) -> f64 {
+        let overhead = prompt.report().size().tool_tokens();
+        let messages =
+            prompt.messages().map(|each| (each.fingerprint(), Estimator::default().message(each)));
+        let mut prefix = DefaultHasher::new();
+        let price = |(hash, tokens): (u64, u64)| {
+            prefix.write_u64(hash);
             let last_use = self.used_at.insert(prefix.finish(), now);
             let is_cached = last_use.is_some_and(|last_use| now < last_use + CACHE_LIFE);
-            let tokens = Estimator::default().message(message);
-            self.billed += tokens as f64 * if is_cached { READ_PRICE } else { WRITE_PRICE };
-            self.sent += tokens;
-            is_cold &= !is_cached;
-        }
-        self.requests += 1;
-        self.cold_requests += u64::from(is_cold);
+            tokens as f64 * if is_cached { READ_PRICE } else { WRITE_PRICE }
+        };
+        [(0, overhead)].into_iter().chain(messages).map(price).sum()
     }
 }

@@ -1,12 +1,13 @@
-//! Edits that shrink one message: trim, clear, truncate and media removal.
+//! Edits that shrink one message: trim, clear, mask, truncate and media removal.
 
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use turnkeep_transcript::{Block, Message, MessageView, Part};
 
 use crate::measure::{head, length, tail, text_length, texts};
-use crate::{old_media, truncation};
+use crate::{mask, old_media, truncation};
 
 const IMAGE_NOTE: &str = "[image removed during context pruning]";
 const FILE_NOTE: &str = "[file removed during context pruning]";
@@ -41,6 +42,17 @@ pub enum Edit {
         /// The text that the model sees instead.
         placeholder: String,
     },
+    /// Replaces a tool result, or each long string in the arguments of a reply's calls, with a
+    /// placeholder.
+    #[non_exhaustive]
+    Mask {
+        /// The length up to which a string stays whole. One with no spaces, such as a path, may be
+        /// four times as long.
+        max_chars: u64,
+        /// The id by which `recall_expand` finds the original, for the placeholder to name.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        id: Option<String>,
+    },
     /// Truncates the text parts, ending each with a note of how much is missing.
     #[non_exhaustive]
     Truncate {
@@ -60,7 +72,8 @@ pub enum Edit {
 pub enum Replacement {
     /// One text that replaces all content.
     Whole(String),
-    /// New text for the part at each index, leaving the other parts unchanged.
+    /// New text for the part at each index, leaving the other parts unchanged. For a tool call it is
+    /// the JSON text of new arguments.
     Parts(Vec<(usize, String)>),
 }
 
@@ -94,6 +107,20 @@ impl Edit {
         Self::Truncate { max_chars, keep_chars: 0 }
     }
 
+    /// Returns the edit with the id that a mask's placeholder is to name. Other edits name none.
+    #[must_use]
+    pub fn naming(&self, id: &str) -> Self {
+        match *self {
+            Self::Mask { max_chars, .. } => Self::Mask { max_chars, id: Some(id.to_owned()) },
+            _ => self.clone(),
+        }
+    }
+
+    /// Returns whether the edit leaves a placeholder, which no later pass need shrink.
+    pub fn clears(&self) -> bool {
+        matches!(self, Self::Clear { .. } | Self::Mask { .. })
+    }
+
     /// Returns the new content, or `None` if the edit leaves this message as it is.
     pub fn replacement(&self, message: &impl MessageView) -> Option<Replacement> {
         let parts = |parts: Vec<_>| (!parts.is_empty()).then_some(Replacement::Parts(parts));
@@ -105,6 +132,7 @@ impl Edit {
                 let is_cleared = message.parts().eq([Part::Text(placeholder)]);
                 (!is_cleared).then(|| Replacement::Whole(placeholder.clone()))
             }
+            Self::Mask { max_chars, ref id } => mask::masked(message, max_chars, id.as_deref()),
             Self::Truncate { max_chars, keep_chars } => {
                 parts(truncation::cut_parts(message, max_chars, keep_chars))
             }
@@ -178,9 +206,13 @@ fn with_parts(message: &Message, parts: Vec<(usize, String)>) -> Message {
     let mut blocks = message.blocks().to_vec();
     for (index, text) in parts {
         if let Some(block) = blocks.get_mut(index) {
-            *block = match block.as_text() {
-                Some(_) => block.with_field("text", text),
-                None => Block::text(text),
+            *block = match block.part() {
+                Part::Text(_) => block.with_field("text", text),
+                Part::ToolCall { .. } => RawValue::from_string(text)
+                    .map_or(block.clone(), |json| {
+                        block.without_field("input").with_arguments(&json)
+                    }),
+                _ => Block::text(text),
             };
         }
     }

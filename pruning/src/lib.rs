@@ -5,7 +5,7 @@
 //! edits for the host to apply to one request.
 //!
 //! An [`Estimator`] counts tokens, and [`ContextSize`] adds its count to what the provider
-//! reported. A [`Pass`] prunes old results once the provider's cache has expired, and
+//! reported. A [`Pass`] prunes old results when that pays, or once the provider's cache has expired, and
 //! [`ResultLimits`] truncates large ones at any time. Both return [`Edit`]s.
 //!
 //! ```
@@ -31,7 +31,7 @@
 //!
 //! # Adding a pruning rule
 //!
-//! A rule for which old results to shrink goes in `pass.rs`, with its setting in `settings.rs`, and
+//! A rule for which old results to shrink goes in `pass.rs` or `cost.rs`, with its setting in `settings.rs`, and
 //! a size limit goes in `limits.rs`. The setting's config key goes in the facade's `config/pruning.rs`
 //! and `config/keys.rs`. Sessions run the rules from `prompt/builder.rs` in `turnkeep-context`.
 //!
@@ -40,10 +40,12 @@
 //! last pruning edit counts, and name it in `prompt/cut_log.rs` and `prompt/report.rs`.
 
 mod clock;
+mod cost;
 mod defaults;
 mod edit;
 mod eligibility;
 mod limits;
+mod mask;
 mod measure;
 mod old_media;
 mod pass;

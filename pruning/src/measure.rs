@@ -19,6 +19,7 @@ pub(crate) enum Measure {
     CharsWithoutThinking,
     TextLength,
     ReportedTokens,
+    FreedByMask,
     FittedTokens(u8),
     ExactTokens(u64),
 }
@@ -31,7 +32,8 @@ impl Measure {
             Self::CharsWithoutThinking => 1,
             Self::TextLength => 2,
             Self::ReportedTokens => 3,
-            Self::FittedTokens(profile) => 4 + u64::from(profile),
+            Self::FreedByMask => 4,
+            Self::FittedTokens(profile) => 5 + u64::from(profile),
             Self::ExactTokens(serial) => serial.wrapping_add(512),
         };
         u64::from_be_bytes(*b"prn\0\0\0\0\0").wrapping_add(offset)

@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use turnkeep_transcript::{MessageView, Role};
 
+use crate::cost::{self, Conditions};
 use crate::measure::{CHARS_PER_TOKEN, char_size, char_size_without_thinking, weighted_length};
 use crate::{Change, Edit, PruningMode, PruningSettings, Replacement};
 
@@ -15,15 +16,15 @@ const SMALLEST_BATCH: f64 = 0.1;
 /// Keep the changes that it plans and apply them to every later request. A request that went out
 /// whole again would miss the provider's cache.
 ///
-/// It plans nothing while the mode is off, which is the default, or while the cache is warm and
-/// there is no pressure. It does not know the model, so it treats [`PruningMode::EligibleModels`]
+/// It plans nothing while the mode is off, which is the default, or while a warm cache is
+/// worth more than what it would free. It does not know the model, so it treats [`PruningMode::EligibleModels`]
 /// as [`PruningMode::AllModels`]: the caller decides which models to run it for.
 #[derive(Clone, Copy, Debug)]
 #[doc(alias = "PruningPass")]
 pub struct Pass<'a> {
     settings: &'a PruningSettings,
     window: u64,
-    cache_is_cold: bool,
+    conditions: Conditions,
 }
 
 /// A tool result that the pass may shrink.
@@ -36,15 +37,31 @@ struct Candidate {
 impl<'a> Pass<'a> {
     /// Creates a pass for a context window of `window` tokens. The cache counts as warm.
     pub fn new(settings: &'a PruningSettings, window: u64) -> Self {
-        Self { settings, window, cache_is_cold: false }
+        Self { settings, window, conditions: Conditions::default() }
     }
 
     /// Sets when the provider's cache was last refreshed. If that is unknown, it counts as warm.
     #[must_use]
-    pub fn with_clock(self, refreshed_at: Option<SystemTime>, now: SystemTime) -> Self {
+    pub fn with_clock(mut self, refreshed_at: Option<SystemTime>, now: SystemTime) -> Self {
         let ttl = self.settings.ttl();
         let idle = refreshed_at.and_then(|time| now.duration_since(time).ok());
-        Self { cache_is_cold: !ttl.is_zero() && idle.is_some_and(|idle| idle >= ttl), ..self }
+        self.conditions.cache_is_cold |= !ttl.is_zero() && idle.is_some_and(|idle| idle >= ttl);
+        self
+    }
+
+    /// Sets whether the cache is cold whatever the clock says, as it is after a compaction.
+    #[must_use]
+    pub fn with_cache_lost(mut self, is_lost: bool) -> Self {
+        self.conditions.cache_is_cold |= is_lost;
+        self
+    }
+
+    /// Sets whether an edit voids the reasoning after it. [`PruningMode::Cost`] then counts that
+    /// reasoning in the price of a pass, as output to be paid for again.
+    #[must_use]
+    pub fn with_bound_reasoning(mut self, is_bound: bool) -> Self {
+        self.conditions.binds_reasoning = is_bound;
+        self
     }
 
     /// Returns the changes to make, in order of index. If there are any, the cache's TTL restarts.
@@ -59,6 +76,10 @@ impl<'a> Pass<'a> {
         messages: &[impl MessageView],
         earlier: impl Fn(usize) -> Option<&'edit Edit>,
     ) -> Vec<Change> {
+        let is_cleared = |index| earlier(index).is_some_and(Edit::clears);
+        if self.settings.mode() == PruningMode::Cost {
+            return cost::plan(messages, self.settings, self.conditions, is_cleared);
+        }
         let Some(least_ratio) = self.least_ratio() else { return Vec::new() };
         let size_before = self.size(messages);
         if self.ratio(size_before) < least_ratio {
@@ -83,13 +104,15 @@ impl<'a> Pass<'a> {
                 if self.ratio(size) < self.settings.hard_clear_ratio() {
                     break;
                 }
-                if !matches!(earlier(candidate.index), Some(Edit::Clear { .. })) {
+                if !is_cleared(candidate.index) {
                     candidate.shrink(&clear, messages, &mut size);
                 }
             }
         }
 
-        if !self.cache_is_cold && self.ratio(size_before.saturating_sub(size)) < SMALLEST_BATCH {
+        if !self.conditions.cache_is_cold
+            && self.ratio(size_before.saturating_sub(size)) < SMALLEST_BATCH
+        {
             return Vec::new();
         }
         let change = |Candidate { index, edit, .. }| Some(Change { index, edit: edit? });
@@ -101,7 +124,8 @@ impl<'a> Pass<'a> {
         if self.settings.mode() == PruningMode::Off || self.window == 0 {
             return None;
         }
-        let waiver = if self.cache_is_cold { 0.0 } else { self.settings.pressure_ratio()? };
+        let waiver =
+            if self.conditions.cache_is_cold { 0.0 } else { self.settings.pressure_ratio()? };
         Some(waiver.max(self.settings.soft_trim_ratio()))
     }
 

@@ -8,17 +8,22 @@ use crate::measure::folded;
 
 const DEFAULT_PLACEHOLDER: &str = "[Old tool result content cleared]";
 
-/// The choice of models whose old tool results are pruned.
+/// The rule by which old tool results are pruned, and the models that it applies to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PruningMode {
     /// No model is pruned. Old images are still removed, and oversized results truncated.
     #[default]
     Off,
-    /// Only models whose prompt cache is known to expire are pruned, such as Claude and Gemini 2.5.
+    /// As [`AllModels`](Self::AllModels), for models whose cache is known to expire, such as Claude.
     EligibleModels,
-    /// Every model is pruned.
+    /// Results are trimmed and cleared by their share of the window, once the cache has expired. A
+    /// config file calls this `cache-ttl`.
     AllModels,
+    /// All results but the newest ten, and the long arguments of their calls, are masked whenever
+    /// that saves more than rewriting the cache costs. Of the other settings, only the TTL, the
+    /// [price ratio](PruningSettings::with_cache_price_ratio) and the lists of tools apply.
+    Cost,
 }
 
 /// The settings for when and how far tool results are pruned. Setters clamp out-of-range values.
@@ -38,6 +43,7 @@ pub enum PruningMode {
 pub struct PruningSettings {
     mode: PruningMode,
     ttl: Duration,
+    cache_price_ratio: f64,
     keep_last_assistants: u64,
     min_prunable_tool_chars: u64,
     soft_trim_ratio: f64,
@@ -60,6 +66,7 @@ impl Default for PruningSettings {
         Self {
             mode: PruningMode::Off,
             ttl: Duration::from_secs(5 * 60),
+            cache_price_ratio: 12.5,
             keep_last_assistants: 3,
             min_prunable_tool_chars: 50_000,
             soft_trim_ratio: 0.3,
@@ -80,7 +87,7 @@ impl Default for PruningSettings {
 }
 
 impl PruningSettings {
-    /// Sets which models are pruned. None are by default.
+    /// Sets the rule for pruning. It is off by default.
     #[must_use]
     pub fn with_mode(self, mode: PruningMode) -> Self {
         Self { mode, ..self }
@@ -91,6 +98,15 @@ impl PruningSettings {
     #[must_use]
     pub fn with_ttl(self, ttl: Duration) -> Self {
         Self { ttl, ..self }
+    }
+
+    /// Sets the price of writing a token to the cache, divided by that of reading it. The default is
+    /// 12.5, as for Anthropic's five-minute cache. With 0, every request masks what has grown old.
+    #[must_use]
+    pub fn with_cache_price_ratio(self, ratio: f64) -> Self {
+        let ratio =
+            if ratio.is_nan() { self.cache_price_ratio } else { ratio.clamp(0.0, f64::MAX) };
+        Self { cache_price_ratio: ratio, ..self }
     }
 
     /// Sets how many of the latest replies keep their tool results whole. The default is 3.
@@ -190,7 +206,7 @@ impl PruningSettings {
         Self { pressure_ratio: share(ratio).or(self.pressure_ratio), ..self }
     }
 
-    /// Returns which models are pruned.
+    /// Returns the rule for pruning.
     pub fn mode(&self) -> PruningMode {
         self.mode
     }
@@ -198,6 +214,11 @@ impl PruningSettings {
     /// Returns the TTL of the provider's prompt cache.
     pub fn ttl(&self) -> Duration {
         self.ttl
+    }
+
+    /// Returns the price of writing a token to the cache, divided by that of reading it.
+    pub fn cache_price_ratio(&self) -> f64 {
+        self.cache_price_ratio
     }
 
     /// Returns how many of the latest replies keep their tool results whole.

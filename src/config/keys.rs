@@ -100,6 +100,7 @@ const PRUNING: Shape = Object(&[
     ("minPrunableToolChars", Value),
     ("hardClear", Object(&[("enabled", Value), ("placeholder", Value)])),
     ("tools", Object(&[("allow", Value), ("deny", Value)])),
+    ("cachePriceRatio", Value),
     ("pressureRatio", Value),
     ("holdImagesUntilCold", Value),
     ("dropThinking", Value),

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use turnkeep_pruning::{PruningMode, PruningSettings};
 
-use super::value::{Apply, Count, Minutes, Ratio};
+use super::value::{Apply, Count, Minutes, PriceRatio, Ratio};
 
 /// The `contextPruning` object of a config file.
 #[derive(Default, Deserialize)]
@@ -18,6 +18,7 @@ pub(super) struct WrittenPruning {
     soft_trim: SoftTrim,
     hard_clear: HardClear,
     tools: Tools,
+    cache_price_ratio: Option<PriceRatio>,
     pressure_ratio: Option<Ratio>,
     hold_images_until_cold: Option<bool>,
     drop_thinking: Option<bool>,
@@ -29,6 +30,7 @@ pub(super) struct WrittenPruning {
 pub(super) enum Mode {
     Off,
     CacheTtl,
+    Cost,
 }
 
 /// The `contextPruning.softTrim` object.
@@ -64,6 +66,7 @@ impl WrittenPruning {
         let mode = self.mode.map(|mode| match mode {
             Mode::Off => PruningMode::Off,
             Mode::CacheTtl => PruningMode::AllModels,
+            Mode::Cost => PruningMode::Cost,
         });
         Settings::default()
             .apply(mode, Settings::with_mode)
@@ -77,6 +80,7 @@ impl WrittenPruning {
             .apply(count(self.soft_trim.tail_chars), Settings::with_soft_trim_tail_chars)
             .apply(self.hard_clear.enabled, Settings::with_hard_clear)
             .apply(self.hard_clear.placeholder.as_ref(), Settings::with_placeholder)
+            .apply(self.cache_price_ratio.map(|ratio| ratio.0), Settings::with_cache_price_ratio)
             .apply(ratio(self.pressure_ratio), Settings::with_pressure_ratio)
             .apply(self.hold_images_until_cold, Settings::with_images_held_until_cold)
             .apply(self.drop_thinking, Settings::with_drop_thinking)

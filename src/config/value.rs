@@ -67,6 +67,24 @@ impl TryFrom<f64> for Ratio {
     }
 }
 
+/// The price of writing to a cache, divided by that of reading from it.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "f64")]
+pub(super) struct PriceRatio(pub(super) f64);
+
+impl TryFrom<f64> for PriceRatio {
+    type Error = String;
+
+    fn try_from(ratio: f64) -> Result<Self, String> {
+        match ratio {
+            1.0..=f64::MAX => Ok(Self(ratio)),
+            _ => Err(format!(
+                "{ratio} is not 1 or more; divide the price of a cache write by that of a read"
+            )),
+        }
+    }
+}
+
 /// A number of things. A fraction is rounded down, as OpenClaw does.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "f64")]

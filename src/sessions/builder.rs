@@ -6,7 +6,7 @@ use std::sync::Arc;
 use turnkeep_compaction::{CompactionHook, CompactionProvider, Notice, Summarizer};
 use turnkeep_context::{Engines, RecallEngine};
 use turnkeep_providers::{Classifier, ImageResizer};
-use turnkeep_pruning::Estimator;
+use turnkeep_pruning::{Estimator, PruningMode};
 use turnkeep_session_store::{SessionKey, Zone};
 use turnkeep_storage::{Backend, Durability};
 
@@ -153,7 +153,11 @@ impl SessionsBuilder {
             None => Box::new(DatabaseZone::find(config.time_zone())?),
         };
         let engine_clock = Arc::clone(&clock);
-        let engines = Engines::new(config.engines().clone(), move || engine_clock.now());
+        let engine_settings = match config.pruning().mode() {
+            PruningMode::Cost => config.engines().clone().with_recall_tools(),
+            _ => config.engines().clone(),
+        };
+        let engines = Engines::new(engine_settings, move || engine_clock.now());
         engines.register(RecallEngine::ID, "turnkeep", RecallEngine::factory)?;
 
         let index_bytes = cache_bytes / 4;

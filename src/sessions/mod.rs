@@ -216,7 +216,8 @@ impl Sessions {
         &self.shared.engines
     }
 
-    /// Returns the tools that the active engine offers the model.
+    /// Returns the tools that the active engine offers the model, and under cost-aware pruning the
+    /// recall tools.
     ///
     /// Add them to the request, and pass their calls to [`Turn::run_engine_tool`].
     ///

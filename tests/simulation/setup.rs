@@ -101,7 +101,7 @@ impl Setup {
             Retention::DiskBudget => maintenance["maxDiskBytes"] = json!("200kb"),
         }
         let pruning = json!({
-            "mode": hazards.pick(&["off", "cache-ttl", "cache-ttl"]),
+            "mode": hazards.pick(&["off", "cache-ttl", "cost"]),
             "ttl": "5m",
             "keepLastAssistants": hazards.within(1..4),
             "minPrunableToolChars": 500,

@@ -5,6 +5,7 @@ mod basics;
 mod cached_summaries;
 mod checkpoints;
 mod compaction;
+mod cost;
 mod cron;
 mod damage;
 mod defaults;

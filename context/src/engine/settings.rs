@@ -26,6 +26,7 @@ pub struct EngineSettings {
     pub(super) capabilities: Vec<Capability>,
     pub(super) citations_mode: Option<String>,
     pub(super) memory_guidance: Option<Arc<Guidance>>,
+    pub(super) has_recall_tools: bool,
 }
 
 /// One engine's settings, from `plugins.entries.<id>`.
@@ -47,6 +48,7 @@ impl Default for EngineSettings {
             capabilities: Capability::EMBEDDED.to_vec(),
             citations_mode: None,
             memory_guidance: None,
+            has_recall_tools: false,
         }
     }
 }
@@ -68,6 +70,13 @@ impl EngineSettings {
     ) -> Self {
         self.entries.insert(id.into(), PluginEntry { is_enabled, config });
         self
+    }
+
+    /// Adds `recall_search` and `recall_expand` to the tools of whichever engine is active. Cost-aware
+    /// pruning does so by itself, since its placeholders send the model to them.
+    #[must_use]
+    pub fn with_recall_tools(self) -> Self {
+        Self { has_recall_tools: true, ..self }
     }
 
     /// Sets the agent's folder, for factories.

@@ -16,7 +16,7 @@ use super::session::EngineSession;
 use super::settings::EngineSettings;
 use super::subagent::{EndedSubagent, PreparedSpawn, SubagentEnd, SubagentSpawn};
 use super::turn::EngineTurn;
-use crate::Tool;
+use crate::{Tool, recall};
 
 /// The registry of context engines, which also runs the selected one. Clones share all state.
 ///
@@ -48,9 +48,14 @@ impl Engines {
         }
     }
 
-    /// Returns the active engine's tools, to add to each request.
+    /// Returns the active engine's tools and any [recall tools](EngineSettings::with_recall_tools), to
+    /// add to each request. Of two tools with one name, the engine's is kept.
     pub fn tools(&self) -> Vec<Tool> {
-        self.active().info.tools().to_vec()
+        let own = self.active().info.tools().to_vec();
+        let is_free = |tool: &Tool| own.iter().all(|other| other.name() != tool.name());
+        let recall = self.settings.has_recall_tools.then(recall::tools::tools);
+        let added = Vec::from_iter(recall.into_iter().flatten().filter(is_free));
+        [own, added].concat()
     }
 
     /// Checks that the host offers every capability that the active engine needs for `operation`.

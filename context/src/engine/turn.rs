@@ -28,6 +28,7 @@ use super::runtime::RuntimeSettings;
 use super::session::EngineSession;
 use super::supervisor::Engines;
 use crate::prompt::Request;
+use crate::recall::tools as recall;
 
 /// The most warnings kept, since a long tool loop could meet the same one at every step.
 const MAX_SETBACKS: usize = 8;
@@ -209,7 +210,7 @@ impl EngineTurn {
         }
     }
 
-    /// Runs one of the engine's tools, or returns `None` if it has none of that name. If the engine
+    /// Runs one of the engine's tools or a recall tool, or returns `None` if there is none of that name. If the engine
     /// fails, the reply says so and the turn can go on.
     pub async fn call_tool(
         &mut self,
@@ -217,11 +218,15 @@ impl EngineTurn {
         arguments: &Value,
         host: &mut dyn EngineHost,
     ) -> Result<Option<ToolReply>, EngineError> {
-        if !self.instance.info.tools().iter().any(|tool| tool.name() == name) {
+        let is_own = self.instance.info.tools().iter().any(|tool| tool.name() == name);
+        if !(is_own || self.engines.settings.has_recall_tools && recall::is_recall_tool(name)) {
             return Ok(None);
         }
         self.catch_up(host);
         let call = ToolInvocation { session: &self.session, host, name, arguments };
+        if !is_own {
+            return recall::run(call, recall::DEFAULT_PAGE_TOKENS).await.map(Some);
+        }
         let reply = match self.call("callTool", |engine| engine.call_tool(call)).await {
             Ok(Some(reply)) => reply,
             failed => self

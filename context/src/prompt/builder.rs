@@ -6,8 +6,10 @@ use std::time::SystemTime;
 
 use turnkeep_providers::internal::Preamble;
 use turnkeep_providers::{Hygiene, ImageResizer, Quirk, RepairedHistory};
-use turnkeep_pruning::{Edit, Estimator, Pass, PruningSettings, old_media_end};
-use turnkeep_transcript::{Item, MessageView, Part, StopReason};
+use turnkeep_pruning::{
+    Change, Edit, Estimator, Pass, PruningMode, PruningSettings, old_media_end,
+};
+use turnkeep_transcript::{Item, MessageView, Part, Role, StopReason};
 
 use super::cut_log::{CutLog, CutRecord, Decisions, Rule};
 use super::fingerprint::{PromptFingerprint, Stages};
@@ -160,7 +162,8 @@ impl PromptBuilder {
     pub fn view(&mut self, input: &PromptInput<'_>) -> Vec<Item> {
         let request = &input.request.clone().with_stand_in(false);
         let input = &PromptInput { request, ..*input };
-        let scope = Scope { may_prune: false, caps_total: request.is_pruned(input.settings) };
+        let scope =
+            Scope { may_prune: false, caps_total: request.is_pruned_by_ttl(input.settings) };
         cut(&mut self.states, input, scope, &mut Decisions::default()).shown_items().collect()
     }
 
@@ -178,7 +181,7 @@ impl PromptBuilder {
     }
 
     pub(super) fn build_with(&mut self, input: &PromptInput<'_>, may_prune: bool) -> BuiltPrompt {
-        let caps_total = input.request.is_pruned(input.settings);
+        let caps_total = input.request.is_pruned_by_ttl(input.settings);
         let built = self.build_once(input, Scope { may_prune, caps_total });
         if caps_total || built.size().context().total() < input.threshold {
             return built;
@@ -191,6 +194,7 @@ impl PromptBuilder {
         self.estimator = estimator.clone();
         let request = self.with_addition(input.request, input.system_addition);
         let mut decisions = Decisions::default();
+        let input = &PromptInput { request: &request, ..*input };
         let states = cut(&mut self.states, input, scope, &mut decisions);
         let (repaired, mut size) =
             repair_within_bytes(&mut self.hygiene, states, &request, estimator, &mut decisions);
@@ -274,8 +278,11 @@ fn cut<'a>(
     let holds_images = settings.images_held_until_cold() || is_bound;
     states.follow(items, cut_log, if holds_images { 0 } else { old_media_end(items) });
     states.truncate(&limits.plan_tool_loop(&states.shown()), CutReason::ToolLoopCap, decisions);
-    if may_prune && may_edit {
-        let has_pruned = request.is_pruned(settings) && prune(states, input, decisions);
+    if may_prune {
+        let has_pruned = match settings.mode() {
+            PruningMode::Cost => !request.is_stand_in() && mask(states, input, is_bound, decisions),
+            _ => may_edit && request.is_pruned_by_ttl(settings) && prune(states, input, decisions),
+        };
         if holds_images && (has_pruned || is_cold) {
             release_old_media(states, decisions);
         }
@@ -286,20 +293,46 @@ fn cut<'a>(
     states
 }
 
-/// Runs a pruning pass, and returns whether it changed anything.
+/// Runs a pruning pass by the cache's TTL, and returns whether it changed anything.
 fn prune(states: &mut MessageStates, input: &PromptInput<'_>, decisions: &mut Decisions) -> bool {
     let model = input.request.model();
     let plan = Pass::new(input.settings, model.window())
         .with_clock(input.cut_log.refreshed_at(model), input.now)
         .plan_after(&states.weighed(), |index| states.pruning_at(index));
-    let mut has_pruned = false;
-    for change in plan {
-        has_pruned |= states.impose(change.index(), Rule::Prune(change.edit().clone()), decisions);
-    }
+    let has_pruned = impose_all(states, plan, decisions);
     if has_pruned {
         decisions.restart_clock(model, input.now);
     }
     has_pruned
+}
+
+/// Runs a pruning pass if that pays, and returns whether it changed anything.
+fn mask(
+    states: &mut MessageStates,
+    input: &PromptInput<'_>,
+    is_bound: bool,
+    decisions: &mut Decisions,
+) -> bool {
+    let PromptInput { items, request, settings, now, fingerprint, .. } = *input;
+    // Each request of a tool loop refreshes the cache. Where none is on record, the last reply dates one.
+    let refreshed_at = match fingerprint.filter(|_| !input.has_unrecorded_requests) {
+        Some(last) => now.checked_sub(last.age(now)),
+        None => items.iter().rfind(|item| item.role() == Role::Assistant).and_then(Item::timestamp),
+    };
+    let plan = Pass::new(settings, request.model().window())
+        .with_clock(refreshed_at, now)
+        .with_cache_lost(fingerprint.is_some_and(|last| !last.opens_like(request, items)))
+        .with_bound_reasoning(is_bound)
+        .plan_after(&states.shown(), |index| states.pruning_at(index));
+    impose_all(states, plan, decisions)
+}
+
+fn impose_all(states: &mut MessageStates, plan: Vec<Change>, decisions: &mut Decisions) -> bool {
+    let mut has_changed = false;
+    for change in plan {
+        has_changed |= states.impose(change.index(), Rule::Prune(change.edit().clone()), decisions);
+    }
+    has_changed
 }
 
 fn release_old_media(states: &mut MessageStates, decisions: &mut Decisions) {

@@ -51,7 +51,7 @@ impl Rule {
             Self::SetAside { .. } => CutReason::SetAside,
             Self::DropReasoning => CutReason::RefusedHistory,
             Self::ForStandIn { ref rule, .. } => rule.reason(),
-            Self::Prune(Edit::Clear { .. }) => CutReason::Cleared,
+            Self::Prune(ref edit) if edit.clears() => CutReason::Cleared,
             Self::Prune(_) => CutReason::Trimmed,
             Self::RemoveOldMedia => CutReason::OldMedia,
             Self::ShedImages(reason) | Self::Truncate { reason, .. } => reason,
@@ -221,13 +221,13 @@ impl CutRecord {
     }
 
     /// Creates the record that a turn without a compaction refreshed the provider's cache, or
-    /// returns `None` where pruning does not apply.
+    /// returns `None` where nothing is pruned by that clock.
     pub fn cache_touch(
         request: &Request,
         settings: &PruningSettings,
         now: SystemTime,
     ) -> Option<Self> {
-        request.is_pruned(settings).then(|| Self {
+        request.is_pruned_by_ttl(settings).then(|| Self {
             custom_type: CacheClock::CUSTOM_TYPE,
             data: clock_data(request.model(), now),
         })

@@ -72,6 +72,39 @@ impl PromptFingerprint {
     pub(crate) fn age(&self, now: SystemTime) -> Duration {
         Duration::from_millis(millis(now).saturating_sub(self.sent_at))
     }
+
+    /// Returns whether a request of `history` opens as this one did: with the same model, tools,
+    /// system prompt and summary. If not, none of the provider's cache applies to it.
+    pub(super) fn opens_like(&self, request: &Request, history: &[Item]) -> bool {
+        let Opening { model, system, tools, summary } = Opening::of(request, history);
+        (model, system, tools, summary) == (self.model, self.system, self.tools, self.summary)
+    }
+}
+
+/// The hashes of all that precedes a prompt's ordinary messages.
+struct Opening {
+    model: u64,
+    system: u64,
+    tools: u64,
+    summary: Option<u64>,
+}
+
+impl Opening {
+    fn of(request: &Request, history: &[Item]) -> Self {
+        let model = request.model();
+        let names = [model.api().as_str(), model.provider(), model.id()];
+        let abilities =
+            [model.reasoning(), model.accepts_images(), request.is_stand_in()].map(u64::from);
+        let summary = history.iter().find(|item| item.message().role() == Role::CompactionSummary);
+        let providers_summary =
+            history.first().filter(|item| ServerCompaction::is_in(item.message(), model));
+        Self {
+            model: names.iter().map(|name| xxh3_64(name.as_bytes())).chain(abilities).fold(0, mix),
+            system: mix(0, request.system.measures.hash),
+            tools: mix(0, request.tools.measures.hash),
+            summary: summary.or(providers_summary).map(|item| mix(0, item.message().fingerprint())),
+        }
+    }
 }
 
 /// A prompt at each stage of its making, beside the previous prompt's fingerprint.
@@ -151,21 +184,13 @@ impl Stages<'_> {
     }
 
     fn fingerprint(&self, now: SystemTime) -> PromptFingerprint {
-        let model = self.request.model();
-        let names = [model.api().as_str(), model.provider(), model.id()];
-        let abilities =
-            [model.reasoning(), model.accepts_images(), self.request.is_stand_in()].map(u64::from);
-        let summary =
-            self.history.iter().find(|item| item.message().role() == Role::CompactionSummary);
-        let providers_summary =
-            self.history.first().filter(|item| ServerCompaction::is_in(item.message(), model));
-        let summary = summary.or(providers_summary);
+        let Opening { model, system, tools, summary } = Opening::of(self.request, self.history);
         PromptFingerprint {
             sent_at: millis(now),
-            model: names.iter().map(|name| xxh3_64(name.as_bytes())).chain(abilities).fold(0, mix),
-            system: mix(0, self.request.system.measures.hash),
-            tools: mix(0, self.request.tools.measures.hash),
-            summary: summary.map(|item| mix(0, item.message().fingerprint())),
+            model,
+            system,
+            tools,
+            summary,
             history: Span::of(self.history),
             cuts: self.cuts_before(self.states.len()),
             sent: Span::of(self.sent),

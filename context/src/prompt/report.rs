@@ -84,7 +84,7 @@ pub enum CutReason {
     LargeMedia,
     /// Pruning kept only the beginning and end of an old tool result.
     Trimmed,
-    /// Pruning replaced an old tool result with the placeholder.
+    /// Pruning replaced an old tool result, or the long arguments of its call, with a placeholder.
     Cleared,
     /// A medium, or a reference to one, is more than three turns old.
     OldMedia,

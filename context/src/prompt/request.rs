@@ -157,7 +157,7 @@ impl Request {
         &self.one_off_messages
     }
 
-    pub(super) fn is_pruned(&self, settings: &PruningSettings) -> bool {
+    pub(super) fn is_pruned_by_ttl(&self, settings: &PruningSettings) -> bool {
         let model = self.model();
         match settings.mode() {
             _ if self.is_stand_in => false,

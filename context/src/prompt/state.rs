@@ -3,7 +3,7 @@
 use turnkeep_providers::internal::plain;
 use turnkeep_pruning::internal::{char_size, text_length};
 use turnkeep_pruning::{Change, Edit, Estimator, PruningSettings, ResultLimits};
-use turnkeep_transcript::{Block, Item, MediaSource, Message, MessageView, Part, Role};
+use turnkeep_transcript::{Block, EntryId, Item, MediaSource, Message, MessageView, Part, Role};
 
 use super::cut_log::{CutLog, Decisions, Rule, cut_log_key};
 use super::report::{Cut, CutReason};
@@ -95,7 +95,8 @@ impl MessageState {
             let removed_chars = char_size(item);
             cutting.steps.push(AppliedCut { reason: rule.reason(), removed_chars });
         } else {
-            cutting.follow(rules, cut_context);
+            let id = item.entry_id().map(EntryId::as_str).or(item.tool_call_id());
+            cutting.follow(rules, id, cut_context);
             let mut with_media = Cutting { message: cutting.message.clone(), steps: Vec::new() };
             if is_old || rules.contains(&Rule::RemoveOldMedia) {
                 cutting.step(CutReason::OldMedia, |message| Edit::RemoveOldMedia.apply(message));
@@ -146,7 +147,8 @@ impl Cutting {
         }
     }
 
-    fn follow(&mut self, rules: &[Rule], cut_context: &CutContext) {
+    /// Applies the rules that come before the size limits. `id` is the one that `recall_expand` takes.
+    fn follow(&mut self, rules: &[Rule], id: Option<&str>, cut_context: &CutContext) {
         for rule in rules {
             match *cut_context.unscope(rule) {
                 Rule::ShedImages(reason) => {
@@ -163,12 +165,10 @@ impl Cutting {
         self.step(CutReason::LargeMedia, |each| {
             without_media(each, CutReason::LargeMedia, is_large)
         });
-        match last_pruning(rules) {
-            Some(edit @ Edit::Clear { .. }) => {
-                self.step(CutReason::Cleared, |each| edit.apply(each))
-            }
-            Some(edit) => self.step(CutReason::Trimmed, |each| edit.apply(each)),
-            None => {}
+        if let Some(edit) = last_pruning(rules) {
+            let reason = if edit.clears() { CutReason::Cleared } else { CutReason::Trimmed };
+            let edit = id.map_or_else(|| edit.clone(), |id| edit.naming(id));
+            self.step(reason, |each| edit.apply(each));
         }
     }
 

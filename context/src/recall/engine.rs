@@ -5,17 +5,11 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::author::LayerAuthor;
-use super::tools::{self, EXPAND, SEARCH};
+use super::tools::{self, DEFAULT_PAGE_TOKENS, EXPAND, SEARCH};
 use crate::engine::{
     AssembleCall, Assembly, CompactCall, CompactOutcome, ContextEngine, EngineError, EngineFuture,
     EngineInfo, FactoryContext, IngestCall, ToolInvocation, ToolReply,
 };
-
-const DEFAULT_PAGE_TOKENS: u64 = 3_000;
-/// Room for one search hit, or a few lines of a page.
-const LEAST_PAGE_TOKENS: u64 = 128;
-/// One page must not push the conversation into the next compaction.
-const PAGES_IN_A_BUDGET: u64 = 8;
 
 /// An engine that keeps layered summaries, with tools for the model to search and reread its past.
 ///
@@ -104,7 +98,6 @@ impl ContextEngine for RecallEngine {
     }
 
     fn call_tool<'a>(&'a self, call: ToolInvocation<'a>) -> Option<EngineFuture<'a, ToolReply>> {
-        let share = call.token_budget().map_or(u64::MAX, |budget| budget / PAGES_IN_A_BUDGET);
-        Some(Box::pin(tools::run(call, self.page_tokens.min(share).max(LEAST_PAGE_TOKENS))))
+        Some(Box::pin(tools::run(call, self.page_tokens)))
     }
 }

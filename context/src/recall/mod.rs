@@ -8,6 +8,6 @@ mod layers;
 mod page;
 #[cfg(test)]
 mod tests;
-mod tools;
+pub(crate) mod tools;
 
 pub use engine::RecallEngine;

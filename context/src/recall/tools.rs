@@ -14,10 +14,15 @@ use crate::engine::{EngineError, EngineHost, PastCursor, ToolInvocation, ToolRep
 pub(super) const SEARCH: &str = "recall_search";
 pub(super) const EXPAND: &str = "recall_expand";
 
+pub(crate) const DEFAULT_PAGE_TOKENS: u64 = 3_000;
+/// Room for one search hit, or a few lines of a page.
+const LEAST_PAGE_TOKENS: u64 = 128;
+/// One page must not push the conversation into the next compaction.
+const PAGES_IN_A_BUDGET: u64 = 8;
 const DEFAULT_HITS: usize = 8;
 const MAX_HITS: usize = 25;
 
-pub(super) fn tools() -> [Tool; 2] {
+pub(crate) fn tools() -> [Tool; 2] {
     let search = json!({
         "type": "object",
         "properties": {
@@ -36,7 +41,12 @@ pub(super) fn tools() -> [Tool; 2] {
     });
     [
         Tool::new(SEARCH, "Search all of this conversation's past, best match first.", search),
-        Tool::new(EXPAND, "Read the original of an entry, tool result or summary.", expand),
+        Tool::new(
+            EXPAND,
+            "Read the original of an entry, tool result or summary. [recall_expand ID] stands for old \
+             text that was cleared to save room. Never write such a placeholder yourself.",
+            expand,
+        ),
     ]
 }
 
@@ -55,11 +65,17 @@ struct ExpandArguments {
     offset: Option<usize>,
 }
 
-/// Answers a call in about `max_tokens` at most.
-pub(super) async fn run(
+pub(crate) fn is_recall_tool(name: &str) -> bool {
+    [SEARCH, EXPAND].contains(&name)
+}
+
+/// Answers a call in about `page_tokens` at most, or fewer in a small window.
+pub(crate) async fn run(
     mut call: ToolInvocation<'_>,
-    max_tokens: u64,
+    page_tokens: u64,
 ) -> Result<ToolReply, EngineError> {
+    let share = call.token_budget().map_or(u64::MAX, |budget| budget / PAGES_IN_A_BUDGET);
+    let max_tokens = page_tokens.min(share).max(LEAST_PAGE_TOKENS);
     let arguments = call.arguments();
     let misfit =
         |error| Ok(ToolReply::error(format!("The arguments do not fit the tool: {error}.")));
@@ -122,11 +138,10 @@ async fn search(
 
 /// Removes these tools' own calls and results, which repeat the words that are searched for.
 fn without_own_traffic(item: &Item) -> Option<Item> {
-    let is_own = |name: &str| [SEARCH, EXPAND].contains(&name);
     let is_own_call =
-        |block: &Block| matches!(block.part(), Part::ToolCall { name, .. } if is_own(name));
+        |block: &Block| matches!(block.part(), Part::ToolCall { name, .. } if is_recall_tool(name));
     let message = item.message();
-    if message.tool_name().is_some_and(is_own) {
+    if message.tool_name().is_some_and(is_recall_tool) {
         None
     } else if message.blocks().iter().any(is_own_call) {
         let others = message.blocks().iter().filter(|block| !is_own_call(block));

@@ -101,6 +101,7 @@ fn a_bad_value_is_named_by_its_key_and_line() {
         ("agents.defaults.contextPruning.softTrimRatio", json!(30)),
         ("agents.defaults.contextPruning.hardClearRatio", json!(-0.1)),
         ("agents.defaults.contextPruning.pressureRatio", json!(1.5)),
+        ("agents.defaults.contextPruning.cachePriceRatio", json!(0.1)),
         ("agents.defaults.contextPruning.keepLastAssistants", json!(-1)),
         ("agents.defaults.contextPruning.softTrim.headChars", json!(-1)),
         ("agents.defaults.compaction.recentTurnsPreserve", json!(13)),

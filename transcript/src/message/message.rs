@@ -407,6 +407,12 @@ impl MessageView for Message {
         self.is_error()
     }
 
+    fn has_signed_calls(&self) -> bool {
+        // Gemini signs the first call for all. OpenRouter passes that on as an encrypted detail.
+        self.blocks().iter().any(|block| block.str_field("thoughtSignature").is_some())
+            || self.provider_fields().is_some_and(|json| json.contains("reasoning.encrypted"))
+    }
+
     fn stop_reason(&self) -> Option<StopReason> {
         self.stop_reason()
     }

@@ -56,6 +56,11 @@ pub trait MessageView {
         false
     }
 
+    /// Returns whether the provider signed a reply's tool calls, so that their arguments must not change.
+    fn has_signed_calls(&self) -> bool {
+        false
+    }
+
     /// Returns why the model ended an assistant message.
     fn stop_reason(&self) -> Option<StopReason> {
         None
@@ -109,6 +114,9 @@ macro_rules! delegate_view {
         }
         fn is_error(&$this) -> bool {
             $view.is_error()
+        }
+        fn has_signed_calls(&$this) -> bool {
+            $view.has_signed_calls()
         }
         fn stop_reason(&$this) -> Option<$crate::message::StopReason> {
             $view.stop_reason()

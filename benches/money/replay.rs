@@ -1,4 +1,4 @@
-//! Who waits for summaries that take 30 seconds each, and what their input costs.
+//! A host that replays the recording, with a summariser whose calls take 30 seconds each.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -11,8 +11,8 @@ use turnkeep::context::SummaryFuture;
 use turnkeep::pruning::Estimator;
 use turnkeep::transcript::Entry;
 use turnkeep::{
-    Api, Background, Clock, Extractive, ManualClock, Memory, Message, Model, Prompt, Request, Role,
-    SessionKey, Sessions, Step, Summarizer, SummaryRequest, Usage,
+    Api, Background, Clock, Config, Extractive, ManualClock, Memory, Message, Model, Prompt,
+    Request, Role, SessionKey, Sessions, Step, Summarizer, SummaryRequest, Usage,
 };
 
 use crate::Result;
@@ -20,21 +20,34 @@ use crate::cache::PrefixCache;
 
 const CALL_TIME: Duration = Duration::from_secs(30);
 
-pub(crate) fn compare(entries: &[Entry]) -> Result<()> {
-    println!(
-        "| Window | Summaries | Requests | Waited | Turns held after the reply | Compactions | Calls | Billed input |"
-    );
-    for window in [64_000, 200_000] {
-        for (name, is_ahead) in [("in the turn, quoted", false), ("ahead, from the cache", true)] {
-            let mut replay = Replay::new(is_ahead);
-            let [requests, waited, held, compactions] = replay.run(entries, window)?;
-            let Ledger { calls, billed, .. } = *replay.model.ledger.lock();
-            println!(
-                "| {window} | {name} | {requests} | {waited} | {held} | {compactions} | {calls} | {billed:.0} |"
-            );
-        }
-    }
-    Ok(())
+/// The price of an output token, where an uncached input token costs 1.
+const OUTPUT_PRICE: f64 = 5.0;
+
+/// What one replay did and cost.
+#[derive(Default)]
+pub(crate) struct Outcome {
+    /// The whole bill so far, summaries included, after each request.
+    pub(crate) running_bill: Vec<f64>,
+    /// Requests that waited for a summary.
+    pub(crate) waited: usize,
+    /// Turns whose end waited for one.
+    pub(crate) held: usize,
+    pub(crate) compactions: usize,
+    pub(crate) summary_calls: u64,
+    pub(crate) summary_input: f64,
+    pub(crate) summary_output: f64,
+    /// Requests that did not begin with the one before.
+    pub(crate) prefix_changes: usize,
+}
+
+/// Replays the messages of `entries`. With `is_ahead`, summaries run in the background, from the cache.
+pub(crate) fn replay(
+    entries: &[Entry],
+    window: u64,
+    config: Config,
+    is_ahead: bool,
+) -> Result<Outcome> {
+    Replay::new(is_ahead).run(entries, window, config)
 }
 
 /// A summariser whose calls take their time on the replay's clock. It answers with excerpts.
@@ -50,23 +63,32 @@ struct Ledger {
     cache: PrefixCache,
     /// The times at which calls end.
     due: Vec<SystemTime>,
-    calls: u64,
-    billed: f64,
+    requests_billed: f64,
+    outcome: Outcome,
+}
+
+impl Ledger {
+    fn note_request(&mut self, prompt: &Prompt, has_waited: bool, now: SystemTime) {
+        self.requests_billed += self.cache.bill(prompt, now);
+        let outcome = &mut self.outcome;
+        outcome
+            .running_bill
+            .push(self.requests_billed + outcome.summary_input + outcome.summary_output);
+        outcome.waited += usize::from(has_waited);
+        outcome.prefix_changes += usize::from(prompt.report().prefix_change().is_some());
+    }
 }
 
 impl Summarizer for SlowModel {
     fn summarize<'a>(&'a self, request: &'a SummaryRequest) -> SummaryFuture<'a> {
         let prompt = self.reads_cache.then(|| Prompt::for_cached_summary(request)).flatten();
         let (mut ledger, due) = (self.ledger.lock(), self.clock.now() + CALL_TIME);
-        ledger.billed += match &prompt {
-            Some(prompt) => {
-                let before = ledger.cache.billed;
-                ledger.cache.bill(&Vec::from_iter(prompt.messages().cloned()), self.clock.now());
-                ledger.cache.billed - before
-            }
+        let input = match &prompt {
+            Some(prompt) => ledger.cache.bill(prompt, self.clock.now()),
             None => Estimator::default().text(&[request.system(), request.user()].concat()) as f64,
         };
-        ledger.calls += 1;
+        ledger.outcome.summary_input += input;
+        ledger.outcome.summary_calls += 1;
         ledger.due.push(due);
         Box::pin(async move {
             let ended = poll_fn(|context| {
@@ -75,6 +97,8 @@ impl Summarizer for SlowModel {
             });
             ended.await;
             let reply = Extractive.summarize(request).await?;
+            let output = Estimator::default().text(reply.text()) as f64 * OUTPUT_PRICE;
+            self.ledger.lock().outcome.summary_output += output;
             Ok(prompt
                 .map(|prompt| prompt.summary_reply(&Message::assistant(reply.text())))
                 .unwrap_or(reply))
@@ -99,19 +123,18 @@ impl Replay {
         Self { model, is_ahead, tasks: Vec::new() }
     }
 
-    /// Returns the number of requests, of those that waited, of turns whose end waited, and of compactions.
-    fn run(&mut self, entries: &[Entry], window: u64) -> Result<[usize; 4]> {
+    fn run(&mut self, entries: &[Entry], window: u64, config: Config) -> Result<Outcome> {
         let builder = Sessions::builder(Memory::new()).summarizer(self.model.clone());
-        let sessions = builder.clock(self.model.clock.clone()).build()?;
+        let sessions = builder.config(config).clock(self.model.clock.clone()).build()?;
         let model =
             Model::new(Api::AnthropicMessages, "claude-opus-4-5", window).with_reasoning(true);
-        let (request, key) = (Request::new(model), SessionKey::new("agent:main:main"));
+        let request = Request::new(model).with_tools(sessions.engine_tools());
+        let key = SessionKey::new("agent:main:main");
         let messages: Vec<_> = entries
             .iter()
             .filter_map(|entry| Some((entry.timestamp(), entry.message()?)))
             .collect();
 
-        let [mut requests, mut waited, mut held, mut compactions] = [0; 4];
         for exchange in messages.chunk_by(|_, (_, next)| next.role() != Role::User) {
             self.move_to(exchange[0].0);
             let mut turn = self.wait_for(sessions.begin_key(&key)).0?;
@@ -126,14 +149,15 @@ impl Replay {
                             }
                         }
                     });
-                    (requests, waited) = (requests + 1, waited + usize::from(has_waited));
-                    let sent = Vec::from_iter(prompt?.messages().cloned());
-                    self.model.ledger.lock().cache.bill(&sent, self.model.clock.now());
-                    let estimator = Estimator::default();
-                    message = message.with_usage(Usage::new(
-                        estimator.messages(&sent),
-                        estimator.message(&message),
-                    ));
+                    let (prompt, estimator) = (prompt?, Estimator::default());
+                    self.model.ledger.lock().note_request(
+                        &prompt,
+                        has_waited,
+                        self.model.clock.now(),
+                    );
+                    let sent = prompt.report().size();
+                    let sent = sent.overhead_tokens() + sent.message_tokens();
+                    message = message.with_usage(Usage::new(sent, estimator.message(&message)));
                     self.tasks.extend(self.is_ahead.then(|| turn.take_background()).flatten());
                 }
                 self.move_to(stored_at);
@@ -141,11 +165,12 @@ impl Replay {
             }
             let (report, has_waited) = self.wait_for(turn.finish());
             let mut report = report?;
-            (held, compactions) =
-                (held + usize::from(has_waited), compactions + report.compactions().len());
+            let outcome = &mut self.model.ledger.lock().outcome;
+            outcome.held += usize::from(has_waited);
+            outcome.compactions += report.compactions().len();
             self.tasks.extend(self.is_ahead.then(|| report.take_background()).flatten());
         }
-        Ok([requests, waited, held, compactions])
+        Ok(std::mem::take(&mut self.model.ledger.lock().outcome))
     }
 
     /// Runs a call to its end, and returns whether time had to pass for that.

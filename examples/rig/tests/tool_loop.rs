@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use rig_agent::agent::{AgentHook, HookContext, InvalidToolCallAction, InvalidToolCallContext};
 use rig_agent::completion::PromptError;
 use rig_agent::tool::{DynamicTool, ToolOutput};
 use rig_agent::{Agent, AgentBuilder};
@@ -10,7 +11,10 @@ use rig_core::DynModel;
 use rig_core::message::ToolName;
 use rig_core::operation::Completion;
 use rig_core::providers::anthropic::AnthropicConfig;
-use rig_core::providers::openai::{OpenAIConfig, wire::LLAMACPP};
+use rig_core::providers::openai::{
+    OpenAIConfig,
+    wire::{LLAMACPP, OPENROUTER},
+};
 use serde_json::{Value, json};
 use turnkeep::{Api, Extractive, Memory, Message, Model, Role, SessionKey, Sessions, Summarizer};
 use turnkeep_rig_example::{Keeper, Result, summarizer};
@@ -188,6 +192,25 @@ async fn a_call_is_stored_before_its_tool_runs() {
 }
 
 #[tokio::test]
+async fn a_call_that_another_hook_skips_is_stored_once() {
+    struct Skip;
+    impl AgentHook for Skip {
+        async fn on_invalid_tool_call(
+            &self,
+            _: &HookContext,
+            _: &InvalidToolCallContext,
+        ) -> Option<InvalidToolCallAction> {
+            Some(InvalidToolCallAction::skip("No such tool."))
+        }
+    }
+    let (url, _requests) = serve(vec![calls([1]), says("Done.")]);
+    let agent = AgentBuilder::new(local(&url)).default_max_turns(2).add_hook(Skip).build();
+    let ran = run(&agent, small(), Extractive).await;
+
+    assert_eq!(ran.outline(), ["Read.", "c1", "c1 answered", "Done."]);
+}
+
+#[tokio::test]
 async fn a_prompt_that_cannot_fit_is_not_sent() {
     let (url, requests) = serve(vec![says("Done.")]);
     let agent = AgentBuilder::new(local(&url)).preamble(page(1, 2000)).build();
@@ -243,4 +266,19 @@ async fn responses_is_sent_its_encrypted_reasoning_and_item_ids_back() {
         panic!("{body}")
     };
     assert_eq!((json!([reasoning, call]), &result["call_id"]), (output, &json!("c1")));
+}
+
+#[tokio::test]
+async fn openrouter_is_sent_its_encrypted_reasoning_back() {
+    let details =
+        json!([{"type": "reasoning.encrypted", "id": "rs_1", "data": "ZW5j", "index": 0}]);
+    let mut reply = calls([1]);
+    reply.1["choices"][0]["message"]["reasoning_details"] = details.clone();
+    let (url, requests) = serve(vec![reply, says("Done.")]);
+    let model = Model::new(Api::OpenAiChat, "openai/gpt-5", 200_000).with_provider("openrouter");
+    let client = OpenAIConfig::with_key(&OPENROUTER, "key").with_base_url(&url).client();
+    run(&reader(client.chat(model.id()), 1).0, model, Extractive).await.answer.unwrap();
+
+    let body: Value = serde_json::from_str(&requests.try_iter().last().unwrap().body).unwrap();
+    assert_eq!(body["messages"][2]["reasoning_details"], details, "{body}");
 }

@@ -87,6 +87,8 @@ pub use turnkeep_session_store::{
 };
 #[cfg(feature = "postgres")]
 pub use turnkeep_storage::Postgres;
+#[cfg(feature = "sqlite")]
+pub use turnkeep_storage::Sqlite;
 pub use turnkeep_storage::{Durability, Files, Memory};
 pub use turnkeep_transcript::{
     Block, Draft, EntryId, MediaSource, Message, Role, Sender, StopReason, ToolCall, Usage,

@@ -81,9 +81,11 @@ pub mod session_store {
 
 /// The [`Backend`](storage::Backend) trait with its requests, storage errors, and copying a store.
 pub mod storage {
+    #[cfg(feature = "sqlite")]
+    pub use turnkeep_storage::Sqlite;
     pub use turnkeep_storage::{
         Append, Backend, Chunk, CopyReport, Durability, Error, Files, Forget, Hold, Layout, Lease,
-        LeaseRequest, ListFolder, Locate, LockLog, LockSettings, LogInfo, Maintenance,
+        LeaseRequest, ListFolder, Locate, LockLog, LockSettings, LogInfo, LogPage, Maintenance,
         MaintenanceReport, Memory, Pending, Position, Progress, ReadLog, ReadRows, Remove, Rename,
         RowChange, RowPage, RowVersion, Salvage, Span, StoredRow, SwapRows, check_log_name, copy,
     };

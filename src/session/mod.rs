@@ -22,7 +22,7 @@ use self::cached::CacheGuard;
 use self::successor::Successor;
 use crate::Error;
 use crate::sessions::shared::Shared;
-use crate::store::{Log, RowCell};
+use crate::store::{Log, RowCell, RowWrite};
 
 pub(crate) use cached::CachedSession;
 pub(crate) use engine_host::EngineView;
@@ -153,6 +153,16 @@ impl LeasedSession {
 
     /// Appends one entry, and returns its id and whether it is new.
     pub(crate) async fn append(&mut self, draft: Draft) -> Result<(EntryId, bool), Error> {
+        if let Some(again) = self.cached.journal.has_unanswered_write().then(|| draft.clone()) {
+            match self.append_if_new(again).await {
+                Err(error) if error.is_conflict() => {}
+                appended => return appended,
+            }
+        }
+        self.append_if_new(draft).await
+    }
+
+    async fn append_if_new(&mut self, draft: Draft) -> Result<(EntryId, bool), Error> {
         self.reconcile().await?;
         if let Some(id) = draft.id()
             && self.has_stored(id).await?
@@ -164,11 +174,21 @@ impl LeasedSession {
         {
             return Err(self.log().unreadable(turnkeep_transcript::Error::UnknownEntry(target)));
         }
-        Ok((self.append_all(vec![draft]).await?.remove(0), true))
+        Ok((self.write_entries(vec![draft]).await?.remove(0), true))
     }
 
     /// Appends new entries in one write, and returns their ids.
     pub(crate) async fn append_all(&mut self, drafts: Vec<Draft>) -> Result<Vec<EntryId>, Error> {
+        if let Some(again) = self.cached.journal.has_unanswered_write().then(|| drafts.clone()) {
+            match self.write_entries(again).await {
+                Err(error) if error.is_conflict() => {}
+                appended => return appended,
+            }
+        }
+        self.write_entries(drafts).await
+    }
+
+    async fn write_entries(&mut self, drafts: Vec<Draft>) -> Result<Vec<EntryId>, Error> {
         self.reconcile().await?;
         let now = self.shared.now();
         let header = self.shared.header(self.key(), self.row(), &self.session_id, now);
@@ -244,6 +264,23 @@ impl LeasedSession {
     /// is left alone, and the key's next turn follows it.
     pub(crate) async fn try_update_row(
         &mut self,
+        change: impl FnMut(&mut Row) -> Result<(), Error> + Send,
+    ) -> Result<(), Error> {
+        self.write_row(RowWrite::Plain, change).await
+    }
+
+    /// Does what [`Self::sync`] and then [`Self::try_update_row`] do, in one call to the backend.
+    pub(crate) async fn sync_and_update_row(
+        &mut self,
+        change: impl FnMut(&mut Row) -> Result<(), Error> + Send,
+    ) -> Result<(), Error> {
+        let syncs = self.shared.storage.durability == Durability::Power;
+        self.write_row(if syncs { RowWrite::AfterSync } else { RowWrite::Plain }, change).await
+    }
+
+    async fn write_row(
+        &mut self,
+        write: RowWrite,
         mut change: impl FnMut(&mut Row) -> Result<(), Error> + Send,
     ) -> Result<(), Error> {
         let ours = [
@@ -252,7 +289,7 @@ impl LeasedSession {
         ];
         let is_ours = |row: &Row| row.session_id().is_some_and(|id| ours.contains(&Some(&id)));
         let mut changed = self.row.clone();
-        let update = self.stored_row.update(Some(&self.lease), |stored| {
+        let update = self.stored_row.update_as(write, Some(&self.lease), |stored| {
             let stored = stored.filter(|row| is_ours(row));
             changed = stored.unwrap_or(&self.row).clone();
             change(&mut changed)?;

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use turnkeep_storage::{Lease, Position};
+use turnkeep_storage::{self as storage, Lease, Position};
 use turnkeep_transcript::{Branch, CommitStatus, Draft, EntryId, Header, migrate};
 
 use super::Log;
@@ -21,6 +21,8 @@ pub(crate) struct Journal {
     /// Set across each write. If that fails or its future is dropped, the bytes may or may not be
     /// there, and only the log can say.
     in_doubt: bool,
+    /// Whether a write may still be on its way, because its future was dropped or its answer lost.
+    has_unanswered_write: bool,
     /// Whether the log's index has been brought up to date since the branch was resumed. The branch
     /// knows all later ids itself, so any cached index then has the rest.
     is_indexed: bool,
@@ -29,7 +31,14 @@ pub(crate) struct Journal {
 impl Journal {
     /// Creates a journal that has read nothing yet.
     pub(crate) fn new(log: Log) -> Self {
-        Self { log, branch: Branch::empty(), end: None, in_doubt: true, is_indexed: false }
+        Self {
+            log,
+            branch: Branch::empty(),
+            end: None,
+            in_doubt: true,
+            has_unanswered_write: false,
+            is_indexed: false,
+        }
     }
 
     pub(crate) fn log(&self) -> &Log {
@@ -38,6 +47,12 @@ impl Journal {
 
     pub(crate) fn branch(&self) -> &Branch {
         &self.branch
+    }
+
+    /// Returns whether an earlier write may land after the log has been read. The next write then
+    /// fails as a conflict, through no other writer's doing, and is worth one more try.
+    pub(crate) fn has_unanswered_write(&self) -> bool {
+        self.has_unanswered_write
     }
 
     /// Notes that others may have written since the journal was last used.
@@ -135,6 +150,14 @@ impl Journal {
 
     async fn write(&mut self, lease: &Lease, bytes: &[u8]) -> Result<Position, Error> {
         self.in_doubt = true;
-        self.log.append(lease, self.end, bytes).await
+        let earlier = std::mem::replace(&mut self.has_unanswered_write, true);
+        let written = self.log.append(lease, self.end, bytes).await;
+        self.has_unanswered_write = match &written {
+            // The log has moved on from where any earlier write expects it to end.
+            Ok(_) | Err(Error::Storage(storage::Error::Conflict { .. })) => false,
+            Err(Error::Storage(storage::Error::Unavailable { .. })) => true,
+            Err(_) => earlier,
+        };
+        written
     }
 }

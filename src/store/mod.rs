@@ -12,4 +12,4 @@ pub(crate) use journal::Journal;
 pub(crate) use lineage::{find_predecessors, find_row};
 pub(crate) use log::{Log, LogId, Next, Storage};
 pub(crate) use past::Past;
-pub(crate) use row::{MAX_SWAP_ATTEMPTS, RowCell};
+pub(crate) use row::{MAX_SWAP_ATTEMPTS, RowCell, RowWrite};

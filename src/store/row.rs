@@ -12,6 +12,16 @@ use crate::Error;
 /// of them reaches it.
 pub(crate) const MAX_SWAP_ATTEMPTS: usize = 64;
 
+/// The way in which a row is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RowWrite {
+    Plain,
+    /// A power cut may undo it, until the row's next write.
+    Provisional,
+    /// The lease's appends are synced first.
+    AfterSync,
+}
+
 /// A key's row as it was last read or written.
 #[derive(Debug)]
 pub(crate) struct RowCell {
@@ -61,11 +71,26 @@ impl RowCell {
 
     /// Stores `row`, or fails as a conflict if the stored row has changed since this cell saw it.
     pub(crate) async fn put(&mut self, lease: Option<&Lease>, row: Row) -> Result<(), Error> {
+        self.put_as(RowWrite::Plain, lease, row).await
+    }
+
+    /// Stores `row` as [`put`](Self::put) does, in the given way.
+    pub(crate) async fn put_as(
+        &mut self,
+        write: RowWrite,
+        lease: Option<&Lease>,
+        row: Row,
+    ) -> Result<(), Error> {
         let expected = self.stored.as_ref().map(|(_, version)| *version);
         let changes = [RowChange::put(self.key.clone(), expected, row.clone())];
         let swap = SwapRows::new(&self.agent, &changes).with_durability(self.storage.durability);
         let swap = lease.map_or(swap, |lease| swap.with_lease(lease));
-        let version = self.storage.backend.swap_rows(swap).await?.pop().flatten();
+        let swapped = match write {
+            RowWrite::Plain => self.storage.backend.swap_rows(swap),
+            RowWrite::Provisional => self.storage.backend.swap_rows(swap.provisional()),
+            RowWrite::AfterSync => self.storage.backend.sync_and_swap(swap),
+        };
+        let version = swapped.await?.pop().flatten();
         self.stored = version.map(|version| (row, version));
         Ok(())
     }
@@ -89,11 +114,26 @@ impl RowCell {
     pub(crate) async fn update(
         &mut self,
         lease: Option<&Lease>,
+        change: impl FnMut(Option<&Row>) -> Result<Option<Row>, Error> + Send,
+    ) -> Result<(), Error> {
+        self.update_as(RowWrite::Plain, lease, change).await
+    }
+
+    /// Changes the row as [`update`](Self::update) does, in the given way.
+    pub(crate) async fn update_as(
+        &mut self,
+        write: RowWrite,
+        lease: Option<&Lease>,
         mut change: impl FnMut(Option<&Row>) -> Result<Option<Row>, Error> + Send,
     ) -> Result<(), Error> {
         for _ in 0..MAX_SWAP_ATTEMPTS {
-            let Some(row) = change(self.get())? else { return Ok(()) };
-            match self.put(lease, row).await {
+            let Some(row) = change(self.get())? else {
+                return match lease.filter(|_| write == RowWrite::AfterSync) {
+                    Some(lease) => Ok(self.storage.backend.sync(lease).await?),
+                    None => Ok(()),
+                };
+            };
+            match self.put_as(write, lease, row).await {
                 Err(error) if error.is_conflict() => self.reread().await?,
                 done => return done,
             }

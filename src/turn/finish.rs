@@ -52,7 +52,6 @@ impl Turn {
         let size = self.compact_if_due().await?;
         let context_tokens = size.map(|size| size.context().total());
         self.note_cache_refresh().await?;
-        self.session.sync().await?;
         self.record_turn(context_tokens).await?;
 
         let shared = Arc::clone(self.session.shared());
@@ -190,6 +189,7 @@ impl Turn {
         }
     }
 
+    /// Syncs the turn's messages, and records its end in the row.
     async fn record_turn(&mut self, context_tokens: Option<u64>) -> Result<(), Error> {
         let model = self.state.call.as_ref().map(|call| call.request().model());
         let usage = TurnUsage {
@@ -205,7 +205,7 @@ impl Turn {
         let (prompts, now) = (self.session.prompts(), self.session.shared().now());
         let (fingerprint, is_on_record) =
             (prompts.fingerprint.clone(), !prompts.has_unrecorded_requests);
-        let update = self.session.try_update_row(|row| {
+        let update = self.session.sync_and_update_row(|row| {
             row.record_turn(&usage, now);
             if is_on_record {
                 row.set_flag(RowFlag::TurnUnfinished, false);

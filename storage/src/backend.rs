@@ -10,7 +10,7 @@ use crate::naming::check_log_name;
 use crate::request::{
     Append, LeaseRequest, ListFolder, Locate, LockLog, ReadLog, ReadRows, Remove, Rename, SwapRows,
 };
-use crate::{Chunk, Error, Layout, Lease, LogInfo, Position, RowVersion, StoredRow};
+use crate::{Chunk, Error, Layout, Lease, LogInfo, LogPage, Position, RowVersion, StoredRow};
 
 /// The boxed future that [`Backend`] methods return. It runs under any executor without blocking.
 pub type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send + 'a>>;
@@ -132,6 +132,17 @@ pub trait Backend: Debug + Send + Sync + 'static {
     /// [`Error::DamagedStore`] if the store's file cannot be parsed.
     fn read_rows<'a>(&'a self, request: ReadRows<'a>) -> Pending<'a, Vec<StoredRow>>;
 
+    /// Returns how many rows the agent has, or `None`, the default, if the backend cannot tell
+    /// without reading them. It spares maintenance from reading a large store that is under its cap.
+    ///
+    /// # Errors
+    ///
+    /// Only if the storage fails.
+    fn count_rows<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Option<u64>> {
+        let _ = agent;
+        Box::pin(async { Ok(None) })
+    }
+
     /// Applies all the changes atomically, and returns each one's new version, or `None` for a
     /// removal.
     ///
@@ -174,6 +185,22 @@ pub trait Backend: Debug + Send + Sync + 'static {
     /// durable.
     fn sync<'a>(&'a self, lease: &'a Lease) -> Pending<'a, ()>;
 
+    /// Does what [`sync`](Self::sync) does for the request's lease, and then what
+    /// [`swap_rows`](Self::swap_rows) does. The default calls the two, and a backend that keeps rows
+    /// and logs in one file can save a sync.
+    ///
+    /// # Errors
+    ///
+    /// Those of the two methods. After any error, the appends may not be durable.
+    fn sync_and_swap<'a>(&'a self, request: SwapRows<'a>) -> Pending<'a, Vec<Option<RowVersion>>> {
+        Box::pin(async move {
+            if let Some(lease) = request.lease() {
+                self.sync(lease).await?;
+            }
+            self.swap_rows(request).await
+        })
+    }
+
     /// Renames a log atomically, and returns its end. The name and the content survive a power cut.
     ///
     /// # Errors
@@ -197,6 +224,20 @@ pub trait Backend: Debug + Send + Sync + 'static {
     ///
     /// Only if the storage fails.
     fn list<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Vec<LogInfo>>;
+
+    /// Lists one page of the agent's logs, sorted by name. A backend without an index may add all
+    /// the later pages, as the default does.
+    ///
+    /// # Errors
+    ///
+    /// Only if the storage fails.
+    fn list_page<'a>(&'a self, page: LogPage<'a>) -> Pending<'a, Vec<LogInfo>> {
+        Box::pin(async move {
+            let mut logs = self.list(page.agent()).await?;
+            logs.retain(|log| page.admits(log.name()));
+            Ok(logs)
+        })
+    }
 
     /// Lists the logs in a folder that [`list`](Self::list) skips because other programs may keep
     /// files there too. The default returns none, which suits a backend whose listing is complete.

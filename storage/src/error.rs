@@ -40,11 +40,11 @@ pub enum Error {
         /// The name that was refused.
         name: String,
     },
-    /// The store cannot be parsed. It is left as it is.
+    /// The store or the database cannot be read. It is left as it is.
     DamagedStore {
         /// The store's file.
         path: PathBuf,
-        /// The line at which reading stopped, from 1.
+        /// The line at which reading stopped, from 1, or 0 in a database.
         line: u64,
         /// The column at which reading stopped.
         column: u64,
@@ -110,6 +110,11 @@ impl fmt::Display for Error {
             Self::InvalidName { name } => write!(
                 out,
                 "{name:?} cannot name a log; use the name of a file inside the sessions folder"
+            ),
+            Self::DamagedStore { path, line: 0, reason, .. } => write!(
+                out,
+                "{}: the database is damaged ({reason}); restore it from a backup",
+                path.display()
             ),
             Self::DamagedStore { path, line, column, reason } => write!(
                 out,

@@ -1,5 +1,5 @@
-//! Storage backends that keep sessions in files that OpenClaw can also open, in memory, or in
-//! Postgres (feature `postgres`). Each backend holds, for every agent, rows that change by
+//! Storage backends that keep sessions in files that OpenClaw can also open, in memory, in
+//! SQLite (feature `sqlite`) or in Postgres (feature `postgres`). Each backend holds, for every agent, rows that change by
 //! compare-and-swap, named logs of bytes, and leases that give one writer at a time a conversation.
 //!
 //! This crate reads no more of a transcript than its header, and decides no policy. It never blocks the executor
@@ -47,6 +47,7 @@ mod files;
 mod layout;
 mod lease;
 mod log;
+mod log_page;
 mod maintenance;
 mod memory;
 mod naming;
@@ -57,6 +58,8 @@ mod records;
 mod request;
 mod row;
 mod row_page;
+#[cfg(feature = "sqlite")]
+mod sqlite;
 
 pub use backend::{Backend, Pending};
 #[cfg(any(feature = "conformance", test))]
@@ -68,6 +71,7 @@ pub use files::{Files, Salvage};
 pub use layout::Layout;
 pub use lease::{Hold, Lease, Progress};
 pub use log::{Chunk, LogInfo, Position};
+pub use log_page::LogPage;
 pub use maintenance::{Forget, Maintenance, MaintenanceReport};
 pub use memory::Memory;
 pub use naming::check_log_name;
@@ -79,6 +83,8 @@ pub use request::{
 };
 pub use row::{RowChange, RowVersion, StoredRow};
 pub use row_page::RowPage;
+#[cfg(feature = "sqlite")]
+pub use sqlite::Sqlite;
 pub use turnkeep_session_store::LockSettings;
 
 /// Items that only turnkeep's own crates use. They may change in any release.

@@ -11,8 +11,8 @@ use turnkeep_session_store::{AgentId, Row, SessionKey};
 use crate::naming::check_log_name;
 use crate::queue::{KeyQueue, Ticket};
 use crate::{
-    Append, Backend, Chunk, Error, Hold, Lease, LeaseRequest, LogInfo, Pending, Position, ReadLog,
-    ReadRows, Remove, Rename, RowChange, RowVersion, StoredRow, SwapRows,
+    Append, Backend, Chunk, Error, Hold, Lease, LeaseRequest, LogInfo, LogPage, Pending, Position,
+    ReadLog, ReadRows, Remove, Rename, RowChange, RowVersion, StoredRow, SwapRows,
 };
 
 /// An in-memory backend for tests, and for conversations that need not outlive the process.
@@ -103,7 +103,11 @@ impl Backend for Memory {
     }
 
     fn read_rows<'a>(&'a self, request: ReadRows<'a>) -> Pending<'a, Vec<StoredRow>> {
-        Box::pin(async move { Ok(self.look(request.agent(), |shelf| shelf.rows(request.key()))) })
+        Box::pin(async move { Ok(self.look(request.agent(), |shelf| shelf.rows(&request))) })
+    }
+
+    fn count_rows<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Option<u64>> {
+        Box::pin(async move { Ok(Some(self.look(agent, |shelf| shelf.rows.len() as u64))) })
     }
 
     fn swap_rows<'a>(&'a self, request: SwapRows<'a>) -> Pending<'a, Vec<Option<RowVersion>>> {
@@ -149,10 +153,20 @@ impl Backend for Memory {
     }
 
     fn list<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Vec<LogInfo>> {
+        self.list_page(LogPage::new(agent, "", usize::MAX))
+    }
+
+    fn list_page<'a>(&'a self, page: LogPage<'a>) -> Pending<'a, Vec<LogInfo>> {
         let info = |(name, log): (&String, &Log)| {
             LogInfo::new(name, log.end().len(), log.modified).with_locked(log.is_in_use())
         };
-        Box::pin(async move { Ok(self.look(agent, |shelf| shelf.logs.iter().map(info).collect())) })
+        let list = move |shelf: &Shelf| {
+            let first = page.prefix().max(page.after().unwrap_or_default()).to_owned();
+            let logs =
+                shelf.logs.range(first..).filter(|(name, _)| Some(name.as_str()) != page.after());
+            logs.take_while(|(name, _)| page.admits(name)).take(page.limit()).map(info).collect()
+        };
+        Box::pin(async move { Ok(self.look(page.agent(), list)) })
     }
 
     fn agents(&self) -> Pending<'_, Vec<AgentId>> {
@@ -181,16 +195,19 @@ impl Shelf {
         self.issued
     }
 
-    fn rows(&self, key: Option<&SessionKey>) -> Vec<StoredRow> {
-        let mut slots: Vec<_> = match key {
+    fn rows(&self, request: &ReadRows<'_>) -> Vec<StoredRow> {
+        let stored = |(key, slot): (&SessionKey, &RowState)| {
+            StoredRow::new(key.clone(), slot.row.clone(), slot.version)
+        };
+        if let Some(page) = request.page() {
+            return page.pick(&self.rows, |(key, slot)| (key, &slot.row)).map(stored).collect();
+        }
+        let mut slots: Vec<_> = match request.key() {
             Some(key) => self.rows.get_key_value(key).into_iter().collect(),
             None => self.rows.iter().collect(),
         };
         slots.sort_unstable_by_key(|(_, slot)| slot.place);
-        slots
-            .into_iter()
-            .map(|(key, slot)| StoredRow::new(key.clone(), slot.row.clone(), slot.version))
-            .collect()
+        slots.into_iter().map(stored).collect()
     }
 
     fn swap(&mut self, changes: &[RowChange]) -> Result<Vec<Option<RowVersion>>, Error> {

@@ -121,12 +121,13 @@ pub struct SwapRows<'a> {
     changes: &'a [RowChange],
     lease: Option<&'a Lease>,
     durability: Durability,
+    is_provisional: bool,
 }
 
 impl<'a> SwapRows<'a> {
     /// Creates a request that names no lease and survives a power cut.
     pub fn new(agent: &'a AgentId, changes: &'a [RowChange]) -> Self {
-        Self { agent, changes, lease: None, durability: Durability::Power }
+        Self { agent, changes, lease: None, durability: Durability::Power, is_provisional: false }
     }
 
     /// Sets the lease that must still be held for the write to happen.
@@ -139,6 +140,20 @@ impl<'a> SwapRows<'a> {
     #[must_use]
     pub fn with_durability(self, durability: Durability) -> Self {
         Self { durability, ..self }
+    }
+
+    /// Allows a power cut to undo the write, until the next write of the same rows.
+    ///
+    /// Unlike with [`Durability::Process`], the power cut must not damage anything else. The write
+    /// is seen by every process, and survives the end of this one. A backend may ignore this.
+    #[must_use]
+    pub fn provisional(self) -> Self {
+        Self { is_provisional: true, ..self }
+    }
+
+    /// Returns whether a power cut may undo the write, whatever its durability.
+    pub fn is_provisional(&self) -> bool {
+        self.is_provisional
     }
 
     /// Returns the agent whose rows change.

@@ -1,5 +1,6 @@
 //! One page of an agent's rows, newest first.
 
+use std::cmp::Reverse;
 use std::time::UNIX_EPOCH;
 
 use turnkeep_session_store::{Row, SessionKey};
@@ -54,18 +55,30 @@ impl<'a> RowPage<'a> {
 
     /// Returns those of `rows` that are on this page, in its order.
     pub fn select(&self, rows: Vec<StoredRow>) -> Vec<StoredRow> {
+        self.pick(&rows, |stored| (stored.key(), stored.row())).cloned().collect()
+    }
+
+    /// Returns the items whose rows are on this page, in its order, and sorts no others.
+    pub(crate) fn pick<'r, T: Copy>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        row_of: impl Fn(T) -> (&'r SessionKey, &'r Row),
+    ) -> impl Iterator<Item = T> {
         let after = self.after.map(|(recency, key)| (recency, key.as_str()));
-        let mut page: Vec<_> = rows
-            .into_iter()
-            .filter(|stored| stored.key().as_str().starts_with(self.prefix))
-            .map(|stored| (Self::recency(stored.row()), stored))
-            .filter(|(recency, stored)| {
-                after.is_none_or(|after| (*recency, stored.key().as_str()) < after)
-            })
-            .collect();
-        page.sort_unstable_by(|(a, first), (b, second)| {
-            (b, second.key().as_str()).cmp(&(a, first.key().as_str()))
-        });
-        page.into_iter().take(self.limit).map(|(_, stored)| stored).collect()
+        let placed = |item| {
+            let (key, row) = row_of(item);
+            let place = key
+                .as_str()
+                .starts_with(self.prefix)
+                .then(|| (Self::recency(row), key.as_str()))?;
+            after.is_none_or(|after| place < after).then_some((Reverse(place), item))
+        };
+        let mut page: Vec<_> = items.into_iter().filter_map(placed).collect();
+        if page.len() > self.limit {
+            page.select_nth_unstable_by_key(self.limit, |(place, _)| *place);
+            page.truncate(self.limit);
+        }
+        page.sort_unstable_by_key(|(place, _)| *place);
+        page.into_iter().map(|(_, item)| item)
     }
 }

@@ -5,7 +5,8 @@ use std::fmt;
 use turnkeep_session_store::{AgentId, SessionKey};
 use turnkeep_storage::{
     Append, Backend, Chunk, Error, Layout, Lease, LeaseRequest, ListFolder, Locate, LockLog,
-    LogInfo, Pending, Position, ReadLog, ReadRows, Remove, Rename, RowVersion, StoredRow, SwapRows,
+    LogInfo, LogPage, Pending, Position, ReadLog, ReadRows, Remove, Rename, RowVersion, StoredRow,
+    SwapRows,
 };
 
 /// A call to one of the asynchronous methods of [`Backend`], with the arguments that tests look at.
@@ -17,6 +18,7 @@ pub enum Call<'a> {
     Leased,
     LockLog,
     ReadRows { key: Option<&'a SessionKey> },
+    CountRows,
     SwapRows,
     Read { log: &'a str },
     Append,
@@ -98,6 +100,20 @@ impl Backend for Intercepted {
         self.forward(call, |inner| inner.read_rows(request))
     }
 
+    fn count_rows<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Option<u64>> {
+        self.forward(Call::CountRows, |inner| inner.count_rows(agent))
+    }
+
+    /// Shows the hook a sync and a swap, and lets it come between the two.
+    fn sync_and_swap<'a>(&'a self, request: SwapRows<'a>) -> Pending<'a, Vec<Option<RowVersion>>> {
+        Box::pin(async move {
+            if let Some(lease) = request.lease() {
+                self.sync(lease).await?;
+            }
+            self.swap_rows(request).await
+        })
+    }
+
     fn swap_rows<'a>(&'a self, request: SwapRows<'a>) -> Pending<'a, Vec<Option<RowVersion>>> {
         self.forward(Call::SwapRows, |inner| inner.swap_rows(request))
     }
@@ -126,6 +142,10 @@ impl Backend for Intercepted {
 
     fn list<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Vec<LogInfo>> {
         self.forward(Call::List, |inner| inner.list(agent))
+    }
+
+    fn list_page<'a>(&'a self, page: LogPage<'a>) -> Pending<'a, Vec<LogInfo>> {
+        self.forward(Call::List, |inner| inner.list_page(page))
     }
 
     fn list_folder<'a>(&'a self, request: ListFolder<'a>) -> Pending<'a, Vec<LogInfo>> {

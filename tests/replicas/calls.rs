@@ -156,6 +156,7 @@ fn recording(memory: Memory, calls: Calls) -> Intercepted {
             Call::Leased => "leased",
             Call::ReadRows { key: Some(_) } => "row",
             Call::ReadRows { key: None } => "all rows",
+            Call::CountRows => "count",
             Call::SwapRows => "swap",
             Call::Read { .. } => "read",
             Call::Append => "append",

@@ -19,7 +19,7 @@ use crate::Error;
 use crate::session::carry_over_reset;
 use crate::sessions::open::fork::Parent;
 use crate::sessions::shared::{Shared, new_session_id};
-use crate::store::{MAX_SWAP_ATTEMPTS, RowCell, bound_lineage};
+use crate::store::{MAX_SWAP_ATTEMPTS, RowCell, RowWrite, bound_lineage};
 
 /// The reason for which a session is opened.
 #[derive(Clone, Copy)]
@@ -123,7 +123,12 @@ async fn open_once(
     }
     records.extend(bound_lineage(cell.get(), &mut row, key, &folder)?);
     write_records(shared.backend(), lease, &records).await?;
-    store_row(shared, lease, cell, row).await?;
+    if is_turn && records.is_empty() && opening.started() == Start::Continued {
+        // The turn's messages need not survive a power cut before it finishes, so nor need this.
+        cell.put_as(RowWrite::Provisional, Some(lease), row).await?;
+    } else {
+        store_row(shared, lease, cell, row).await?;
+    }
     Ok(Opened { opening, setbacks })
 }
 

@@ -1,5 +1,7 @@
 //! Resolves a route to its row and lease, given the rows that exist already.
 
+use futures_lite::future::zip;
+use futures_util::future::OptionFuture;
 use turnkeep_session_store::{Route, Row};
 use turnkeep_storage::internal::read_reservation;
 use turnkeep_storage::{self as storage, Lease};
@@ -13,10 +15,9 @@ use crate::store::RowCell;
 /// A conversation without a row leads to the key that is reserved for it, if there is one.
 pub(crate) async fn follow(shared: &Shared, route: &Route<'_>) -> Result<RowCell, Error> {
     let read = |agent, key| RowCell::read(&shared.storage, agent, key);
-    let mut cells = vec![read(route.agent(), route.key()).await?];
-    if let Some(separate_key) = route.separate_key() {
-        cells.push(read(route.agent(), separate_key).await?);
-    }
+    let separate = OptionFuture::from(route.separate_key().map(|key| read(route.agent(), key)));
+    let (usual, separate) = zip(read(route.agent(), route.key()), separate).await;
+    let mut cells = [usual].into_iter().chain(separate).collect::<Result<Vec<_>, _>>()?;
     let former_keys = route.former_keys(&shared.config.named_agents());
     let first_former = cells.len();
     let choose = |rows: &[Option<Row>]| {

@@ -28,6 +28,7 @@ pub(super) struct CommitQueue(Mutex<Option<Vec<Swap>>>);
 struct Swap {
     changes: Vec<RowChange>,
     durability: Durability,
+    is_provisional: bool,
     fence: Option<Arc<FileLease>>,
     deadline: Deadline,
     reply: Sender<Outcome>,
@@ -48,8 +49,9 @@ impl Folder {
             fence.as_ref().map_or_else(LockSettings::default, |fence| fence.locks.settings);
         let deadline = Deadline::after(settings.acquire_timeout());
         let (changes, durability) = (request.changes().to_vec(), request.durability());
+        let is_provisional = request.is_provisional();
         let (reply, outcome) = async_channel::bounded(1);
-        if self.commits.push(Swap { changes, durability, fence, deadline, reply }) {
+        if self.commits.push(Swap { changes, durability, is_provisional, fence, deadline, reply }) {
             blocking::unblock(move || self.commits.drain(&self.store)).detach();
         }
         let stopped = |_| Error::Unavailable { reason: "the store's writer has stopped".into() };
@@ -104,7 +106,7 @@ fn commit(store: &Store, batch: &[Swap]) -> Vec<Outcome> {
     let written = store.update(durability, |contents| {
         let outcomes = batch.iter().map(|swap| {
             swap.fence.as_deref().map(FileLease::check).transpose()?;
-            contents.swap(&swap.changes)
+            store.swap(contents, &swap.changes, swap.is_provisional)
         });
         outcomes.collect()
     });

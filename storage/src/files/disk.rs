@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use crate::Error;
 
 /// An extension trait that adds the path to an I/O error.
-pub(super) trait At<T> {
+pub(crate) trait At<T> {
     fn at(self, path: &Path) -> Result<T, Error>;
 }
 
@@ -19,7 +19,7 @@ impl<T> At<T> for io::Result<T> {
 }
 
 /// Turns "no such file" into `None`.
-pub(super) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
@@ -51,7 +51,7 @@ impl Identity {
 }
 
 /// Returns options for reading and writing a file that, if created, only its owner can read.
-pub(super) fn private() -> OpenOptions {
+pub(crate) fn private() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.read(true).write(true);
     #[cfg(unix)]
@@ -59,8 +59,17 @@ pub(super) fn private() -> OpenOptions {
     options
 }
 
+/// Lets only its owner read and write a file.
+#[cfg(feature = "sqlite")]
+pub(crate) fn make_private(path: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    return fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600));
+    #[cfg(not(unix))]
+    fs::metadata(path).map(drop)
+}
+
 /// Opens `path` with options that create it, making its folder first if that is missing.
-pub(super) fn create(options: &OpenOptions, path: &Path) -> io::Result<File> {
+pub(crate) fn create(options: &OpenOptions, path: &Path) -> io::Result<File> {
     if_present(options.open(path))?.map(Ok).unwrap_or_else(|| {
         create_folder(parent(path))?;
         options.open(path)
@@ -78,7 +87,7 @@ pub(super) fn create_folder(path: &Path) -> io::Result<()> {
 }
 
 /// Makes the names in a folder survive a power cut.
-pub(super) fn sync_folder(path: &Path) -> io::Result<()> {
+pub(crate) fn sync_folder(path: &Path) -> io::Result<()> {
     // Windows cannot open a folder as a file, and journals names by itself.
     if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }
@@ -96,18 +105,18 @@ pub(super) fn sync_ancestors(path: &Path) -> io::Result<()> {
     }
 }
 
-pub(super) fn parent(path: &Path) -> &Path {
+pub(crate) fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
-pub(super) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+pub(crate) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut path = path.as_os_str().to_owned();
     path.push(suffix);
     path.into()
 }
 
 /// Returns whether a file lock was granted.
-pub(super) fn granted(attempt: Result<(), TryLockError>) -> io::Result<bool> {
+pub(crate) fn granted(attempt: Result<(), TryLockError>) -> io::Result<bool> {
     match attempt {
         Ok(()) => Ok(true),
         Err(TryLockError::WouldBlock) => Ok(false),
@@ -151,7 +160,7 @@ pub(super) fn entries(folder: &Path) -> Result<Vec<(String, fs::DirEntry)>, Erro
 
 /// Canonicalises `path`, whose last parts need not exist. Returns `None` if that cannot be known,
 /// as for a link to nothing.
-pub(super) fn real_path(path: &Path) -> Option<PathBuf> {
+pub(crate) fn real_path(path: &Path) -> Option<PathBuf> {
     let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok())?;
     let mut real = existing.canonicalize().ok()?;
     for part in path.strip_prefix(existing).ok()?.components() {
@@ -168,7 +177,7 @@ pub(super) struct TempFile {
 }
 
 impl TempFile {
-    pub(super) fn create(path: PathBuf) -> Result<(Self, File), Error> {
+    pub(crate) fn create(path: PathBuf) -> Result<(Self, File), Error> {
         let file = create(private().create_new(true), &path).at(&path)?;
         Ok((Self { path, placed: false }, file))
     }

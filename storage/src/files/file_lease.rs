@@ -1,8 +1,8 @@
 //! The files backend's state for one lease.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -25,7 +25,8 @@ pub(super) struct FileLease {
     pub(super) folder: Arc<Folder>,
     key: SessionKey,
     timeout: Option<Duration>,
-    unsynced: Mutex<HashSet<PathBuf>>,
+    /// The logs that were written, each with whether its name is new or has gone.
+    unsynced: Mutex<HashMap<PathBuf, bool>>,
     /// The system may drop the bytes that it failed to write, and report success the next time.
     failed_sync: OnceLock<Error>,
     pub(super) locks: Arc<LockSet>,
@@ -90,25 +91,32 @@ impl FileLease {
         self.check().map(|()| writing)
     }
 
-    pub(super) fn note_unsynced(&self, log: PathBuf) {
-        self.unsynced.lock().insert(log);
+    pub(super) fn note_unsynced(&self, log: PathBuf, changes_folder: bool) {
+        *self.unsynced.lock().entry(log).or_default() |= changes_folder;
     }
 
     /// Syncs each log that was appended to, and its folder, in case the log is new or was removed.
-    pub(super) fn sync(&self) -> Result<(), Error> {
+    ///
+    /// If a rewrite of the store follows, that syncs the store's folder, which is soon enough for a
+    /// log that an earlier writer made and may not have synced.
+    pub(super) fn sync(&self, rewrite_follows: bool) -> Result<(), Error> {
         let _writing = self.begin_write()?;
         self.failed_sync.get().cloned().map_or(Ok(()), Err)?;
         let mut unsynced = self.unsynced.lock();
-        for path in unsynced.iter() {
+        for path in unsynced.keys() {
             // One that has gone was either removed or synced by its rename.
             if let Some(log) = LogFile::open(path, File::options().write(true))? {
                 log.sync().map_err(|error| self.failed_sync.get_or_init(|| error).clone())?;
             }
         }
-        for folder in HashSet::<_>::from_iter(unsynced.iter().map(|path| disk::parent(path))) {
+        let can_wait = |path: &Path| rewrite_follows && disk::parent(path) == self.folder.path();
+        unsynced.iter_mut().for_each(|(path, is_due)| *is_due |= !can_wait(path));
+        let due = unsynced.iter().filter(|(_, is_due)| **is_due);
+        for folder in HashSet::<_>::from_iter(due.map(|(path, _)| disk::parent(path))) {
             disk::if_present(disk::sync_folder(folder)).at(folder)?;
         }
-        unsynced.clear();
+        // The others stay, in case the rewrite fails.
+        unsynced.retain(|_, is_due| !*is_due);
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 mod claim;
 mod commit;
-mod disk;
+pub(crate) mod disk;
 mod doctor;
 mod file_lease;
 mod folder;
@@ -11,7 +11,8 @@ mod lock_set;
 mod log_file;
 mod log_lock;
 mod operations;
-mod pool;
+pub(crate) mod pool;
+mod stamps;
 mod store;
 mod store_paths;
 mod watchdog;
@@ -61,6 +62,12 @@ pub struct Files {
 }
 
 impl Files {
+    /// The number of sessions of one agent that this backend suits.
+    ///
+    /// Each turn rewrites the agent's store, so its cost grows with the store. Past this number a
+    /// warning is logged once, and `turnkeep copy` moves the sessions to SQLite.
+    pub const SUITED_SESSIONS: usize = 1000;
+
     /// Creates a backend that keeps each agent's sessions in `agents/<id>/sessions` under a state
     /// root.
     ///

@@ -59,13 +59,33 @@ impl Backend for Files {
 
     fn read_rows<'a>(&'a self, request: ReadRows<'a>) -> Pending<'a, Vec<StoredRow>> {
         let (folder, key) = (self.folder(request.agent()), request.key().cloned());
-        Box::pin(pool::run(move || folder.store.read(key.as_ref())))
+        Box::pin(async move {
+            let rows = pool::run(move || folder.store.read(key.as_ref())).await?;
+            Ok(match request.page() {
+                Some(page) => page.select(rows),
+                None => rows,
+            })
+        })
     }
 
     fn swap_rows<'a>(&'a self, request: SwapRows<'a>) -> Pending<'a, Vec<Option<RowVersion>>> {
         Box::pin(async move {
             let fence = request.lease().map(|lease| self.file_lease(lease, request.agent()));
             self.folder(request.agent()).swap_rows(&request, fence.transpose()?).await
+        })
+    }
+
+    /// Leaves the sync of the store's folder to the swap, unless a log in it is new or has gone.
+    fn sync_and_swap<'a>(&'a self, request: SwapRows<'a>) -> Pending<'a, Vec<Option<RowVersion>>> {
+        Box::pin(async move {
+            if let Some(lease) = request.lease() {
+                let file_lease = self.file_lease(lease, lease.agent())?;
+                let rewrites = request.durability() >= Durability::Power
+                    && !request.is_provisional()
+                    && !request.changes().is_empty();
+                pool::run(move || file_lease.sync(rewrites)).await?;
+            }
+            self.swap_rows(request).await
         })
     }
 
@@ -90,7 +110,7 @@ impl Backend for Files {
                 writing.lock(&path)?;
                 let end = log_file::append(&path, expected, &bytes, durability)?;
                 if durability < Durability::Power {
-                    file_lease.note_unsynced(path);
+                    file_lease.note_unsynced(path, expected.is_none());
                 }
                 Ok(end)
             };
@@ -100,7 +120,7 @@ impl Backend for Files {
 
     fn sync<'a>(&'a self, lease: &'a Lease) -> Pending<'a, ()> {
         let file_lease = self.file_lease(lease, lease.agent());
-        Box::pin(pool::run(move || file_lease?.sync()))
+        Box::pin(pool::run(move || file_lease?.sync(false)))
     }
 
     fn rename<'a>(&'a self, request: Rename<'a>) -> Pending<'a, Position> {
@@ -127,14 +147,16 @@ impl Backend for Files {
             let path = folder.resolve(&name)?;
             if !path.try_exists().at(&path)? {
                 // Whoever removed it may have failed or died before its sync.
-                file_lease.iter().for_each(|file_lease| file_lease.note_unsynced(path.clone()));
+                file_lease
+                    .iter()
+                    .for_each(|file_lease| file_lease.note_unsynced(path.clone(), true));
                 return Ok(false);
             }
             writing.lock(&path)?;
             folder.store.settle()?;
             let removed = disk::if_present(fs::remove_file(&path)).at(&path)?;
             writing.unlock(&path);
-            file_lease.iter().for_each(|file_lease| file_lease.note_unsynced(path.clone()));
+            file_lease.iter().for_each(|file_lease| file_lease.note_unsynced(path.clone(), true));
             Ok(removed.is_some())
         }))
     }

@@ -13,7 +13,7 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 static JOBS: Semaphore = Semaphore::new(64);
 
 /// Runs `job` on another thread, when there is room for it.
-pub(super) async fn run<T: Send + 'static>(
+pub(crate) async fn run<T: Send + 'static>(
     job: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
     let permit = JOBS.acquire().await;

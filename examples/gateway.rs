@@ -1,7 +1,7 @@
 //! A chat service on loopback, with one session for each user.
 //!
 //! ```sh
-//! cargo run --example gateway
+//! cargo run --features sqlite --example gateway
 //! curl -N localhost:8080/messages --json '{"user": "ada", "id": "1", "text": "Hello!"}'
 //! curl 'localhost:8080/history?user=ada&limit=20'    # add `&before=` and a page's `older`
 //! curl 'localhost:8080/status?user=ada'
@@ -17,7 +17,7 @@
 //!
 //! | Variable | Default | Meaning |
 //! | --- | --- | --- |
-//! | `GATEWAY_STATE` | `target/gateway` | A folder, or with `--features postgres` a database's URL |
+//! | `GATEWAY_STATE` | `target/gateway` | A folder for a SQLite file, or without that feature for files; with `--features postgres`, a database's URL |
 //! | `GATEWAY_PORT` | 8080 | 0 picks a free one |
 //! | `GATEWAY_LEASE_SECONDS` | 30 | On Postgres, how long a dead replica keeps its users waiting |
 //! | `MODEL_URL` | none: echo | A model server, such as `http://127.0.0.1:8089/v1` |
@@ -165,6 +165,15 @@ async fn open(state: &str) -> Result<SessionsBuilder, AnyError> {
     }
     if state.contains("://") {
         return Err("GATEWAY_STATE takes a folder, or postgres://… with --features postgres".into());
+    }
+    // A folder that has files already goes on with them, until `turnkeep copy` has moved them.
+    #[cfg(feature = "sqlite")]
+    {
+        let [database, files] =
+            ["sessions.db", "agents"].map(|name| std::path::Path::new(state).join(name));
+        if database.exists() || !files.exists() {
+            return Ok(Sessions::builder(turnkeep::Sqlite::open(database)?));
+        }
     }
     Ok(Sessions::builder(Files::open(state)?))
 }

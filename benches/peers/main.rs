@@ -1,91 +1,168 @@
-//! The same work on turnkeep, on OpenClaw and on a bare floor, in one run.
+//! turnkeep's side of the comparison that `benches/peers/run` makes, at the default settings.
 //!
-//! `TURNKEEP_PEER=path/to/peer cargo bench --bench peers -- [CASE...] [--json]`
+//! `peers files|sqlite CASE FOLDER ARGUMENT...` runs one case. `compare.py` describes them.
 
-mod host;
-mod openclaw;
-mod prompts;
-mod reading;
-mod report;
-mod timing;
-mod writing;
+mod meter;
 
-use std::env;
-use std::process::ExitCode;
+use std::hint::black_box;
+use std::path::Path;
+use std::time::SystemTime;
+use std::{env, fs, thread};
 
-use serde_json::{Map, Value};
+use futures_lite::future::block_on;
+use futures_util::future::try_join_all;
+use serde_json::json;
+use turnkeep::storage::{Append, Backend, LeaseRequest, LockSettings, RowChange, SwapRows};
+use turnkeep::transcript::{MessageView, Part};
+use turnkeep::{
+    AgentId, Api, Block, Extractive, Files, Inbound, Message, Model, Request, Row, Sessions,
+    Sqlite, Step, Turn, Usage,
+};
 
-use crate::openclaw::OpenClaw;
-use crate::report::Comparison;
+use crate::meter::{CROWD, EXCHANGES, QUESTION, Result, answer, measure, user_of};
 
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
-
-/// A case that OpenClaw runs too: its name, the ratio that we aim at, and the work.
-type Race = (&'static str, f64, fn(&OpenClaw) -> Result<Comparison>);
-
-/// A case that holds turnkeep against itself or the machine, and describes the outcome.
-type Limit = (&'static str, fn(&OpenClaw) -> Result<String>);
-
-const RACES: [Race; 11] = [
-    ("resume-2", 15.0, |peer| reading::resume(peer, 2)),
-    ("resume-20", 100.0, |peer| reading::resume(peer, 20)),
-    ("resume-200", 1000.0, |peer| reading::resume(peer, 200)),
-    ("parse", 3.0, reading::parse),
-    ("tail", 40.0, reading::tail),
-    ("append", 3.0, writing::append),
-    ("append-locked", 15.0, writing::append_locked),
-    ("store-500", 10.0, |peer| writing::store(peer, 500, turnkeep::Durability::Process)),
-    ("store-5000", 10.0, |peer| writing::store(peer, 5000, turnkeep::Durability::Process)),
-    ("store-500-synced", 5.0, |peer| writing::store(peer, 500, turnkeep::Durability::Power)),
-    ("prune", 5.0, prompts::prune),
-];
-
-const LIMITS: [Limit; 3] =
-    [("scaling", reading::scaling), ("index", reading::index), ("prepare", prompts::prepare)];
-
-fn main() -> ExitCode {
+fn main() -> Result<()> {
     let arguments: Vec<String> = env::args().skip(1).collect();
-    let outcome = match arguments.as_slice() {
-        [flag, file] if flag == reading::MEMORY_FLAG => reading::print_memory(file),
-        // `cargo test --all-targets` starts this program too, without the flag.
-        _ if !arguments.iter().any(|argument| argument == "--bench") => Ok(()),
-        _ => run(&arguments),
-    };
-    outcome
-        .inspect_err(|error| eprintln!("error: {error}"))
-        .map_or(ExitCode::FAILURE, |()| 0.into())
-}
-
-fn run(arguments: &[String]) -> Result<()> {
-    let chosen = choose(arguments)?;
-    let peer = OpenClaw::find()?;
-    let mut ratios = Map::new();
-    println!("{}", report::HEADING);
-    for (name, aim, race) in RACES.into_iter().filter(|(name, ..)| chosen.contains(name)) {
-        let comparison = race(&peer).map_err(|error| format!("{name}: {error}"))?;
-        comparison.print(name, aim);
-        ratios.insert(name.to_owned(), ((comparison.ratio() * 100.0).round() / 100.0).into());
-    }
-    for (name, limit) in LIMITS.into_iter().filter(|(name, _)| chosen.contains(name)) {
-        println!("{name}: {}", limit(&peer).map_err(|error| format!("{name}: {error}"))?);
-    }
-    if arguments.iter().any(|argument| argument == "--json") {
-        println!("{}", Value::Object(ratios));
-    }
-    Ok(())
-}
-
-/// A filter is a case's whole name, or else the start of several.
-fn choose(arguments: &[String]) -> Result<Vec<&'static str>> {
-    let all: Vec<_> = RACES.iter().map(|race| race.0).chain(LIMITS.map(|limit| limit.0)).collect();
-    let mut chosen = Vec::new();
-    for filter in arguments.iter().filter(|argument| !argument.starts_with("--")) {
-        let is_whole = all.contains(&filter.as_str());
-        let fits = |name: &str| if is_whole { name == filter } else { name.starts_with(filter) };
-        if !all.iter().any(|name| fits(name)) {
-            return Err(format!("no case is named {filter}; choose from {}", all.join(", ")).into());
+    match &Vec::from_iter(arguments.iter().map(String::as_str))[..] {
+        ["files", case, folder, rest @ ..] => run(Files::open(folder)?, case, rest),
+        ["sqlite", case, folder, rest @ ..] => {
+            run(Sqlite::open(Path::new(folder).join("sessions.db"))?, case, rest)
         }
-        chosen.extend(all.iter().filter(|name| fits(name)));
+        // `cargo bench` and `cargo test --all-targets` start this program too.
+        _ => {
+            eprintln!("For the comparison with other libraries: benches/peers/run");
+            Ok(())
+        }
     }
-    Ok(if chosen.is_empty() { all } else { chosen })
+}
+
+fn run(backend: impl Backend + Clone, case: &str, arguments: &[&str]) -> Result<()> {
+    let host = Host::new(backend.clone())?;
+    match (case, arguments) {
+        ("import", [file]) => block_on(import(&backend, &host, &fs::read(file)?)),
+        ("seed", [stored]) => {
+            Vec::from_iter(0..stored.parse()?).chunks(CROWD).try_for_each(|users| {
+                block_on(try_join_all(users.iter().map(|user| host.turn(*user, EXCHANGES - 1))))
+                    .map(drop)
+            })
+        }
+        ("resume", [count, _]) => {
+            measure(count.parse()?, 1, |_| block_on(Host::new(backend.clone())?.resume()))
+        }
+        ("turn", [count, stored]) => {
+            let stored = stored.parse()?;
+            measure(count.parse()?, 1, |number| block_on(host.turn(user_of(number, stored), 0)))
+        }
+        ("crowd", [count, stored]) => {
+            let stored = stored.parse()?;
+            measure(count.parse()?, stored, |_| host.serve_everyone(stored))
+        }
+        ("step", [count, live]) => {
+            let mut turn = block_on(host.sessions.begin(&sender(0)))?;
+            block_on(turn.append(Message::user(QUESTION)))?;
+            block_on(turn.append_all((0..live.parse::<usize>()? / 2).flat_map(tool_use)))?;
+            measure(count.parse()?, 1, |number| block_on(host.step(&mut turn, usize::MAX - number)))
+        }
+        _ => Err(format!("there is no case `{case}` with these arguments").into()),
+    }
+}
+
+/// A host whose model answers at once.
+struct Host {
+    sessions: Sessions,
+    request: Request,
+}
+
+impl Host {
+    fn new(backend: impl Backend) -> Result<Self> {
+        Ok(Self {
+            sessions: Sessions::builder(backend).summarizer(Extractive).build()?,
+            request: Request::new(Model::new(Api::AnthropicMessages, "claude-opus-4-5", 1_000_000)),
+        })
+    }
+
+    async fn turn(&self, user: usize, earlier_exchanges: usize) -> Result<usize> {
+        let mut turn = self.sessions.begin(&sender(user)).await?;
+        if earlier_exchanges > 0 {
+            let exchange = |_| [Message::user(QUESTION), Message::assistant(answer())];
+            turn.append_all((0..earlier_exchanges).flat_map(exchange)).await?;
+        }
+        turn.append(Message::user(QUESTION)).await?;
+        let (messages, tokens) = self.prepare(&mut turn).await?;
+        turn.append(Message::assistant(answer()).with_usage(Usage::new(tokens, 60))).await?;
+        match turn.finish().await?.setbacks() {
+            [] => Ok(messages),
+            [setback, ..] => Err(setback.to_string().into()),
+        }
+    }
+
+    /// Gives every user one turn, with a thread for each core and a crowd of turns among them.
+    fn serve_everyone(&self, stored: usize) -> Result<usize> {
+        let cores = thread::available_parallelism()?.get();
+        let lane = async |first: usize| {
+            let mut messages = 0;
+            for user in (first..stored).step_by(CROWD) {
+                messages = self.turn(user, 0).await?;
+            }
+            Result::Ok(messages)
+        };
+        let share = |core| block_on(try_join_all((core..CROWD).step_by(cores).map(&lane)));
+        thread::scope(|scope| {
+            let threads = Vec::from_iter((0..cores).map(|core| scope.spawn(move || share(core))));
+            threads.into_iter().try_fold(0, |most, thread| {
+                let seen = thread.join().map_err(|_| "a thread panicked")??;
+                Ok(seen.into_iter().fold(most, usize::max))
+            })
+        })
+    }
+
+    async fn step(&self, turn: &mut Turn, number: usize) -> Result<usize> {
+        for message in tool_use(number) {
+            turn.append(message).await?;
+        }
+        Ok(self.prepare(turn).await?.0)
+    }
+
+    /// Returns the number of messages in the next prompt, and of its tokens.
+    async fn prepare(&self, turn: &mut Turn) -> Result<(usize, u64)> {
+        loop {
+            if let Step::Send(prompt) = turn.prepare(&self.request).await? {
+                return Ok((prompt.messages().len(), prompt.report().size().context().total()));
+            }
+        }
+    }
+
+    /// Reads the live messages and goes through their text, so that no decoding is put off.
+    async fn resume(&self) -> Result<usize> {
+        let key = self.sessions.route(&sender(0)).await?;
+        let branch = self.sessions.reader(&key).await?.ok_or("no session")?.context().await?;
+        let length = |part| match part {
+            Part::Text(text) | Part::Thinking { text, .. } => text.len(),
+            Part::ToolCall { arguments, .. } => arguments.len(),
+            _ => 0,
+        };
+        black_box(branch.items().iter().flat_map(MessageView::parts).map(length).sum::<usize>());
+        Ok(branch.items().len())
+    }
+}
+
+fn sender(user: usize) -> Inbound {
+    Inbound::direct("telegram", user.to_string())
+}
+
+fn tool_use(number: usize) -> [Message; 2] {
+    let id = format!("call_{number}");
+    let call = Block::tool_call(id.as_str(), "timetable", json!({ "page": number }));
+    [Message::assistant_blocks([call]), Message::tool_result(id.as_str(), "timetable", answer())]
+}
+
+/// Stores a transcript as the first user's session.
+async fn import(backend: &impl Backend, host: &Host, transcript: &[u8]) -> Result<()> {
+    let (agent, key) = (AgentId::default(), host.sessions.route(&sender(0)).await?);
+    let lease = backend.lease(LeaseRequest::new(&agent, &key, LockSettings::default())).await?;
+    backend.append(Append::new(&lease, "long.jsonl", None, transcript)).await?;
+    let mut row = Row::parse(r#"{"sessionId": "long"}"#)?;
+    row.touch(SystemTime::now());
+    backend.swap_rows(SwapRows::new(&agent, &[RowChange::put(key, None, row)])).await?;
+    Ok(backend.release(lease).await?)
 }

@@ -88,7 +88,9 @@ pub mod internal {
     pub use crate::document::Document;
     pub use crate::file_name::{base, session_of};
     pub use crate::fork::ParentSize;
-    pub use crate::maintenance::{Erasure, MaintenanceDue, MaintenanceSchedule, TranscriptOrigin};
+    pub use crate::maintenance::{
+        Erasure, MaintenanceDue, MaintenanceSchedule, Sieve, TranscriptOrigin,
+    };
     pub use crate::quantity::{parse_bytes, parse_duration};
     pub use crate::record::{RECORD_FOLDER, Record, RecordLine};
     pub use crate::routing::FormerKey;

@@ -135,7 +135,9 @@ pub(crate) async fn after_turn(
             }
         };
         if due.cron_retention {
-            keep(maintenance().expire_cron_runs(cron, settings.mode()).await?).await;
+            let report = maintenance().expire_cron_runs(cron, settings.mode()).await?;
+            schedule().expired_cron_runs(report.plan());
+            keep(report).await;
         }
         if due.write_pass {
             let report = maintenance().run(settings, &Pass::write()).await?;

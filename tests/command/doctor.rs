@@ -121,3 +121,13 @@ fn the_active_engine_is_named() {
     desk.write(CONFIG, "{ plugins: { slots: { contextEngine: 'mine' } } }");
     desk.run("doctor").shows("note engine: `mine` is selected, but here `legacy` is active").text();
 }
+
+#[test]
+fn a_store_that_has_outgrown_files_is_pointed_to_copy() {
+    let desk = Desk::new();
+    for (sessions, is_outgrown) in [(1000, false), (1001, true)] {
+        let rows = (0..sessions).map(|number| (format!("agent:main:{number}"), json!({})));
+        desk.write(STORE, serde_json::Value::from_iter(rows).to_string());
+        assert_eq!(desk.run("doctor").text().contains("turnkeep copy"), is_outgrown);
+    }
+}

@@ -100,7 +100,9 @@ impl Claims {
             }
         }
         let rows = block_on(sessions.rows(&AgentId::default())).map_err(describe)?;
-        rows.iter().try_for_each(|(_, row)| check_references(place, row))?;
+        if !host::is_on_sqlite(place) {
+            rows.iter().try_for_each(|(_, row)| check_references(place, row))?;
+        }
 
         let mut expected = Vec::new();
         for (key, conversation) in &self.0 {

@@ -42,6 +42,21 @@ pub(crate) fn configure(place: &Path, settings: &str) {
     fs::write(place.join("config"), settings).unwrap();
 }
 
+/// Makes every host that opens the place from now on use SQLite.
+#[cfg(feature = "sqlite")]
+pub(crate) fn use_sqlite(place: &Path) {
+    fs::write(place.join("sqlite"), "").unwrap();
+}
+
+#[cfg(feature = "sqlite")]
+pub(crate) fn database(place: &Path) -> PathBuf {
+    state_folder(place).join("sessions.db")
+}
+
+pub(crate) fn is_on_sqlite(place: &Path) -> bool {
+    place.join("sqlite").exists()
+}
+
 /// `Config::default()`, unless the place has been configured.
 fn config(place: &Path) -> Config {
     let written = fs::read_to_string(place.join("config")).ok();
@@ -53,7 +68,11 @@ pub(crate) fn request() -> Request {
 }
 
 pub(crate) fn open(place: &Path, durability: Durability, clock: ManualClock) -> Sessions {
-    let builder = Sessions::builder(Files::open(state_folder(place)).unwrap());
+    let builder = match is_on_sqlite(place) {
+        #[cfg(feature = "sqlite")]
+        true => Sessions::builder(turnkeep::Sqlite::open(database(place)).unwrap()),
+        _ => Sessions::builder(Files::open(state_folder(place)).unwrap()),
+    };
     let builder = builder.config(config(place)).summarizer(Extractive);
     builder.durability(durability).clock(clock).zone(FixedOffset::UTC).build().unwrap()
 }

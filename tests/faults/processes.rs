@@ -23,7 +23,7 @@ use crate::scenarios::write_old_format;
 const NOBODY: u32 = 65_534;
 
 /// Kills the child `delay` after `is_ready` first holds. False if it had passed its test by then.
-fn kill(mut child: Child, delay: Duration, is_ready: impl Fn() -> bool) -> bool {
+pub(crate) fn kill(mut child: Child, delay: Duration, is_ready: impl Fn() -> bool) -> bool {
     while !is_ready() && child.try_wait().unwrap().is_none() {
         thread::sleep(Duration::from_micros(200));
     }
@@ -37,20 +37,23 @@ fn kill(mut child: Child, delay: Duration, is_ready: impl Fn() -> bool) -> bool 
     was_killed
 }
 
+pub(crate) fn talk_until_killed(place: &Path) {
+    let host = Host::at(place);
+    host.note("dropped", MAIN, "");
+    for count in 0..1000 {
+        let mut turn = host.begin(MAIN);
+        host.exchange(&mut turn, &format!("{}-{count}", std::process::id()));
+        if count % 2 == 1 {
+            block_on(turn.compact(&request(), None)).unwrap();
+        }
+        assert!(host.finish(turn));
+    }
+}
+
 #[test]
 fn two_hundred_kills_at_random_moments_lose_nothing() {
     if let Some(place) = child::place() {
-        let host = Host::at(&place);
-        host.note("dropped", MAIN, "");
-        for count in 0..1000 {
-            let mut turn = host.begin(MAIN);
-            host.exchange(&mut turn, &format!("{}-{count}", std::process::id()));
-            if count % 2 == 1 {
-                block_on(turn.compact(&request(), None)).unwrap();
-            }
-            assert!(host.finish(turn));
-        }
-        return;
+        return talk_until_killed(&place);
     }
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..40 {
@@ -108,6 +111,10 @@ fn kill_a_migration() -> bool {
 
 #[test]
 fn four_processes_on_one_folder_take_turns_and_lose_no_update() {
+    take_turns_in_four_processes(|_| {});
+}
+
+pub(crate) fn take_turns_in_four_processes(prepare: fn(&Path)) {
     const ROUNDS: usize = 15;
     let main = SessionKey::new(MAIN);
     if let Some(place) = child::place() {
@@ -123,6 +130,7 @@ fn four_processes_on_one_folder_take_turns_and_lose_no_update() {
     }
     let place = child::new_place();
     let place = place.path();
+    prepare(place);
     let children = [(); 4].map(|()| child::command(place).spawn().unwrap());
     children.map(|child| child.wait_with_output().unwrap()).iter().for_each(assert_passed);
 
@@ -190,7 +198,7 @@ fn assert_io_error(error: &Error, expected: io::ErrorKind) {
     assert!(error.to_string().contains("agents/main/sessions"), "{error}");
 }
 
-fn after_shell_commands(mut shell: Command, commands: &str, place: &Path) -> Command {
+pub(crate) fn after_shell_commands(mut shell: Command, commands: &str, place: &Path) -> Command {
     shell.args(["-ec", &format!("{commands}\nexec \"$@\""), "sh"]).arg(env::current_exe().unwrap());
     shell.current_dir(place);
     child::with_this_test(shell, place)
@@ -209,14 +217,18 @@ fn an_append_past_the_file_size_limit_changes_nothing_and_the_next_works() {
 
 #[test]
 fn an_append_to_a_full_disk_changes_nothing_and_the_next_works() {
-    const MOUNT: &str = "mkdir -p state; mount -t tmpfs -o size=512k small state";
-    if let Some(place) = child::place() {
-        return outgrow_the_room(&place, io::ErrorKind::StorageFull);
+    match child::place() {
+        Some(place) => outgrow_the_room(&place, io::ErrorKind::StorageFull),
+        None => on_a_small_disk(child::new_place().path()),
     }
-    let place = child::new_place();
+}
+
+/// Runs this test's child with its state on a disk of its own.
+pub(crate) fn on_a_small_disk(place: &Path) {
+    const MOUNT: &str = "mkdir -p state; mount -t tmpfs -o size=512k small state";
     let private_shell = || {
         let mut unshare = Command::new("unshare");
-        unshare.args(["--map-root-user", "--mount", "sh"]).current_dir(place.path());
+        unshare.args(["--map-root-user", "--mount", "sh"]).current_dir(place);
         unshare
     };
     if !private_shell().args(["-ec", MOUNT]).output().is_ok_and(|output| output.status.success()) {
@@ -224,7 +236,7 @@ fn an_append_to_a_full_disk_changes_nothing_and_the_next_works() {
             "a full disk needs `unshare` and user namespaces, to mount a small one",
         );
     }
-    assert_passed(&after_shell_commands(private_shell(), MOUNT, place.path()).output().unwrap());
+    assert_passed(&after_shell_commands(private_shell(), MOUNT, place).output().unwrap());
 }
 
 #[test]

@@ -1,12 +1,14 @@
 //! What each release stored still opens whole.
 //!
-//! A folder named for the release holds a state folder and a Postgres dump, both of which `freeze`
-//! wrote with that release's code. They never change afterwards.
+//! A folder named for the release holds a state for each backend that it had: a folder, a SQLite
+//! file and a Postgres dump. `freeze` wrote them with that release's code, and they never change.
 
 mod checks;
 mod history;
 #[cfg(feature = "postgres")]
 mod postgres;
+#[cfg(feature = "sqlite")]
+mod sqlite;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -14,7 +16,7 @@ use std::{env, fs};
 use futures_lite::future::block_on;
 use turnkeep::Files;
 
-const RELEASES: [&str; 1] = ["0.1"];
+const RELEASES: [&str; 2] = ["0.1", "0.2"];
 
 fn frozen(release: &str, name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/releases").join(release).join(name)

@@ -1,4 +1,4 @@
-//! The gateway on files.
+//! The gateway on one machine: on SQLite, or without that feature on files.
 
 use serde_json::json;
 use turnkeep_testkit::model_server::serve;

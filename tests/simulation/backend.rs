@@ -1,4 +1,4 @@
-//! `Memory`, made as slow and as unreliable as a network.
+//! A [`Store`], made as slow and as unreliable as a network.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,10 +10,11 @@ use turnkeep::storage::{
     Append, Backend, Chunk, Error, Lease, LeaseRequest, LockSettings, LogInfo, Pending, Position,
     ReadLog, ReadRows, Remove, Rename, RowChange, RowVersion, StoredRow, SwapRows,
 };
-use turnkeep::{AgentId, Clock, ManualClock, Memory, SessionKey};
+use turnkeep::{AgentId, Clock, ManualClock, SessionKey};
 
 use crate::event::Event;
 use crate::hazards::Hazards;
+use crate::store::Store;
 
 /// The key whose lease a pass or an erase holds.
 const MAINTENANCE: &str = "turnkeep:maintenance";
@@ -21,13 +22,13 @@ const MAINTENANCE: &str = "turnkeep:maintenance";
 /// Every call can be dropped or fail, both before and after it takes effect.
 #[derive(Clone, Debug)]
 pub(crate) struct Unreliable {
-    pub(crate) memory: Memory,
+    pub(crate) memory: Store,
     hazards: Hazards,
     clock: ManualClock,
     disk: Arc<Mutex<Disk>>,
 }
 
-/// What a disk would know and `Memory` does not.
+/// What a disk would know and the store does not.
 #[derive(Debug, Default)]
 struct Disk {
     /// By the simulated clock, and never the same for two logs, so that no order rests on names.
@@ -39,7 +40,11 @@ struct Disk {
 
 impl Unreliable {
     pub(crate) fn new(hazards: Hazards, clock: ManualClock) -> Self {
-        Self { memory: Memory::new(), hazards, clock, disk: Arc::default() }
+        Self::over(Store::in_memory(), hazards, clock)
+    }
+
+    pub(crate) fn over(memory: Store, hazards: Hazards, clock: ManualClock) -> Self {
+        Self { memory, hazards, clock, disk: Arc::default() }
     }
 
     /// Another backend that holds what this one does, down to the times of its logs.

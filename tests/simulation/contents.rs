@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_lite::future::block_on;
-use turnkeep::Memory;
 use turnkeep::storage::{Backend, ReadLog, ReadRows};
 
 use crate::words::Marker;
@@ -16,7 +15,7 @@ pub(crate) struct Contents {
 }
 
 impl Contents {
-    pub(crate) fn of(memory: &Memory) -> Self {
+    pub(crate) fn of(memory: &impl Backend) -> Self {
         let mut contents = Self::of_logs(memory, |_| true);
         for agent in block_on(memory.agents()).unwrap() {
             for stored in block_on(memory.read_rows(ReadRows::all(&agent))).unwrap() {
@@ -27,7 +26,7 @@ impl Contents {
         contents
     }
 
-    pub(crate) fn of_logs(memory: &Memory, is_wanted: impl Fn(&str) -> bool) -> Self {
+    pub(crate) fn of_logs(memory: &impl Backend, is_wanted: impl Fn(&str) -> bool) -> Self {
         let mut contents = Self::default();
         for agent in block_on(memory.agents()).unwrap() {
             let logs = block_on(memory.list(&agent)).unwrap();

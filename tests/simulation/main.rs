@@ -3,6 +3,7 @@
 //! A seed chooses the settings, the people and every step. After each step the promises in
 //! [`promises`] are checked. Nothing depends on session ids or on real time, so a seed replays.
 //! Every third seed runs on `Config::default()`, for months. [`overlap`] has histories of its own.
+//! With the feature `sqlite`, every fourth runs on SQLite.
 //!
 //! ```text
 //! TURNKEEP_SEEDS=10000 cargo test --release --test simulation
@@ -30,6 +31,7 @@ mod promises;
 mod provider;
 mod setup;
 mod steps;
+mod store;
 mod summarizer;
 mod words;
 mod world;

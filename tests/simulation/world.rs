@@ -15,6 +15,7 @@ use crate::model::{Address, Conversation, Session};
 use crate::people::Person;
 use crate::provider::any_request;
 use crate::setup::{Engine, Setup};
+use crate::store::Store;
 use crate::summarizer::Hostile;
 use crate::words::Marker;
 
@@ -64,7 +65,7 @@ impl World {
         let config =
             written.as_ref().map_or_else(Config::default, |text| Config::parse(text).unwrap());
         let clock = ManualClock::new(UNIX_EPOCH + Duration::from_secs(1_790_000_000));
-        let backend = Unreliable::new(hazards.clone(), clock.clone());
+        let backend = Unreliable::over(Store::for_seed(seed), hazards.clone(), clock.clone());
         let auditor = Sessions::builder(backend.memory.clone()).config(config.clone());
         let (people, conversations) = seat(Person::crowd(&hazards), &setup, &hazards);
         let mut trace = vec![format!("{setup:?}")];

@@ -9,6 +9,7 @@ mod cost;
 mod cron;
 mod damage;
 mod defaults;
+mod dropped_appends;
 mod earlier;
 mod engines;
 mod erasing;

@@ -24,7 +24,8 @@ pub(super) fn apply(builder: &mut PlanBuilder<'_>, settings: &MaintenanceSetting
         builder.inventory.files.iter().enumerate().filter(|(index, _)| !in_doubt.contains(index));
     let files = files.map(|(_, (file, _))| file.size);
     let rows = builder.rows_where(|_| true).into_iter().map(|(_, row)| row_bytes(row));
-    let mut total = files.chain(rows).fold(EMPTY.len() as u64, u64::saturating_add);
+    let unseen = builder.inventory.unseen.iter().map(|unseen| unseen.bytes);
+    let mut total = files.chain(rows).chain(unseen).fold(EMPTY.len() as u64, u64::saturating_add);
     let usage = |builder: &PlanBuilder<'_>, total: u64| total.saturating_sub(builder.deleted_bytes);
 
     let before = usage(builder, total);

@@ -58,12 +58,13 @@ impl<'a> PlanBuilder<'a> {
     }
 
     pub(super) fn finish(self, is_enforced: bool) -> MaintenancePlan {
-        let rows = &self.inventory.rows;
+        let (rows, unseen) = (&self.inventory.rows, self.inventory.unseen.as_ref());
         let removal =
             |(index, reason): (usize, _)| RowRemoval { key: rows[index].key.clone(), reason };
         MaintenancePlan {
             is_enforced,
-            rows_before: rows.len(),
+            rows_before: rows.len() + unseen.map_or(0, |unseen| unseen.rows),
+            sifted: unseen.map_or(0, |unseen| unseen.read),
             rows: self.removed_rows.into_iter().map(removal).collect(),
             files: self.removed_files.into_values().collect(),
             disk: self.disk,

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::time::SystemTime;
 
+use super::sieve::Unseen;
 use crate::epoch::{self, DAY};
 use crate::file_name::{ArchiveReason, FileClass, base};
 use crate::folder::StoreFolder;
@@ -58,6 +59,8 @@ pub struct Inventory {
     pub(super) in_use: HashSet<SessionKey>,
     pub(super) active: Option<SessionKey>,
     pub(super) held_elsewhere: Vec<Hold>,
+    /// `None` if the inventory has the whole store.
+    pub(super) unseen: Option<Unseen>,
 }
 
 impl Inventory {
@@ -89,6 +92,7 @@ impl Inventory {
             in_use: HashSet::new(),
             active: None,
             held_elsewhere: Vec::new(),
+            unseen: None,
         }
     }
 
@@ -164,7 +168,7 @@ pub(super) struct Holder {
 }
 
 impl Holder {
-    fn new(folder: &StoreFolder, key: SessionKey, row: Row) -> Self {
+    pub(super) fn new(folder: &StoreFolder, key: SessionKey, row: Row) -> Self {
         let stated = row.session_file().and_then(|file| folder.name_of(file));
         let checkpoints = row.checkpoints();
         let checkpoint_files = checkpoints.iter().flat_map(|checkpoint| checkpoint.files());

@@ -9,6 +9,7 @@ mod ownership;
 mod plan;
 mod schedule;
 mod settings;
+mod sieve;
 #[cfg(test)]
 mod tests;
 
@@ -25,6 +26,7 @@ pub use self::plan::{DiskUsage, FileReason, FileRemoval, MaintenancePlan, RowRea
 pub use self::schedule::{MaintenanceDue, MaintenanceSchedule};
 use self::settings::cap_trigger;
 pub use self::settings::{CronSettings, MaintenanceMode, MaintenanceSettings};
+pub use self::sieve::Sieve;
 use crate::epoch;
 use crate::file_name::{ArchiveReason, FileClass, subjects_of};
 use crate::key::SessionKey;
@@ -166,7 +168,8 @@ fn has_no_transcript(builder: &PlanBuilder<'_>, row: &Holder) -> bool {
 fn remove_excess_rows(builder: &mut PlanBuilder<'_>, settings: &MaintenanceSettings, pass: &Pass) {
     let cap = settings.max_entries();
     let full = if pass.is_cleanup { cap.saturating_add(1) } else { cap_trigger(cap) };
-    if capped_rows(builder, settings).len() >= full {
+    let unseen = builder.inventory.unseen.as_ref().map_or(0, |unseen| unseen.capped_rows);
+    if capped_rows(builder, settings).len() + unseen >= full {
         let cutoff = builder.cutoff(Some(Duration::from_hours(24)));
         let probes = builder.rows_where(|row| {
             row.key.is_probe() && row.updated_before(cutoff) && !builder.is_spared(row)
@@ -183,15 +186,15 @@ fn remove_excess_rows(builder: &mut PlanBuilder<'_>, settings: &MaintenanceSetti
     builder.remove_rows(aged, RowReason::Age);
 
     let mut rows = capped_rows(builder, settings);
-    if rows.len() >= full {
+    if rows.len() + unseen >= full {
         // The rows that stay come first.
         rows.sort_by_key(|(_, row)| {
             let is_expendable = row.is_automated && settings.evicts_automated_first();
             (!builder.is_spared(row), is_expendable, Reverse(row.updated))
         });
-        builder.remove_rows(rows.split_off(cap), RowReason::Cap);
+        builder.remove_rows(rows.split_off(cap.saturating_sub(unseen)), RowReason::Cap);
     }
-    builder.capped_rows = rows.len();
+    builder.capped_rows = rows.len() + unseen;
 }
 
 /// Returns the rows that count against the cap. One that the cap may not remove takes no place

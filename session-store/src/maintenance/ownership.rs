@@ -37,7 +37,8 @@ impl Inventory {
     fn parents(&self) -> HashSet<Digest> {
         let of_rows = self.rows.iter().filter_map(|row| row.key.parent(&row.row));
         let of_records = self.records().filter_map(|(_, record)| record.parent);
-        of_rows.map(|key| Digest::of_key(&key)).chain(of_records).collect()
+        let unseen = self.unseen.iter().flat_map(|unseen| unseen.parents.iter().copied());
+        of_rows.map(|key| Digest::of_key(&key)).chain(of_records).chain(unseen).collect()
     }
 
     pub(super) fn records(&self) -> impl Iterator<Item = (&str, RecordName)> {

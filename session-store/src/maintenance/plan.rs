@@ -20,6 +20,8 @@ pub struct MaintenancePlan {
     pub(super) spent_records: Vec<String>,
     /// How many of the rows that stay count against the cap.
     pub(super) capped_rows: usize,
+    /// How many rows and files were read, if the store is too large to be read whole.
+    pub(super) sifted: usize,
 }
 
 impl MaintenancePlan {

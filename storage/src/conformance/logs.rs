@@ -19,6 +19,7 @@ checks![
     a_rename_replaces_only_what_it_names,
     a_removal_says_whether_the_log_was_there,
     every_kind_of_log_is_listed,
+    pages_of_logs_run_by_name_under_a_prefix,
     a_name_cannot_lead_outside,
 ];
 
@@ -208,6 +209,24 @@ async fn every_kind_of_log_is_listed(scene: &Scene<'_>) -> Outcome {
     let listed: Vec<_> =
         listed.iter().map(|log| (log.name(), log.size(), log.is_locked())).collect();
     expect_eq!(listed, names.map(|name| (name, name.len() as u64, false)));
+    Ok(())
+}
+
+async fn pages_of_logs_run_by_name_under_a_prefix(scene: &Scene<'_>) -> Outcome {
+    for name in ["b%2.jsonl", "a.jsonl", "b%1.jsonl", "b%3.jsonl", "b0.jsonl"] {
+        scene.create(name, b"one\n").await?;
+    }
+    let first = crate::LogPage::new(&scene.agent, "b%", 2);
+    for (page, expected) in [
+        (first, &["b%1.jsonl", "b%2.jsonl", "b%3.jsonl"][..]),
+        (first.starting_after("a"), &["b%1.jsonl", "b%2.jsonl", "b%3.jsonl"]),
+        (first.starting_after("b%2.jsonl"), &["b%3.jsonl"]),
+    ] {
+        let logs = scene.second.list_page(page).await?;
+        let count = if logs.len() > page.limit() { usize::MAX } else { page.limit() };
+        let names = Vec::from_iter(logs.iter().map(|log| log.name()));
+        expect_eq!(names, Vec::from_iter(expected.iter().copied().take(count)));
+    }
     Ok(())
 }
 

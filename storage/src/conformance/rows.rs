@@ -15,6 +15,7 @@ checks![
     the_later_of_two_changes_to_one_row_wins,
     rows_keep_the_order_of_their_creation,
     pages_run_newest_first_under_a_prefix,
+    a_provisional_swap_is_seen_and_counted_like_any_other,
     rows_keep_unknown_fields_and_odd_text,
     keys_are_taken_literally,
     racing_swaps_lose_no_update,
@@ -127,6 +128,30 @@ async fn pages_run_newest_first_under_a_prefix(scene: &Scene<'_>) -> Outcome {
     }
     let expected = [(9, "u%2"), (5, "u%é"), (5, "u%3"), (5, "u%1"), (0, "u%4")];
     expect_eq!(listed, expected.map(|(recency, name)| (recency, key(name))));
+    Ok(())
+}
+
+async fn a_provisional_swap_is_seen_and_counted_like_any_other(scene: &Scene<'_>) -> Outcome {
+    let (lease, mut changed) = (scene.lease("a").await?, row("one"));
+    let mut version = scene.put("a", None, "one").await?;
+    for step in 2..7 {
+        changed.touch(std::time::UNIX_EPOCH + std::time::Duration::from_secs(step));
+        let changes = [RowChange::put(key("a"), Some(version), changed.clone())];
+        let swap = crate::SwapRows::new(&scene.agent, &changes).with_lease(&lease);
+        let written = match step {
+            5 => scene.first.sync_and_swap(swap).await?,
+            _ => scene.first.swap_rows(swap.provisional()).await?,
+        };
+        expect_match!(scene.other_process().swap(&changes).await, Err(Error::Conflict { .. }));
+        expect_eq!(scene.rows().await?, [(key("a"), changed.to_json())]);
+        let read = scene.second.read_rows(ReadRows::one(&scene.agent, &key("a"))).await?;
+        expect_eq!(Vec::from_iter(read.iter().map(|stored| Some(stored.version()))), written);
+        version = read[0].version();
+    }
+    expect_match!(scene.second.count_rows(&scene.agent).await?, None | Some(1));
+    scene.other_process().swap(&[RowChange::remove(key("a"), version)]).await?;
+    scene.put("a", None, "one").await?;
+    expect_eq!(scene.rows().await?, labelled(&[("a", "one")]));
     Ok(())
 }
 

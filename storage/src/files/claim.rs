@@ -69,7 +69,8 @@ impl Claims {
     pub(super) fn keys(&self) -> Result<Vec<String>, Error> {
         let mut keys = Vec::new();
         for path in self.paths(CLAIM)? {
-            let content = disk::if_present(fs::read(&path)).at(&path)?.unwrap_or_default();
+            let content =
+                disk::if_present(disk::read_past_lock(&path)).at(&path)?.unwrap_or_default();
             keys.extend(self.living_key(&content).at(&path)?);
         }
         Ok(keys)
@@ -83,7 +84,7 @@ impl Claims {
         if !disk::granted(file.try_lock())? {
             return Ok(None);
         }
-        let metadata = file.metadata()?;
+        let (identity, metadata) = Identity::of(file)?;
         if metadata.len() > 0 {
             let mut content = Vec::new();
             io::Read::read_to_end(&mut &*file, &mut content)?;
@@ -92,7 +93,7 @@ impl Claims {
             }
             file.set_len(0)?;
         }
-        Ok(Some(Identity::of(&metadata)).filter(|identity| identity.is_at(path)))
+        Ok(Some(identity).filter(|identity| identity.is_at(path)))
     }
 
     fn living_key(&self, claim: &[u8]) -> io::Result<Option<String>> {
@@ -148,14 +149,8 @@ impl Holder {
         let name = Uuid::new_v4().to_string();
         let path = folder.join(format!("{name}{HOLDER}"));
         let file = disk::create(disk::private().create_new(true), &path).at(&path)?;
-        let metadata = file.lock().and_then(|()| file.metadata()).at(&path)?;
-        Ok(Self {
-            name,
-            path,
-            identity: Identity::of(&metadata),
-            stuck: Mutex::default(),
-            _locked: file,
-        })
+        let (identity, _) = file.lock().and_then(|()| Identity::of(&file)).at(&path)?;
+        Ok(Self { name, path, identity, stuck: Mutex::default(), _locked: file })
     }
 }
 

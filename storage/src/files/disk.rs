@@ -28,25 +28,42 @@ pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// A file's identity, which tells it from others that have had its name.
 ///
-/// File systems reuse an inode at once, so the time of creation is part of it.
+/// File systems reuse an inode at once, so the time of creation is part of it. That time is not
+/// enough alone: NTFS gives a new file the time of one that had its name a moment ago.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Identity {
+    /// On Windows, the file's index.
     pub(super) inode: u64,
     pub(super) created: Option<SystemTime>,
 }
 
 impl Identity {
-    pub(super) fn of(metadata: &Metadata) -> Self {
+    /// Returns an open file's identity and metadata.
+    pub(super) fn of(file: &File) -> io::Result<(Self, Metadata)> {
+        let metadata = file.metadata()?;
         #[cfg(unix)]
-        let inode = std::os::unix::fs::MetadataExt::ino(metadata);
-        #[cfg(not(unix))]
+        let inode = std::os::unix::fs::MetadataExt::ino(&metadata);
+        #[cfg(windows)]
+        let inode = winapi_util::file::information(file)?.file_index();
+        #[cfg(not(any(unix, windows)))]
         let inode = 0;
-        Self { inode, created: metadata.created().ok() }
+        Ok((Self { inode, created: metadata.created().ok() }, metadata))
+    }
+
+    /// Returns the identity and metadata of the file that `path` leads to.
+    pub(super) fn at(path: &Path) -> io::Result<(Self, Metadata)> {
+        #[cfg(unix)]
+        return fs::metadata(path).map(|metadata| {
+            let inode = std::os::unix::fs::MetadataExt::ino(&metadata);
+            (Self { inode, created: metadata.created().ok() }, metadata)
+        });
+        #[cfg(not(unix))]
+        Self::of(&File::open(path)?)
     }
 
     /// Returns whether `path` still leads to this file.
     pub(super) fn is_at(self, path: &Path) -> bool {
-        fs::metadata(path).is_ok_and(|metadata| Self::of(&metadata) == self)
+        Self::at(path).is_ok_and(|(found, _)| found == self)
     }
 }
 
@@ -122,6 +139,21 @@ pub(crate) fn granted(attempt: Result<(), TryLockError>) -> io::Result<bool> {
         Err(TryLockError::WouldBlock) => Ok(false),
         Err(TryLockError::Error(error)) => Err(error),
     }
+}
+
+/// Reads a file that a rival may have locked for a moment. Windows refuses such a read.
+pub(super) fn read_past_lock(path: &Path) -> io::Result<Vec<u8>> {
+    const LOCK_VIOLATION: i32 = 33;
+    const ATTEMPTS: usize = 1000;
+    for _ in 1..ATTEMPTS {
+        match fs::read(path) {
+            Err(error) if cfg!(windows) && error.raw_os_error() == Some(LOCK_VIOLATION) => {
+                std::thread::sleep(std::time::Duration::from_millis(1));
+            }
+            read => return read,
+        }
+    }
+    fs::read(path)
 }
 
 /// Fills `buffer` from `offset`.

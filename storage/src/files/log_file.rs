@@ -35,8 +35,7 @@ impl<'a> LogFile<'a> {
     }
 
     fn new(path: &'a Path, file: File) -> Result<Self, Error> {
-        let metadata = file.metadata().at(path)?;
-        let Identity { inode, created } = Identity::of(&metadata);
+        let (Identity { inode, created }, metadata) = Identity::of(&file).at(path)?;
         let generation = xxh3_64_with_seed(&created.map_or(0, nanos).to_le_bytes(), inode);
         let modified = metadata.modified().at(path)?;
         Ok(Self { path, file, generation, len: metadata.len(), modified })

@@ -67,7 +67,7 @@ impl LogLock {
         let payload = format!(r#"{{"{owner}":{pid},"createdAt":"{now:.3}"}}"#);
         disk::write_at(&file, 0, payload.as_bytes())?;
 
-        let identity = Identity::of(&file.metadata()?);
+        let (identity, _) = Identity::of(&file)?;
         let kept_open = descriptor.map(|descriptor| (file, descriptor));
         Ok(Self { path: path.to_owned(), identity, payload, kept_open })
     }
@@ -93,8 +93,8 @@ impl LogLock {
 
     fn is_intact(&self, file: &File) -> bool {
         let mut content = vec![0; self.payload.len()];
-        let same_file = fs::metadata(&self.path).is_ok_and(|metadata| {
-            Identity::of(&metadata) == self.identity && metadata.len() == content.len() as u64
+        let same_file = Identity::at(&self.path).is_ok_and(|(identity, metadata)| {
+            identity == self.identity && metadata.len() == content.len() as u64
         });
         same_file
             && disk::read_at(file, 0, &mut content).is_ok()
@@ -128,8 +128,11 @@ pub(super) struct Abandoned<'a> {
 impl<'a> Abandoned<'a> {
     /// Returns the lock at `path` if it is abandoned. Changes nothing.
     pub(super) fn find(path: &'a Path, settings: LockSettings) -> Result<Option<Self>, Error> {
-        let Some(file) = disk::if_present(File::open(path)).at(path)? else { return Ok(None) };
-        let metadata = file.metadata().at(path)?;
+        // NFS gives an exclusive lock only on a file that is open for writing. Another user's lock
+        // may not allow that, and can still be taken on a local disk.
+        let file = disk::private().open(path).or_else(|_| File::open(path));
+        let Some(file) = disk::if_present(file).at(path)? else { return Ok(None) };
+        let (identity, metadata) = Identity::of(&file).at(path)?;
         let content = content(&file);
         let payload = Payload::parse(&content);
         let modified = metadata.modified().at(path)?;
@@ -140,7 +143,7 @@ impl<'a> Abandoned<'a> {
         let is_free = || disk::granted(file.try_lock()).at(path);
         let abandoned =
             if payload.is_file_locked { is_free()? || by_rule } else { by_rule && is_free()? };
-        Ok(abandoned.then(|| Self { path, file, identity: Identity::of(&metadata), content }))
+        Ok(abandoned.then(|| Self { path, file, identity, content }))
     }
 
     /// Removes the lock if it is still as it was found.

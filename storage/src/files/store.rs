@@ -60,12 +60,8 @@ struct FileState {
 }
 
 impl FileState {
-    fn of(metadata: &Metadata) -> Self {
-        Self {
-            identity: Identity::of(metadata),
-            size: metadata.len(),
-            modified: metadata.modified().ok(),
-        }
+    fn of((identity, metadata): (Identity, Metadata)) -> Self {
+        Self { identity, size: metadata.len(), modified: metadata.modified().ok() }
     }
 }
 
@@ -227,7 +223,7 @@ impl Store {
     }
 
     fn state(&self) -> Result<Option<FileState>, Error> {
-        Ok(disk::if_present(fs::metadata(&self.path)).at(&self.path)?.as_ref().map(FileState::of))
+        Ok(disk::if_present(Identity::at(&self.path)).at(&self.path)?.map(FileState::of))
     }
 
     fn with_current<T>(&self, look: impl FnOnce(&mut Contents) -> T) -> Result<T, Error> {
@@ -242,7 +238,7 @@ impl Store {
         let Some(mut file) = disk::if_present(File::open(path)).at(path)? else {
             return Ok(Contents::default());
         };
-        let state = Some(FileState::of(&file.metadata().at(path)?));
+        let state = Some(FileState::of(Identity::of(&file).at(path)?));
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).at(path)?;
         let document = Document::parse(&bytes).map_err(|error| damaged(path, error))?;
@@ -274,7 +270,7 @@ impl Store {
 
     /// Puts the new file in place and brings the cache up to date, as one step to readers.
     fn publish(&self, contents: &mut Contents, draft: TempFile, file: File) -> Result<bool, Error> {
-        let state = Some(FileState::of(&file.metadata().at(&self.path)?));
+        let state = Some(FileState::of(Identity::of(&file).at(&self.path)?));
         let pinned = Some(Arc::new(file));
         let mut cache = self.cache.lock();
         if self.state()? != contents.state {

@@ -1,7 +1,9 @@
 //! Applies maintenance plans to any backend.
 
 mod erase;
+mod paging;
 mod report;
+mod sift;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -16,15 +18,19 @@ use turnkeep_session_store::{
 
 pub use self::erase::Forget;
 pub use self::report::MaintenanceReport;
-use self::survey::{Survey, plan_among_neighbors};
+use self::sift::Scope;
+use self::survey::{Survey, listed, plan_among_neighbors};
 use crate::records::write_records;
 use crate::{
-    Backend, Error, Lease, LeaseRequest, LockSettings, Remove, Rename, RowChange, RowVersion,
-    SwapRows,
+    Backend, Error, Lease, LeaseRequest, LockSettings, LogPage, Remove, Rename, RowChange,
+    RowVersion, SwapRows,
 };
 
 /// The most attempts to plan when sessions keep changing under the plan.
 const MAX_PLANS: usize = 8;
+
+/// How many rows of a large store are held at a time.
+const PAGE: usize = 250;
 
 /// The key whose lease lets one pass or erase at a time into an agent's store. No conversation has it.
 const GATE: &str = "turnkeep:maintenance";
@@ -62,6 +68,7 @@ pub struct Maintenance<'a> {
     /// The key whose turn has just ended. That turn must not wait for another pass.
     active: Option<SessionKey>,
     lock_settings: LockSettings,
+    page: usize,
 }
 
 impl<'a> Maintenance<'a> {
@@ -75,6 +82,7 @@ impl<'a> Maintenance<'a> {
             in_use: Vec::new(),
             active: None,
             lock_settings: LockSettings::default(),
+            page: PAGE,
         }
     }
 
@@ -121,7 +129,7 @@ impl<'a> Maintenance<'a> {
             let folder = self.backend.layout(self.agent).folder();
             return Ok(self.report(plan(&Inventory::new(folder, [], []))));
         }
-        self.tidy(pass.is_enforced(settings), plan).await
+        self.tidy(pass.is_enforced(settings), Some((settings, pass)), plan).await
     }
 
     /// Removes the sessions of cron runs that are past their retention, or in `warn` mode reports them.
@@ -135,7 +143,7 @@ impl<'a> Maintenance<'a> {
         mode: MaintenanceMode,
     ) -> Result<MaintenanceReport, Error> {
         let plan = |inventory: &Inventory| inventory.plan_cron_retention(settings, mode, self.now);
-        self.tidy(mode == MaintenanceMode::Enforce, plan).await
+        self.tidy(mode == MaintenanceMode::Enforce, None, plan).await
     }
 
     /// Returns whether there is a store, and refuses if its rows cannot show which files are wanted.
@@ -148,9 +156,14 @@ impl<'a> Maintenance<'a> {
         if is_missing && survey::has_stores_beside(self.backend, self.agent) {
             return Ok(false);
         }
-        let survey = Survey::take(self.backend, self.agent).await?;
-        let reason = match survey.inventory().recent_store_backup(self.now) {
-            _ if is_missing && survey.has_logs() => format!(
+        let layout = self.backend.layout(self.agent);
+        // A backup's name begins with the store's.
+        let name = layout.store_path().file_name().and_then(|name| name.to_str());
+        let prefix = name.filter(|_| !is_missing).unwrap_or_default();
+        let logs = self.backend.list_page(LogPage::new(self.agent, prefix, usize::MAX)).await?;
+        let inventory = Inventory::new(layout.folder(), [], logs.iter().map(listed));
+        let reason = match inventory.recent_store_backup(self.now) {
+            _ if is_missing && !logs.is_empty() => format!(
                 "{store} is missing, so every transcript beside it looks unused; restore it, or \
                  create it with the text {{}} if those conversations are over"
             ),
@@ -167,16 +180,17 @@ impl<'a> Maintenance<'a> {
     async fn tidy(
         &self,
         is_enforced: bool,
+        scope: Scope<'_>,
         plan: impl Fn(&Inventory) -> MaintenancePlan,
     ) -> Result<MaintenanceReport, Error> {
         if self.is_dry_run || !is_enforced {
             let in_use = self.backend.leased(self.agent).await?;
-            return Ok(self.report(self.plan_around(&in_use, &plan).await?.0));
+            return Ok(self.report(self.plan_around(&in_use, scope, &plan).await?.0));
         }
         // Without this, a pass would take another's leases for sessions in use, and remove others
         // in their place.
         let gate = self.enter().await?;
-        let report = self.tidy_within(&gate, plan).await;
+        let report = self.tidy_within(&gate, scope, plan).await;
         self.release([gate]).await;
         report
     }
@@ -199,10 +213,11 @@ impl<'a> Maintenance<'a> {
     async fn tidy_within(
         &self,
         gate: &Lease,
+        scope: Scope<'_>,
         plan: impl Fn(&Inventory) -> MaintenancePlan,
     ) -> Result<MaintenanceReport, Error> {
         let mut leases = Leases::new();
-        let removed = self.remove_idle_rows(gate, plan, &mut leases).await;
+        let removed = self.remove_idle_rows(gate, scope, plan, &mut leases).await;
         self.release(leases.into_values()).await;
         let (plan, survey) = removed?;
         if plan.files().is_empty() && plan.spent_records().is_empty() {
@@ -246,23 +261,27 @@ impl<'a> Maintenance<'a> {
     async fn plan_around(
         &self,
         leased: &[SessionKey],
+        scope: Scope<'_>,
         plan: impl Fn(&Inventory) -> MaintenancePlan,
     ) -> Result<(MaintenancePlan, Survey), Error> {
-        let survey = Survey::take(self.backend, self.agent).await?;
-        let in_use = leased.iter().chain(&self.in_use).cloned();
-        let inventory = survey.inventory().with_in_use(in_use).with_active(self.active.clone());
+        let spare = |inventory: Inventory| {
+            let in_use = leased.iter().chain(&self.in_use).cloned();
+            inventory.with_in_use(in_use).with_active(self.active.clone())
+        };
+        let (inventory, survey) = self.survey(scope, spare, &plan).await?;
         Ok((plan_among_neighbors(self.backend, self.agent, &inventory, plan).await?, survey))
     }
 
     async fn remove_idle_rows(
         &self,
         gate: &Lease,
+        scope: Scope<'_>,
         plan: impl Fn(&Inventory) -> MaintenancePlan,
         leases: &mut Leases,
     ) -> Result<(MaintenancePlan, Survey), Error> {
         let mut in_use = self.backend.leased(self.agent).await?;
         for _ in 0..MAX_PLANS {
-            let (plan, survey) = self.plan_around(&in_use, &plan).await?;
+            let (plan, survey) = self.plan_around(&in_use, scope, &plan).await?;
             // Before the rows are leased, so that no turn waits for these writes.
             write_records(self.backend, gate, plan.new_records()).await?;
             let busy = self.try_leases(plan.rows(), leases).await?;

@@ -7,6 +7,8 @@ use turnkeep_session_store::{
     AgentId, Inventory, ListedFile, MaintenancePlan, Row, SessionKey, StoreFolder,
 };
 
+use super::PAGE;
+use super::paging::RowPages;
 use crate::records::{read_whole, with_all_predecessors};
 use crate::{
     Backend, Error, ListFolder, Locate, LogInfo, ReadRows, RowChange, RowVersion, StoredRow,
@@ -18,19 +20,39 @@ pub(super) struct Survey {
     rows: Vec<(SessionKey, Row)>,
     versions: HashMap<SessionKey, RowVersion>,
     logs: BTreeMap<String, LogInfo>,
+    /// If only some rows were read, the least recency of a row that has been written since.
+    since: Option<i64>,
 }
 
 impl Survey {
     /// Reads the rows and the listing, and the files in other folders that a row or a record names.
     pub(super) async fn take(backend: &dyn Backend, agent: &AgentId) -> Result<Self, Error> {
         // Logs first: one that is created between the two reads is then not mistaken for an orphan.
-        let logs = backend.list(agent).await?;
+        Self::with_logs(backend, agent, backend.list(agent).await?).await
+    }
+
+    /// Creates the survey of a large store, which knows only the versions of the rows that may go.
+    pub(super) fn of_some_rows(
+        folder: StoreFolder,
+        versions: HashMap<SessionKey, RowVersion>,
+        since: i64,
+    ) -> Self {
+        Self { folder, rows: Vec::new(), versions, logs: BTreeMap::new(), since: Some(since) }
+    }
+
+    /// Takes a survey from a listing that has just been made.
+    pub(super) async fn with_logs(
+        backend: &dyn Backend,
+        agent: &AgentId,
+        logs: Vec<LogInfo>,
+    ) -> Result<Self, Error> {
         let stored = backend.read_rows(ReadRows::all(agent)).await?;
         let mut survey = Self {
             folder: backend.layout(agent).folder(),
             rows: Vec::with_capacity(stored.len()),
             versions: stored.iter().map(|row| (row.key().clone(), row.version())).collect(),
             logs: BTreeMap::new(),
+            since: None,
         };
         survey.add(logs);
         for stored in &stored {
@@ -58,9 +80,6 @@ impl Survey {
     }
 
     pub(super) fn inventory(&self) -> Inventory {
-        let listed = |log: &LogInfo| {
-            ListedFile::new(log.name(), log.size(), log.modified()).with_locked(log.is_locked())
-        };
         Inventory::new(
             self.folder.clone(),
             self.rows.iter().cloned(),
@@ -68,8 +87,9 @@ impl Survey {
         )
     }
 
-    pub(super) fn has_logs(&self) -> bool {
-        !self.logs.is_empty()
+    /// Returns whether the row is as it was surveyed.
+    pub(super) fn has(&self, stored: &StoredRow) -> bool {
+        self.versions.get(stored.key()) == Some(&stored.version())
     }
 
     pub(super) fn is_locked(&self, log: &str) -> bool {
@@ -88,12 +108,20 @@ impl Survey {
         agent: &AgentId,
     ) -> Result<HashSet<String>, Error> {
         let mut adopted = HashSet::new();
-        for stored in backend.read_rows(ReadRows::all(agent)).await? {
-            if self.versions.get(stored.key()) != Some(&stored.version()) {
+        let mut pages = self.since.map(|since| RowPages::new(backend, agent, PAGE).since(since));
+        let mut rows = match &mut pages {
+            Some(pages) => pages.next().await?,
+            None => Some(backend.read_rows(ReadRows::all(agent)).await?),
+        };
+        while let Some(page) = rows.take() {
+            for stored in page.iter().filter(|stored| !self.has(stored)) {
                 let row = stored.row();
                 adopted.extend(backend.locate(Locate::new(agent, stored.key(), row)).await?);
                 adopted.extend(row.skills_prompt_file());
                 adopted.extend(row.older_predecessors_record().map(String::from));
+            }
+            if let Some(pages) = &mut pages {
+                rows = pages.next().await?;
             }
         }
         Ok(adopted)
@@ -152,6 +180,10 @@ impl Survey {
     }
 }
 
+pub(super) fn listed(log: &LogInfo) -> ListedFile {
+    ListedFile::new(log.name(), log.size(), log.modified()).with_locked(log.is_locked())
+}
+
 /// Returns whether a template has put the stores of all agents in one folder, or made them one
 /// store.
 pub(super) fn shares_folder(backend: &dyn Backend, agent: &AgentId) -> bool {
@@ -186,10 +218,18 @@ pub(super) async fn plan_among_neighbors(
         if layout == backend.layout(agent) {
             continue;
         }
+        let unpack = |stored: StoredRow| (stored.key().clone(), stored.into_row());
+        if matches!(backend.count_rows(&neighbor).await?, Some(count) if count > PAGE as u64) {
+            let mut pages = RowPages::new(backend, &neighbor, PAGE);
+            while let Some(page) = pages.next().await? {
+                inventory = inventory.with_neighbor(&layout.folder(), page.into_iter().map(unpack));
+            }
+            continue;
+        }
         let rows = match backend.read_rows(ReadRows::all(&neighbor)).await {
             // Rows seldom point into another folder, so one damaged store does not stop them all.
             Err(Error::DamagedStore { .. }) if !shares_folder(backend, agent) => continue,
-            rows => rows?.into_iter().map(|stored| (stored.key().clone(), stored.into_row())),
+            rows => rows?.into_iter().map(unpack),
         };
         inventory = inventory.with_neighbor(&layout.folder(), rows);
     }

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use turnkeep::storage::Error::DamagedStore;
 use turnkeep::transcript::{Damage, DamageKind, Repaired};
-use turnkeep::{Error, Reader, Row, SessionKey};
+use turnkeep::{Error, Files, Reader, Row, SessionKey};
 
 use super::findings::{Findings, Verdict};
 use crate::failure::Result;
@@ -50,6 +50,14 @@ async fn read_rows(
                 false => "there is no store yet".to_owned(),
             };
             findings.add(Verdict::Ok, store.path.display(), message);
+            if rows.len() > Files::SUITED_SESSIONS {
+                let message = format!(
+                    "every turn rewrites this file, which suits up to {} sessions; \
+                     `turnkeep copy FOLDER sessions.db` moves them to SQLite",
+                    number(Files::SUITED_SESSIONS)
+                );
+                findings.add(Verdict::Note, store.path.display(), message);
+            }
             return Ok(rows);
         }
         Err(Error::Storage(DamagedStore { line, column, reason, .. })) => (

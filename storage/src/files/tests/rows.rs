@@ -21,9 +21,10 @@ fn a_file_saved_during_a_write_is_not_overwritten() {
     let host = Host::new();
     host.patch("a", count_up);
     let saved = std::sync::Once::new();
-    let outcome = host.files.folder(&host.agent).store.update(Durability::Process, |contents| {
+    let store = &host.files.folder(&host.agent).store;
+    let outcome = store.update(Durability::Process, |contents| {
         saved.call_once(|| host.put_file(STORE, r#"{"agent:main:theirs": {}}"#));
-        contents.swap(&[RowChange::put(key("ours"), None, Row::default())])
+        store.swap(contents, &[RowChange::put(key("ours"), None, Row::default())], false)
     });
     outcome.unwrap().unwrap();
     let keys: Vec<_> = host.rival().rows().unwrap().iter().map(|row| row.key().clone()).collect();
@@ -36,8 +37,9 @@ fn readers_see_the_old_rows_until_a_write_has_landed() {
     let host = Host::new();
     host.patch("a", count_up);
     let removal = [RowChange::remove(key("a"), host.row("a").unwrap().version())];
-    let seen = host.files.folder(&host.agent).store.update(Durability::Process, |contents| {
-        contents.swap(&removal).unwrap();
+    let store = &host.files.folder(&host.agent).store;
+    let seen = store.update(Durability::Process, |contents| {
+        store.swap(contents, &removal, false).unwrap();
         host.row("a")
     });
     assert!(seen.unwrap().is_some());
@@ -107,4 +109,34 @@ fn a_long_skills_prompt_is_kept_once_outside_the_store() {
     assert_eq!(host.text(&blob), prompt);
     assert_eq!(host.names(), [blob]);
     assert!(!host.text(STORE).contains("tide table"));
+}
+
+fn swap_provisionally(host: &Host, edit: impl Fn(&mut Row)) {
+    let stored = host.row("a").unwrap();
+    let mut row = stored.row().clone();
+    edit(&mut row);
+    let changes = [RowChange::put(key("a"), Some(stored.version()), row)];
+    block_on(host.files.swap_rows(SwapRows::new(&host.agent, &changes).provisional())).unwrap();
+}
+
+#[test]
+fn a_provisional_change_of_numbers_spares_the_store_and_outlasts_a_hand_edit() {
+    let host = Host::new();
+    host.patch("a", |row| row.set("label", "Old").unwrap());
+    let before = host.text(STORE);
+    swap_provisionally(&host, |row| row.set("updatedAt", 7).unwrap());
+    assert_eq!(host.text(STORE), before);
+
+    host.put_file(STORE, before.replace("Old", "Newer"));
+    assert_eq!(host.rival().row("a").unwrap().row(), &row(r#"{"label":"Newer","updatedAt":7}"#));
+    host.rival().patch("a", |row| _ = row.remove("updatedAt"));
+    assert_eq!(host.row("a").unwrap().row(), &row(r#"{"label":"Newer"}"#));
+}
+
+#[test]
+fn a_provisional_change_of_text_goes_into_the_store() {
+    let host = Host::new();
+    host.patch("a", count_up);
+    swap_provisionally(&host, |row| row.set("label", "Garden").unwrap());
+    assert!(host.text(STORE).contains("Garden"));
 }

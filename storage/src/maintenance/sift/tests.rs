@@ -26,7 +26,7 @@ async fn fill(backend: &Memory, random: &mut Rng, now: SystemTime) {
         let kinds =
             ["web:direct:", "web:direct:", "web:group:", "hook:", "subagent:", "cron:job:run:"];
         let key = format!("agent:main:{}{number}", random.choice(kinds).unwrap());
-        let age = random.choice([random.u32(..10), oldest - random.u32(..20)]).unwrap();
+        let age = if random.bool() { random.u32(..10) } else { oldest - random.u32(..20) };
         let used = now - DAY * age - Duration::from_secs(number as u64);
         let mut row = json!({
             "sessionId": format!("s{number}"),

@@ -5,7 +5,14 @@
 //! curl -N localhost:8080/messages --json '{"user": "ada", "id": "1", "text": "Hello!"}'
 //! curl 'localhost:8080/history?user=ada&limit=20'    # add `&before=` and a page's `older`
 //! curl 'localhost:8080/status?user=ada'
+//! curl -N localhost:8080/messages --json '{"user": "ada", "id": "2", "text": "Hi!", "replaces": "message:1"}'
+//! curl -N localhost:8080/regenerate --json '{"user": "ada", "id": "3", "replaces": "reply:2"}'
+//! curl 'localhost:8080/export?user=ada'
+//! curl -X DELETE 'localhost:8080/messages?user=ada&id=message:1'
+//! curl -X DELETE 'localhost:8080/users?user=ada'
 //! ```
+//!
+//! Give any of them a `chat` to use one of the user's named chats, which `/chats?user=ada` lists.
 //!
 //! A message that gets status 200 is stored. Its reply follows as server-sent events: `text` for
 //! each piece, `tool` when the model calls one, `restart` if the pieces since the last `tool` are
@@ -13,7 +20,7 @@
 //! it is stored once and answered once.
 //!
 //! The model also writes the summaries, in the background and from its cache where it can. `/status`
-//! shows what they have cost for the user since the gateway started.
+//! shows the tokens that they and the replies have taken.
 //!
 //! | Variable | Default | Meaning |
 //! | --- | --- | --- |
@@ -29,33 +36,34 @@
 
 #[path = "support/client.rs"]
 mod client;
+#[path = "support/conversations.rs"]
+mod conversations;
 #[path = "support/tools.rs"]
 mod tools;
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::net::Ipv4Addr;
 use std::process::ExitCode;
 use std::str::FromStr;
-use std::sync::Arc;
 
-use axum::extract::{Query, State};
+use axum::extract::State;
 use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use axum::response::sse::{Event, Sse};
-use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::routing::post;
 use axum::{Json, Router};
-use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use turnkeep::compaction::CompactionSettings;
 use turnkeep::transcript::Item;
 use turnkeep::{
-    Api, Background, Config, Delta, EntryId, Extractive, Failure, Files, Inbound, Message, Model,
-    Prompt, Request, Role, SessionKey, Sessions, SessionsBuilder, SilentFilter, Step, SummaryError,
-    SummaryReply, SummaryRequest, Turn, deliverable, session_store, storage,
+    Api, Background, Config, Delta, EntryId, Extractive, Failure, Files, Message, Model, Prompt,
+    Request, Role, Sessions, SessionsBuilder, SilentFilter, Step, SummaryError, SummaryReply,
+    SummaryRequest, Turn, deliverable,
 };
+
+use self::conversations::Refusal;
 
 type AnyError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -65,17 +73,6 @@ struct Gateway {
     request: Request,
     /// `None` echoes.
     server: Option<client::Client>,
-    bills: Bills,
-}
-
-/// The tokens that each session's summaries have taken, by its key.
-type Bills = Arc<Mutex<HashMap<String, Bill>>>;
-
-#[derive(Clone, Copy, Default, Serialize)]
-struct Bill {
-    input: u64,
-    cached: u64,
-    output: u64,
 }
 
 #[tokio::main]
@@ -98,16 +95,14 @@ async fn serve() -> Result<(), AnyError> {
         None => Model::new(api, "echo", window).with_provider("none"),
     };
     let name = format!("{}/{}", model.provider(), model.id());
-    let (builder, bills) = (open(&state).await?, Bills::default());
+    let builder = open(&state).await?;
     let sessions = match server.clone() {
         Some(server) => {
-            let (model, bills) = (model.clone(), Arc::clone(&bills));
+            let model = model.clone();
             // A small model may never write a usable summary.
             let compaction = CompactionSettings::default().with_extractive_fallback(true);
             let builder = builder.config(Config::default().with_compaction(compaction));
-            builder.summarizer(move |request| {
-                summarize(server.clone(), model.clone(), Arc::clone(&bills), request)
-            })
+            builder.summarizer(move |request| summarize(server.clone(), model.clone(), request))
         }
         None => builder.summarizer(Extractive),
     };
@@ -123,30 +118,22 @@ async fn serve() -> Result<(), AnyError> {
     println!("Answering with {name} at http://{}", listener.local_addr()?);
     let routes = Router::new()
         .route("/messages", post(receive))
-        .route("/history", get(history))
-        .route("/status", get(status));
-    Ok(axum::serve(listener, routes.with_state(Gateway { sessions, request, server, bills }))
-        .await?)
+        .route("/regenerate", post(regenerate))
+        .with_state(Gateway { sessions: sessions.clone(), request, server });
+    Ok(axum::serve(listener, routes.merge(conversations::routes(sessions))).await?)
 }
 
 async fn summarize(
     server: client::Client,
     model: Model,
-    bills: Bills,
     request: SummaryRequest,
 ) -> Result<SummaryReply, SummaryError> {
     let prompt = Prompt::for_cached_summary(&request)
         .unwrap_or_else(|| Prompt::for_summary(&model, &request));
     let call = move || server.stream(&prompt, drop).map(|reply| prompt.summary_reply(&reply));
     let reply = tokio::task::spawn_blocking(call).await.map_err(SummaryError::failed)??;
-    if let Some((key, usage)) = request.session_key().zip(reply.usage()) {
-        let mut bills = bills.lock();
-        let bill = bills.entry(key.to_owned()).or_default();
-        bill.input += usage.input() + usage.cache_write();
-        bill.cached += usage.cache_read();
-        bill.output += usage.output();
-    }
-    Ok(reply)
+    // Under a name of their own, the summaries have their own line in the session's totals.
+    Ok(reply.with_model("summaries"))
 }
 
 /// Runs a turn's background work, so that no user waits for a summary.
@@ -160,7 +147,7 @@ async fn open(state: &str) -> Result<SessionsBuilder, AnyError> {
     #[cfg(feature = "postgres")]
     if turnkeep::Postgres::is_url(state) {
         let ttl = std::time::Duration::from_secs(setting("GATEWAY_LEASE_SECONDS", "30")?);
-        let settings = storage::PostgresSettings::default().with_lease_ttl(ttl);
+        let settings = turnkeep::storage::PostgresSettings::default().with_lease_ttl(ttl);
         return Ok(Sessions::builder(turnkeep::Postgres::connect_with(state, settings).await?));
     }
     if state.contains("://") {
@@ -177,20 +164,42 @@ fn setting<T: FromStr<Err: std::fmt::Display>>(name: &str, default: &str) -> Res
 #[derive(Deserialize)]
 struct Incoming {
     user: String,
+    chat: Option<String>,
     id: String,
+    #[serde(default)]
     text: String,
+    /// The message that is edited, or the reply that is regenerated.
+    replaces: Option<EntryId>,
 }
 
 async fn receive(
     State(gateway): State<Gateway>,
-    Json(Incoming { user, id, text }): Json<Incoming>,
+    Json(incoming): Json<Incoming>,
 ) -> Result<impl IntoResponse, Refusal> {
-    if id.is_empty() || text.trim().is_empty() {
+    if incoming.id.is_empty() || incoming.text.trim().is_empty() {
         return Err(Refusal(StatusCode::BAD_REQUEST, "give the message an id and a text".into()));
     }
-    let mut turn = gateway.sessions.begin(&Inbound::direct("web", user)).await?;
-    let is_new = turn.append_once(format!("message:{id}"), Message::user(text)).await?;
+    let id = EntryId::new(format!("message:{}", incoming.id));
+    let mut turn = gateway.begin(&incoming, &id).await?;
+    let is_new = turn.append_once(id, Message::user(&incoming.text)).await?;
+    Ok(respond(gateway, turn, incoming.id, is_new))
+}
 
+async fn regenerate(
+    State(gateway): State<Gateway>,
+    Json(incoming): Json<Incoming>,
+) -> Result<impl IntoResponse, Refusal> {
+    if incoming.id.is_empty() || incoming.replaces.is_none() {
+        return Err(Refusal(
+            StatusCode::BAD_REQUEST,
+            "give an id, and the reply that it replaces".into(),
+        ));
+    }
+    let turn = gateway.begin(&incoming, &EntryId::new(format!("reply:{}", incoming.id))).await?;
+    Ok(respond(gateway, turn, incoming.id, false))
+}
+
+fn respond(gateway: Gateway, mut turn: Turn, id: String, is_new: bool) -> impl IntoResponse {
     // A task of its own ends the turn even if the client hangs up. The output limit bounds the
     // queue, and a slow client never keeps the session busy.
     let (sender, mut events) = unbounded_channel();
@@ -208,10 +217,28 @@ async fn receive(
             Err(error) => client.send("error", json!({"error": error.to_string()})),
         }
     });
-    Ok(Sse::new(futures_lite::stream::poll_fn(move |context| events.poll_recv(context))))
+    Sse::new(futures_lite::stream::poll_fn(move |context| events.poll_recv(context)))
 }
 
 impl Gateway {
+    /// Begins a turn at the place where the entry `new` belongs, unless an earlier attempt stored that.
+    async fn begin(&self, incoming: &Incoming, new: &EntryId) -> turnkeep::Result<Turn> {
+        let Incoming { user, chat, replaces, .. } = incoming;
+        let mut turn = self.sessions.begin(&conversations::inbound(user, chat.as_deref())).await?;
+        if chat.is_some() && !turn.row().contains("owner") {
+            turn.update_row(|row| {
+                row.set_lasting("owner", user).and(row.set_lasting("chat", chat))
+            })
+            .await?;
+        }
+        if let Some(old) = replaces
+            && turn.reader().entry(new).await?.is_none()
+        {
+            turn.rewind(old).await?;
+        }
+        Ok(turn)
+    }
+
     async fn answer(&self, turn: &mut Turn, id: EntryId, client: &Client) -> Result<(), AnyError> {
         for _ in 0..tools::MAX_STEPS {
             let reply = self.call_model(turn, client).await?;
@@ -262,10 +289,6 @@ impl Gateway {
             _ => Ok(()),
         }
     }
-
-    async fn key(&self, user: &str) -> Result<SessionKey, Refusal> {
-        self.sessions.find(&Inbound::direct("web", user)).await?.ok_or_else(Refusal::no_session)
-    }
 }
 
 /// Shows the reply as it comes, less any `NO_REPLY`, and gives the whole of it to be stored.
@@ -310,83 +333,5 @@ impl Client {
     fn send(&self, event: &str, data: Value) {
         // A client that has hung up finds the reply in its history.
         self.0.send(Ok(Event::default().event(event).data(data.to_string()))).ok();
-    }
-}
-
-#[derive(Deserialize)]
-struct Lookup {
-    user: String,
-    before: Option<String>,
-    limit: Option<usize>,
-}
-
-async fn history(
-    State(gateway): State<Gateway>,
-    Query(lookup): Query<Lookup>,
-) -> Result<Json<Value>, Refusal> {
-    let key = gateway.key(&lookup.user).await?;
-    let reader = gateway.sessions.reader(&key).await?.ok_or_else(Refusal::no_session)?;
-    let limit = lookup.limit.unwrap_or(20).clamp(1, 200);
-    let page = match lookup.before.map(|cursor| cursor.parse()) {
-        None => reader.tail(limit).await?,
-        Some(Ok(cursor)) => reader.page_before(&cursor, limit).await?,
-        Some(Err(error)) => return Err(Refusal(StatusCode::BAD_REQUEST, format!("{error}"))),
-    };
-    let messages: Vec<_> = page.items().iter().filter_map(shown).collect();
-    Ok(Json(json!({"messages": messages, "older": page.older().map(ToString::to_string)})))
-}
-
-/// Users see neither summaries nor silent replies.
-fn shown(item: &Item) -> Option<Value> {
-    let (message, text) = (item.message(), item.message().text());
-    let text = match message.role() {
-        Role::User => &text,
-        Role::Assistant => deliverable(&text)?,
-        _ => return None,
-    };
-    Some(json!({"id": item.entry_id(), "role": message.role_name(), "text": text}))
-}
-
-async fn status(
-    State(gateway): State<Gateway>,
-    Query(lookup): Query<Lookup>,
-) -> Result<Json<Value>, Refusal> {
-    let key = gateway.key(&lookup.user).await?;
-    let status = gateway.sessions.status(&key).await?.ok_or_else(Refusal::no_session)?;
-    Ok(Json(json!({
-        "sessionId": status.row().session_id(),
-        "model": status.row().model(),
-        "contextTokens": status.context_tokens(),
-        "window": status.window(),
-        "compactions": status.compaction_count(),
-        "summaryTokens": gateway.bills.lock().get(key.as_str()).copied().unwrap_or_default(),
-    })))
-}
-
-struct Refusal(StatusCode, String);
-
-impl Refusal {
-    fn no_session() -> Self {
-        Self(StatusCode::NOT_FOUND, "this user has sent no message".into())
-    }
-}
-
-impl From<turnkeep::Error> for Refusal {
-    fn from(error: turnkeep::Error) -> Self {
-        use storage::Error::{Busy, LeaseLost, Unavailable};
-        let status = match error {
-            turnkeep::Error::Storage(Busy { .. } | LeaseLost { .. } | Unavailable { .. }) => {
-                StatusCode::SERVICE_UNAVAILABLE
-            }
-            turnkeep::Error::Row(session_store::Error::IdTooLong { .. }) => StatusCode::BAD_REQUEST,
-            _ => StatusCode::INTERNAL_SERVER_ERROR,
-        };
-        Self(status, error.to_string())
-    }
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        (self.0, Json(json!({"error": self.1}))).into_response()
     }
 }

@@ -130,8 +130,11 @@ pub enum Error {
         /// The checkpoint that was asked for.
         id: String,
     },
-    /// The entry is not in the model's view.
-    #[error("the live context has no entry {id}")]
+    /// The text is not the cursor of a page of conversations.
+    #[error("not a cursor of a listing; pass one from an earlier page unchanged")]
+    InvalidCursor,
+    /// The session has no such message, or for an exclusion, none that is in the model's view.
+    #[error("no message has the id {:?} here", id.as_str())]
     #[non_exhaustive]
     NoEntry {
         /// The entry that was asked for.
@@ -216,6 +219,21 @@ impl Error {
                     ..
                 }
         )
+    }
+
+    /// Returns a name for the kind of error that is safe to log. A message may hold a key, which names a
+    /// person, or the words of a summariser, which may quote them.
+    pub(crate) fn kind(&self) -> &'static str {
+        match self {
+            Self::Storage(error) => error.kind(),
+            Self::Transcript { .. } => "transcript",
+            Self::Row(_) => "row",
+            Self::Engine(_) => "engine",
+            Self::Provider { .. } => "provider",
+            _ if self.is_context_overflow() => "context_overflow",
+            Self::Compaction(_) => "compaction",
+            _ => "other",
+        }
     }
 
     pub(crate) fn is_conflict(&self) -> bool {

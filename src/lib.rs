@@ -72,6 +72,7 @@ mod sessions;
 mod store;
 mod summaries;
 mod surface;
+mod trace;
 mod turn;
 
 pub use turnkeep_compaction::{
@@ -95,7 +96,7 @@ pub use turnkeep_transcript::{
 pub use clock::{Clock, ManualClock};
 pub use config::{Config, ConfigError, LegacyKey};
 pub use error::{Error, Result};
-pub use reader::Reader;
-pub use sessions::{Sessions, SessionsBuilder, Status};
+pub use reader::{Export, Reader};
+pub use sessions::{Listing, Sessions, SessionsBuilder, Status};
 pub use surface::{compaction, context, providers, pruning, session_store, storage, transcript};
 pub use turn::{Background, Flush, Step, Subagent, Turn, TurnReport};

@@ -4,15 +4,14 @@
 
 /// When to compact, where to cut, and the requests for a summary.
 ///
-/// A runtime with its own message type can use [`Governor`](compaction::Governor) and
-/// [`Plan`](compaction::Plan) without the rest.
+/// A runtime with its own message type can use a [`Fitter`](compaction::Fitter) without the rest.
 pub mod compaction {
     pub use turnkeep_compaction::{
         Brief, Budget, CompactionMode, CompactionReason, CompactionSettings, Decision, EngineRole,
-        Error, Flaw, FlushDirective, FlushSettings, FlushState, Governor, IdentifierPolicy, Load,
-        MessageView, Narrative, Notice, Order, Part, PinChange, Plan, PreservedText, Role, Sizes,
-        Slot, StopReason, Summary, SummaryCache, SummaryError, SummaryJob, SummaryReply,
-        SummaryRequest, Usage,
+        Error, Fitted, Fitter, Flaw, FlushDirective, FlushSettings, FlushState, Governor,
+        IdentifierPolicy, Load, MessageView, Narrative, Notice, Order, Part, PinChange, Plan,
+        PreservedText, Role, Sizes, Slot, StopReason, Summary, SummaryCache, SummaryError,
+        SummaryJob, SummaryReply, SummaryRequest, Usage,
     };
 }
 

@@ -9,8 +9,9 @@
 //! The compactor lives here too. It is the part that `turnkeep` calls to run the host's
 //! [`CompactionHook`], [`CompactionProvider`]s and [`Summarizer`], in that order.
 //!
-//! To use the policy alone, ask a [`Governor`] before each model call whether to send, flush,
-//! truncate or compact. A [`Plan`] carries out one compaction, and its [`SummaryJob`] returns the
+//! To use the policy alone, call a [`Fitter`]. To drive its steps yourself, as for an asynchronous
+//! summariser, ask a [`Governor`] before each model call whether to send, flush, truncate or compact.
+//! A [`Plan`] carries out one compaction, and its [`SummaryJob`] returns the
 //! requests to send.
 //!
 //! ```
@@ -53,6 +54,7 @@ mod content;
 mod error;
 #[cfg(feature = "providers")]
 mod failure;
+mod fit;
 mod plan;
 mod settings;
 mod summarize;
@@ -73,6 +75,7 @@ pub use compactor::{
     SummarySpan,
 };
 pub use error::{Error, Flaw, Sizes, SummaryError};
+pub use fit::{Fitted, Fitter};
 pub use plan::cut::Slot;
 pub use plan::{Brief, Plan, Summary};
 pub use settings::{CompactionMode, CompactionSettings, IdentifierPolicy};

@@ -73,4 +73,6 @@ pub use wire::{
 pub mod internal {
     pub use crate::hygiene::{Preamble, PrefixDigest, plain};
     pub use crate::server_compaction::ServerCompaction;
+    #[cfg(feature = "wire")]
+    pub use crate::wire::HistoryWriter;
 }

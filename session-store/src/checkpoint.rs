@@ -169,11 +169,25 @@ impl Row {
         self.raw_checkpoints().iter().filter_map(|raw| Checkpoint::read(raw)).collect()
     }
 
-    /// Adds a checkpoint, and forgets all but the newest 25.
-    ///
-    /// Any summaries that other writers put in the older ones go too. The transcript has them.
+    /// Adds a checkpoint, and forgets all but the newest 25, and their summaries.
     #[doc(hidden)]
     pub fn add_checkpoint(&mut self, checkpoint: &Checkpoint) {
+        let mut all = self.checkpoints_without_summaries();
+        all.drain(..all.len().saturating_sub(KEPT - 1));
+        all.push(checkpoint.fields.to_json());
+        self.set_json(CHECKPOINTS, &format!("[{}]", all.join(",")));
+    }
+
+    /// Removes the summaries that other writers put in checkpoints. The transcript has them.
+    #[doc(hidden)]
+    pub fn forget_checkpoint_summaries(&mut self) {
+        let all = self.checkpoints_without_summaries();
+        if !all.is_empty() {
+            self.set_json(CHECKPOINTS, &format!("[{}]", all.join(",")));
+        }
+    }
+
+    fn checkpoints_without_summaries(&self) -> Vec<String> {
         let without_summary = |raw: &RawValue| match Self::parse_object(raw.get()) {
             Ok(mut fields) => {
                 fields.remove("summary");
@@ -181,11 +195,7 @@ impl Row {
             }
             Err(_) => raw.get().to_owned(),
         };
-        let stored = self.raw_checkpoints();
-        let kept = stored.iter().skip(stored.len().saturating_sub(KEPT - 1));
-        let all: Vec<_> =
-            kept.map(|raw| without_summary(raw)).chain([checkpoint.fields.to_json()]).collect();
-        self.set_json(CHECKPOINTS, &format!("[{}]", all.join(",")));
+        self.raw_checkpoints().iter().map(|raw| without_summary(raw)).collect()
     }
 
     /// Returns the row of a new conversation that starts from a copy of a checkpoint. `key` is this

@@ -61,6 +61,7 @@ pub(crate) fn after_reset(old: &Row, key: &SessionKey, id: &SessionId, now: Syst
     row.extend_family(old, id);
     row.note_earlier_files(old);
     row.keep_displaced_files(old);
+    row.keep_lasting_fields(old);
     row
 }
 
@@ -72,6 +73,7 @@ pub(crate) fn for_isolated_run(old: &Row, id: &SessionId, now: SystemTime) -> Ro
     if !has_automatic_model(old) {
         row.copy_from(old, &["modelOverride", "providerOverride", "modelOverrideSource"]);
     }
+    row.keep_lasting_fields(old);
     row
 }
 

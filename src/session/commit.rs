@@ -117,6 +117,8 @@ impl LeasedSession {
     ) -> Result<CompactionReport, Error> {
         let leaf = self.branch().leaf().map(|leaf| leaf.as_str());
         let before = CheckpointSide::new(&self.session_id, None, leaf);
+        // The replies that are about to leave the branch are counted while they are at hand.
+        self.advance_bill();
         let (entry_id, _) = self.append(draft).await?;
         // The row is about to refer to this entry.
         self.sync().await?;
@@ -130,7 +132,7 @@ impl LeasedSession {
                 Err(error) => {
                     // A move that is half made leaves no branch to go on with.
                     self.reconcile().await?;
-                    turn.note_setback(self.key(), error);
+                    turn.note_setback(error);
                 }
             }
         }

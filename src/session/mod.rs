@@ -1,8 +1,10 @@
 //! A session whose lease is held: its row, its transcript, and all that writes to them.
 
+mod bill;
 mod cached;
 mod commit;
 mod engine_host;
+mod navigation;
 mod pins;
 mod reference;
 mod successor;
@@ -16,6 +18,7 @@ use turnkeep_context::{EngineSession, Maintained, Replacements, Request};
 use turnkeep_session_store::internal::RowFlag;
 use turnkeep_session_store::{Row, SessionId, SessionKey};
 use turnkeep_storage::{Durability, Lease, LockLog};
+use turnkeep_transcript::internal::Ledger;
 use turnkeep_transcript::{Branch, Draft, EntryId, Header, Item};
 
 use self::cached::CacheGuard;
@@ -41,6 +44,8 @@ pub(crate) struct LeasedSession {
     row: Row,
     /// An unfinished move to a successor. Nothing else is written until it is complete.
     successor: Option<Successor>,
+    /// The running totals, which may be ahead of the row's.
+    ledger: Ledger,
 }
 
 impl LeasedSession {
@@ -63,7 +68,8 @@ impl LeasedSession {
             cached.prompts.reload(row.prompt_fingerprint());
         }
         let shared = Arc::clone(shared);
-        Ok(Self { cached, shared, lease, session_id, stored_row, row, successor: None })
+        let ledger = crate::store::bill::ledger(&row);
+        Ok(Self { cached, shared, lease, session_id, stored_row, row, successor: None, ledger })
     }
 
     pub(crate) fn shared(&self) -> &Arc<Shared> {
@@ -134,12 +140,12 @@ impl LeasedSession {
         cache.measure(&facts).context().total()
     }
 
-    /// Returns the header with which this session's transcript would begin now.
     /// Returns the call of `request`, within the limits that its provider has stated to this session.
     pub(crate) fn model_call(&self, request: &Request) -> Result<ModelCall, Error> {
         self.shared.model_call(request, &self.prompts().stated_limits)
     }
 
+    /// Returns the header with which this session's transcript would begin now.
     fn header(&self) -> Header {
         self.shared.header(self.key(), self.row(), &self.session_id, self.shared.now())
     }

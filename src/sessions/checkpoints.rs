@@ -2,11 +2,11 @@
 
 use turnkeep_session_store::{Checkpoint, Row, SessionId, SessionKey};
 use turnkeep_storage::Lease;
-use turnkeep_transcript::{EntryId, fork, fork_through};
+use turnkeep_transcript::{Copied, EntryId, fork, fork_through};
 
 use crate::sessions::open::{routing, store_row};
 use crate::sessions::shared::new_session_id;
-use crate::store::Log;
+use crate::store::{Log, bill};
 use crate::{Error, Sessions};
 
 impl Sessions {
@@ -49,11 +49,12 @@ impl Sessions {
         if cell.get().is_some() {
             return Err(Error::KeyTaken { key: lease.key().clone() });
         }
-        let (checkpoint, id, log) =
+        let (checkpoint, id, log, copied) =
             self.copy_checkpoint(&lease, key, source, checkpoint_id).await?;
         let mut row =
             source.branched(key, &checkpoint, &id, &log.session_file(), self.shared.now());
         route.claim(&mut row);
+        bill::start_in_copy(&mut row, &copied, self.shared.now())?;
         store_row(&self.shared, &lease, &mut cell, row).await?;
         self.shared.backend().release(lease).await?;
         Ok(id)
@@ -91,11 +92,14 @@ impl Sessions {
         let (key, row) = (lease.key(), cell.existing()?);
         let no_session = || Error::NoSession { key: key.clone() };
         let current = cell.transcript().await?.ok_or_else(no_session)?;
-        let (checkpoint, id, log) = self.copy_checkpoint(&lease, key, row, checkpoint_id).await?;
+        let (checkpoint, id, log, copied) =
+            self.copy_checkpoint(&lease, key, row, checkpoint_id).await?;
+        let ledger = bill::settle(bill::ledger(row), &current, row).await?;
+        let ledger = ledger.in_copy(copied.leaf(), self.shared.now());
         cell.update(Some(&lease), |stored| {
             let mut row = stored.ok_or_else(no_session)?.clone();
             row.restore(&checkpoint, &id, &log.session_file(), current.name(), self.shared.now());
-            Ok(Some(row))
+            bill::set_ledger(&mut row, &ledger).map(|()| Some(row))
         })
         .await?;
         self.shared.backend().release(lease).await?;
@@ -108,14 +112,21 @@ impl Sessions {
         key: &SessionKey,
         row: &Row,
         checkpoint_id: &str,
-    ) -> Result<(Checkpoint, SessionId, Log), Error> {
+    ) -> Result<(Checkpoint, SessionId, Log, Copied), Error> {
         let missing = || Error::NoCheckpoint { key: key.clone(), id: checkpoint_id.to_owned() };
         let checkpoint = row.checkpoints().into_iter().find(|known| known.id() == checkpoint_id);
         let checkpoint = checkpoint.ok_or_else(missing)?;
         let source =
             self.shared.storage.locate(lease.agent(), key, &checkpoint.source().to_row()).await?;
-        let source = source.ok_or_else(missing)?;
-        source.end().await?.ok_or_else(missing)?;
+        let mut source = source.ok_or_else(missing)?;
+        if source.end().await?.is_none() {
+            // An edit or a purge may have merged the file into a later one.
+            let last = EntryId::new(checkpoint.source().entry().ok_or_else(missing)?);
+            let live =
+                self.shared.storage.locate(lease.agent(), key, row).await?.ok_or_else(missing)?;
+            source = live.lineage_from(row, &last).await?.swap_remove(0);
+            source.index().await?.1.contains(&last).then_some(()).ok_or_else(missing)?;
+        }
 
         let id = new_session_id();
         let header = self
@@ -127,6 +138,6 @@ impl Sessions {
             None => fork(header),
         };
         let (copied, copy) = source.copy(lease, scan).await?;
-        Ok((checkpoint, id, copy.keep_as(lease, copied.file_name(), None).await?))
+        Ok((checkpoint, id, copy.keep_as(lease, copied.file_name(), None).await?, copied))
     }
 }

@@ -6,7 +6,7 @@ use std::iter::successors;
 use parking_lot::Mutex;
 use turnkeep_context::EraseCall;
 use turnkeep_session_store::internal::RowFlag;
-use turnkeep_session_store::{AgentId, SessionKey};
+use turnkeep_session_store::{AgentId, Inbound, SessionKey};
 use turnkeep_storage::internal::read_reservation;
 use turnkeep_storage::{self as storage, MaintenanceReport, Pending};
 
@@ -62,6 +62,79 @@ impl Sessions {
             }
         }
         Ok(report)
+    }
+
+    /// Returns what [`erase`](Self::erase) would remove from the key's store, and removes nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Storage`] if the backend fails. Retry if it is `Unavailable`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// assert_eq!(sessions.plan_erase(&key).await?.plan().rows()[0].key(), &key);
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
+    pub async fn plan_erase(&self, key: &SessionKey) -> Result<MaintenanceReport, Error> {
+        let found = self.look_up(key).await?;
+        self.plan_erase_in(found.agent(), found.key()).await
+    }
+
+    pub(super) async fn plan_erase_in(
+        &self,
+        agent: &AgentId,
+        key: &SessionKey,
+    ) -> Result<MaintenanceReport, Error> {
+        let dry_run = maintenance(&self.shared, agent).with_dry_run(true);
+        Ok(dry_run.erase(key, &|_, _| Box::pin(async { Ok(()) })).await?)
+    }
+
+    /// Erases all of a person's direct conversations as [`erase`](Self::erase) does, and returns their keys.
+    ///
+    /// They are those with any agent, through any of the channel's accounts, and under any identity that
+    /// the config links to this one. What the person said in groups stays: [`purge`](Self::purge) that.
+    ///
+    /// # Errors
+    ///
+    /// As for [`erase`](Self::erase). If the person may have written in a main session that others share,
+    /// the rest is erased, and [`NotErased`](storage::Error::NotErased) names that one.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// sessions.begin(&inbound.clone().with_account("second-bot")).await?.finish().await?;
+    /// assert_eq!(sessions.erase_person("telegram", "5550101").await?.len(), 2);
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
+    #[doc(alias = "gdpr", alias = "delete_user")]
+    pub async fn erase_person(&self, channel: &str, peer: &str) -> Result<Vec<SessionKey>, Error> {
+        let (settings, person) = (self.config().session(), Inbound::direct(channel, peer));
+        let (mut erased, mut left) = (Vec::new(), Vec::new());
+        for agent in self.agents().await? {
+            let rows = self.rows(&agent).await?;
+            let theirs = rows.iter().filter(|(_, row)| settings.is_chat_with(&person, row));
+            let mut keys = Vec::from_iter(theirs.map(|(key, _)| key.clone()));
+            // Their files may have outlived the row, and a row that they share has another's address.
+            let usual = self.route(&person.clone().with_agent(agent.clone())).await?;
+            if !keys.contains(&usual) {
+                keys.push(usual);
+            }
+            for key in keys {
+                let has_row = rows.iter().any(|(other, _)| *other == key);
+                if settings.is_main_session(&agent, &key) {
+                    left.extend(
+                        has_row.then(|| format!("{key} is a shared session; erase it by its key")),
+                    );
+                } else {
+                    self.with_default_agent(agent.clone()).erase(&key).await?;
+                    erased.extend(has_row.then_some(key));
+                }
+            }
+        }
+        if left.is_empty() { Ok(erased) } else { Err(storage::Error::NotErased { left }.into()) }
     }
 
     /// Erases all of an agent's conversations permanently.

@@ -6,7 +6,7 @@ use turnkeep_session_store::{AgentId, Pass, RowReason, SessionKey};
 use turnkeep_storage::{self as storage, Maintenance, MaintenanceReport};
 
 use crate::sessions::shared::Shared;
-use crate::{Error, Sessions};
+use crate::{Error, Sessions, trace};
 
 impl Sessions {
     /// Runs a maintenance pass over an agent's sessions, skipping those with a turn under way.
@@ -39,7 +39,7 @@ impl Sessions {
     /// ```
     pub async fn clean_up(&self, agent: &AgentId, pass: &Pass) -> Result<MaintenanceReport, Error> {
         let settings = self.config().maintenance();
-        let report = maintenance(&self.shared, agent).run(settings, pass).await?;
+        let report = traced(agent, maintenance(&self.shared, agent).run(settings, pass)).await?;
         evict_removed(&self.shared, agent, &report).await;
         Ok(report)
     }
@@ -135,17 +135,17 @@ pub(crate) async fn after_turn(
             }
         };
         if due.cron_retention {
-            keep(maintenance().expire_cron_runs(cron, settings.mode()).await?).await;
+            keep(traced(agent, maintenance().expire_cron_runs(cron, settings.mode())).await?).await;
         }
         if due.write_pass {
-            let report = maintenance().run(settings, &Pass::write()).await?;
+            let report = traced(agent, maintenance().run(settings, &Pass::write())).await?;
             schedule().passed(report.plan());
             keep(report).await;
         }
         Ok(())
     };
     match passes.await {
-        Err(storage::Error::Busy { .. }) => schedule().postpone(due),
+        Err(Error::Storage(storage::Error::Busy { .. })) => schedule().postpone(due),
         outcome => outcome?,
     }
     Ok(())
@@ -165,7 +165,14 @@ pub(crate) async fn evict_removed(shared: &Shared, agent: &AgentId, report: &Mai
             _ => SubagentEnd::Swept,
         };
         if let Err(error) = shared.engines.end_subagent(row.key().as_str(), reason).await {
-            tracing::warn!(key = %row.key(), %error, "the engine was not told that a subagent has gone");
+            tracing::warn!(error.type = Error::from(error).kind(), "the engine was not told that a subagent has gone");
         }
     }
+}
+
+async fn traced(
+    agent: &AgentId,
+    pass: impl Future<Output = Result<MaintenanceReport, storage::Error>>,
+) -> Result<MaintenanceReport, Error> {
+    trace::traced(trace::maintenance(agent), async { Ok(pass.await?) }, trace::maintained).await
 }

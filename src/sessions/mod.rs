@@ -3,8 +3,10 @@
 mod builder;
 mod checkpoints;
 mod erase;
+mod list;
 pub(crate) mod maintenance;
 pub(crate) mod open;
+mod purge;
 mod repair;
 mod rows;
 pub(crate) mod shared;
@@ -12,7 +14,9 @@ mod status;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Instant;
 
+use tracing::Span;
 use turnkeep_compaction as compaction;
 use turnkeep_context::{Engines, Request, SubagentEnd, Tool};
 use turnkeep_session_store::internal::RowFlag;
@@ -24,9 +28,10 @@ use crate::sessions::open::{Opened, TurnKind, cron, routing};
 use crate::sessions::shared::Shared;
 use crate::store::RowCell;
 use crate::summaries::voiding;
-use crate::{CompactionReport, Config, Error, Turn};
+use crate::{CompactionReport, Config, Error, Turn, trace};
 
 pub use builder::SessionsBuilder;
+pub use list::Listing;
 pub use status::Status;
 
 /// A handle to all the conversations in one backend. Clones share everything, so create one and
@@ -151,7 +156,7 @@ impl Sessions {
         let Opened { opening, setbacks } =
             open::open(&self.shared, &lease, &mut row, &route, TurnKind::Reset).await?;
         for error in setbacks {
-            tracing::warn!(%key, %error, "the archiving of a session is left to its key's next turn");
+            tracing::warn!(error.type = error.kind(), "the archiving of a session is left to its key's next turn");
         }
         self.shared.backend().release(lease).await?;
         Ok(opening.session_id().clone())
@@ -316,14 +321,27 @@ impl Sessions {
     }
 
     async fn start(&self, route: &Route<'_>, kind: TurnKind<'_>) -> Result<Turn, Error> {
-        let (lease, mut row) = match kind {
+        let span = trace::begin(route.agent());
+        trace::traced(span.clone(), self.open_turn(route, kind, &span), trace::begun).await
+    }
+
+    async fn open_turn(
+        &self,
+        route: &Route<'_>,
+        kind: TurnKind<'_>,
+        span: &Span,
+    ) -> Result<Turn, Error> {
+        let asked_at = Instant::now();
+        let leased = match kind {
             TurnKind::Message(inbound)
                 if inbound.text_after_trigger(self.config().session()).is_some() =>
             {
-                self.lease_to_reset(route).await?
+                self.lease_to_reset(route).await
             }
-            _ => routing::lease(&self.shared, route).await?,
+            _ => routing::lease(&self.shared, route).await,
         };
+        trace::lease_wait(span, asked_at.elapsed());
+        let (lease, mut row) = leased?;
         if matches!(kind, TurnKind::Compaction) {
             row.existing()?;
         }

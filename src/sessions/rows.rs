@@ -125,7 +125,8 @@ impl Sessions {
         Ok(file.map(|file| String::from_utf8_lossy(file.bytes()).into_owned()))
     }
 
-    /// Returns all of an agent's rows, in the order in which they were created.
+    /// Returns all of an agent's rows, in the order in which they were created. For many, use
+    /// [`list`](Self::list).
     ///
     /// # Errors
     ///

@@ -4,16 +4,20 @@ use std::fmt;
 
 use turnkeep_compaction::Notice;
 use turnkeep_session_store::{NextReset, Row, SessionKey};
+use turnkeep_transcript::internal::{Ledger, Totals};
+use turnkeep_transcript::{Branch, Usage};
 
 use crate::sessions::open;
+use crate::store::{RowCell, bill};
 use crate::{Error, Sessions};
 
-/// A session's context size, compaction count and next reset. `Display` formats a `/status` reply.
+/// A session's context size, running totals, compaction count and next reset. `Display` formats a `/status` reply.
 #[derive(Clone, Debug)]
 pub struct Status {
     key: SessionKey,
     row: Row,
     next_reset: Option<NextReset>,
+    totals: Totals,
 }
 
 impl Sessions {
@@ -40,8 +44,33 @@ impl Sessions {
         let (now, zone) = (self.shared.now(), &*self.shared.zone);
         let dated = open::with_start(&self.shared, &cell).await?;
         let next_reset = self.config().session().next_reset(&key, &dated, now, zone);
-        Ok(Some(Status { key, row, next_reset }))
+        let totals = bill::totals(&row, &count_replies(cell).await?);
+        Ok(Some(Status { key, row, next_reset, totals }))
     }
+}
+
+/// Returns the row's ledger with the replies that no finished turn has counted.
+async fn count_replies(mut cell: RowCell) -> Result<Ledger, Error> {
+    let row = cell.existing()?.clone();
+    let mut ledger = bill::ledger(&row);
+    let Some(log) = cell.transcript().await? else { return Ok(ledger) };
+    let is_first_count = ledger.is_blank();
+    let counted = async {
+        let is_current = !is_first_count && ledger.advance(&log.run(Branch::resume()).await?);
+        if is_current { Ok(ledger.clone()) } else { bill::settle(ledger.clone(), &log, &row).await }
+    };
+    let ledger = match counted.await {
+        // The status of a session whose transcript is unreadable is still worth having.
+        Err(Error::Transcript { .. }) => return Ok(ledger),
+        counted => counted?,
+    };
+    if is_first_count && !ledger.is_blank() {
+        let mut row = row;
+        bill::set_ledger(&mut row, &ledger)?;
+        // This only saves the next caller the reading, so a lost race or a read-only store is no error.
+        cell.put(None, row).await.ok();
+    }
+    Ok(ledger)
 }
 
 impl Status {
@@ -65,6 +94,20 @@ impl Status {
         self.row.window()
     }
 
+    /// Returns what the session has been billed for, by model, under names such as `openai/gpt-5`.
+    ///
+    /// Each call counts once: the replies on every branch, memory flushes, and summaries, whether they
+    /// were used or not. A fork does not count what it copied, and a reset starts again from nothing.
+    #[doc(alias = "cost", alias = "bill")]
+    pub fn usage_by_model(&self) -> impl Iterator<Item = (&str, Usage)> {
+        self.totals.by_model()
+    }
+
+    /// Returns the sum of [`usage_by_model`](Self::usage_by_model).
+    pub fn usage(&self) -> Usage {
+        self.usage_by_model().map(|(_, usage)| usage).sum()
+    }
+
     /// Returns the number of the session's automatic compactions.
     pub fn compaction_count(&self) -> u64 {
         self.row.compaction_count().unwrap_or_default()
@@ -85,6 +128,18 @@ impl fmt::Display for Status {
             (Some(tokens), None) => writeln!(formatter, "Context: {tokens} tokens")?,
             (None, _) => writeln!(formatter, "Context: not measured yet")?,
         }
-        Notice::Status { count: self.compaction_count() }.fmt(formatter)
+        Notice::Status { count: self.compaction_count() }.fmt(formatter)?;
+        write!(formatter, "\nSession: {}", self.key)?;
+        for (model, usage) in self.usage_by_model() {
+            let (input, output, reasoning) = (usage.input(), usage.output(), usage.reasoning());
+            let (read, written) = (usage.cache_read(), usage.cache_write());
+            write!(
+                formatter,
+                "\n{model}: {input} in, {output} out ({reasoning} reasoning), {read} read from the \
+                 cache, {written} written to it"
+            )?;
+            usage.cost().iter().try_for_each(|cost| write!(formatter, ", ${cost:.4}"))?;
+        }
+        Ok(())
     }
 }

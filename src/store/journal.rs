@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use turnkeep_storage::{Lease, Position};
 use turnkeep_transcript::{Branch, CommitStatus, Draft, EntryId, Header, migrate};
 
-use super::Log;
+use super::{Log, Temporary};
 use crate::Error;
 
 /// When another writer has added more than this, a fresh resume reads less than catching up would.
@@ -125,12 +125,17 @@ impl Journal {
     pub(crate) async fn make_writable(&mut self, lease: &Lease) -> Result<(), Error> {
         self.catch_up().await?;
         if self.branch.needs_migration() {
-            self.in_doubt = true;
             let (_, migrated) = self.log.copy(lease, migrate()).await?;
-            migrated.keep_as(lease, self.log.name(), self.end).await?;
-            self.catch_up().await?;
+            self.replace(lease, migrated).await?;
         }
         Ok(())
+    }
+
+    /// Replaces the log, as the journal knows it, with a copy.
+    pub(crate) async fn replace(&mut self, lease: &Lease, copy: Temporary) -> Result<(), Error> {
+        self.in_doubt = true;
+        copy.keep_as(lease, self.log.name(), self.end).await?;
+        self.catch_up().await.map(drop)
     }
 
     async fn write(&mut self, lease: &Lease, bytes: &[u8]) -> Result<Position, Error> {

@@ -7,8 +7,9 @@ use turnkeep_session_store::{AgentId, Row, SessionKey};
 use turnkeep_storage::{
     self as storage, Append, Backend, Durability, Lease, Locate, Position, ReadLog, Remove, Rename,
 };
-use turnkeep_transcript::{Index, Scan, ScanStep};
+use turnkeep_transcript::{EntryId, Index, Scan, ScanStep};
 
+use super::Merge;
 use crate::Error;
 use crate::cache::Cache;
 
@@ -93,6 +94,18 @@ impl Log {
             .predecessors())
     }
 
+    /// Returns the row's predecessors and then this log, from the first of them that has the entry.
+    pub(crate) async fn lineage_from(&self, row: &Row, id: &EntryId) -> Result<Vec<Self>, Error> {
+        let mut logs =
+            Vec::from_iter(self.predecessors(row).await?.iter().map(|name| self.sibling(name)));
+        let mut first = 0;
+        while first < logs.len() && !logs[first].index().await?.1.contains(id) {
+            first += 1;
+        }
+        logs.push(self.clone());
+        Ok(logs.split_off(first))
+    }
+
     /// Returns the log's end, or `None` if the log does not exist.
     pub(crate) async fn end(&self) -> Result<Option<Position>, Error> {
         let nothing = ReadLog::last(&self.id.agent, self.name(), 0);
@@ -140,6 +153,25 @@ impl Log {
         };
         match copied.await {
             Ok(value) => Ok((value, temporary)),
+            Err(error) => Err(temporary.abandon(lease, error).await),
+        }
+    }
+
+    /// Writes a merge of logs under a temporary name.
+    pub(crate) async fn copy_merge(
+        &self,
+        lease: &Lease,
+        mut merge: Merge,
+    ) -> Result<Temporary, Error> {
+        let (temporary, mut end) = (self.temporary(), None);
+        let copied = async {
+            while let Some(bytes) = merge.next_chunk().await? {
+                end = Some(temporary.0.append(lease, end, &bytes).await?);
+            }
+            Ok(())
+        };
+        match copied.await {
+            Ok(()) => Ok(temporary),
             Err(error) => Err(temporary.abandon(lease, error).await),
         }
     }
@@ -250,9 +282,9 @@ impl Temporary {
 
     /// Removes the copy at once, since a full disk is the likeliest cause. If this fails too, or
     /// the process dies first, a cleanup removes the file.
-    async fn abandon(self, lease: &Lease, cause: Error) -> Error {
+    pub(crate) async fn abandon(self, lease: &Lease, cause: Error) -> Error {
         if let Err(error) = self.discard(lease).await {
-            tracing::warn!(%error, "an unfinished copy is left for cleanup");
+            tracing::warn!(error.type = error.kind(), "an unfinished copy is left for cleanup");
         }
         cause
     }

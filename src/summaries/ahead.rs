@@ -98,7 +98,7 @@ impl Ahead {
             }
             Ok(false) => Ok(None),
             Err(error) => {
-                tracing::warn!(key = %session.key, %error, "no summary is written ahead");
+                tracing::warn!(gen_ai.conversation.id = session.id.as_str(), error.type = error.kind(), "no summary is written ahead");
                 Ok(None)
             }
         };

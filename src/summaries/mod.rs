@@ -12,11 +12,13 @@ use std::sync::Arc;
 
 use futures_lite::future;
 use futures_timer::Delay;
+use tracing::Instrument;
 use turnkeep_compaction::internal::{CompactionTask, Compactor, Summarized};
 use turnkeep_compaction::{self as compaction, CompactionSettings, SummaryCache, SummaryError};
 use turnkeep_pruning::Estimator;
 
 use crate::session::SessionRef;
+use crate::trace;
 
 pub(crate) use habit::BackgroundHabit;
 pub(crate) use summarizer::SessionSummarizer;
@@ -50,7 +52,10 @@ impl SummaryRun {
             voiding::until_ended(&session).await;
             Err(SummaryError::Cancelled.into())
         };
-        Ok(match (future::or(summary, voided).await?, summarizer) {
+        let span = trace::summarize(&session.id);
+        let summarized = future::or(summary, voided).instrument(span.clone()).await;
+        summarizer.iter().for_each(|each| trace::usage(&span, each.usage().into_iter().sum()));
+        Ok(match (summarized?, summarizer) {
             (Summarized::Done(done), Some(summarizer)) => {
                 Summarized::Done(done.with_usage(&summarizer.usage()))
             }

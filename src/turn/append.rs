@@ -163,7 +163,8 @@ impl Turn {
 
     /// Excludes one entry from all later prompts and summaries.
     ///
-    /// It stays in the transcript, where history pages, search and recall still find it.
+    /// It stays in the transcript, where history pages, search and recall still find it. To delete it,
+    /// use [`Sessions::purge`](crate::Sessions::purge).
     ///
     /// # Errors
     ///
@@ -366,6 +367,7 @@ impl Turn {
         let newest = &items[items.len().saturating_sub(ids.len())..];
         for (item, _) in newest.iter().zip(ids).filter(|(item, id)| item.entry_id() == Some(id)) {
             self.planner.on_reply(item.message());
+            self.state.usage = self.state.usage + item.message().usage().unwrap_or_default();
             self.engine.record(item.clone());
         }
     }

@@ -15,7 +15,7 @@ use turnkeep_context::{CompactOutcome, EngineErrorKind, HostOperation, Request};
 
 use super::Turn;
 use crate::summaries::{SummaryRun, voiding};
-use crate::{CompactionReport, Error};
+use crate::{CompactionReport, Error, trace};
 
 /// The extra time that an engine gets. If it delegates, the built-in compactor then times out first,
 /// and its fallback can run.
@@ -119,6 +119,19 @@ impl Turn {
     }
 
     async fn run_compaction(
+        &mut self,
+        call: &ModelCall,
+        options: CompactOptions,
+    ) -> Result<Option<CompactionReport>, Error> {
+        let span = trace::compact(self.session_id(), options.order().reason());
+        let compaction = self.compact_and_follow(call, options);
+        trace::traced(span, compaction, |span, report| {
+            report.iter().for_each(|report| trace::compacted(span, report));
+        })
+        .await
+    }
+
+    async fn compact_and_follow(
         &mut self,
         call: &ModelCall,
         options: CompactOptions,

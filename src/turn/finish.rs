@@ -8,11 +8,12 @@ use turnkeep_context::internal::{BackgroundMaintenance, CutRecord, ModelCall, Tu
 use turnkeep_session_store::internal::{RowFlag, TurnUsage};
 
 use super::{Background, Turn, TurnReport, TurnState};
-use crate::Error;
 use crate::session::{EngineView, SessionRef};
 use crate::sessions::maintenance;
 use crate::sessions::open::cron;
+use crate::store::bill;
 use crate::summaries::ahead::Ahead;
+use crate::{Error, trace};
 
 impl Turn {
     /// Ends the turn and releases its lease.
@@ -44,7 +45,13 @@ impl Turn {
     /// assert!(report.context_tokens().is_some() && report.setbacks().is_empty());
     /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
     /// ```
-    pub async fn finish(mut self) -> Result<TurnReport, Error> {
+    pub async fn finish(self) -> Result<TurnReport, Error> {
+        let span = trace::finish(self.session_id());
+        trace::usage(&span, self.state.usage);
+        trace::traced(span, self.close(), trace::finished).await
+    }
+
+    async fn close(mut self) -> Result<TurnReport, Error> {
         self.session.reconcile().await?;
         self.finish_in_engine().await?;
         // From here on, the task of a summary that is not finished stores it.
@@ -62,7 +69,7 @@ impl Turn {
             self.note_setback(error);
         }
         if let Some(miscount) = self.state.miscount.filter(|miscount| miscount.is_cut()) {
-            tracing::warn!(%key, "{miscount}");
+            tracing::warn!("{miscount}");
         }
         let background = self.background_work(size);
         let mut report = TurnReport {
@@ -191,6 +198,7 @@ impl Turn {
     }
 
     async fn record_turn(&mut self, context_tokens: Option<u64>) -> Result<(), Error> {
+        let ledger = self.session.closing_bill().await?;
         let model = self.state.call.as_ref().map(|call| call.request().model());
         let usage = TurnUsage {
             model: model.map(|model| (model.provider(), model.id())),
@@ -207,6 +215,7 @@ impl Turn {
             (prompts.fingerprint.clone(), !prompts.has_unrecorded_requests);
         let update = self.session.try_update_row(|row| {
             row.record_turn(&usage, now);
+            ledger.iter().try_for_each(|ledger| bill::set_ledger(row, ledger))?;
             if is_on_record {
                 row.set_flag(RowFlag::TurnUnfinished, false);
             }

@@ -6,6 +6,7 @@ mod background;
 mod compact;
 mod finish;
 mod flush;
+mod navigation;
 mod prepare;
 mod report;
 mod state;
@@ -64,7 +65,7 @@ impl Turn {
         kind: TurnKind<'_>,
     ) -> Result<Self, Error> {
         let (shared, mut state) = (session.shared().clone(), TurnState::default());
-        setbacks.into_iter().for_each(|error| state.note_setback(session.key(), error));
+        setbacks.into_iter().for_each(|error| state.note_setback(error));
         session.recover_preserved().await?;
         let described = session.as_engine_session().with_heartbeat(kind.is_heartbeat());
         let mut view = EngineView::new(&mut session, &mut state);
@@ -91,7 +92,7 @@ impl Turn {
     }
 
     fn note_setback(&mut self, error: impl Into<Error>) {
-        self.state.note_setback(self.session.key(), error.into());
+        self.state.note_setback(error.into());
     }
 
     /// Returns the conversation's key.

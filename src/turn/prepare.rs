@@ -12,7 +12,7 @@ use turnkeep_session_store::internal::RowFlag;
 use turnkeep_transcript::Draft;
 
 use super::{Flush, Turn};
-use crate::Error;
+use crate::{Error, trace};
 
 /// The host's next step in a turn. Any step but `Send` may be skipped by preparing again.
 #[derive(Debug)]
@@ -54,7 +54,13 @@ impl Turn {
     /// ```
     pub async fn prepare(&mut self, request: &Request) -> Result<Step, Error> {
         let request = self.planner.on_prepare(request);
-        let step = self.next_step(&request).await;
+        let span = trace::prepare(self.session_id(), &request);
+        let step = trace::traced(span, self.next_step(&request), |span, step| {
+            if let Step::Send(prompt) = step {
+                trace::prepared(span, prompt);
+            }
+        });
+        let step = step.await;
         step.inspect_err(|_| self.planner.set_outcome(TurnOutcome::Failed))
     }
 

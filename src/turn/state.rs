@@ -4,7 +4,8 @@ use turnkeep_compaction::CompactionReport;
 use turnkeep_compaction::internal::Summarized;
 use turnkeep_context::Miscount;
 use turnkeep_context::internal::{ModelCall, SummaryBasis};
-use turnkeep_session_store::{FlushOutcome, SessionKey};
+use turnkeep_session_store::FlushOutcome;
+use turnkeep_transcript::Usage;
 
 use crate::Error;
 
@@ -26,17 +27,16 @@ pub(crate) struct TurnState {
     pub(crate) flush: Option<FlushOutcome>,
     /// The last of the provider's counts that was not believed.
     pub(crate) miscount: Option<Miscount>,
+    /// The sum over the turn's replies.
+    pub(crate) usage: Usage,
     /// The turn's non-fatal errors.
     pub(crate) setbacks: Vec<Error>,
 }
 
 impl TurnState {
     /// Logs a failure that does not stop the turn, and keeps it for the report.
-    pub(crate) fn note_setback(&mut self, key: &SessionKey, error: Error) {
-        // The words of a summariser or an engine may quote the conversation.
-        let cause =
-            (!matches!(error, Error::Compaction(_) | Error::Engine(_))).then(|| error.to_string());
-        tracing::warn!(%key, cause, "the turn goes on after a failure");
+    pub(crate) fn note_setback(&mut self, error: Error) {
+        tracing::warn!(error.type = error.kind(), "the turn goes on after a failure");
         if self.setbacks.len() < MAX_SETBACKS {
             self.setbacks.push(error);
         }

@@ -81,6 +81,25 @@ impl Error {
         Self::Io { path: path.into(), cause: Arc::new(cause) }
     }
 
+    /// Returns a name for the kind of error that is safe to log. The message may hold a key, which
+    /// names a person.
+    #[doc(hidden)]
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Busy { .. } => "busy",
+            Self::Conflict { .. } => "conflict",
+            Self::LeaseLost { .. } => "lease_lost",
+            Self::NotFound { .. } => "not_found",
+            Self::InvalidName { .. } => "invalid_name",
+            Self::DamagedStore { .. } => "damaged_store",
+            Self::Unavailable { .. } => "unavailable",
+            Self::Refused { .. } => "refused",
+            Self::NotErased { .. } => "not_erased",
+            Self::Io { cause, .. } if cause.kind() == io::ErrorKind::StorageFull => "disk_full",
+            Self::Io { .. } => "io",
+        }
+    }
+
     pub(crate) fn log_changed(log: &str) -> Self {
         Self::Conflict { what: format!("log {log:?}") }
     }

@@ -131,7 +131,7 @@ fn the_gateway_has_a_real_model_summarise_from_its_cache_in_the_background() {
     let tokens = context_tokens();
     let billed = (0..1200).find_map(|_| {
         std::thread::sleep(std::time::Duration::from_millis(100));
-        Some(status()["summaryTokens"].clone()).filter(|bill| bill["output"] != 0)
+        status()["usage"].get("summaries").cloned()
     });
     assert!(
         billed.as_ref().unwrap()["cached"].as_u64().unwrap() > tokens / 2,

@@ -12,3 +12,4 @@ mod files;
 #[cfg(all(unix, feature = "postgres"))]
 mod postgres;
 mod process;
+mod product;

@@ -71,9 +71,22 @@ pub(crate) struct Client {
 impl Client {
     /// `Ok` is the gateway's word that the message is stored.
     pub(crate) fn post(&self, user: &str, id: &str, text: &str) -> Result<Events, ureq::Error> {
-        let request = self.agent.post(format!("{}/messages", self.base));
-        let body = json!({"user": user, "id": id, "text": text}).to_string();
-        Ok(Events(request.content_type("application/json").send(body)?.into_body()))
+        self.send("/messages", json!({"user": user, "id": id, "text": text}))
+    }
+
+    pub(crate) fn send(&self, path: &str, body: Value) -> Result<Events, ureq::Error> {
+        let request =
+            self.agent.post(format!("{}{path}", self.base)).content_type("application/json");
+        Ok(Events(request.send(body.to_string())?.into_body()))
+    }
+
+    pub(crate) fn delete(&self, path: &str) -> Result<(), ureq::Error> {
+        self.agent.delete(format!("{}{path}", self.base)).call().map(drop)
+    }
+
+    pub(crate) fn download(&self, path: &str) -> String {
+        let response = self.agent.get(format!("{}{path}", self.base)).call().unwrap();
+        response.into_body().read_to_string().unwrap()
     }
 
     pub(crate) fn say(&self, user: &str, id: &str, text: &str) -> String {

@@ -59,7 +59,7 @@ impl World {
     }
 
     /// A conversation with its threads, subagents and branches, and theirs.
-    fn family_of(&self, who: usize) -> BTreeSet<usize> {
+    pub(crate) fn family_of(&self, who: usize) -> BTreeSet<usize> {
         let mut family = BTreeSet::from([who]);
         // A child comes after its parent in the list.
         for (child, conversation) in self.conversations.borrow().iter().enumerate() {

@@ -17,6 +17,7 @@ events! {
     SharedSession KeysCollided Expired ResetByTrigger ResetByHost Heartbeat
     ThreadForked SubagentForked SubagentIsolated CheckpointRestored CheckpointBranched
     RowAnnotated RowRetired FileCleanedUp Erased ForkErased PinOutlivedReset
+    Rewound SwitchedBack Purged PurgedFromSummary
     // The default settings
     HookRun CronRun AutomatedRowsCapped AutomatedRowsExpired ChatKeptForMonths ArchiveKeptForMonths
     // Turns

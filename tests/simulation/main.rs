@@ -28,6 +28,7 @@ mod overlap;
 mod people;
 mod promises;
 mod provider;
+mod revision;
 mod setup;
 mod steps;
 mod summarizer;

@@ -36,6 +36,8 @@ impl World {
             (45..47, _) => return self.race_passes(),
             (47..59, _) if self.setup.is_default() => Box::pin(self.run_automation_for_weeks()),
             (59..63, Some(who)) if self.setup.is_default() => Box::pin(self.reset(who)),
+            (63..68, Some(who)) => Box::pin(self.edit(who)),
+            (68..72, Some(who)) => Box::pin(self.purge(who)),
             _ => Box::pin(self.chat(self.any_person())),
         }]
     }

@@ -32,7 +32,12 @@ fn the_row_has_the_model_and_the_size_after_a_turn() {
     let status = block_on(host.sessions.status(&sender_key())).unwrap().unwrap();
     assert_eq!((status.context_tokens(), status.window()), (Some(1140), Some(200_000)));
     assert_eq!(status.row().model(), Some("claude-sonnet-4-6"));
-    assert_eq!(status.to_string(), "Context: 1140 of 200000 tokens\n🧹 Compactions: 0");
+    assert_eq!(
+        status.to_string(),
+        "Context: 1140 of 200000 tokens\n🧹 Compactions: 0\n\
+         Session: agent:main:telegram:default:direct:5550101\n\
+         anthropic/claude-sonnet-4-6: 900 in, 40 out (0 reasoning), 200 read from the cache, 0 written to it"
+    );
     assert_eq!(status.next_reset(), None);
 }
 

@@ -70,11 +70,11 @@ fn named_id(placeholder: &str) -> &str {
 #[test]
 fn a_busy_loop_is_pruned_in_a_few_batches_and_holds_still_between_them() {
     let (_turn, prompts) = run_loop(&cost_host(json!({})), 95, writes);
-    // A pass rewrites ten steps at 11.5 times the price of a read, which the rent reaches in about 17
+    // A pass rewrites ten steps at 11.5 times the price of a read, which the rent reaches in about 15
     // steps. The first waits until that is a twentieth of the bill.
     let passes = passes(&prompts);
-    assert!(passes.len() == 3 && (50..62).contains(&passes[0]), "{passes:?}");
-    assert!(passes.windows(2).all(|pair| (15..20).contains(&(pair[1] - pair[0]))), "{passes:?}");
+    assert!(passes.len() == 4 && (45..55).contains(&passes[0]), "{passes:?}");
+    assert!(passes.windows(2).all(|pair| (14..18).contains(&(pair[1] - pair[0]))), "{passes:?}");
     for (at, prompt) in prompts.iter().enumerate() {
         match passes.contains(&at) {
             true => assert_eq!(whole_results(prompt), 10),
@@ -193,7 +193,7 @@ fn reasoning_that_a_pass_would_void_puts_the_pass_off() {
         let model =
             Model::new(Api::AnthropicMessages, "claude-sonnet-4-6", 200_000).with_reasoning(true);
         host.request = Request::new(model.with_quirk(Quirk::PrefixBoundReasoning, is_bound));
-        let thought = Block::thinking(prose(0, 60), Some("c2lnbmF0dXJl"));
+        let thought = Block::thinking(prose(0, 20), Some("c2lnbmF0dXJl"));
         passes(&run_loop(&host, 110, |number| vec![thought.clone(), write_call(number, "write")]).1)
             [0]
     };

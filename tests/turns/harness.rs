@@ -7,8 +7,8 @@ pub(crate) use futures_lite::future::block_on;
 use tempfile::TempDir;
 use turnkeep::session_store::FixedOffset;
 use turnkeep::{
-    Api, Config, Extractive, Files, Inbound, ManualClock, Message, Model, Prompt, Request,
-    SessionKey, Sessions, SessionsBuilder, Step, Turn, TurnReport,
+    Api, Config, EntryId, Extractive, Files, Inbound, ManualClock, Message, Model, Prompt, Reader,
+    Request, SessionKey, Sessions, SessionsBuilder, Step, Turn, TurnReport,
 };
 
 pub(crate) const MINUTE: Duration = Duration::from_secs(60);
@@ -17,6 +17,9 @@ pub(crate) const DAY: Duration = Duration::from_secs(86_400);
 
 /// 2026-06-15 at noon, UTC.
 const START: Duration = Duration::from_secs(1_781_524_800);
+
+pub(crate) const SUCCESSORS: &str =
+    "{agents: {defaults: {compaction: {truncateAfterCompaction: true}}}}";
 
 pub(crate) struct Host {
     pub(crate) sessions: Sessions,
@@ -131,6 +134,43 @@ impl Host {
         let reader = block_on(self.sessions.reader(key)).unwrap().unwrap();
         let page = block_on(reader.tail(1000)).unwrap();
         page.items().iter().map(|item| item.message().text().into_owned()).collect()
+    }
+
+    /// A whole turn that stores these messages with no model call. Returns their ids.
+    pub(crate) fn store<const N: usize>(&self, messages: [Message; N]) -> [EntryId; N] {
+        self.clock.advance(Duration::from_secs(1));
+        let mut turn = self.begin();
+        let ids = block_on(turn.append_all(messages)).unwrap();
+        block_on(turn.finish()).unwrap();
+        ids.try_into().unwrap()
+    }
+
+    /// Says enough for a compaction to cover all that came before, and compacts.
+    pub(crate) fn bury(&self) {
+        (0..4).for_each(|number| drop(self.say(&prose(number, 900))));
+        block_on(self.sessions.compact(&sender_key(), &self.request, None)).unwrap().unwrap();
+    }
+
+    pub(crate) fn reader(&self) -> Reader {
+        block_on(self.sessions.reader(&sender_key())).unwrap().unwrap()
+    }
+
+    /// The names of the files, in any folder, that hold this text.
+    pub(crate) fn files_with(&self, text: &str) -> Vec<PathBuf> {
+        let (mut paths, mut found) = (vec![self.state.path().to_owned()], Vec::new());
+        while let Some(path) = paths.pop() {
+            match std::fs::read_dir(&path) {
+                Ok(entries) => paths.extend(entries.map(|entry| entry.unwrap().path())),
+                Err(_)
+                    if std::fs::read(&path)
+                        .is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(text)) =>
+                {
+                    found.push(path)
+                }
+                Err(_) => {}
+            }
+        }
+        found
     }
 
     pub(crate) fn folder(&self) -> PathBuf {

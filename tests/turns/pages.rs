@@ -50,13 +50,14 @@ fn pages_cover_the_history_once_while_it_grows_and_is_compacted() {
 }
 
 #[test]
-fn a_huge_message_is_a_placeholder_on_a_page_and_whole_by_its_id() {
+fn a_huge_message_is_abridged_on_a_page_and_whole_by_its_id() {
     let (host, text) = (Host::new("{}"), "x".repeat(300_000));
     let mut turn = host.begin();
     let id = block_on(turn.append(Message::user(&text))).unwrap();
     block_on(turn.append(Message::assistant("Hm").with_usage(Usage::new(7, 1)))).unwrap();
 
-    assert_eq!(host.history(&sender_key()), ["[chat.history omitted: message too large]", "Hm"]);
+    let note = format!("[the rest not shown; fetch the entry {:?} for it]", id.as_str());
+    assert_eq!(host.history(&sender_key()), [&format!("{}\n{note}", &text[..65_536]), "Hm"]);
     let entry = block_on(turn.reader().entry(&id)).unwrap().unwrap();
     assert_eq!(entry.message().unwrap().text(), text);
     assert_eq!(block_on(turn.reader().last_usage()).unwrap().unwrap().input(), 7);

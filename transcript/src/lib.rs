@@ -70,6 +70,10 @@ pub use tree::Index;
 /// Items that only turnkeep's own crates use. They may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::copy::{Purge, Purged, merge};
+    pub use crate::history::{
+        Ledger, Totals, alternatives, branch_end, branch_tail, custom_entries, entry_before,
+    };
     pub use crate::mend::is_space;
     pub use crate::message::is_text_type;
     pub use crate::message::json_text::mend_surrogates;

@@ -135,11 +135,14 @@ impl Coverage {
     }
 
     pub(super) fn of(branch: &Branch, covered: &[Entry]) -> Self {
-        let ids = covered.iter().map(|entry| entry.id().as_str().as_bytes());
+        // A summary that was begun before a purge must not bring the text back.
+        let mix = |hash: u64, entry: &Entry| {
+            xxh3_64_with_seed(entry.id().as_str().as_bytes(), hash ^ u64::from(entry.is_purged()))
+        };
         Self {
             boundary: branch.boundary().map(Entry::id).cloned(),
             count: covered.len(),
-            ids: format!("{:x}", ids.fold(0, |hash, id| xxh3_64_with_seed(id, hash))),
+            ids: format!("{:x}", covered.iter().fold(0, mix)),
         }
     }
 

@@ -103,6 +103,7 @@ pub struct SummaryReply {
     text: String,
     stop_reason: StopReason,
     usage: Option<Usage>,
+    model: Option<String>,
     /// It answers the chat's own prompt, and so stands for all the requests of its job.
     pub(crate) is_whole: bool,
 }
@@ -110,7 +111,13 @@ pub struct SummaryReply {
 impl SummaryReply {
     /// Creates an answer that the model finished.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), stop_reason: StopReason::Stop, usage: None, is_whole: false }
+        Self {
+            text: text.into(),
+            stop_reason: StopReason::Stop,
+            usage: None,
+            model: None,
+            is_whole: false,
+        }
     }
 
     /// Sets why the model stopped, so that a truncated answer is never taken for a summary.
@@ -123,6 +130,17 @@ impl SummaryReply {
     #[must_use]
     pub fn with_usage(self, usage: Usage) -> Self {
         Self { usage: Some(usage), ..self }
+    }
+
+    /// Sets the name under which the session's totals list the call, such as `openai/gpt-5-mini`.
+    #[must_use]
+    pub fn with_model(self, model: impl Into<String>) -> Self {
+        Self { model: Some(model.into()), ..self }
+    }
+
+    /// Returns the name of the model that answered, if it is known.
+    pub fn model(&self) -> Option<&str> {
+        self.model.as_deref()
     }
 
     /// Sets whether the reply answers the prompt of a [`CacheOffer`].
@@ -151,6 +169,7 @@ impl SummaryReply {
 impl From<&Message> for SummaryReply {
     fn from(message: &Message) -> Self {
         let stop_reason = message.stop_reason().unwrap_or(StopReason::Stop);
-        Self { stop_reason, usage: message.usage(), ..Self::new(message.text()) }
+        let model = message.model().map(|_| message.model_name());
+        Self { stop_reason, usage: message.usage(), model, ..Self::new(message.text()) }
     }
 }

@@ -164,7 +164,8 @@ pub trait ContextEngine: Send + Sync {
     /// Deletes whatever the engine has kept of a conversation that the host is erasing.
     ///
     /// It is called on every registered engine, selected or not, and once for each thread and
-    /// subagent that is erased with it.
+    /// subagent that is erased with it. A purge of one message calls it too. The session then goes on,
+    /// and [`bootstrap`](Self::bootstrap) can rebuild the copy from the transcript.
     ///
     /// # Errors
     ///

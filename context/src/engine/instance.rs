@@ -75,6 +75,14 @@ impl Instance {
         }
     }
 
+    /// Has these sessions bootstrapped again when they are next used.
+    pub(super) fn unbootstrap(&self, ids: &[String]) {
+        let sessions = self.sessions.lock();
+        for (_, state) in ids.iter().filter_map(|id| sessions.by_id.get(id)) {
+            state.is_bootstrapped.store(false, Ordering::SeqCst);
+        }
+    }
+
     /// Returns the state of a session. One that is new to the instance starts as `inherited`.
     pub(super) fn visit(&self, id: &str, inherited: Arc<SessionState>) -> Arc<SessionState> {
         let mut sessions = self.sessions.lock();

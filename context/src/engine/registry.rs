@@ -233,6 +233,7 @@ impl Engines {
             running.retain(|instance| instance.id == *id);
             let outcome = async {
                 for instance in &running {
+                    instance.unbootstrap(call.session_ids());
                     call_member(instance, |engine| engine.erase(call)).await?;
                 }
                 if !running.is_empty() {

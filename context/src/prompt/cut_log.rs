@@ -233,6 +233,28 @@ impl CutRecord {
         })
     }
 
+    /// Returns whether an entry is the record of an exclusion, which holds on every branch.
+    pub fn is_exclusion(entry: &Entry) -> bool {
+        let data =
+            (entry.custom_type() == Some(CUTS_TYPE)).then(|| entry.data::<Value>()).flatten();
+        data.is_some_and(|data| {
+            let rulings = data["cuts"].as_array().into_iter().flatten();
+            rulings
+                .filter_map(|each| Ruling::deserialize(each).ok())
+                .any(|each| each.rule == Rule::Exclude)
+        })
+    }
+
+    /// Creates the record that repeats the exclusions in `entries`, if there are any.
+    pub fn repeat_exclusions(entries: &[Entry]) -> Option<Self> {
+        let mut cut_log = CutLog::default();
+        cut_log.read_entries(entries);
+        for rules in cut_log.rules.values_mut() {
+            rules.retain(|rule| matches!(rule, Rule::Exclude | Rule::DropReasoning));
+        }
+        cut_log.carry(|id| Some(id.clone()))
+    }
+
     /// Returns the entry to append.
     pub fn to_draft(&self) -> Draft {
         Draft::custom(self.custom_type, self.data.clone())

@@ -114,6 +114,10 @@ impl Prompt {
 
     /// Returns the model's reply to this prompt as a summariser's answer, with its usage.
     pub fn summary_reply(&self, reply: &Message) -> SummaryReply {
-        SummaryReply::from(reply).with_whole(self.is_cached_summary)
+        let answer = SummaryReply::from(reply).with_whole(self.is_cached_summary);
+        match answer.model() {
+            Some(_) => answer,
+            None => answer.with_model(format!("{}/{}", self.model().provider(), self.model().id())),
+        }
     }
 }

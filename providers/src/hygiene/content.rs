@@ -59,6 +59,7 @@ fn clean_input(
     let mut blocks = Vec::with_capacity(message.blocks().len());
     for block in &Vec::from_iter(message.blocks().iter().map(media::normalized)) {
         match block.part() {
+            Part::Image { .. } if target.is_export => blocks.push(block.clone()),
             Part::Image { .. } if !target.model.accepts_images() => {
                 findings.note(RepairKind::ImageOmitted);
                 if blocks.last().and_then(Block::as_text) != Some(image::TEXT_ONLY_NOTE) {

@@ -111,8 +111,11 @@ impl Hygiene {
         {
             self.memo = Memo::default();
         }
-        let target =
-            self.target.get_or_insert_with(|| Target { model: model.clone(), compacted_at });
+        let target = self.target.get_or_insert_with(|| Target {
+            model: model.clone(),
+            compacted_at,
+            is_export: false,
+        });
 
         let mut pass = RepairRun::new(target, &mut self.memo);
         let lines =
@@ -132,6 +135,20 @@ impl Hygiene {
         let items = lines.iter().map(Line::to_item).collect();
         RepairedHistory { items, repairs: pass.finish(), digest }
     }
+}
+
+/// Returns `items` in a form that the API of `model` can spell, with all that it can hold. Unlike a
+/// request, it may have any number and size of images, and begin and end with any role.
+#[cfg(feature = "wire")]
+pub(crate) fn for_export(items: &[Item], model: &Model) -> RepairedHistory {
+    let target = Target { model: model.clone(), compacted_at: None, is_export: true };
+    let mut memo = Memo::default();
+    let mut pass = RepairRun::new(&target, &mut memo);
+    let lines = items.iter().map(|item| content::clean(&mut pass, item, None)).collect();
+    let lines = pairing::pair(&mut pass, items, lines, true);
+    let lines = media_count::move_out_of_results(&mut pass, lines);
+    let items = turns::merge(&mut pass, lines).iter().map(Line::to_item).collect();
+    RepairedHistory { items, repairs: pass.finish(), digest: None }
 }
 
 impl fmt::Debug for Hygiene {

@@ -12,6 +12,8 @@ use crate::quirks::Quirk;
 pub(super) struct Target {
     pub(super) model: Model,
     pub(super) compacted_at: Option<SystemTime>,
+    /// The history is not to be sent, so the limits on a request do not apply.
+    pub(super) is_export: bool,
 }
 
 impl Target {

@@ -212,6 +212,17 @@ pub(super) fn count(value: &Value) -> u64 {
     value.as_f64().map_or(0, |count| count as u64)
 }
 
+/// Returns the price in dollars that a provider's usage states, or zero. OpenRouter gives a number,
+/// Perplexity an object, and xAI ten-billionths.
+pub(super) fn cost(usage: &Value) -> f64 {
+    let ticks = || Some(usage["cost_in_usd_ticks"].as_f64()? / 1e10);
+    usage["cost"]
+        .as_f64()
+        .or(usage["cost"]["total_cost"].as_f64())
+        .or_else(ticks)
+        .unwrap_or_default()
+}
+
 /// Converts usage whose prompt count includes cached tokens to [`Usage`], whose input does not.
 pub(super) fn inclusive_usage(
     prompt: u64,

@@ -2,9 +2,11 @@
 
 use serde_json::json;
 
+use super::Inbound;
 use super::address::Address;
 use crate::id::{AgentId, account_id, fold};
 use crate::key::SessionKey;
+use crate::row::Row;
 use crate::settings::{DmScope, SessionSettings};
 
 impl SessionSettings {
@@ -16,6 +18,26 @@ impl SessionSettings {
         }
         let prefix = key.as_str().strip_suffix(key.rest()).unwrap_or_default();
         SessionKey::for_agent(agent, &format!("{prefix}{}", key.given_rest()))
+    }
+
+    /// Returns whether a key is an agent's main session, which the settings may make everyone share.
+    #[doc(hidden)]
+    pub fn is_main_session(&self, agent: &AgentId, key: &SessionKey) -> bool {
+        [self.main_session(agent), SessionKey::under(agent, "main"), SessionKey::new("global")]
+            .contains(key)
+    }
+
+    /// Returns whether a row was opened for a direct chat with the sender of `person`, through any
+    /// account, or with an identity that is linked to theirs.
+    #[doc(hidden)]
+    pub fn is_chat_with(&self, person: &Inbound, row: &Row) -> bool {
+        let (person, link) = (&person.address, |address| self.link_of(address).map(fold));
+        Address::recorded_in(row, person).iter().any(|other| {
+            let is_same = (&other.channel, &other.id, &other.untrimmed)
+                == (&person.channel, &person.id, &person.untrimmed);
+            let is_linked = link(person).is_some() && self.link_of(other).map(fold) == link(person);
+            !other.chat.is_shared() && (is_same || is_linked)
+        })
     }
 
     pub(super) fn main_session(&self, agent: &AgentId) -> SessionKey {

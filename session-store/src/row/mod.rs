@@ -3,6 +3,7 @@
 mod bookkeeping;
 mod counters;
 mod fields;
+mod lasting;
 mod lineage;
 mod preferences;
 mod skills;

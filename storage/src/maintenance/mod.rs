@@ -225,7 +225,7 @@ impl<'a> Maintenance<'a> {
                 }
                 // The rows have gone, so to stop here would strand the files that come after.
                 Err(error @ (Error::Io { .. } | Error::InvalidName { .. })) => {
-                    tracing::warn!(%error, "maintenance could not remove a file");
+                    tracing::warn!(error.type = error.kind(), "maintenance could not remove a file");
                     setbacks.push(error);
                 }
                 outcome => outcome?,
@@ -336,7 +336,7 @@ impl<'a> Maintenance<'a> {
         for lease in leases {
             // The work is done, and a lease that cannot be released expires.
             if let Err(error) = self.backend.release(lease).await {
-                tracing::warn!(%error, "could not release a lease after maintenance");
+                tracing::warn!(error.type = error.kind(), "could not release a lease after maintenance");
                 return;
             }
         }

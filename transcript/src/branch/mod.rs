@@ -170,6 +170,18 @@ impl Branch {
         self.entry_bytes + (size_of::<Self>() + self.seen.capacity() * size_of::<EntryId>()) as u64
     }
 
+    /// Returns the entries after the one with this id, or all, if the log has nothing else after it.
+    pub(crate) fn written_after(&self, id: Option<&EntryId>) -> Option<&[Entry]> {
+        let Some(id) = id else {
+            return (self.has_seen_all && self.seen.len() == self.entries.len())
+                .then_some(&self.entries);
+        };
+        let position = self.entries.iter().rposition(|entry| entry.id() == id)?;
+        let next_offsets = self.entries[position + 1..].iter().map(|entry| entry.span().offset);
+        let ends = self.entries[position..].iter().map(|entry| entry.span().end() + 1);
+        ends.eq(next_offsets.chain([self.log_len])).then_some(&self.entries[position + 1..])
+    }
+
     fn push(&mut self, entry: Entry) {
         self.settings.apply(&entry);
         self.entry_bytes += weight(&entry);

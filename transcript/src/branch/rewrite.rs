@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Branch;
 use super::append::check_line;
 use crate::error::{Error, Result};
-use crate::format::{Entry, EntryKind, Patch, format_time};
+use crate::format::{Entry, EntryKind, ORIGIN, Patch, format_time};
 use crate::message::{EntryId, Message};
 use crate::read::{Loader, Log, Scan};
 
@@ -136,6 +136,9 @@ impl Branch {
             patch.set("id", &id);
             patch.set("parentId", parent.replace(id.clone()));
             patch.set("appendMode", "side");
+            if entry.kind() == EntryKind::Message {
+                patch.set(ORIGIN, entry.origin());
+            }
             if let (Some(old), Some(new)) = (entry.message(), replacements.get(entry.id())) {
                 patch.set("message", new);
                 rewrite.rewritten_entries += 1;

@@ -13,6 +13,11 @@ use super::time::parse_millis;
 use crate::message::object::{Field, Object};
 use crate::message::{EntryId, Item, Message, epoch};
 
+/// The field of a rewrite's copy that holds the id of the message as it was first stored.
+pub(crate) const ORIGIN: &str = "turnkeepOrigin";
+/// The flag of a purged entry's tombstone.
+pub(crate) const PURGED: &str = "turnkeepPurged";
+
 /// One line of a transcript: a message, a compaction, a setting or a note.
 ///
 /// It is immutable and cheap to clone, and keeps the fields that we do not know.
@@ -157,6 +162,25 @@ impl Entry {
     /// Returns whether this is a side entry, which does not move the conversation's end.
     pub fn is_side(&self) -> bool {
         self.0.is_side
+    }
+
+    /// Returns whether the entry's content has been purged, so that only its place in the tree is left.
+    pub fn is_purged(&self) -> bool {
+        self.0.fields.is_true(PURGED)
+    }
+
+    /// Returns the id under which the entry was first stored, before any rewrite copied it.
+    pub(crate) fn origin(&self) -> &str {
+        self.str_field(ORIGIN).unwrap_or(self.id().as_str())
+    }
+
+    /// Returns whether a rewrite made this entry from `earlier`. A copy that names no origin is known by
+    /// being on the side and keeping the time.
+    pub(crate) fn is_copy_of(&self, earlier: &Self) -> bool {
+        match self.str_field(ORIGIN) {
+            Some(origin) => origin == earlier.origin(),
+            None => self.is_side() && self.millis() == earlier.millis(),
+        }
     }
 
     /// Returns the message of a message entry.

@@ -12,8 +12,8 @@ mod time;
 
 pub(crate) use damage::DamageList;
 pub use damage::{Damage, DamageKind};
-pub(crate) use entry::Reference;
 pub use entry::{Entry, EntryKind};
+pub(crate) use entry::{ORIGIN, PURGED, Reference};
 pub use header::Header;
 pub(crate) use header::VERSION;
 pub(crate) use ids::IdSource;

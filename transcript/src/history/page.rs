@@ -5,16 +5,21 @@ use std::str::FromStr;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde_json::json;
 
 use crate::error::{Error, Result};
 use crate::format::{Damage, DamageKind, DamageList, Entry, EntryKind};
 use crate::message::object::Object;
-use crate::message::{Block, EntryId, Item, Message, Role};
+use crate::message::{Block, EntryId, Item, MediaSource, Message, Part, Role};
 use crate::read::{Loader, Log, Scan};
 use crate::tree::{Index, Node};
 
 const MAX_SHOWN_BYTES: u64 = 256 << 10;
-const TOO_LARGE: &str = "[chat.history omitted: message too large]";
+/// What a message that is too large keeps of its texts, together.
+const MAX_KEPT_BYTES: usize = 64 << 10;
+const MAX_KEPT_BLOCKS: usize = 64;
+/// The size up to which such a message keeps a block of another kind.
+const MAX_BLOCK_BYTES: usize = 2 << 10;
 
 /// One page of a branch's messages and compactions, compacted history included.
 #[derive(Clone, Debug)]
@@ -25,8 +30,10 @@ pub struct Page {
 }
 
 impl Page {
-    /// Returns the page's items, oldest first. A compaction shows as its summary, and a line over
-    /// 256 KiB as a placeholder.
+    /// Returns the page's items, oldest first. A compaction shows as its summary.
+    ///
+    /// A message of over 256 KiB keeps its text, up to 64 KiB. A note takes the place of the rest and of
+    /// each inline medium, and names the id by which to fetch the whole entry.
     pub fn items(&self) -> &[Item] {
         &self.items
     }
@@ -99,8 +106,8 @@ pub fn page_before(cursor: PageCursor, count: usize) -> Scan<Page> {
         let index = log.index().await?;
         let find =
             |id: &EntryId| index.tree.find(id.as_str()).ok_or(Error::UnknownEntry(id.clone()));
-        let before = cursor.0.as_ref().map(find).transpose()?;
-        let found = search_index(&mut log, &index, before, count.saturating_add(1), shown).await?;
+        let start = cursor.0.as_ref().map(find).transpose()?.map_or(Start::Leaf, Start::Before);
+        let found = search_index(&mut log, &index, start, count.saturating_add(1), shown).await?;
         let mut page = Page::new(found, count);
         if page.items.is_empty() {
             page.older = page.older.and(Some(cursor));
@@ -109,18 +116,26 @@ pub fn page_before(cursor: PageCursor, count: usize) -> Scan<Page> {
     })
 }
 
-/// Returns the newest `count` entries that `select` accepts, from the leaf or before an entry.
+/// The place from which a search goes towards the root.
+#[derive(Clone, Copy)]
+pub(super) enum Start {
+    Leaf,
+    At(Node),
+    Before(Node),
+}
+
+/// Returns the newest `count` entries that `select` accepts.
 pub(super) async fn search_index(
     log: &mut Log,
     index: &Index,
-    before: Option<Node>,
+    start: Start,
     count: usize,
     select: fn(&Entry) -> Option<Item>,
 ) -> Result<Found> {
     let tree = &index.tree;
-    let mut ancestry = tree.ancestry(tree.leaf());
+    let mut ancestry = tree.ancestry(if let Start::At(end) = start { end } else { tree.leaf() });
     // Coming from the leaf where possible makes pages end where the branch does, in a loop too.
-    if let Some(before) = before
+    if let Start::Before(before) = start
         && !ancestry.any(|node| node == before)
     {
         ancestry = tree.ancestry(before);
@@ -152,15 +167,64 @@ pub(super) fn shown(entry: &Entry) -> Option<Item> {
     if entry.span().len <= MAX_SHOWN_BYTES {
         return Some(item);
     }
-    Some(item.with_message(placeholder(item.message())))
+    Some(item.with_message(abridged(item.message(), entry.id())))
 }
 
-fn placeholder(message: &Message) -> Message {
-    let kept = ["role", "toolCallId", "toolName", "isError", "customType", "timestamp"];
+fn abridged(message: &Message, id: &EntryId) -> Message {
+    let note = |what: &str| format!("[{what} not shown; fetch the entry {:?} for it]", id.as_str());
+    let mut room = MAX_KEPT_BYTES;
+    let mut shorten = |text: &str| {
+        let kept = &text[..text.floor_char_boundary(room)];
+        room -= kept.len();
+        if kept.len() == text.len() {
+            kept.to_owned()
+        } else {
+            format!("{kept}\n{}", note("the rest"))
+        }
+    };
+    let kept = [
+        "role",
+        "toolCallId",
+        "toolName",
+        "isError",
+        "customType",
+        "timestamp",
+        "api",
+        "provider",
+        "model",
+        "usage",
+        "stopReason",
+    ];
     let fields = Object::default().with_copies(message.fields(), &kept);
-    Message::from_object(match message.role() {
-        Role::CompactionSummary | Role::BranchSummary => fields.with("summary", TOO_LARGE),
-        Role::BashExecution => fields.with("output", TOO_LARGE),
-        _ => fields.with("content", vec![Block::text(TOO_LARGE)]),
-    })
+    let field = match message.role() {
+        Role::CompactionSummary | Role::BranchSummary => "summary",
+        Role::BashExecution => "output",
+        _ => {
+            let blocks =
+                message.blocks().iter().take(MAX_KEPT_BLOCKS).map(|block| match block.part() {
+                    Part::Text(text) => Block::text(shorten(text)),
+                    Part::ToolCall { id, name, arguments } if arguments.len() > MAX_BLOCK_BYTES => {
+                        Block::tool_call(id, name, json!({"omitted": note("arguments")}))
+                    }
+                    Part::Image { media_type, .. } => Block::text(note(media_type)),
+                    Part::Media { media_type, source: MediaSource::Base64(_), .. } => {
+                        Block::text(note(media_type))
+                    }
+                    _ if format!("{block:?}").len() > MAX_BLOCK_BYTES => {
+                        Block::text(note("content"))
+                    }
+                    _ => block.clone(),
+                });
+            let rest =
+                (message.blocks().len() > MAX_KEPT_BLOCKS).then(|| Block::text(note("the rest")));
+            let abridged =
+                Message::from_object(fields.with("content", Vec::from_iter(blocks.chain(rest))));
+            return message
+                .sender()
+                .into_iter()
+                .fold(abridged, |each, sender| each.with_sender(&sender));
+        }
+    };
+    let text = shorten(message.str_field(field).unwrap_or_default());
+    Message::from_object(fields.with(field, text.as_str()))
 }

@@ -1,6 +1,6 @@
 //! Reads the newest messages from as little of the log's end as possible.
 
-use super::page::{Found, Page, search_index, shown};
+use super::page::{Found, Page, Start, search_index, shown};
 use crate::error::Result;
 use crate::format::{Entry, EntryKind};
 use crate::message::{Item, Role};
@@ -72,7 +72,7 @@ async fn search(log: &mut Log, limits: TailLimits, select: Select) -> Result<Fou
     let opening = FileStart::read(log).await?;
     if opening.is_legacy() {
         let index = log.index().await?;
-        return search_index(log, &index, None, count, select).await;
+        return search_index(log, &index, Start::Leaf, count, select).await;
     }
     let mut window = Window::open(log, limits.max_bytes).await?;
     let (mut lines, mut candidates, mut wanted) = (0, 0, count);
@@ -94,12 +94,12 @@ async fn search(log: &mut Log, limits: TailLimits, select: Select) -> Result<Fou
     let has_leaf_entry = || window.entries().any(|entry| entry.kind() == EntryKind::Leaf);
     if tree.leaf() == Node::UNSETTLED && has_leaf_entry() {
         let index = log.index().await?;
-        return search_index(log, &index, None, count, select).await;
+        return search_index(log, &index, Start::Leaf, count, select).await;
     }
     if end == Some(End::UnsettledAfterDamage) {
         let index = log.index().await?;
         if index.log_len != log.len().await? {
-            return search_index(log, &index, None, count, select).await;
+            return search_index(log, &index, Start::Leaf, count, select).await;
         }
         return Ok(Found { damage: found.damage, ..follow(&window, &index.tree, count, select).0 });
     }

@@ -270,6 +270,12 @@ impl Message {
         self.str_field("model")
     }
 
+    /// Returns the name under which a reply is billed: its provider and model, joined by a slash.
+    #[doc(hidden)]
+    pub fn model_name(&self) -> String {
+        format!("{}/{}", self.provider().unwrap_or("unknown"), self.model().unwrap_or("unknown"))
+    }
+
     /// Returns whether this is a gateway's record of a delivery, which no model wrote.
     pub fn is_mirror(&self) -> bool {
         self.provider() == Some("openclaw")

@@ -21,13 +21,17 @@ fn the_tail_follows_a_leaf_that_was_moved_outside_its_limits() {
 }
 
 #[test]
-fn a_huge_message_is_reached_by_cursor_and_shows_as_a_placeholder() {
+fn a_huge_message_is_reached_by_cursor_and_shows_its_beginning() {
     let mut session = Session::new();
     session.say("first");
-    session.say(&"x".repeat(300_000));
+    let huge = session.say(&"x".repeat(300_000));
     let empty = crate::tail(TailLimits::new(5).with_max_bytes(2000)).run(&session.log).unwrap();
     let page = crate::page_before(empty.older().unwrap().clone(), 5).run(&session.log).unwrap();
-    assert_eq!(texts(page.items()), ["first", "[chat.history omitted: message too large]"]);
+    let note = format!("[the rest not shown; fetch the entry {:?} for it]", huge.as_str());
+    assert_eq!(
+        texts(page.items()),
+        ["first".to_owned(), format!("{}\n{note}", "x".repeat(65_536))]
+    );
 }
 
 #[test]

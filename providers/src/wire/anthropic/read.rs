@@ -6,7 +6,7 @@ use turnkeep_transcript::{Block, Usage};
 use super::API;
 use crate::json::Object;
 use crate::wire::reply::{
-    Ending, Reply, abandoned, call_block, count, join_cited_sentences, redacted_block,
+    Ending, Reply, abandoned, call_block, cost, count, join_cited_sentences, redacted_block,
 };
 
 pub(crate) fn read(mut response: Object) -> serde_json::Result<Reply> {
@@ -73,6 +73,8 @@ fn usage(usage: &Value) -> Usage {
         Usage::new(total("input_tokens"), total("output_tokens"))
             .with_cache_read(total("cache_read_input_tokens"))
             .with_cache_write(total("cache_creation_input_tokens"))
+            .with_reasoning(count(&usage["output_tokens_details"]["thinking_tokens"]))
+            .with_cost(cost(usage))
     };
     let Some(iterations) = iterations else { return sum(std::slice::from_ref(usage)) };
     let wrote_reply =

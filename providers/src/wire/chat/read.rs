@@ -7,7 +7,7 @@ use turnkeep_transcript::{Block, MediaSource, Usage};
 use super::{API, REASONING_FIELDS, REASONING_PARTS};
 use crate::json::Object;
 use crate::wire::import::{linked, optional, parts};
-use crate::wire::reply::{Ending, Reply, call_block, count, inclusive_usage};
+use crate::wire::reply::{Ending, Reply, call_block, cost, count, inclusive_usage};
 
 pub(crate) fn read(mut response: Object) -> serde_json::Result<Reply> {
     let mut choices = response.require::<Vec<Object>>("choices")?.into_iter();
@@ -147,11 +147,15 @@ fn usage(usage: &Value) -> Usage {
         (count(&usage["prompt_tokens"]), count(&usage["completion_tokens"]));
     // Only the total counts Mistral's audio, and Gemini's and Grok's thinking.
     let uncounted = count(&usage["total_tokens"]).saturating_sub(prompt.saturating_add(output));
+    let mut reasoning = count(&usage["completion_tokens_details"]["reasoning_tokens"]);
     if uncounted == count(&details["audio_tokens"]) {
         prompt += uncounted;
     } else {
         output += uncounted;
+        reasoning = reasoning.max(uncounted);
     }
     let cached = count(&details["cached_tokens"]).max(count(&usage["prompt_cache_hit_tokens"]));
     inclusive_usage(prompt, output, cached, count(&details["cache_write_tokens"]))
+        .with_reasoning(reasoning)
+        .with_cost(cost(usage))
 }

@@ -90,5 +90,6 @@ fn usage(usage: &Value) -> Usage {
         count(&usage["cachedContentTokenCount"]),
         0,
     )
+    .with_reasoning(count(&usage["thoughtsTokenCount"]))
     .with_total(prompt.saturating_add(output))
 }

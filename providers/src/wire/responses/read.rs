@@ -8,7 +8,7 @@ use crate::hygiene::TextSignature;
 use crate::json::Object;
 use crate::wire::encode::joined;
 use crate::wire::import::parts;
-use crate::wire::reply::{Ending, Reply, call_block, count, inclusive_usage, json_text};
+use crate::wire::reply::{Ending, Reply, call_block, cost, count, inclusive_usage, json_text};
 
 /// The fields of a built-in or custom call that are about the call, and are not its arguments.
 const CALL_FIELDS: &[&str] =
@@ -41,6 +41,8 @@ pub(crate) fn read(mut response: Object) -> serde_json::Result<Reply> {
                 count(&details["cached_tokens"]),
                 count(&details["cache_write_tokens"]),
             )
+            .with_reasoning(count(&usage["output_tokens_details"]["reasoning_tokens"]))
+            .with_cost(cost(&usage))
         }),
         id: response.take("id"),
         model: response.take("model"),

@@ -1,5 +1,8 @@
 //! Read-only access to a session's transcript, without a lease.
 
+mod branches;
+mod export;
+
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -7,14 +10,16 @@ use std::sync::Arc;
 use turnkeep_session_store::{AgentId, Row, SessionKey};
 use turnkeep_storage::{self as storage, Durability, Files};
 use turnkeep_transcript::{
-    Branch, Entry, EntryId, Outline, Page, PageCursor, Repaired, Scan, Search, SearchHit,
-    TailLimits, Usage, find_entry, last_usage, outline, page_before, repair, tail,
+    self as transcript, Branch, Entry, EntryId, Outline, Page, PageCursor, Repaired, Scan, Search,
+    SearchHit, TailLimits, Usage, find_entry, last_usage, outline, page_before, repair, tail,
 };
 
 use crate::Error;
 use crate::store::{
     EarlierFile, Log, Next, Past, Storage, find_earlier_files, find_predecessors, find_row,
 };
+
+pub use export::Export;
 
 /// Enough for the offset index of a few million entries.
 const LONE_FILE_INDEX_BYTES: u64 = 256 << 20;
@@ -216,7 +221,19 @@ impl Reader {
     /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
     /// ```
     pub async fn page_before(&self, cursor: &PageCursor, count: usize) -> Result<Page, Error> {
-        self.read(|| page_before(cursor.clone(), count)).await
+        let page = self.read(|| page_before(cursor.clone(), count)).await;
+        // The cursor may be from a branch that a successor has left behind.
+        if matches!(&page, Err(Error::Transcript { cause: transcript::Error::UnknownEntry(_), .. }))
+        {
+            for name in self.predecessors().await?.iter().rev() {
+                if let Ok(page) =
+                    self.log.sibling(name).run(page_before(cursor.clone(), count)).await
+                {
+                    return Ok(page);
+                }
+            }
+        }
+        page
     }
 
     /// Returns the model's context before any pruning or repair: the last summary and all since.
@@ -397,12 +414,9 @@ impl Reader {
             search.begin_session(Some(&file.session));
             feed(&mut search, Past::ignoring_resets([self.log.sibling(&file.name)])).await?;
         }
-        let predecessors = self.predecessors().await?;
-        let present = if self.earlier.is_some() {
-            let logs = predecessors.iter().map(|name| self.log.sibling(name));
-            Past::ignoring_resets(logs.chain([self.log.clone()]))
-        } else {
-            Past::new(&self.log, &predecessors).await?
+        let present = match self.earlier {
+            Some(_) => Past::ignoring_resets(self.logs().await?),
+            None => Past::new(&self.log, &self.predecessors().await?).await?,
         };
         search.begin_session(None);
         feed(&mut search, present).await?;
@@ -416,12 +430,26 @@ impl Reader {
         }
     }
 
-    /// Runs a scan, and retries once if a migration or a repair replaced the file meanwhile.
+    /// Returns the session's files, oldest first: the predecessors, and then the transcript.
+    async fn logs(&self) -> Result<Vec<Log>, Error> {
+        let predecessors = self.predecessors().await?;
+        Ok(predecessors
+            .iter()
+            .map(|name| self.log.sibling(name))
+            .chain([self.log.clone()])
+            .collect())
+    }
+
     async fn read<T>(&self, scan: impl Fn() -> Scan<T>) -> Result<T, Error> {
-        match self.log.run(scan()).await {
-            Err(error) if error.is_conflict() => self.log.run(scan()).await,
-            read => read,
-        }
+        read(&self.log, scan).await
+    }
+}
+
+/// Runs a scan, and retries once if a migration, a repair or a purge replaced the file meanwhile.
+async fn read<T>(log: &Log, scan: impl Fn() -> Scan<T>) -> Result<T, Error> {
+    match log.run(scan()).await {
+        Err(error) if error.is_conflict() => log.run(scan()).await,
+        read => read,
     }
 }
 

@@ -1,0 +1,113 @@
+//! Goes back in a conversation, or purges one of its messages, under the same faults as any step.
+
+use turnkeep::{EntryId, Role};
+
+use crate::contents::Contents;
+use crate::event::Event;
+use crate::model::Said;
+use crate::words::Marker;
+use crate::world::World;
+
+impl World {
+    /// Rewinds to before a message, and half of the time switches back again.
+    pub(crate) async fn edit(&self, who: usize) {
+        let Some((marker, id)) = self.any_message(who) else { return };
+        let (host, key, line) = (self.any_host(), self.key_of(who), self.session(who).line.clone());
+        let place = line.iter().position(|other| *other == marker).unwrap();
+        let goes_back = self.hazards.chance(50);
+        let call = async {
+            let mut turn = host.sessions.begin_key(&key).await?;
+            turn.rewind(&id).await?;
+            if goes_back {
+                turn.switch_to(&id).await?;
+            }
+            turn.finish().await
+        };
+        self.conversation(who).may_go_back = true;
+        let what = format!("rewind to {marker:?}, and back: {goes_back}");
+        let is_done = self.attempt(who, &what, call).await.done().is_some();
+        if !self.adopt_revision(who) {
+            return;
+        }
+        // A merge of files may add older messages at the start, and a successor has only the newest.
+        let (now, rewound) = (self.session(who).line.clone(), &line[..place]);
+        let is_like = |expected: &[Marker]| now.ends_with(expected) || expected.ends_with(&now);
+        let is_right = match (is_done, goes_back) {
+            (true, true) => is_like(&line),
+            (true, false) => is_like(rewound) && !now.contains(&marker),
+            (false, _) => is_like(&line) || is_like(rewound),
+        };
+        assert!(is_right, "an edit ended in the wrong place\n{line:?}\n{now:?}");
+        self.hazards.note_if(is_done, if goes_back { Event::SwitchedBack } else { Event::Rewound });
+    }
+
+    /// Asks again until the call returns, so a purge that was cut short must end as a whole one does.
+    pub(crate) async fn purge(&self, who: usize) {
+        let Some((marker, id)) = self.any_message(who) else { return };
+        if !self.conversation(who).own_words.contains(&marker) {
+            return;
+        }
+        let (host, key, line) = (self.any_host(), self.key_of(who), self.session(who).line.clone());
+        let was_summarised = self.stored(who).unwrap().in_view(marker).is_none();
+        // What a recall tool has returned may quote the message.
+        let is_recalled =
+            |said: &Said| said.message.tool_name().is_some_and(|name| name.starts_with("recall_"));
+        let recalled = Vec::from_iter(
+            self.session(who)
+                .said
+                .iter()
+                .filter(|(_, said)| is_recalled(said))
+                .map(|(marker, _)| *marker),
+        );
+        let what = format!("purge {marker:?}");
+        while self.attempt(who, &what, host.sessions.purge(&key, &id)).await.done().is_none() {}
+        self.hazards.note(if was_summarised { Event::PurgedFromSummary } else { Event::Purged });
+
+        for (name, text) in Contents::of(&self.backend.memory).all() {
+            let line = text.lines().find(|line| Marker::all_in(line).any(|found| found == marker));
+            assert!(line.is_none(), "a purge left the text\n{name}: {line:?}");
+        }
+        for member in self.family_of(who) {
+            let mut conversation = self.conversation(member);
+            // The versions that a rewrite made of the message go with it.
+            let kept = Contents::of(&self.backend.memory).markers();
+            for session in &mut conversation.ended {
+                session.said.retain(|other, said| {
+                    kept.contains(other)
+                        || !(*other == marker || said.is_replaced || is_recalled(said))
+                });
+            }
+            conversation.may_go_back = true;
+            drop(conversation);
+            self.adopt_revision(member);
+        }
+        let now = self.session(who).line.clone();
+        let is_spared =
+            |other: &Marker| *other != marker && (now.contains(other) || !recalled.contains(other));
+        let others = Vec::from_iter(line.into_iter().filter(is_spared));
+        assert!(
+            now.ends_with(&others) || others.ends_with(&now),
+            "a purge took other messages\n{others:?}\n{now:?}"
+        );
+    }
+
+    fn any_message(&self, who: usize) -> Option<(Marker, EntryId)> {
+        let history = self.stored(who)?.history();
+        let messages =
+            history.iter().filter(|item| item.message().role() != Role::CompactionSummary);
+        let marked = messages
+            .filter_map(|item| Some((Marker::of(item.message())?, item.entry_id()?.clone())));
+        self.hazards.pick_any(&Vec::from_iter(marked))
+    }
+
+    /// Takes the conversation as it now is, and no longer expects to find what has left its branch.
+    fn adopt_revision(&self, who: usize) -> bool {
+        if self.conversation(who).session.is_none() || self.audit(who, false).is_none() {
+            return false;
+        }
+        let session = &mut *self.session(who);
+        session.said.retain(|marker, _| session.line.contains(marker));
+        session.said.values_mut().for_each(|said| said.file.clone_from(&session.file));
+        true
+    }
+}

@@ -10,7 +10,10 @@ use uuid::Uuid;
 
 use super::PostgresSettings;
 use super::address::Address;
-use super::connections::{Connections, Failure, Values, describe};
+use super::connections::Connections;
+use super::failure::{Failure, describe};
+use super::hosts::Hosts;
+use super::statement::Values;
 use crate::Error;
 
 /// The runtime and connection pools, shared by the backend's clones, leases and calls in flight.
@@ -26,10 +29,9 @@ pub(super) struct Database {
 impl Database {
     /// Creates the pools and the runtime. It reads certificates, so it blocks.
     pub(super) fn new(address: Address, settings: PostgresSettings) -> Result<Self, Error> {
-        let tls = address.connector()?;
-        let pool = |size, timeout| Connections::new(&address, tls.clone(), size, timeout);
-        let calls = pool(settings.pool_size, settings.timeout)?;
-        let renewals = pool(1, settings.lease_ttl / 4)?;
+        let hosts = Arc::new(Hosts::new(address)?);
+        let calls = Connections::new(hosts, settings.pool_size, settings.timeout);
+        let renewals = calls.another(settings.lease_ttl / 4);
         let runtime = Builder::new_multi_thread()
             .worker_threads(2)
             .thread_name("turnkeep-postgres")
@@ -82,7 +84,7 @@ impl Database {
     ) -> Result<Vec<Row>, Failure> {
         let database = Arc::clone(self);
         self.run(async move {
-            let rows = database.calls.query(statement, &values).await;
+            let rows = database.calls.query(statement, values).await;
             drop(kept);
             rows
         })

@@ -14,8 +14,10 @@ use tokio::time::{MissedTickBehavior, interval};
 use tokio_postgres::Row;
 use turnkeep_session_store::{AgentId, SessionKey};
 
-use super::connections::{Connections, Failure, Refusal, Values, values};
+use super::connections::Connections;
 use super::database::{Database, answer, key_at, key_bytes, random_id};
+use super::failure::{Failure, Refusal};
+use super::statement::{Values, values};
 use crate::queue::{Deadline, KeyQueue, Ticket};
 use crate::{Error, Hold, Lease, LeaseRequest};
 
@@ -141,7 +143,7 @@ impl Drop for Claim {
         let values = values![self.agent.clone(), self.key.clone(), self.token.clone()];
         let (ticket, ended) = (self.ticket.get_mut().take(), self.ended.clone());
         self.leases.database.tasks.spawn(async move {
-            if let Err(failure) = database.calls.query(RELEASE, &values).await {
+            if let Err(failure) = database.calls.query(RELEASE, values).await {
                 tracing::warn!(error = %failure.into_error(), "a lease was not released, and is left to expire");
             }
             drop(ticket);
@@ -158,8 +160,7 @@ async fn keep_renewing(connections: Connections, granted: Granted, ttl: Duration
         ticks.tick().await;
         let tokens: Vec<Token> = granted.lock().iter().cloned().collect();
         if !tokens.is_empty()
-            && let Err(failure) =
-                connections.query(RENEW, &values![tokens, ttl.as_secs_f64()]).await
+            && let Err(failure) = connections.query(RENEW, values![tokens, ttl.as_secs_f64()]).await
         {
             tracing::warn!(error = %failure.into_error(), "leases were not renewed");
         }
@@ -198,7 +199,7 @@ impl<'a> Fence<'a> {
                 Error::LeaseLost { key: key.clone() }
             }
             (Failure::Declined(refusal), _) => explain(refusal),
-            (Failure::Failed(error), _) => error,
+            (failure, _) => failure.into_error(),
         })
     }
 }

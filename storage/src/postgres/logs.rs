@@ -5,9 +5,10 @@ use std::sync::Arc;
 use tokio_postgres::Row;
 use turnkeep_session_store::AgentId;
 
-use super::connections::{Refusal, values};
 use super::database::{Database, answer, column, malformed, random_id};
+use super::failure::Refusal;
 use super::leases::Fence;
+use super::statement::values;
 use crate::naming::check_log_name;
 use crate::{Append, Chunk, Error, LogInfo, Position, ReadLog, Remove, Rename};
 

@@ -1,13 +1,21 @@
 //! A backend on one Postgres database, which any number of processes may share.
 
 mod address;
+mod cancel;
+mod certificate;
+mod connection;
 mod connections;
 mod database;
+mod failure;
+mod hosts;
+mod indexes;
 mod leases;
 mod logs;
+mod parameters;
 mod rows;
 mod schema;
 mod settings;
+mod statement;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tls;
@@ -19,25 +27,36 @@ use std::time::Duration;
 use turnkeep_session_store::{AgentId, SessionKey};
 
 use self::address::Address;
-use self::connections::{Connections, Failure, values};
+use self::connections::Connections;
 use self::database::{Database, column};
+use self::failure::Failure;
 use self::leases::{Fence, Leases};
 pub use self::settings::PostgresSettings;
+use self::statement::values;
 use crate::{
     Append, Backend, Chunk, Error, Lease, LeaseRequest, LogInfo, Pending, Position, ReadLog,
     ReadRows, Remove, Rename, RowVersion, StoredRow, SwapRows,
 };
 
-const AGENTS: &str =
-    "SELECT agent FROM turnkeep_rows UNION SELECT agent FROM turnkeep_logs ORDER BY agent";
+/// Steps through the indexes from one agent to the next, and so reads no agent's other rows.
+const AGENTS: &str = "
+    WITH RECURSIVE found (agent) AS (
+        SELECT least((SELECT min(agent) FROM turnkeep_rows), (SELECT min(agent) FROM turnkeep_logs))
+        UNION ALL
+        SELECT least(
+            (SELECT min(agent) FROM turnkeep_rows WHERE agent > found.agent),
+            (SELECT min(agent) FROM turnkeep_logs WHERE agent > found.agent))
+        FROM found WHERE agent IS NOT NULL)
+    SELECT agent FROM found WHERE agent IS NOT NULL ORDER BY agent";
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
 /// The Postgres backend, for gateways that run as several replicas.
 ///
 /// Each call is one round trip, and each write is committed to disk before it returns. A call whose
 /// connection breaks is retried, and takes effect once; if the database stays out of reach, the
-/// call fails as [`Error::Unavailable`]. The driver runs on two threads of its own, so any executor
-/// will do. Clones share the connections.
+/// call fails as [`Error::Unavailable`] and its statement is cancelled. No call needs anything that
+/// an earlier one left on its connection, so PgBouncer's transaction pooling works. The driver runs
+/// on two threads of its own, so any executor will do. Clones share the connections.
 ///
 /// A dropped lease is released in the background. Await [`Backend::release`] before the process
 /// exits, or other replicas wait for the lease to expire.
@@ -61,7 +80,8 @@ impl Postgres {
     ///
     /// With no `sslmode` in the URL, the mode is `verify-full`, or `prefer` if every host is loopback
     /// or a Unix socket. Otherwise `sslmode` and `sslrootcert` mean what they do to `psql`, except
-    /// that `verify-full` trusts the system's roots when no file is named.
+    /// that `verify-full` trusts the system's roots when no file is named. Of several hosts, the
+    /// first that takes writes is used, unless `target_session_attrs` asks for another.
     ///
     /// # Errors
     ///
@@ -91,7 +111,9 @@ impl Postgres {
             Ok(())
         };
         database.run(start).await.map_err(Failure::into_error)?;
-        Ok(Self { leases: Leases::start(Arc::clone(&database)), database })
+        let backend = Self { leases: Leases::start(Arc::clone(&database)), database };
+        indexes::add_missing(&backend).await;
+        Ok(backend)
     }
 
     /// Returns whether `text` is meant as a Postgres URL, and not, say, a folder.
@@ -112,7 +134,7 @@ async fn sweep(connections: &Connections) -> bool {
     // A standby can serve readers, and must not be asked to write.
     const SWEEP: &str =
         "SELECT turnkeep_sweep() WHERE current_setting('transaction_read_only') = 'off'";
-    match connections.query(SWEEP, &Vec::new()).await {
+    match connections.query(SWEEP, values![]).await {
         Ok(rows) => rows.first().is_some_and(|row| row.try_get(0).unwrap_or(false)),
         Err(failure) => {
             tracing::debug!(error = %failure.into_error(), "old receipts and leases were not cleared");
@@ -179,7 +201,7 @@ impl fmt::Debug for Postgres {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter
             .debug_struct("Postgres")
-            .field("at", &self.database.calls.label)
+            .field("at", &self.database.calls.label())
             .field("settings", &self.database.settings)
             .finish()
     }

@@ -1,68 +1,65 @@
-//! Schema creation and migration.
+//! Schema creation, and the check of its version.
+//!
+//! The version rises only for a change that older releases cannot work with, since they refuse to
+//! start on a newer one. What they can ignore is added by [`indexes`](super::indexes).
 
-use deadpool_postgres::{GenericClient, PoolError};
-
-use super::connections::{Connections, Failure};
+use super::connections::Connections;
+use super::database::answer;
+use super::failure::Failure;
+use super::indexes;
+use super::statement::{Statement, values};
 use crate::Error;
 
-/// The migrations: the one at index n takes the schema from version n to version n + 1. A released
-/// step never changes.
-const STEPS: [&str; 1] = [include_str!("v1.sql")];
+const VERSION: i64 = 1;
+/// The tables and functions of version 1, which is released and so never changes.
+pub(super) const V1: &str = include_str!("v1.sql");
 
-/// Takes the lock that lets one replica migrate at a time. If it stalls, the server ends its
-/// session and lets the next one in. The number is "turnkeep" in ASCII.
+/// Takes the lock that lets one replica change the schema at a time, until its transaction ends.
+/// The number is "turnkeep" in ASCII.
 const TAKE_TURNS: &str = "
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-    SET LOCAL idle_in_transaction_session_timeout = '10s';
     SELECT pg_advisory_xact_lock(8391739299248563568);
     CREATE TABLE IF NOT EXISTS turnkeep_schema (version bigint PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())";
 
 pub(super) async fn prepare(connections: &Connections) -> Result<(), Failure> {
-    let version = connections.retry(|| migrate(connections)).await?;
-    if version > STEPS.len() {
+    // Looking first lets a role that may not create tables use those that exist.
+    let mut found = version(connections).await?;
+    if found == 0 {
+        connections.retry(Statement::Script(creation())).await?;
+        found = version(connections).await?;
+    }
+    if found > VERSION {
         let reason = format!(
-            "the tables in Postgres at {} have schema version {version}, and this turnkeep knows only up to {}; \
+            "the tables in Postgres at {} have schema version {found}, and this turnkeep knows only up to {VERSION}; \
              upgrade turnkeep",
-            connections.label,
-            STEPS.len()
+            connections.label(),
         );
         return Err(Failure::Failed(Error::Refused { reason }));
     }
     Ok(())
 }
 
-/// Applies the missing migrations, and returns the version that it found.
-async fn migrate(connections: &Connections) -> Result<usize, PoolError> {
-    let mut connection = connections.check_out().await?;
-    let client = connection.client();
-    // Looking first lets a role that may not create tables use those that exist.
-    if client
-        .query_one("SELECT to_regclass('turnkeep_schema') IS NOT NULL", &[])
-        .await?
-        .try_get(0)?
-    {
-        let found = version(client).await?;
-        if found >= STEPS.len() {
-            return Ok(found);
-        }
-    }
-    let transaction = client.transaction().await?;
-    transaction.batch_execute(TAKE_TURNS).await?;
-    let found = version(&transaction).await?;
-    for (step, reached) in STEPS.iter().zip(1_i64..).skip(found) {
-        transaction.batch_execute(step).await?;
-        transaction
-            .execute("INSERT INTO turnkeep_schema (version) VALUES ($1)", &[&reached])
-            .await?;
-    }
-    transaction.commit().await?;
-    Ok(found)
+/// Returns the script that creates the schema, unless another replica has. It is one message, so a
+/// client that stalls holds no lock.
+fn creation() -> String {
+    format!(
+        "{TAKE_TURNS};
+        DO $create$ BEGIN
+            IF NOT EXISTS (SELECT FROM turnkeep_schema) THEN
+                EXECUTE $script$ {V1} {} $script$;
+                INSERT INTO turnkeep_schema (version) VALUES ({VERSION});
+            END IF;
+        END $create$",
+        indexes::for_new_tables(),
+    )
 }
 
-async fn version(client: &impl GenericClient) -> Result<usize, tokio_postgres::Error> {
-    let version: i64 = client
-        .query_one("SELECT coalesce(max(version), 0) FROM turnkeep_schema", &[])
-        .await?
-        .try_get(0)?;
-    Ok(usize::try_from(version).unwrap_or(usize::MAX))
+/// Returns the schema's version, or 0 if there is no schema.
+async fn version(connections: &Connections) -> Result<i64, Failure> {
+    const EXISTS: &str = "SELECT to_regclass('turnkeep_schema') IS NOT NULL";
+    const NEWEST: &str = "SELECT coalesce(max(version), 0) FROM turnkeep_schema";
+    if !answer(&connections.query(EXISTS, values![]).await?).map_err(Failure::Failed)? {
+        return Ok(0);
+    }
+    answer(&connections.query(NEWEST, values![]).await?).map_err(Failure::Failed)
 }

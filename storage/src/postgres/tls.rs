@@ -7,12 +7,18 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{
     WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature,
+    verify_tls13_signature_with_raw_key,
 };
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::version::{TLS12, TLS13};
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+};
 use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::certificate::{Certificate, OwnRoots};
 
 /// The source of the trusted root certificates.
 pub(super) enum Roots {
@@ -28,9 +34,16 @@ pub(super) enum Trust {
     SignedForHost(Roots),
 }
 
+/// The versions of TLS that the URL allows.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Versions {
+    pub(super) excludes_1_2: bool,
+    pub(super) excludes_1_3: bool,
+}
+
 impl Trust {
     /// Builds the TLS client, or returns what is wrong. It reads files, so it blocks.
-    pub(super) fn connector(&self) -> Result<MakeRustlsConnect, String> {
+    pub(super) fn connector(&self, versions: Versions) -> Result<MakeRustlsConnect, String> {
         // Named here because the process's default provider is the host's to choose.
         #[allow(
             deprecated,
@@ -45,8 +58,10 @@ impl Trust {
             checks_name: matches!(self, Self::SignedForHost(_)),
             algorithms: provider.signature_verification_algorithms,
         };
+        let versions = [(&TLS13, versions.excludes_1_3), (&TLS12, versions.excludes_1_2)];
+        let versions = versions.into_iter().filter(|(_, is_excluded)| !is_excluded);
         let mut config = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
+            .with_protocol_versions(&versions.map(|(version, _)| version).collect::<Vec<_>>())
             .map_err(|error| error.to_string())?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier))
@@ -57,7 +72,7 @@ impl Trust {
 }
 
 impl Roots {
-    fn load(&self) -> Result<RootCertStore, String> {
+    fn load(&self) -> Result<Anchors, String> {
         let (certificates, place) = match self {
             Self::System => {
                 (rustls_native_certs::load_native_certs().certs, "the system's store".to_owned())
@@ -69,21 +84,30 @@ impl Roots {
             }
         };
         let mut store = RootCertStore::empty();
+        let own = matches!(self, Self::File(_)).then(|| OwnRoots::new(&certificates));
         store.add_parsable_certificates(certificates);
         if store.is_empty() {
             return Err(format!(
                 "{place} holds no certificate; point sslrootcert at a PEM file that does"
             ));
         }
-        Ok(store)
+        Ok(Anchors { store, own })
     }
+}
+
+/// The loaded root certificates.
+#[derive(Debug)]
+struct Anchors {
+    store: RootCertStore,
+    /// Set if the user chose the roots. Those of the system are held to the web's stricter rules.
+    own: Option<OwnRoots>,
 }
 
 /// A certificate verifier whose chain and name checks are each optional, as `sslmode` needs.
 /// rustls's own always checks both.
 #[derive(Debug)]
 struct Verifier {
-    roots: Option<RootCertStore>,
+    roots: Option<Anchors>,
     checks_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
@@ -97,18 +121,32 @@ impl ServerCertVerifier for Verifier {
         _ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        if let Some(roots) = &self.roots {
-            let certificate = ParsedCertificate::try_from(certificate)?;
-            verify_server_cert_signed_by_trust_anchor(
-                &certificate,
-                roots,
+        let Some(Anchors { store, own }) = &self.roots else {
+            return Ok(ServerCertVerified::assertion());
+        };
+        let algorithms = self.algorithms.all;
+        let parsed = ParsedCertificate::try_from(certificate);
+        let parsed = parsed.as_ref().map_err(Clone::clone);
+        let lenient = own.as_ref().zip(Certificate::parse(certificate));
+        match &lenient {
+            Some((own, leaf)) if own.vouch_for(leaf, algorithms) => leaf.check_validity(now)?,
+            Some((_, leaf)) if leaf.is_version_1() => Err(CertificateError::UnknownIssuer)?,
+            _ => verify_server_cert_signed_by_trust_anchor(
+                parsed.clone()?,
+                store,
                 intermediates,
                 now,
-                self.algorithms.all,
-            )?;
-            if self.checks_name {
-                verify_server_name(&certificate, name)?;
-            }
+                algorithms,
+            )?,
+        }
+        let is_named_the_old_way = || {
+            lenient.as_ref().is_some_and(|(own, leaf)| {
+                leaf.is_made_out_to(name) && !own.constrain_names(intermediates)
+            })
+        };
+        if self.checks_name && !is_named_the_old_way() {
+            let parsed = parsed.map_err(|_| CertificateError::NotValidForName)?;
+            verify_server_name(parsed, name)?;
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -119,7 +157,15 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+        let Some(old) = Certificate::parse(certificate).filter(Certificate::is_version_1) else {
+            return verify_tls12_signature(message, certificate, signature, &self.algorithms);
+        };
+        let mut schemes = self.algorithms.mapping.iter();
+        let is_signed = schemes.any(|(scheme, algorithms)| {
+            *scheme == signature.scheme && old.signed(message, signature.signature(), algorithms)
+        });
+        let verdict = is_signed.then(HandshakeSignatureValid::assertion);
+        verdict.ok_or(CertificateError::BadSignature.into())
     }
 
     fn verify_tls13_signature(
@@ -128,7 +174,13 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        let old = Certificate::parse(certificate).filter(Certificate::is_version_1);
+        match old.and_then(|old| old.public_key()) {
+            Some(key) => {
+                verify_tls13_signature_with_raw_key(message, &key, signature, &self.algorithms)
+            }
+            None => verify_tls13_signature(message, certificate, signature, &self.algorithms),
+        }
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

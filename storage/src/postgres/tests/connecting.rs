@@ -6,17 +6,10 @@ use std::{env, thread};
 
 use futures_lite::future::block_on;
 
-use super::server::{Server, connect};
+use super::server::{Server, connect, place, refusal};
 use super::{LOG, lease, text};
 use crate::postgres::address::Address;
 use crate::{Append, Backend, Error, Postgres, PostgresSettings};
-
-fn refusal(url: &str) -> String {
-    match block_on(Postgres::connect(url)) {
-        Err(Error::Refused { reason }) => reason,
-        other => panic!("not refused: {other:?}"),
-    }
-}
 
 #[test]
 fn a_bad_url_is_explained_without_its_password() {
@@ -37,10 +30,59 @@ fn a_bad_url_is_explained_without_its_password() {
             "needs sslmode=verify-full",
         ),
         ("postgres://me:hunter2@127.0.0.1/db?sslrootcert=no%20such.pem", "no such.pem"),
+        ("postgres://me:hunter2@127.0.0.1/db?gssencmode=require", "gssencmode"),
+        ("postgres://me@127.0.0.1/db?sslpassword=hunter2", "sslpassword"),
+        ("postgres://me:hunter2@127.0.0.1/db?target_session_attrs=main", "prefer-standby"),
+        ("postgres://me:hunter2@127.0.0.1/db?port=1,2", "one port"),
+        ("postgres://me:hunter2@a,b/db?hostaddr=127.0.0.1", "one hostaddr"),
     ] {
         let reason = Address::parse(url).and_then(|address| address.connector());
         let reason = reason.err().expect(url).to_string();
         assert!(reason.contains(advice) && !reason.contains("hunter2"), "{url}: {reason}");
+    }
+}
+
+#[test]
+fn hosts_and_ports_are_paired_as_libpq_pairs_them() {
+    for (place, label) in [
+        ("a,b:2/db", "a:5432,b:2/db"),
+        ("a/db?port=2", "a:2/db"),
+        ("a:1/db?host=b", "b:1/db"),
+        ("/db?host=a,b&port=1", "a:1,b:1/db"),
+        ("/db?host=a%2Cb&port=1,2", "a:1,b:2/db"),
+        (":1/db?hostaddr=127.0.0.1", "127.0.0.1:1/db"),
+        ("[::1]:1?dbname=db", "::1:1/db"),
+    ] {
+        assert_eq!(Address::parse(&format!("postgres://me@{place}")).unwrap().label(), label);
+    }
+}
+
+#[test]
+fn the_parameters_that_psql_takes_are_taken() {
+    let Some(server) = Server::shared() else { return };
+    let parameters = "gssencmode=disable&keepalives_count=3&client_encoding=LATIN1&ssl=true\
+        &target_session_attrs=primary&sslcompression=0&sslsni=1&krbsrvname=postgres\
+        &fallback_application_name=libpq&ssl_max_protocol_version=TLSv1.2";
+    let backend = connect(&format!("{}&{parameters}", server.url), PostgresSettings::default());
+    block_on(backend.append(Append::new(&lease(&backend), "é😀", None, b"one\n"))).unwrap();
+    assert_eq!(server.sql("SELECT name FROM turnkeep_logs"), ["é😀"]);
+    let tls = "SELECT DISTINCT version FROM pg_stat_ssl JOIN pg_stat_activity USING (pid)
+        WHERE application_name = 'libpq'";
+    assert_eq!(server.sql(tls), ["TLSv1.2"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn sslmode_does_not_apply_to_a_unix_socket() {
+    let Some(server) = Server::shared() else { return };
+    let folder = env::var("TURNKEEP_POSTGRES_CA").unwrap().replace("/root.crt", "");
+    let port = place(&server.url).split_once(':').unwrap().1;
+    for hosts in [folder.clone(), format!("{folder},127.0.0.1")] {
+        let url = format!("{}&host={hosts}&port={port}&sslmode=require", server.url_at(""));
+        let _backend = connect(&format!("{url}&application_name=socket"), Default::default());
+        let query =
+            "SELECT DISTINCT client_port FROM pg_stat_activity WHERE application_name = 'socket'";
+        assert_eq!(server.sql(query), ["-1"]);
     }
 }
 

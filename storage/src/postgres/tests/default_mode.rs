@@ -20,7 +20,7 @@ fn security(place: &str) -> (SslMode, Trust) {
 /// Takes the URL's host for a remote one, but reaches it on loopback. The name is never looked up.
 fn refusal_over_loopback(url: &str) -> String {
     let mut address = Address::parse(url).unwrap();
-    address.config.hostaddr(Ipv4Addr::LOCALHOST.into());
+    address.targets[0].hostaddr = Some(Ipv4Addr::LOCALHOST.into());
     match block_on(Postgres::connect_to(address, PostgresSettings::default())) {
         Err(Error::Refused { reason }) => reason,
         other => panic!("not refused: {other:?}"),
@@ -60,12 +60,12 @@ fn loopback_and_sockets_need_no_tls() {
         "[::ffff:127.0.0.1]/db",
         "localhost,127.0.0.1/db",
         "db.example/db?hostaddr=127.0.0.1",
-        #[cfg(unix)]
-        "%2Frun%2Fpostgresql/db",
-        #[cfg(unix)]
-        "/db?host=/run/postgresql",
     ] {
         assert!(matches!(security(place), (SslMode::Prefer, Trust::Anyone)), "{place}");
+    }
+    #[cfg(unix)]
+    for place in ["%2Frun%2Fpostgresql/db", "/db?host=/run/postgresql&sslmode=verify-full"] {
+        assert!(matches!(security(place), (SslMode::Disable, Trust::Anyone)), "{place}");
     }
 }
 

@@ -26,10 +26,8 @@ fn a_write_whose_answer_is_lost_takes_effect_once() {
     let Some(server) = Server::shared() else { return };
     let relay = Relay::before(&server);
     let backend = connect(&relay.url, quiet());
-    // Each call is first made with its answer let through, or the answer lost would be that to preparing it.
     let lose_answer = || relay.state.lock().mishap = Some(Mishap::Cut(Box::new(|| {})));
 
-    let _other = block_on(backend.lease(request(&SessionKey::new("other")))).unwrap();
     lose_answer();
     let lease = block_on(backend.lease(request(&KEY).without_waiting())).unwrap();
 
@@ -202,7 +200,7 @@ fn a_release_outlasts_a_crash_of_the_database() {
 }
 
 /// One turn: writes the next number to the user's log and row.
-async fn count_once(backend: &Postgres, user: &str) -> Result<(), Error> {
+pub(super) async fn count_once(backend: &Postgres, user: &str) -> Result<(), Error> {
     let key = SessionKey::new(user);
     let lease = backend.lease(request(&key)).await?;
     let stored = backend.read_rows(ReadRows::one(&AGENT, &key)).await?.pop();

@@ -1,8 +1,13 @@
+mod certificates;
 mod connecting;
 mod default_mode;
+mod failover;
 mod faults;
+mod pages;
+mod pooler;
 mod relay;
 mod server;
+mod timeouts;
 
 use std::pin::pin;
 use std::sync::LazyLock;
@@ -114,8 +119,6 @@ fn each_call_is_one_round_trip() {
         backend.sync(&lease).await?;
         backend.release(lease).await
     };
-    // The first use of a statement on a connection also prepares it.
-    block_on(twelve_calls()).unwrap();
     relay.state.lock().round_trips = 0;
     block_on(twelve_calls()).unwrap();
     assert_eq!(relay.state.lock().round_trips, 12);
@@ -151,6 +154,33 @@ fn a_log_with_a_piece_missing_is_an_error_and_not_a_shorter_log() {
     server.sql("DELETE FROM turnkeep_pieces WHERE start = 65536");
     let error = block_on(backend.read(ReadLog::last(&AGENT, LOG, u64::MAX))).unwrap_err();
     assert!(error.to_string().contains("pieces missing"), "{error}");
+}
+
+#[test]
+fn text_that_was_replaced_or_removed_is_in_no_table() {
+    let Some(server) = Server::shared() else { return };
+    let backend = server.connect();
+    let lease = lease(&backend);
+    let write = |log, end, text: &str| {
+        block_on(backend.append(Append::new(&lease, log, end, text.as_bytes()))).unwrap()
+    };
+    let swap = |changes: &[RowChange]| {
+        block_on(backend.swap_rows(SwapRows::new(&AGENT, changes).with_lease(&lease))).unwrap()[0]
+    };
+    let end = write(LOG, Some(write(LOG, None, "kept\n")), "zanzibar\n");
+    write("b.jsonl", Some(write("b.jsonl", None, "zanzibar\n")), &"zanzibar\n".repeat(20_000));
+    let version = swap(&put(&KEY, None, "zanzibar")).unwrap();
+    swap(&put(&SessionKey::new("other"), None, "kept"));
+    server.sql("ANALYZE turnkeep_pieces, turnkeep_rows");
+    assert_eq!(server.tables_with("zanzibar"), ["turnkeep_pieces", "turnkeep_rows"]);
+
+    write("new", None, "kept\n");
+    let replacement = Rename::new(&AGENT, "new", LOG).replacing(end).with_lease(&lease);
+    block_on(backend.rename(replacement)).unwrap();
+    block_on(backend.remove(Remove::new(&AGENT, "b.jsonl").with_lease(&lease))).unwrap();
+    swap(&[RowChange::remove(KEY.clone(), version)]);
+    assert_eq!(server.tables_with("zanzibar"), [""; 0]);
+    assert_eq!(text(&backend, LOG), "kept\n");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::thread;
 
 use parking_lot::Mutex;
 
-use super::server::Server;
+use super::server::{Server, place};
 
 pub(super) struct Relay {
     pub(super) url: String,
@@ -19,6 +19,8 @@ pub(super) struct State {
     pub(super) round_trips: usize,
     /// What becomes of the next answer.
     pub(super) mishap: Option<Mishap>,
+    /// Whether new connections are closed at once, those of cancel requests too.
+    pub(super) is_shut: bool,
     is_answered: bool,
 }
 
@@ -31,7 +33,7 @@ pub(super) enum Mishap {
 
 impl Relay {
     pub(super) fn before(server: &Server) -> Self {
-        let upstream = server.url.split(['@', '/']).nth(3).unwrap().to_owned();
+        let upstream = place(&server.url).to_owned();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = server.url.replace(&upstream, &listener.local_addr().unwrap().to_string())
             + "&sslmode=disable";
@@ -39,6 +41,9 @@ impl Relay {
         let state = Arc::clone(&relay.state);
         thread::spawn(move || {
             for client in listener.incoming().map(Result::unwrap) {
+                if state.lock().is_shut {
+                    continue;
+                }
                 let server = TcpStream::connect(&upstream).unwrap();
                 pump(&server, &client, &state, true);
                 pump(&client, &server, &state, false);

@@ -1,8 +1,9 @@
 //! The server that `tests/postgres.sh` started, with a schema of its own for each test.
 
 use std::any::Any;
-use std::env;
 use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{env, thread};
 
 use futures_lite::future::block_on;
 use parking_lot::RwLock;
@@ -10,7 +11,7 @@ use tokio_postgres::{NoTls, SimpleQueryMessage};
 use turnkeep_testkit::skip;
 use uuid::Uuid;
 
-use crate::{Postgres, PostgresSettings};
+use crate::{Error, Postgres, PostgresSettings};
 
 /// A test that stops the server must have it to itself.
 static USERS: RwLock<()> = RwLock::new(());
@@ -35,6 +36,61 @@ impl Server {
         let server = Self { url: format!("{url}?options=-csearch_path%3D{schema}"), _turn: turn };
         server.sql(&format!("CREATE SCHEMA {schema}"));
         Some(server)
+    }
+
+    /// Gives the test a database of its own, for a pooler passes no search path on, and building an
+    /// index waits for every transaction in its database.
+    pub(super) fn with_own_database() -> Option<Self> {
+        let mut server = Self::shared()?;
+        let database = format!("test_{}", Uuid::new_v4().simple());
+        server.sql(&format!("CREATE DATABASE {database}"));
+        server.url = format!("{}/{database}?", server.url.rsplit_once('/').unwrap().0);
+        Some(server)
+    }
+
+    /// Returns the URL that leads through PgBouncer.
+    pub(super) fn pooled_url(&self) -> Option<String> {
+        Some(self.url_at(place(&skip::unless_set("TURNKEEP_PGBOUNCER_URL")?)))
+    }
+
+    /// Returns the URL with other hosts and ports.
+    pub(super) fn url_at(&self, hosts: &str) -> String {
+        self.url.replace(place(&self.url), hosts)
+    }
+
+    /// Runs statements in a transaction that stays open until the result is dropped.
+    pub(super) fn hold(&self, statements: &str) -> impl Any {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let client = runtime.block_on(async {
+            let (client, connection) = tokio_postgres::connect(&self.url, NoTls).await.unwrap();
+            tokio::spawn(connection);
+            client.batch_execute(&format!("BEGIN; {statements}")).await.unwrap();
+            client
+        });
+        (client, runtime)
+    }
+
+    /// Waits until a query gives these values.
+    #[track_caller]
+    pub(super) fn wait_for(&self, query: &str, expected: &[&str]) {
+        let deadline = Instant::now() + Duration::from_secs(20);
+        while self.sql(query) != expected {
+            assert!(Instant::now() < deadline, "{query} still gives {:?}", self.sql(query));
+            thread::sleep(Duration::from_millis(20));
+        }
+    }
+
+    /// Returns the tables that hold a word, as text or as bytes. The planner's samples count as one.
+    pub(super) fn tables_with(&self, word: &str) -> Vec<String> {
+        let own = "schemaname = current_schema()";
+        let mut tables =
+            self.sql(&format!("SELECT tablename FROM pg_tables WHERE {own} ORDER BY 1"));
+        tables.push(format!("(SELECT * FROM pg_stats WHERE {own})"));
+        tables.retain(|table| {
+            let holds = format!("it::text ~ '{word}' OR it::text ~ encode('{word}', 'hex')");
+            !self.sql(&format!("SELECT 1 FROM {table} it WHERE {holds}")).is_empty()
+        });
+        tables
     }
 
     pub(super) fn connect(&self) -> Postgres {
@@ -62,6 +118,18 @@ impl Server {
             .status()
             .unwrap();
         assert!(status.success(), "the server did not {action}");
+    }
+}
+
+/// Returns a URL's host and port.
+pub(super) fn place(url: &str) -> &str {
+    url.split(['@', '/']).nth(3).unwrap()
+}
+
+pub(super) fn refusal(url: &str) -> String {
+    match block_on(Postgres::connect(url)) {
+        Err(Error::Refused { reason }) => reason,
+        other => panic!("not refused: {other:?}"),
     }
 }
 

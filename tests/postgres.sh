@@ -155,6 +155,7 @@ admin_users = turnkeep
 pool_mode = transaction
 default_pool_size = 4
 max_client_conn = 500
+server_login_retry = 1
 ; Each transaction is given another server, so a client that counts on its last one fails.
 server_round_robin = 1
 client_tls_sslmode = allow

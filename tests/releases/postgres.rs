@@ -2,13 +2,21 @@
 
 use std::env;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use futures_lite::future::block_on;
 use turnkeep::Postgres;
+use turnkeep::storage::PostgresSettings;
 use turnkeep_testkit::skip;
 use uuid::Uuid;
 
 use crate::{RELEASES, checks, frozen, history};
+
+/// Fails unless the tables have gained their indexes, at the version that release 0.1 can start on.
+const IS_UPGRADED: &str = "DO $$ BEGIN
+    ASSERT (SELECT max(version) FROM turnkeep_schema) = 1;
+    ASSERT (SELECT count(*) FROM pg_index WHERE indrelid = 'turnkeep_rows'::regclass AND indisvalid) = 3;
+END $$";
 
 fn psql(url: &str, arguments: [&str; 2]) {
     let mut command = Command::new("psql");
@@ -24,7 +32,10 @@ fn the_dump_of_every_release_opens_whole() {
         psql(&server, ["--command", &format!("CREATE DATABASE {database}")]);
         let url = format!("{}/{database}", server.rsplit_once('/').unwrap().0);
         psql(&url, ["--file", frozen(release, "postgres.sql").to_str().unwrap()]);
-        block_on(async { checks::all(Postgres::connect(&url).await.unwrap()).await });
+        // Patient, so that the indexes are built by the time that it has connected.
+        let settings = PostgresSettings::default().with_timeout(Duration::from_mins(3));
+        block_on(checks::all(block_on(Postgres::connect_with(&url, settings)).unwrap()));
+        psql(&url, ["--command", IS_UPGRADED]);
         psql(&server, ["--command", &format!("DROP DATABASE {database} WITH (FORCE)")]);
     }
 }

@@ -12,7 +12,7 @@ use futures_timer::Delay;
 use parking_lot::{Mutex, MutexGuard};
 use turnkeep::storage::Error::{LeaseLost, Unavailable};
 use turnkeep::storage::PostgresSettings;
-use turnkeep::{Error, Message, Postgres, SessionKey, Sessions, Start};
+use turnkeep::{Error, Inbound, Message, Postgres, SessionKey, Sessions, Start};
 use turnkeep_testkit::skip;
 use uuid::Uuid;
 
@@ -96,6 +96,33 @@ fn two_gateways_lose_and_repeat_nothing_when_one_is_killed_and_the_database_cras
         let said = (0..MESSAGES).map(|number| format!("{user} says {number}"));
         let expected: Vec<_> = said.flat_map(|it| [it.clone(), format!("[echo] {it}")]).collect();
         assert_eq!(client.history(&format!("{run}/{user}")), expected);
+    }
+}
+
+#[test]
+fn two_hundred_turns_at_once_succeed_behind_transaction_pooling() {
+    let Some(mut server) = Server::take() else { return };
+    let Some(pooled) = skip::unless_set("TURNKEEP_PGBOUNCER_URL") else { return };
+    server.url = pooled;
+    let settings = PostgresSettings::default().with_timeout(PATIENCE);
+    let (replicas, run) = ([(); 2].map(|()| server.sessions(settings.clone())), Uuid::new_v4());
+    let inbound = |user: usize| Inbound::direct("web", format!("{run}/{user}"));
+    let say = async |sessions: &Sessions, user: usize| {
+        let mut turn = sessions.begin(&inbound(user)).await?;
+        turn.append(Message::user("Hello.")).await?;
+        turn.append(Message::assistant("Noted.")).await?;
+        turn.finish().await.map(drop)
+    };
+    thread::scope(|scope| {
+        for (user, sessions) in (0..100).flat_map(|user| replicas.iter().map(move |it| (user, it)))
+        {
+            scope.spawn(move || block_on(say(sessions, user)).unwrap());
+        }
+    });
+    for user in 0..100 {
+        let key = block_on(replicas[0].route(&inbound(user))).unwrap();
+        let reader = block_on(replicas[0].reader(&key)).unwrap().unwrap();
+        assert_eq!(block_on(reader.tail(9)).unwrap().items().len(), 4);
     }
 }
 

@@ -9,13 +9,14 @@ use crate::Error;
 
 /// Words by which PgBouncer reports an outage. It gives every error of its own the SQLSTATE 08P01,
 /// a wrong password too, and passes on the server's refusals of a login under that state.
-const POOLER_OUTAGES: [&str; 13] = [
+const POOLER_OUTAGES: [&str; 14] = [
     "no more connections",
     "too many",
     "connection slots",
     "timeout",
     "cannot connect",
     "connect failed",
+    "lookup failed",
     "try again",
     "conn crashed",
     "shutting down",

@@ -90,3 +90,19 @@ fn an_outage_behind_pgbouncer_is_retried() {
     server.sql(&format!("ENABLE {database}"));
     assert!(matches!(outcome, Err(Error::Unavailable { .. })), "{outcome:?}");
 }
+
+#[test]
+fn a_stopped_database_behind_pgbouncer_is_unavailable_and_then_comes_back() {
+    let Some(server) = Server::exclusive().map(Server::in_new_database) else { return };
+    let Some(url) = server.pooled_url() else { return };
+    let settings = PostgresSettings::default().with_timeout(Duration::from_secs(2));
+    let (patient, impatient) = (connect(&url, Default::default()), connect(&url, settings.clone()));
+    server.control("stop");
+    let outcomes = [
+        block_on(impatient.agents()).map(drop),
+        block_on(Postgres::connect_with(&url, settings)).map(drop),
+    ];
+    server.control("start");
+    assert!(outcomes.iter().all(|it| matches!(it, Err(Error::Unavailable { .. }))), "{outcomes:?}");
+    assert_eq!(block_on(patient.agents()).unwrap(), []);
+}

@@ -41,11 +41,14 @@ impl Server {
     /// Gives the test a database of its own, for a pooler passes no search path on, and building an
     /// index waits for every transaction in its database.
     pub(super) fn with_own_database() -> Option<Self> {
-        let mut server = Self::shared()?;
+        Self::shared().map(Self::in_new_database)
+    }
+
+    pub(super) fn in_new_database(mut self) -> Self {
         let database = format!("test_{}", Uuid::new_v4().simple());
-        server.sql(&format!("CREATE DATABASE {database}"));
-        server.url = format!("{}/{database}?", server.url.rsplit_once('/').unwrap().0);
-        Some(server)
+        self.sql(&format!("CREATE DATABASE {database}"));
+        self.url = format!("{}/{database}?", self.url.rsplit_once('/').unwrap().0);
+        self
     }
 
     /// Returns the URL that leads through PgBouncer.

@@ -15,4 +15,4 @@ pub(crate) use lineage::{find_predecessors, find_row};
 pub(crate) use log::{Log, LogId, Next, Storage, Temporary};
 pub(crate) use merge::Merge;
 pub(crate) use past::Past;
-pub(crate) use row::{MAX_SWAP_ATTEMPTS, RowCell};
+pub(crate) use row::{MAX_SWAP_ATTEMPTS, RowCell, RowWrite};

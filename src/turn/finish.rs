@@ -59,7 +59,6 @@ impl Turn {
         let size = self.compact_if_due().await?;
         let context_tokens = size.map(|size| size.context().total());
         self.note_cache_refresh().await?;
-        self.session.sync().await?;
         self.record_turn(context_tokens).await?;
 
         let shared = Arc::clone(self.session.shared());
@@ -197,6 +196,7 @@ impl Turn {
         }
     }
 
+    /// Syncs the turn's messages, and records its end in the row.
     async fn record_turn(&mut self, context_tokens: Option<u64>) -> Result<(), Error> {
         let ledger = self.session.closing_bill().await?;
         let model = self.state.call.as_ref().map(|call| call.request().model());
@@ -213,7 +213,7 @@ impl Turn {
         let (prompts, now) = (self.session.prompts(), self.session.shared().now());
         let (fingerprint, is_on_record) =
             (prompts.fingerprint.clone(), !prompts.has_unrecorded_requests);
-        let update = self.session.try_update_row(|row| {
+        let update = self.session.sync_and_update_row(|row| {
             row.record_turn(&usage, now);
             ledger.iter().try_for_each(|ledger| bill::set_ledger(row, ledger))?;
             if is_on_record {

@@ -29,6 +29,7 @@ mod overlap;
 mod people;
 mod promises;
 mod provider;
+mod revision;
 mod setup;
 mod steps;
 mod store;

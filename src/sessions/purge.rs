@@ -62,7 +62,8 @@ impl Sessions {
         }
 
         let mut left = Vec::new();
-        for mut session in sessions {
+        // The first lease replaced the logs, and ends last: SQLite then clears its WAL of old rows too.
+        for mut session in sessions.into_iter().rev() {
             session
                 .update_row(|row| {
                     row.forget_checkpoint_summaries();

@@ -32,6 +32,8 @@ pub(super) struct Leases {
     queue: KeyQueue,
     /// Taken with the first lease, so a handle that only reads has none.
     holder: Mutex<Option<Holder>>,
+    /// Whether the leases of the last process with the holder's number are known to have gone.
+    has_joined: AtomicBool,
     /// How many logs have been removed under a lease, as an erase removes them.
     erased_logs: AtomicU64,
 }
@@ -80,9 +82,10 @@ impl Leases {
         });
         // Made first, so that a future that is dropped gives back what it may have been granted.
         let guard = Guard { grant, jobs: jobs.clone(), ticket: Mutex::new(Some(ticket)) };
-        if self.holder.lock().is_none() {
+        if !self.has_joined.load(Relaxed) {
             let leases = Arc::clone(self);
             jobs.run(Job::write(guard.grant.timeout), move |db, _| leases.join(db)).await?;
+            self.has_joined.store(true, Relaxed);
         }
         loop {
             let grant = Arc::clone(&guard.grant);
@@ -108,10 +111,13 @@ impl Leases {
 
     /// Becomes a holder, and ends the leases of the last process that had the same number.
     fn join(&self, db: &Database) -> Attempt<()> {
-        if self.holder.lock().is_none() {
-            let holder = Holder::take(&db.path)?;
-            db.execute("DELETE FROM turnkeep_leases WHERE holder = ?", [holder.number])?;
-            *self.holder.lock() = Some(holder);
+        let mut holder = self.holder.lock();
+        if !self.has_joined.load(Relaxed) {
+            let own = holder.take().map_or_else(|| Holder::take(&db.path), Ok)?;
+            db.execute(
+                "DELETE FROM turnkeep_leases WHERE holder = ?",
+                [holder.insert(own).number],
+            )?;
         }
         Ok(())
     }

@@ -41,7 +41,9 @@ async fn fill(backend: &Memory, random: &mut Rng, now: SystemTime) {
         let transcript = format!("s{number}.jsonl");
         let archived = now - DAY * random.u32(..50);
         let archive = archive_name(&transcript, ArchiveReason::Reset, archived);
-        for name in [transcript, archive].iter().filter(|_| random.u8(..4) > 0) {
+        // A transcript that its own row does not name is stranded, and waits for a cleanup.
+        let stranded = usize::from(row.get("sessionFile").is_some());
+        for name in [transcript, archive].iter().skip(stranded).filter(|_| random.u8(..4) > 0) {
             backend.append(Append::new(&lease, name, None, b"text\n")).await.unwrap();
         }
         if random.u8(..10) > 0 {

@@ -72,7 +72,8 @@ impl ResultLimits {
             return Vec::new();
         }
         let turn_start = last(Role::User).min(last(Role::Assistant)).unwrap_or(0);
-        let results = result_lengths(messages).filter(|&(index, _)| index >= turn_start);
+        let results = result_lengths(&messages[turn_start..])
+            .map(|(index, length)| (turn_start + index, length));
         cuts_to(self.tool_loop_cap, results)
     }
 

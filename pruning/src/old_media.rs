@@ -16,20 +16,26 @@ const INBOUND_SCHEME: &str = "media://inbound/";
 ///
 /// They are those before the last three complete turns. A turn is complete once it has a reply.
 pub fn old_media_end(messages: &[impl MessageView]) -> usize {
-    let mut complete_turns = Vec::new();
-    let (mut open_turn, mut has_begun) = (None, false);
-    for (index, message) in messages.iter().enumerate() {
+    // The search runs backwards, so that it costs no more for a longer history.
+    let (mut starts, mut has_reply, mut first_user) = (Vec::new(), false, messages.len());
+    for (index, message) in messages.iter().enumerate().rev() {
         match message.role() {
-            Role::User => (open_turn, has_begun) = (Some(index), true),
-            Role::ToolResult if !has_begun => (open_turn, has_begun) = (Some(index), true),
-            Role::Assistant => complete_turns.extend(open_turn.take()),
+            Role::Assistant => has_reply = true,
+            Role::User => {
+                starts.extend(std::mem::take(&mut has_reply).then_some(index));
+                first_user = index;
+            }
             _ => {}
         }
+        if starts.len() > RECENT_TURNS {
+            return starts[RECENT_TURNS - 1];
+        }
     }
-    if complete_turns.len() <= RECENT_TURNS {
-        return 0;
-    }
-    complete_turns[complete_turns.len() - RECENT_TURNS]
+    // A history may begin in the middle of a turn, with a result.
+    let mut opening = messages[..first_user].iter().map(MessageView::role);
+    let opens_with_turn =
+        opening.any(|role| role == Role::ToolResult) && opening.any(|role| role == Role::Assistant);
+    starts.get(RECENT_TURNS - 1).filter(|_| opens_with_turn).copied().unwrap_or(0)
 }
 
 pub(crate) fn replaced_parts(message: &impl MessageView) -> Vec<(usize, String)> {

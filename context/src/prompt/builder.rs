@@ -1,5 +1,6 @@
 //! The prompt builder, with its input and output.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -19,6 +20,7 @@ use super::report::{CutReason, PrefixChange, PromptReport};
 use super::request::{Request, System};
 use super::size::PromptSize;
 use super::state::{CutContext, MessageStates};
+use super::tally::{Tallies, Tally};
 
 /// The prompt builder, which turns one session's context into prompts.
 ///
@@ -54,6 +56,7 @@ pub struct PromptBuilder {
     states: Option<MessageStates>,
     estimator: Estimator,
     hygiene: Hygiene,
+    tallies: Tallies,
     extended_system: Option<ExtendedSystem>,
 }
 
@@ -164,7 +167,7 @@ impl PromptBuilder {
         let input = &PromptInput { request, ..*input };
         let scope =
             Scope { may_prune: false, caps_total: request.is_pruned_by_ttl(input.settings) };
-        cut(&mut self.states, input, scope, &mut Decisions::default()).shown_items().collect()
+        cut(&mut self.states, input, scope, &mut Decisions::default()).shown().to_vec()
     }
 
     /// Returns the record that reduces the last prompt built, or `None` if nothing would help.
@@ -191,21 +194,31 @@ impl PromptBuilder {
 
     fn build_once(&mut self, input: &PromptInput<'_>, scope: Scope) -> BuiltPrompt {
         let PromptInput { estimator, now, .. } = *input;
-        self.estimator = estimator.clone();
+        if self.estimator != *estimator {
+            (self.estimator, self.tallies) = (estimator.clone(), Tallies::default());
+        }
         let request = self.with_addition(input.request, input.system_addition);
         let mut decisions = Decisions::default();
         let input = &PromptInput { request: &request, ..*input };
         let states = cut(&mut self.states, input, scope, &mut decisions);
-        let (repaired, mut size) =
-            repair_within_bytes(&mut self.hygiene, states, &request, estimator, &mut decisions);
+        let (repaired, mut size) = repair_within_bytes(
+            &mut self.hygiene,
+            &mut self.tallies.sent,
+            states,
+            input,
+            &mut decisions,
+        );
+        self.tallies.history.follow(input.items, None);
+        self.tallies.shown.follow(states.shown(), Some(estimator));
         let digest = repaired.digest();
-        let (items, mut repairs) = repaired.into_parts();
+        let (items, mut repairs) = repaired.into_shared();
         repairs.extend_from_slice(request.tools.repairs());
 
         let stages = Stages {
             request: &request,
             history: input.items,
-            states: states.all(),
+            states,
+            tallies: &self.tallies,
             sent: &items,
             overhead: size.overhead_tokens(),
             first_new_cut: decisions.first_position,
@@ -213,10 +226,9 @@ impl PromptBuilder {
         };
         let comparison = stages.compare(estimator, now);
 
-        let shown = states.shown();
         size.context = comparison.anchored_size.unwrap_or(size.context);
         size.miscount = comparison.miscount;
-        size.freeable_chars = states.cut_context.limits.freeable_chars(&shown);
+        size.freeable_chars = states.cut_context.limits.freeable_chars(states.shown());
         let report = PromptReport {
             size,
             cuts: states.cuts(),
@@ -277,7 +289,7 @@ fn cut<'a>(
     let may_edit = !is_bound || (is_cold && may_prune);
     let holds_images = settings.images_held_until_cold() || is_bound;
     states.follow(items, cut_log, if holds_images { 0 } else { old_media_end(items) });
-    states.truncate(&limits.plan_tool_loop(&states.shown()), CutReason::ToolLoopCap, decisions);
+    states.truncate(&limits.plan_tool_loop(states.shown()), CutReason::ToolLoopCap, decisions);
     if may_prune {
         let has_pruned = match settings.mode() {
             PruningMode::Cost => !request.is_stand_in() && mask(states, input, is_bound, decisions),
@@ -288,7 +300,7 @@ fn cut<'a>(
         }
     }
     if may_edit && caps_total {
-        states.truncate(&limits.plan_total(&states.shown()), CutReason::ResultTotal, decisions);
+        states.truncate(&limits.plan_total(states.shown()), CutReason::ResultTotal, decisions);
     }
     states
 }
@@ -323,7 +335,7 @@ fn mask(
         .with_clock(refreshed_at, now)
         .with_cache_lost(fingerprint.is_some_and(|last| !last.opens_like(request, items)))
         .with_bound_reasoning(is_bound)
-        .plan_after(&states.shown(), |index| states.pruning_at(index));
+        .plan_after(states.shown(), |index| states.pruning_at(index));
     impose_all(states, plan, decisions)
 }
 
@@ -337,8 +349,8 @@ fn impose_all(states: &mut MessageStates, plan: Vec<Change>, decisions: &mut Dec
 
 fn release_old_media(states: &mut MessageStates, decisions: &mut Decisions) {
     let shown = states.shown();
-    let with_media: Vec<usize> = (0..old_media_end(&shown))
-        .filter(|&index| Edit::RemoveOldMedia.replacement(shown[index]).is_some())
+    let with_media: Vec<usize> = (0..old_media_end(shown))
+        .filter(|&index| Edit::RemoveOldMedia.replacement(&shown[index]).is_some())
         .collect();
     for index in with_media {
         states.impose(index, Rule::RemoveOldMedia, decisions);
@@ -349,24 +361,28 @@ fn release_old_media(states: &mut MessageStates, decisions: &mut Decisions) {
 /// repairs, so that no image is dropped for a model that is not sent it.
 fn repair_within_bytes(
     hygiene: &mut Hygiene,
+    sent: &mut Tally,
     states: &mut MessageStates,
-    request: &Request,
-    estimator: &Estimator,
+    &PromptInput { request, estimator, .. }: &PromptInput<'_>,
     decisions: &mut Decisions,
 ) -> (RepairedHistory, PromptSize) {
     let (model, limit) = (request.model(), request.model().max_request_bytes());
     loop {
-        let one_off = request.one_off_messages().iter().cloned().map(Item::from);
-        let mut items: Vec<Item> = states.shown_items().collect();
-        // A paused turn is resumed only if it ends the request.
-        let is_paused = |item: &&Item| item.message().stop_reason() == Some(StopReason::Paused);
-        let end = items.len() - items.iter().rev().take_while(is_paused).count();
-        items.splice(end..end, one_off);
+        let mut items = Cow::Borrowed(states.shown());
+        if !request.one_off_messages().is_empty() {
+            // A paused turn is resumed only if it ends the request.
+            let is_paused = |item: &&Item| item.message().stop_reason() == Some(StopReason::Paused);
+            let end = items.len() - items.iter().rev().take_while(is_paused).count();
+            items
+                .to_mut()
+                .splice(end..end, request.one_off_messages().iter().cloned().map(Item::from));
+        }
         let hash = request.system.measures.hash ^ request.tools.measures.hash.rotate_left(1);
-        let has_cuts = states.all().iter().any(|state| !state.steps.is_empty());
+        let has_cuts = states.with_cuts().any(|(_, state)| !state.steps.is_empty());
         hygiene.set_preamble(Preamble { hash, has_cuts });
         let repaired = hygiene.apply(&items, model, !request.tools.sent().is_empty());
-        let size = PromptSize::estimate(request, repaired.items(), estimator);
+        sent.follow(repaired.items(), Some(estimator));
+        let size = PromptSize::estimate(request, sent.whole(), estimator);
         let excess = size.bytes().saturating_sub(limit);
         let sends_media = || repaired.items().iter().flat_map(Item::parts).any(Part::is_media);
         if excess == 0 || !sends_media() || !shed_bytes(states, excess, limit / 4, decisions) {

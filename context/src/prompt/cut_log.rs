@@ -1,8 +1,8 @@
 //! The cut log: lasting decisions to cut messages, stored as `custom` transcript entries.
 
-use std::collections::HashMap;
 use std::time::SystemTime;
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use turnkeep_providers::Model;
@@ -72,7 +72,7 @@ struct Ruling {
 /// the stored messages never change.
 #[derive(Clone, Debug, Default)]
 pub struct CutLog {
-    rules: HashMap<EntryId, Vec<Rule>>,
+    rules: FxHashMap<EntryId, Vec<Rule>>,
     clock: CacheClock,
 }
 
@@ -149,8 +149,17 @@ impl CutLog {
 
     /// Returns whether a reply still goes out with its provider's own content.
     pub(crate) fn leaves_whole(&self, reply: &Item) -> bool {
-        let rules = self.rules_for(&cut_log_key(reply));
+        let rules = self.rules_of(reply);
         !rules.iter().any(|rule| matches!(rule, Rule::Exclude | Rule::DropReasoning))
+    }
+
+    /// Returns the rules of a message. Most histories have none, and then no key is made.
+    pub(super) fn rules_of(&self, item: &Item) -> &[Rule] {
+        match item.entry_id() {
+            _ if self.rules.is_empty() => &[],
+            Some(id) => self.rules_for(id),
+            None => self.rules_for(&cut_log_key(item)),
+        }
     }
 
     pub(super) fn rules_for(&self, key: &EntryId) -> &[Rule] {

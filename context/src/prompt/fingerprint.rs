@@ -13,7 +13,8 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::miscount::{Count, Miscount};
 use super::report::{CutReason, PrefixChange};
 use super::request::Request;
-use super::state::MessageState;
+use super::state::MessageStates;
+use super::tally::{Prefix, Tallies, Tally};
 use crate::epoch::millis;
 
 /// A digest of a prompt, enough to tell whether, and why, the next one does not extend it.
@@ -49,13 +50,12 @@ struct Span {
 }
 
 impl Span {
-    fn of(items: &[Item]) -> Self {
-        let hash = items.iter().map(|item| item.message().fingerprint()).fold(0, mix);
-        Self { count: items.len(), hash }
+    fn of(tally: &Tally) -> Self {
+        Self { count: tally.len(), hash: tally.whole().hash }
     }
 
-    fn begins(self, items: &[Item]) -> bool {
-        items.get(..self.count).is_some_and(|start| Self::of(start) == self)
+    fn begins(self, tally: &Tally) -> bool {
+        tally.first(self.count).is_some_and(|start| start.hash == self.hash)
     }
 }
 
@@ -111,8 +111,8 @@ impl Opening {
 pub(super) struct Stages<'a> {
     pub(super) request: &'a Request,
     pub(super) history: &'a [Item],
-    /// One for each message of the history.
-    pub(super) states: &'a [MessageState],
+    pub(super) states: &'a MessageStates,
+    pub(super) tallies: &'a Tallies,
     pub(super) sent: &'a [Item],
     pub(super) overhead: u64,
     /// The oldest message that this very call has cut.
@@ -135,14 +135,14 @@ impl Stages<'_> {
         let mut miscount = None;
         let anchored = newest_usage(self.history).and_then(|(position, usage)| {
             let anchor = self.anchor_at(position, &fingerprint)?;
-            let history =
-                self.states[..position].iter().filter_map(|state| state.shown.as_ref()).collect();
+            let history = &self.states.shown()[..self.states.shown_before(position)];
             let sent = &self.sent[..self.place_sent(position).unwrap_or(0)];
             let count = Count {
                 usage,
                 sent,
                 reply: self.history[position].message(),
                 history,
+                history_tokens: self.shown_before(position).tokens,
                 overhead: anchor.overhead,
             };
             // A request that is not on record may have had any system prompt and tools.
@@ -153,8 +153,7 @@ impl Stages<'_> {
             let shrunk = anchor.overhead.saturating_sub(self.overhead);
             let estimated = self.tokens_after(position, estimator).saturating_add(grown);
             let size = ContextSize::new(usage.total().saturating_sub(shrunk), estimated);
-            (miscount.is_none() && self.is_credible(position, size, estimator, now))
-                .then_some((anchor, size))
+            (miscount.is_none() && self.is_credible(position, size, now)).then_some((anchor, size))
         });
         let (anchor, anchored_size) = anchored.unzip();
         fingerprint.anchor = anchor;
@@ -169,12 +168,15 @@ impl Stages<'_> {
     /// Returns the tokens after a reply, as it is stored or as it is sent, whichever is more: a
     /// repair may have moved an older result behind it.
     fn tokens_after(&self, position: usize, estimator: &Estimator) -> u64 {
-        let shown = self.states[position + 1..].iter().filter_map(|state| state.shown.as_ref());
         let behind =
             self.place_sent(position).map(|place| &self.sent[place + 1..]).unwrap_or_default();
         let sent = behind.iter().filter(|item| item.entry_id().is_some());
-        let as_shown = shown.map(|each| estimator.message(each)).fold(0, u64::saturating_add);
+        let as_shown = self.tallies.shown.whole().tokens - self.shown_before(position + 1).tokens;
         as_shown.max(sent.map(|each| estimator.message(each)).fold(0, u64::saturating_add))
+    }
+
+    fn shown_before(&self, position: usize) -> Prefix {
+        self.tallies.shown.first(self.states.shown_before(position)).unwrap_or_default()
     }
 
     /// Returns where a message of the history is among those that are sent.
@@ -191,9 +193,9 @@ impl Stages<'_> {
             system,
             tools,
             summary,
-            history: Span::of(self.history),
-            cuts: self.cuts_before(self.states.len()),
-            sent: Span::of(self.sent),
+            history: Span::of(&self.tallies.history),
+            cuts: self.cuts_before(self.history.len()),
+            sent: Span::of(&self.tallies.sent),
             had_one_off_messages: !self.request.one_off_messages().is_empty(),
             overhead: self.overhead,
             anchor: None,
@@ -205,7 +207,7 @@ impl Stages<'_> {
         let Some(last) = self.last else {
             return (replies(self.history) > 0).then_some(PrefixChange::Unrecorded);
         };
-        let has_history = last.history.begins(self.history);
+        let has_history = last.history.begins(&self.tallies.history);
         Some(if last.model != fingerprint.model {
             PrefixChange::Model
         } else if last.tools != fingerprint.tools {
@@ -214,7 +216,7 @@ impl Stages<'_> {
             PrefixChange::SystemPrompt
         } else if has_history && self.has_unrecorded_requests(last) {
             PrefixChange::Unrecorded
-        } else if last.sent.begins(self.sent) {
+        } else if last.sent.begins(&self.tallies.sent) {
             return None;
         } else if fingerprint.summary.is_some() && last.summary != fingerprint.summary {
             PrefixChange::Compaction
@@ -238,27 +240,21 @@ impl Stages<'_> {
     /// of a shorter history, a smaller system prompt or another model, so it may only raise the
     /// estimate. If it is dated in the future the clock has gone back, and nothing shows whether a
     /// compaction came after it.
-    fn is_credible(
-        &self,
-        position: usize,
-        size: ContextSize,
-        estimator: &Estimator,
-        now: SystemTime,
-    ) -> bool {
+    fn is_credible(&self, position: usize, size: ContextSize, now: SystemTime) -> bool {
         if self.is_on_record(position) {
             return true;
         }
         let has_summary = self.history[0].message().role() == Role::CompactionSummary;
         let is_undated = has_summary && self.history[position].message().timestamp() > Some(now);
-        !is_undated && size.total() >= self.overhead.saturating_add(estimator.messages(self.sent))
+        !is_undated
+            && size.total() >= self.overhead.saturating_add(self.tallies.sent.whole().tokens)
     }
 
     /// Returns the anchor of usage that still holds. It holds if everything up to its reply is
     /// shown as it was in the request that it counted.
     fn anchor_at(&self, position: usize, fingerprint: &PromptFingerprint) -> Option<Anchor> {
-        let covered = &self.states[..=position];
-        let shown = covered.iter().filter_map(|state| state.shown.as_ref());
-        let shown = shown.map(|message| message.fingerprint()).fold(0, mix);
+        let (covered, shown) =
+            (&self.states.all()[..=position], self.shown_before(position + 1).hash);
         let overhead = match self.last {
             // Another program wrote it. That one also caps results and removes old media, but
             // knows nothing of the cut log.
@@ -273,10 +269,10 @@ impl Stages<'_> {
                 last.anchor.filter(|anchor| anchor.shown == shown)?.overhead
             }
             Some(last) => {
-                let holds = last.history.begins(self.history)
+                let holds = last.history.begins(&self.tallies.history)
                     && self.changed_cut(last).is_none()
                     && self.first_new_cut.is_none_or(|cut| cut > position)
-                    && self.states[position].shown.is_some();
+                    && self.states.all()[position].shown.is_some();
                 holds.then_some(last.overhead)?
             }
         };
@@ -299,7 +295,8 @@ impl Stages<'_> {
     /// hide an older one, as clearing hides a trim, and it is the new one that moved the prefix.
     fn cuts_before(&self, end: usize) -> BTreeMap<CutReason, u64> {
         let mut hashes = BTreeMap::new();
-        for (position, state) in self.states.iter().enumerate().take(end) {
+        for (position, state) in self.states.with_cuts().take_while(|(position, _)| *position < end)
+        {
             let mut note = |reason, value| {
                 let hash = hashes.entry(reason).or_default();
                 *hash = mix(mix(*hash, position as u64), value);
@@ -323,6 +320,6 @@ fn replies(items: &[Item]) -> usize {
 }
 
 /// Combines two hashes into 52 bits, which survive a program that reads JSON numbers as doubles.
-fn mix(hash: u64, value: u64) -> u64 {
+pub(super) fn mix(hash: u64, value: u64) -> u64 {
     xxh3_64_with_seed(&value.to_le_bytes(), hash) >> 12
 }

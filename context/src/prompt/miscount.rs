@@ -61,7 +61,8 @@ pub(super) struct Count<'a> {
     pub(super) usage: Usage,
     pub(super) reply: &'a Message,
     /// The messages before the reply, as they were shown.
-    pub(super) history: Vec<&'a Message>,
+    pub(super) history: &'a [Item],
+    pub(super) history_tokens: u64,
     /// The same, as they were sent. It is empty if the reply has no place of its own there.
     pub(super) sent: &'a [Item],
     /// The tokens of that prompt that were not history.
@@ -78,7 +79,7 @@ impl Count<'_> {
 
     pub(super) fn judge(&self, request: &Request, estimator: &Estimator) -> Option<Miscount> {
         let reported = self.usage.total().saturating_sub(self.usage.output());
-        let estimated = self.overhead.saturating_add(estimator.messages(&self.history));
+        let estimated = self.overhead.saturating_add(self.history_tokens);
         if self.usage.output() > request.model().window() {
             return Some(Miscount { reported: self.usage.total(), estimated });
         }

@@ -14,6 +14,7 @@ mod request;
 mod size;
 mod state;
 mod summary;
+mod tally;
 #[cfg(test)]
 mod tests;
 

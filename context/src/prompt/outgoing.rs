@@ -1,5 +1,7 @@
 //! The finished prompt that a host sends.
 
+use std::sync::Arc;
+
 use turnkeep_providers::internal::PrefixDigest;
 use turnkeep_providers::{Model, Tool};
 use turnkeep_transcript::{Item, Message, MessageView, Part};
@@ -12,7 +14,7 @@ use super::request::Request;
 pub struct Prompt {
     /// The request, with the engine's addition in its system prompt.
     pub(super) request: Request,
-    pub(super) items: Vec<Item>,
+    pub(super) items: Arc<Vec<Item>>,
     pub(super) report: PromptReport,
     /// The stamp for the reply, if the model binds its reasoning to its prefix.
     pub(crate) digest: Option<PrefixDigest>,

@@ -1,7 +1,7 @@
 //! Reductions: the cuts that make a prompt acceptable to its provider.
 
 use turnkeep_pruning::Estimator;
-use turnkeep_transcript::{Message, Role, StopReason};
+use turnkeep_transcript::{Item, MessageView, Role, StopReason};
 
 use super::cut_log::{Decisions, Rule};
 use super::pins::holds_pins;
@@ -41,8 +41,8 @@ impl Reduction {
     ) {
         match self {
             Self::Tokens(excess) => {
-                let tokens = |result: &&Message| estimator.message(result);
-                let plan = states.cut_context.limits.plan_overflow(&states.shown(), excess, tokens);
+                let tokens = |result: &Item| estimator.message(result);
+                let plan = states.cut_context.limits.plan_overflow(states.shown(), excess, tokens);
                 states.truncate(&plan, CutReason::Overflow, decisions);
             }
             Self::Bytes(excess) => {
@@ -68,13 +68,13 @@ fn set_aside(
     decisions: &mut Decisions,
 ) {
     let shown = states.shown();
-    let (allowed, mut kept) = (estimator.messages(&shown).min(room) / 2, 0_u64);
+    let (allowed, mut kept) = (estimator.messages(shown).min(room) / 2, 0_u64);
     let newest_too_many = shown.iter().rposition(|message| {
         kept = kept.saturating_add(estimator.message(message));
         kept > allowed
     });
     let roles: Vec<Role> = shown.iter().map(|message| message.role()).collect();
-    let stays: Vec<bool> = shown.into_iter().map(holds_pins).collect();
+    let stays: Vec<bool> = shown.iter().map(Item::message).map(holds_pins).collect();
     // Results stay with their call, and the last step stays whatever its size.
     let starts_step = |&index: &usize| roles[index] != Role::ToolResult;
     let first_kept = (newest_too_many.map_or(0, |index| index + 1)..roles.len())
@@ -128,14 +128,14 @@ struct Images {
 
 fn images(states: &MessageStates) -> Vec<Images> {
     let shown = states.shown();
-    let last_answer = shown.iter().rposition(|message| {
+    let last_answer = shown.iter().map(Item::message).rposition(|message| {
         message.role() == Role::Assistant
             && !message.is_mirror()
             && !message.stop_reason().is_some_and(StopReason::is_failure)
     });
     let images = shown.iter().enumerate().map(|(index, message)| Images {
         index,
-        bytes: media_bytes(message),
+        bytes: media_bytes(message.message()),
         is_answered: Some(index) < last_answer,
     });
     images.filter(|images| images.bytes > 0).collect()

@@ -1,10 +1,11 @@
 //! The size of a prompt, in tokens and bytes.
 
 use turnkeep_pruning::{ContextSize, Estimator};
-use turnkeep_transcript::{Item, Message, MessageView};
+use turnkeep_transcript::{Message, MessageView};
 
 use super::miscount::Miscount;
 use super::request::{Request, escape_bytes};
+use super::tally::Prefix;
 
 const BYTES_KEY: u64 = u64::from_be_bytes(*b"ctxbytes");
 /// Room for the keys that the wordiest API wraps around a block or a tool, and around the body.
@@ -31,11 +32,11 @@ pub struct PromptSize {
 
 impl PromptSize {
     /// Estimates the size, without any count from the provider.
-    pub(super) fn estimate(request: &Request, sent: &[Item], estimator: &Estimator) -> Self {
+    pub(super) fn estimate(request: &Request, sent: Prefix, estimator: &Estimator) -> Self {
         let tools = &request.tools;
         let system_tokens = request.system.tokens(estimator);
         let tool_tokens = request.tool_tokens(estimator);
-        let message_tokens = estimator.messages(sent);
+        let message_tokens = sent.tokens;
         let total = system_tokens.saturating_add(tool_tokens).saturating_add(message_tokens);
         Self {
             context: ContextSize::new(0, total),
@@ -44,7 +45,7 @@ impl PromptSize {
             message_tokens,
             system_bytes: request.system.measures.bytes,
             tool_bytes: tools.measures.bytes + BLOCK_FRAME_BYTES * tools.sent().len() as u64,
-            message_bytes: sent.iter().map(|item| message_bytes(item.message())).sum(),
+            message_bytes: sent.bytes,
             one_off_tokens: estimator.messages(request.one_off_messages()),
             one_off_bytes: request.one_off_messages().iter().map(message_bytes).sum(),
             ..Self::default()
@@ -115,7 +116,7 @@ impl PromptSize {
     }
 }
 
-fn message_bytes(message: &Message) -> u64 {
+pub(super) fn message_bytes(message: &Message) -> u64 {
     message.measured(BYTES_KEY, || {
         // OpenAI's APIs take a call's arguments as a string, which escapes them a second time.
         let escapes: u64 = message.tool_calls().map(|call| escape_bytes(call.arguments())).sum();

@@ -120,10 +120,11 @@ impl MessageState {
     }
 
     fn is_derived_from(&self, item: &Item, rules: &[Rule], is_old: bool) -> bool {
-        self.item.message().is_same(item.message())
-            && self.item.entry_id() == item.entry_id()
-            && self.rules == rules
-            && self.is_old == is_old
+        self.item.is_same(item) && self.rules == rules && self.is_old == is_old
+    }
+
+    fn is_cut(&self) -> bool {
+        !self.rules.is_empty() || !self.steps.is_empty()
     }
 
     fn outcome(&self) -> [Option<u64>; 2] {
@@ -268,29 +269,62 @@ pub(super) struct MessageStates {
     all: Vec<MessageState>,
     /// The position of each index.
     positions: Vec<usize>,
+    /// The message at each index, as the model sees it.
+    shown: Vec<Item>,
+    /// The positions of the messages that have a rule or a cut, in order.
+    cut: Vec<usize>,
+    /// The first position that a rule has left out since the lists were updated.
+    stale_from: usize,
 }
 
 impl MessageStates {
     pub(super) fn new(cut_context: CutContext) -> Self {
-        Self { cut_context, all: Vec::new(), positions: Vec::new() }
+        Self {
+            cut_context,
+            all: Vec::new(),
+            positions: Vec::new(),
+            shown: Vec::new(),
+            cut: Vec::new(),
+            stale_from: 0,
+        }
     }
 
     /// Updates the states for a history whose first `old_end` messages lose their media.
     pub(super) fn follow(&mut self, items: &[Item], cut_log: &CutLog, old_end: usize) {
         self.all.truncate(items.len());
-        self.positions.clear();
+        let mut first_changed =
+            std::mem::replace(&mut self.stale_from, usize::MAX).min(self.all.len());
         for (position, item) in items.iter().enumerate() {
-            let (rules, is_old) = (cut_log.rules_for(&cut_log_key(item)), position < old_end);
+            let (rules, is_old) = (cut_log.rules_of(item), position < old_end);
+            if self
+                .all
+                .get(position)
+                .is_some_and(|state| state.is_derived_from(item, rules, is_old))
+            {
+                continue;
+            }
+            let state = MessageState::derive(item, rules, is_old, &self.cut_context);
             match self.all.get_mut(position) {
-                Some(state) if state.is_derived_from(item, rules, is_old) => {}
-                Some(state) => {
-                    *state = MessageState::derive(item, rules, is_old, &self.cut_context)
-                }
-                None => self.all.push(MessageState::derive(item, rules, is_old, &self.cut_context)),
+                Some(old) => *old = state,
+                None => self.all.push(state),
             }
-            if self.all[position].shown.is_some() {
+            first_changed = first_changed.min(position);
+        }
+        self.relist_from(first_changed);
+    }
+
+    /// Updates the lists that follow from the states, after those from `start` on have changed.
+    fn relist_from(&mut self, start: usize) {
+        let kept = self.shown_before(start);
+        self.positions.truncate(kept);
+        self.shown.truncate(kept);
+        self.cut.truncate(self.cut.partition_point(|&position| position < start));
+        for (position, state) in self.all.iter().enumerate().skip(start) {
+            if let Some(shown) = &state.shown {
                 self.positions.push(position);
+                self.shown.push(state.item.with_message(shown.clone()));
             }
+            self.cut.extend(state.is_cut().then_some(position));
         }
     }
 
@@ -298,16 +332,22 @@ impl MessageStates {
         &self.all
     }
 
-    pub(super) fn shown(&self) -> Vec<&Message> {
-        self.all.iter().filter_map(|state| state.shown.as_ref()).collect()
+    pub(super) fn shown(&self) -> &[Item] {
+        &self.shown
+    }
+
+    /// Returns how many of the messages before a position are shown.
+    pub(super) fn shown_before(&self, position: usize) -> usize {
+        self.positions.partition_point(|&other| other < position)
+    }
+
+    /// Returns the messages that have a rule or a cut, with their positions.
+    pub(super) fn with_cuts(&self) -> impl Iterator<Item = (usize, &MessageState)> {
+        self.cut.iter().map(|&position| (position, &self.all[position]))
     }
 
     pub(super) fn weighed(&self) -> Vec<&Message> {
         self.all.iter().filter_map(|state| state.weighed.as_ref()).collect()
-    }
-
-    pub(super) fn shown_items(&self) -> impl Iterator<Item = Item> {
-        self.all.iter().filter_map(|state| Some(state.item.with_message(state.shown.clone()?)))
     }
 
     pub(super) fn pruning_at(&self, index: usize) -> Option<&Edit> {
@@ -315,7 +355,7 @@ impl MessageStates {
     }
 
     pub(super) fn cuts(&self) -> Vec<Cut> {
-        let cuts = self.all.iter().flat_map(|state| {
+        let cuts = self.with_cuts().flat_map(|(_, state)| {
             state.steps.iter().map(|&AppliedCut { reason, removed_chars }| Cut {
                 entry_id: state.item.entry_id().cloned(),
                 reason,
@@ -325,7 +365,8 @@ impl MessageStates {
         cuts.collect()
     }
 
-    /// Applies a rule to a message, if that changes it, and returns whether it did.
+    /// Applies a rule to a message, if that changes it, and returns whether it did. Indices stay as they
+    /// are until the next [`follow`](Self::follow), even if the rule leaves the message out.
     pub(super) fn impose(&mut self, index: usize, rule: Rule, decisions: &mut Decisions) -> bool {
         let (position, rule) = (self.positions[index], self.cut_context.scope(rule));
         let state = &mut self.all[position];
@@ -336,6 +377,13 @@ impl MessageStates {
         }
         *state = ruled;
         decisions.push(cut_log_key(&state.item), rule);
+        match &state.shown {
+            Some(shown) => self.shown[index] = state.item.with_message(shown.clone()),
+            None => self.stale_from = self.stale_from.min(position),
+        }
+        if let Err(place) = self.cut.binary_search(&position) {
+            self.cut.insert(place, position);
+        }
         decisions.first_position = Some(decisions.first_position.unwrap_or(position).min(position));
         true
     }

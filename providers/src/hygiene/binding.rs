@@ -15,7 +15,7 @@ use crate::quirks::Quirk;
 const STAMP_FIELD: &str = "turnkeepPrefix";
 
 /// What hygiene cannot see of a request, and yet needs in order to judge bound reasoning.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Preamble {
     /// A hash of the system prompt and the tools, the same in every process.
     pub hash: u64,
@@ -39,16 +39,18 @@ impl PrefixDigest {
 }
 
 /// Drops the reasoning of the newest reply whose prefix has changed, and of all before it, since the
-/// provider refuses a gap. Returns the digest of the whole request.
+/// provider refuses a gap. Returns the digest of the request so far, which goes on from `earlier`, and
+/// whether there was such a reply.
 pub(super) fn drop_void_reasoning(
     pass: &mut RepairRun<'_>,
     lines: &mut [Line<'_>],
     preamble: Preamble,
-) -> Option<PrefixDigest> {
+    earlier: Option<PrefixDigest>,
+) -> (Option<PrefixDigest>, bool) {
     if !pass.target.has(Quirk::PrefixBoundReasoning) {
-        return None;
+        return (None, false);
     }
-    let (mut digest, mut void_count) = (PrefixDigest(preamble.hash), 0);
+    let (mut digest, mut void_count) = (earlier.unwrap_or(PrefixDigest(preamble.hash)), 0);
     for (position, draft) in lines.iter().map(|line| &line.draft).enumerate() {
         let is_void = match draft.message.str_field(STAMP_FIELD) {
             Some(stamp) => u64::from_str_radix(stamp, 16) != Ok(digest.0),
@@ -60,7 +62,7 @@ pub(super) fn drop_void_reasoning(
         digest = digest.extended(*draft.content_hash.get_or_init(|| content_hash(&draft.message)));
     }
     reasoning::drop_all(pass, &mut lines[..void_count]);
-    Some(digest)
+    (Some(digest), void_count > 0)
 }
 
 /// Hashes what the provider is sent of a message, but for its reasoning.

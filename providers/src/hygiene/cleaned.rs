@@ -147,7 +147,7 @@ impl Line<'_> {
     }
 }
 
-/// A cache of the cleaned messages that the last run used, and no others.
+/// A cache of the cleaned messages that the last whole run and those since have used.
 #[derive(Default)]
 pub(super) struct Memo(FxHashMap<u64, Remembered>);
 
@@ -216,6 +216,11 @@ impl<'a> RepairRun<'a> {
         }
     }
 
+    pub(super) fn take_repairs(&mut self) -> Vec<Repair> {
+        std::mem::take(&mut self.repairs)
+    }
+
+    /// Ends a run that has visited the whole history, and forgets the messages that are not in it.
     pub(super) fn finish(self) -> Vec<Repair> {
         self.memo.0.retain(|_, remembered| std::mem::take(&mut remembered.is_used));
         self.repairs

@@ -17,6 +17,8 @@ mod pairing;
 mod provider_content;
 mod reasoning;
 mod repair;
+mod segment;
+mod settled;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -30,10 +32,12 @@ use turnkeep_transcript::{Item, Role};
 
 use crate::model::{Api, Model};
 pub use binding::{Preamble, PrefixDigest};
-use cleaned::{Line, Memo, RepairRun};
+use cleaned::{Memo, RepairRun};
 pub use image::{ImageResizer, ResizeRequest};
 pub use provider_content::plain;
 pub use repair::{Repair, RepairKind};
+use segment::{Conditions, Segment};
+use settled::Settled;
 use target::Target;
 pub use tools::RepairedTools;
 #[cfg(feature = "wire")]
@@ -47,7 +51,7 @@ pub(crate) use {
 /// A history that its provider accepts, with the repairs that were made to it.
 #[derive(Debug)]
 pub struct RepairedHistory {
-    pub(crate) items: Vec<Item>,
+    pub(crate) items: Arc<Vec<Item>>,
     pub(crate) repairs: Vec<Repair>,
     digest: Option<PrefixDigest>,
 }
@@ -70,8 +74,14 @@ impl RepairedHistory {
         self.digest
     }
 
-    /// Returns the messages and the repairs without copying them.
+    /// Returns the messages and the repairs.
     pub fn into_parts(self) -> (Vec<Item>, Vec<Repair>) {
+        (Arc::unwrap_or_clone(self.items), self.repairs)
+    }
+
+    /// Returns the messages, which the [`Hygiene`] may share, and the repairs.
+    #[doc(hidden)]
+    pub fn into_shared(self) -> (Arc<Vec<Item>>, Vec<Repair>) {
         (self.items, self.repairs)
     }
 }
@@ -84,13 +94,15 @@ pub struct Hygiene {
     target: Option<Target>,
     memo: Memo,
     preamble: Preamble,
+    settled: Option<Settled>,
+    /// A history has been repaired for this target, and the next may be repaired in segments.
+    is_worth_settling: bool,
 }
 
 impl Hygiene {
     /// Sets the resizer for images that are over the provider's limit.
     pub fn set_resizer(&mut self, resizer: Arc<dyn ImageResizer>) {
-        self.resizer = Some(resizer);
-        self.memo = Memo::default();
+        *self = Self { resizer: Some(resizer), preamble: self.preamble, ..Self::default() };
     }
 
     /// Describes the rest of the next request, for a model that binds its reasoning to its prefix.
@@ -109,7 +121,7 @@ impl Hygiene {
             .take_if(|old| old.model != *model || old.compacted_at != compacted_at)
             .is_some()
         {
-            self.memo = Memo::default();
+            (self.memo, self.settled, self.is_worth_settling) = Default::default();
         }
         let target = self.target.get_or_insert_with(|| Target {
             model: model.clone(),
@@ -117,23 +129,29 @@ impl Hygiene {
             is_export: false,
         });
 
-        let mut pass = RepairRun::new(target, &mut self.memo);
-        let lines =
-            items.iter().map(|item| content::clean(&mut pass, item, self.resizer.as_deref()));
-        let lines = lines.collect();
         let allows_calls = has_tools || model.api() != Api::BedrockConverse;
-        let mut lines = pairing::pair(&mut pass, items, lines, allows_calls);
-        if !allows_calls {
-            pairing::rewrite_as_text(&mut pass, &mut lines);
+        let conditions = Conditions { allows_calls, preamble: self.preamble };
+        let (mut pass, resizer) = (RepairRun::new(target, &mut self.memo), self.resizer.as_deref());
+
+        let kept = self.settled.take().filter(|settled| settled.begins(items, conditions));
+        let is_whole_pass = kept.is_none();
+        if let Some(mut settled) =
+            kept.or_else(|| self.is_worth_settling.then(|| Settled::new(conditions)))
+        {
+            if let Some(repaired) = settled.extend(&mut pass, items, resizer) {
+                self.settled = Some(settled);
+                if is_whole_pass {
+                    pass.finish();
+                }
+                return repaired;
+            }
+            pass.take_repairs();
         }
-        media_count::limit(&mut pass, &mut lines);
-        let lines = media_count::move_out_of_results(&mut pass, lines);
-        let mut lines = turns::add_fillers(&mut pass, lines);
-        let digest = binding::drop_void_reasoning(&mut pass, &mut lines, self.preamble);
-        let mut lines = turns::merge(&mut pass, lines);
-        reasoning::drop_from_closed_turns(&mut pass, &mut lines);
-        let items = lines.iter().map(Line::to_item).collect();
-        RepairedHistory { items, repairs: pass.finish(), digest }
+        let whole =
+            Segment { items, after: None, is_last: true }.repair(&mut pass, conditions, resizer);
+        let (items, carry) = whole.expect("nothing precedes the first segment");
+        self.is_worth_settling = !carry.is_entangled;
+        RepairedHistory { items: Arc::new(items), repairs: pass.finish(), digest: carry.digest }
     }
 }
 
@@ -145,10 +163,11 @@ pub(crate) fn for_export(items: &[Item], model: &Model) -> RepairedHistory {
     let mut memo = Memo::default();
     let mut pass = RepairRun::new(&target, &mut memo);
     let lines = items.iter().map(|item| content::clean(&mut pass, item, None)).collect();
-    let lines = pairing::pair(&mut pass, items, lines, true);
+    let (earlier, mut taken, mut strays) = Default::default();
+    let lines = pairing::pair(&mut pass, items, lines, true, (&earlier, &mut taken), &mut strays);
     let lines = media_count::move_out_of_results(&mut pass, lines);
-    let items = turns::merge(&mut pass, lines).iter().map(Line::to_item).collect();
-    RepairedHistory { items, repairs: pass.finish(), digest: None }
+    let items = turns::merge(&mut pass, lines).iter().map(cleaned::Line::to_item).collect();
+    RepairedHistory { items: Arc::new(items), repairs: pass.finish(), digest: None }
 }
 
 impl fmt::Debug for Hygiene {

@@ -15,16 +15,20 @@ const MISSING_RESULT: &str = "[no result was recorded for this call; it may or m
 const MISSING_RESPONSES_RESULT: &str = "aborted";
 
 /// Puts `lines`, which are `items` cleaned, in paired order, and drops those that are left out.
+///
+/// It avoids the ids that `earlier` has, adds its own to `taken`, and notes in `early` the stored ids of the
+/// results that precede their calls or have none.
 pub(super) fn pair<'a>(
     pass: &mut RepairRun<'_>,
     items: &'a [Item],
     lines: Vec<Line<'a>>,
     allows_calls: bool,
+    (earlier, taken): (&TakenIds, &mut TakenIds),
+    early: &mut FxHashSet<u64>,
 ) -> Vec<Line<'a>> {
     let mut on_provider_content = provider_content::judge(&lines, pass.target, allows_calls);
-    let Matches { answers, strays } = match_results(&lines);
+    let Matches { answers, strays } = match_results(&lines, early);
     let mut unclaimed = answers.as_slice();
-    let mut taken = TakenIds::default();
     taken.call_ids.reserve(answers.len());
     let mut paired = Vec::with_capacity(lines.len());
     for (position, (item, line)) in items.iter().zip(&lines).enumerate() {
@@ -35,10 +39,16 @@ pub(super) fn pair<'a>(
                     |call: usize| own[call].is_some() || !line.draft.links[call].needs_answer;
                 let verdicts = Verdicts {
                     omitted_calls: (0..own.len()).filter(|call| !is_kept(*call)).collect(),
-                    repeats_items: !line.draft.item_ids.iter().all(|id| taken.item_ids.insert(*id)),
+                    repeats_items: !line
+                        .draft
+                        .item_ids
+                        .iter()
+                        .all(|id| !earlier.item_ids.contains(id) && taken.item_ids.insert(*id)),
                     ..on_provider_content.remove(&position).unwrap_or_default()
                 };
-                let Some(reply) = settle(pass, item, line, &verdicts, &mut taken) else { continue };
+                let Some(reply) = settle(pass, item, line, &verdicts, earlier, taken) else {
+                    continue;
+                };
                 paired.push(reply.clone());
                 let answers = (0..own.len()).filter(|call| is_kept(*call)).map(|call| own[call]);
                 let mut expected = position + 1;
@@ -83,7 +93,7 @@ struct CallsWithId {
     waiting: Option<usize>,
 }
 
-fn match_results(lines: &[Line<'_>]) -> Matches {
+fn match_results(lines: &[Line<'_>], early: &mut FxHashSet<u64>) -> Matches {
     let mut by_id = FxHashMap::<u64, CallsWithId>::default();
     by_id.reserve(lines.len() / 2);
     // For each call: its label, and the next unanswered call with the same id.
@@ -110,6 +120,9 @@ fn match_results(lines: &[Line<'_>]) -> Matches {
             }
         }
     }
+    early.extend(
+        matches.strays.iter().map(|&position| lines[position].draft.links[0].stored_id_hash),
+    );
     // A result may have been stored before its call. It is believed only if it can be no other's.
     matches.strays.retain(|&position| {
         let result = &lines[position].draft;
@@ -123,21 +136,28 @@ fn match_results(lines: &[Line<'_>]) -> Matches {
 
 /// The call ids and Responses item ids that the request already uses.
 #[derive(Default)]
-struct TakenIds {
+pub(super) struct TakenIds {
     /// Hashes of call ids, each with the number of alternatives tried, so that none is tried twice.
     call_ids: FxHashMap<u64, u64>,
     item_ids: FxHashSet<u64>,
 }
 
 impl TakenIds {
+    pub(super) fn extend(&mut self, later: Self) {
+        self.call_ids.extend(later.call_ids);
+        self.item_ids.extend(later.item_ids);
+    }
+
     /// Reserves the label's id, or returns the alternative that was reserved in its place.
-    fn claim(&mut self, label: &Label, target: &Target) -> Option<String> {
-        let mut attempt = self.call_ids.insert(label.id_hash, 0)?;
+    fn claim(&mut self, label: &Label, earlier: &Self, target: &Target) -> Option<String> {
+        let tried_earlier = || earlier.call_ids.get(&label.id_hash).copied();
+        let mut attempt = self.call_ids.insert(label.id_hash, 0).or_else(tried_earlier)?;
         let (call_id, item_id) = split_call_id(&label.id);
         loop {
             attempt += 1;
             let other = call_id::alternative(call_id, target, attempt);
-            if !self.call_ids.contains_key(&hash_id(&other)) {
+            if [&*self, earlier].iter().all(|taken| !taken.call_ids.contains_key(&hash_id(&other)))
+            {
                 self.call_ids.extend([(hash_id(&other), 0), (label.id_hash, attempt)]);
                 return Some(join_call_id(other, item_id));
             }
@@ -151,6 +171,7 @@ fn settle<'a>(
     item: &Item,
     line: &Line<'a>,
     verdicts: &Verdicts,
+    earlier: &TakenIds,
     taken: &mut TakenIds,
 ) -> Option<Line<'a>> {
     let mut line = line.clone();
@@ -164,8 +185,9 @@ fn settle<'a>(
         return None;
     }
     let labels = line.draft.labels.iter().enumerate();
-    let renamed: Vec<_> =
-        labels.filter_map(|(call, label)| Some((call, taken.claim(label, pass.target)?))).collect();
+    let renamed: Vec<_> = labels
+        .filter_map(|(call, label)| Some((call, taken.claim(label, earlier, pass.target)?)))
+        .collect();
     if !renamed.is_empty() {
         if !line.draft.findings.kinds().contains(&RepairKind::CallIdRewritten) {
             pass.report(RepairKind::CallIdRewritten, line.entry_id);

@@ -67,6 +67,11 @@ pub(super) struct References {
 }
 
 impl References {
+    /// Returns whether how the message is sent depends on what other messages hold.
+    pub(super) fn reach_other_messages(&self) -> bool {
+        !self.links.is_empty() || self.has_citations || self.cited_documents > 0
+    }
+
     pub(super) fn of(message: &Message, target: &Target) -> Self {
         /// The place of a cited source, in the spellings of both APIs.
         #[derive(Deserialize)]

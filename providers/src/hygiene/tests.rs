@@ -119,8 +119,8 @@ fn a_sound_history_is_shared_and_needs_no_repair() {
     let history = [user("go"), calls(&["toolu_1"]), result("toolu_1", "done")];
     let repaired = repair(&claude(), &history);
     assert_eq!(repaired.repairs, []);
-    assert_eq!(repaired.items, items(&history));
-    assert!(history.iter().zip(&repaired.items).all(|(old, new)| old.is_same(new.message())));
+    assert_eq!(repaired.items(), items(&history));
+    assert!(history.iter().zip(repaired.items()).all(|(old, new)| old.is_same(new.message())));
 }
 
 #[test]
@@ -134,7 +134,7 @@ fn a_warm_call_returns_the_same_repaired_messages() {
         first
             .items
             .iter()
-            .zip(&second.items)
+            .zip(second.items())
             .all(|(old, new)| old.message().is_same(new.message()))
     );
 }

@@ -13,11 +13,15 @@ pub(super) const CONTINUE: &str = "(continue)";
 const BOOTSTRAP: &str = "(session bootstrap)";
 const RESULTS_RECEIVED: &str = "(tool results received)";
 
-/// Inserts the short messages that the order of roles needs.
-pub(super) fn add_fillers<'a>(pass: &mut RepairRun<'_>, lines: Vec<Line<'a>>) -> Vec<Line<'a>> {
+/// Inserts the short messages that the order of roles needs. `is_last` says that the lines end the request.
+pub(super) fn add_fillers<'a>(
+    pass: &mut RepairRun<'_>,
+    lines: Vec<Line<'a>>,
+    order: &mut Order,
+    is_last: bool,
+) -> Vec<Line<'a>> {
     let mut arranged = Vec::with_capacity(lines.len() + 2);
-    let mut order = Order::default();
-    for next in lines.into_iter().map(Some).chain([None]) {
+    for next in lines.into_iter().map(Some).chain(is_last.then_some(None)) {
         if let Some((role, text)) = order.filler(pass.target, next.as_ref()) {
             pass.report(RepairKind::MessageAdded, next.as_ref().and_then(|line| line.entry_id));
             let filler = pass.invent(("filler", text), || match role {
@@ -36,9 +40,9 @@ pub(super) fn add_fillers<'a>(pass: &mut RepairRun<'_>, lines: Vec<Line<'a>>) ->
 }
 
 /// The state for deciding where a filler message must be inserted.
-#[derive(Default)]
-struct Order {
-    previous: Option<Role>,
+#[derive(Clone, Copy, Default)]
+pub(super) struct Order {
+    pub(super) previous: Option<Role>,
     is_paused: bool,
     /// Whether the first reply since the user last spoke had reasoning.
     turn_has_reasoning: Option<bool>,

@@ -37,7 +37,7 @@ fn source<'a>(model: &'a Model, tools: &'a [Tool], items: &'a [Item]) -> BodyInp
 
 fn repaired(model: &Model, history: &[Message]) -> Vec<Item> {
     let items: Vec<_> = history.iter().cloned().map(Item::from).collect();
-    Hygiene::default().apply(&items, model, true).items
+    Hygiene::default().apply(&items, model, true).into_parts().0
 }
 
 /// Goes through text, as a request does.

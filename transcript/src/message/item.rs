@@ -74,6 +74,13 @@ impl Item {
         &self.message
     }
 
+    /// Returns whether both are clones of one item, which is cheaper to test than equality.
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.message.is_same(&other.message) && self.entry_id == other.entry_id
+    }
+
     /// Returns an item with the same entry id and another message.
     #[must_use]
     pub fn with_message(&self, message: Message) -> Self {

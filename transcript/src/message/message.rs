@@ -316,6 +316,7 @@ impl Message {
 
     /// Returns whether both are clones of one message, which is cheaper to test than equality.
     #[doc(hidden)]
+    #[inline]
     pub fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }

@@ -13,7 +13,7 @@ fn signed_reasoning_returns_unchanged_with_the_call_that_needs_it() {
         by(&model, [signed(" plan "), redacted, call("call_1")]),
         result("call_1", "ok"),
     ];
-    assert_eq!(repair(&model, &history).items, items(&history));
+    assert_eq!(repair(&model, &history).items(), items(&history));
 }
 
 #[test]

@@ -17,6 +17,21 @@ fn host_body(model: &Model, tools: &[Tool], items: &[Item]) -> String {
     serde_json::to_string(&body).unwrap()
 }
 
+/// One `Hygiene` that follows a growing history gives what a new one gives for each state of it.
+fn grows_as_it_is_repaired_whole(history: &[Item], model: &Model, has_tools: bool, story: &str) {
+    let mut warm = Hygiene::default();
+    for end in 0..=history.len() {
+        let [kept, new] = [&mut warm, &mut Hygiene::default()].map(|hygiene| {
+            let repaired = hygiene.apply(&history[..end], model, has_tools);
+            let mut repairs =
+                Vec::from_iter(repaired.repairs().iter().map(|each| format!("{each:?}")));
+            repairs.sort();
+            (repaired.digest(), repairs, repaired.items)
+        });
+        assert_eq!(kept, new, "{story}: after {end} messages");
+    }
+}
+
 /// Returns the first bodies, one a line.
 fn holds_for(api: Api, targets: &[(&str, &str)]) -> String {
     let (mut samples, all_tools) = (String::new(), tools());
@@ -27,7 +42,7 @@ fn holds_for(api: Api, targets: &[(&str, &str)]) -> String {
         let model = model.with_reasoning(rng.bool()).with_images(rng.u8(..8) > 0);
         let tools = if rng.u8(..6) > 0 { &all_tools[..] } else { &[] };
         let apply =
-            |items: &[Item]| Hygiene::default().apply(items, &model, !tools.is_empty()).items;
+            |items: &[Item]| Hygiene::default().apply(items, &model, !tools.is_empty()).into_parts().0;
         let history = mangled::history(seed, &model);
         let story = format!("seed {seed}, {model:?}");
 
@@ -42,14 +57,8 @@ fn holds_for(api: Api, targets: &[(&str, &str)]) -> String {
         for answer in &history.answers {
             assert!(body.contains(answer), "{story}: {answer} is lost from {:?}", history.items);
         }
-        if seed % 8 == 0 {
-            let mut warm = Hygiene::default();
-            warm.apply(&history.items[..history.items.len() / 2], &model, true);
-            assert_eq!(
-                warm.apply(&history.items, &model, !tools.is_empty()).items,
-                once,
-                "{story}: warm"
-            );
+        if seed % 4 == 0 {
+            grows_as_it_is_repaired_whole(&history.items, &model, !tools.is_empty(), &story);
         }
         if seed < 300 {
             samples += &(body + "\n");
@@ -136,7 +145,7 @@ fn a_reply_and_its_results_never_change_what_came_before() {
         let model = usual_model(Api::ALL[seed % Api::ALL.len()]).with_reasoning(seed % 2 == 0);
         let mut items = mangled::history(seed as u64, &model).items;
         let mut hygiene = Hygiene::default();
-        let before = hygiene.apply(&items, &model, true).items;
+        let before = hygiene.apply(&items, &model, true).into_parts().0;
         let reply =
             [Block::thinking("Hm.", Some("c2ln")), Block::tool_call("call_0", "read", json!({}))];
         let reply = Message::assistant_blocks(reply).with_model(
@@ -145,7 +154,7 @@ fn a_reply_and_its_results_never_change_what_came_before() {
             model.id(),
         );
         items.extend([reply, Message::tool_result("call_0", "read", "Done.")].map(Item::from));
-        let after = hygiene.apply(&items, &model, true).items;
+        let after = hygiene.apply(&items, &model, true).into_parts().0;
         assert_eq!(after[..before.len()], before, "seed {seed}");
     }
 }

@@ -1,5 +1,7 @@
 //! `copy`.
 
+mod openclaw;
+
 use serde_json::json;
 
 use crate::desk::{Desk, STORE, beside_store, sample};
@@ -27,6 +29,33 @@ fn a_folder_is_copied_once_and_nothing_is_overwritten() {
     desk.write(copied, "something else\n");
     desk.run("copy .openclaw new").fails_with("one.jsonl");
     assert_eq!(desk.read(copied), "something else\n");
+}
+
+#[test]
+fn a_sqlite_file_can_be_either_end() {
+    let desk = with_one_session();
+    desk.run("copy .openclaw a.sqlite").shows("Copied 1 session and 1 file");
+    assert!(desk.path("a.sqlite").is_file());
+    std::fs::rename(desk.path("a.sqlite"), desk.path("no-ending")).unwrap();
+    desk.run("copy no-ending new/b.db").shows("Copied 1 session and 1 file");
+    desk.run("copy new/b.db back.db/").shows("Copied 1 session and 1 file");
+    assert_eq!(desk.read("back.db/agents/main/sessions/one.jsonl"), sample("transcript.jsonl"));
+    desk.run("status main --store back.db/agents/main/sessions").shows("Name Mira");
+}
+
+#[test]
+fn a_file_that_is_no_database_is_left_as_it_is() {
+    let desk = with_one_session();
+    desk.write("notes.db", "These are notes, and long enough to pass for a header. ".repeat(20));
+    desk.write("empty.db", "");
+    let before = desk.files("");
+    desk.run("copy missing.sqlite new").fails_with("missing.sqlite: no such file");
+    desk.run("copy notes.db new").fails_with("notes.db: it is not a SQLite file");
+    desk.run("copy empty.db new").fails_with("empty.db: it is not a SQLite file");
+    desk.run("copy .openclaw ./.openclaw").fails_with("the same place");
+    assert_eq!(desk.files(""), before);
+    desk.run("copy .openclaw notes.db").fails_with("notes.db");
+    assert_eq!(desk.files("")["notes.db"], before["notes.db"]);
 }
 
 #[test]

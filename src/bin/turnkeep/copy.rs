@@ -2,40 +2,61 @@
 
 use std::path::{Path, PathBuf};
 
-use turnkeep::Files;
 use turnkeep::storage::{self, Backend, CopyReport};
 
 use crate::failure::Result;
+use crate::openclaw::State;
 use crate::output::Output;
+use crate::place::Place;
 use crate::progress::Progress;
 use crate::wording::{bytes, count};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// A state folder or a postgres:// URL, which is only read
+    /// A state folder (of OpenClaw 2026.9 too), a SQLite file or a postgres:// URL, which is only read
     from: PathBuf,
-    /// A state folder or a postgres:// URL. Nothing there is overwritten
+    /// A state folder, a SQLite file (*.sqlite, *.db) or a postgres:// URL. Nothing there is overwritten
     to: PathBuf,
-}
-
-enum Place<'a> {
-    Folder(&'a Path),
-    Database(&'a str),
 }
 
 pub(crate) async fn run(Arguments { from, to }: Arguments, output: &mut Output) -> Result {
     let (from, to) = (Place::parse(&from, "FROM")?, Place::parse(&to, "TO")?);
-    let source = from.open().await?;
-    if let Place::Folder(folder) = from
+    let real = |place: Place<'_>| place.path()?.canonicalize().ok();
+    if real(from).is_some() && real(from) == real(to) {
+        return Err("FROM and TO are the same place".into());
+    }
+    let Some(state) = from.path().map(State::find).transpose()?.flatten() else {
+        return copy(&*from.open_existing().await?, from.path(), to, output).await;
+    };
+    copy(&state, from.path(), to, output).await?;
+
+    let left = state.left_out();
+    left.iter().for_each(|what| output.line(format!("Not imported: {what}")));
+    match &left[..] {
+        [] => Ok(()),
+        [only] => Err(format!("all was imported but {only}").into()),
+        [first, rest @ ..] => {
+            Err(format!("all was imported but {first}, and {} more", rest.len()).into())
+        }
+    }
+}
+
+async fn copy(
+    source: &dyn Backend,
+    path: Option<&Path>,
+    to: Place<'_>,
+    output: &mut Output,
+) -> Result {
+    if let Some(path) = path
         && source.agents().await?.is_empty()
     {
-        let fault = if folder.exists() { "there are no sessions in it" } else { "no such folder" };
-        let advice = "give a state folder, which holds agents/<id>/sessions";
-        return Err(format!("{}: {fault}; {advice}", folder.display()).into());
+        let advice =
+            if path.is_dir() { "; give a state folder, which holds agents/<id>" } else { "" };
+        return Err(format!("{}: there are no sessions in it{advice}", path.display()).into());
     }
     let destination = to.open().await?;
     let progress = Progress::start("copying");
-    let report = storage::copy(&*source, &*destination, |so_far| {
+    let report = storage::copy(source, &*destination, |so_far| {
         progress.set(format!("copied {}", amount(so_far)));
     })
     .await?;
@@ -53,47 +74,4 @@ pub(crate) async fn run(Arguments { from, to }: Arguments, output: &mut Output) 
 fn amount(report: &CopyReport) -> String {
     let (sessions, files) = (count(report.rows(), "session"), count(report.logs(), "file"));
     format!("{sessions} and {files} ({})", bytes(report.bytes()))
-}
-
-impl<'a> Place<'a> {
-    /// Parses an argument as a folder or a database URL.
-    ///
-    /// A mistyped URL must not become a folder with a password for a name.
-    fn parse(given: &'a Path, role: &str) -> Result<Self> {
-        let text = given.to_str().unwrap_or_default().trim();
-        if text.starts_with("postgres://") || text.starts_with("postgresql://") {
-            return Ok(Self::Database(text));
-        }
-        let has_scheme = text.split_once(":/").is_some_and(|(scheme, _)| scheme.len() > 1);
-        let has_login = text.split_once('@').is_some_and(|(login, _)| has_name_before_colon(login));
-        if (has_scheme || has_login || text.contains("password=")) && !given.is_dir() {
-            return Err(format!(
-                "{role} is neither a folder nor a URL that starts with postgres://"
-            )
-            .into());
-        }
-        Ok(Self::Folder(given))
-    }
-
-    async fn open(&self) -> Result<Box<dyn Backend>> {
-        match self {
-            Self::Folder(folder) => Ok(Box::new(Files::open(folder)?)),
-            Self::Database(url) => connect(url).await,
-        }
-    }
-}
-
-/// Returns whether a name comes before the first colon. One letter there is a Windows drive.
-fn has_name_before_colon(text: &str) -> bool {
-    text.split_once(':').is_some_and(|(name, _)| name.len() > 1)
-}
-
-#[cfg(feature = "postgres")]
-async fn connect(url: &str) -> Result<Box<dyn Backend>> {
-    Ok(Box::new(turnkeep::Postgres::connect(url).await?))
-}
-
-#[cfg(not(feature = "postgres"))]
-async fn connect(_url: &str) -> Result<Box<dyn Backend>> {
-    Err("this build cannot reach Postgres; build it with `--features cli,postgres`".into())
 }

@@ -126,6 +126,31 @@ fn two_hundred_turns_at_once_succeed_behind_transaction_pooling() {
     }
 }
 
+#[test]
+fn a_purged_message_and_an_erased_session_are_in_no_table() {
+    let Some(server) = Server::take() else { return };
+    let sessions = server.sessions(PostgresSettings::default());
+    let [user, purged, kept] = [(); 3].map(|()| Uuid::new_v4().to_string());
+    let is_stored = |text: &str| {
+        let dump = Command::new("pg_dump").args(["--data-only", &server.url]).output().unwrap();
+        assert!(dump.status.success(), "{}", String::from_utf8_lossy(&dump.stderr));
+        let hex: String = text.bytes().map(|byte| format!("{byte:02x}")).collect();
+        let dump = String::from_utf8_lossy(&dump.stdout);
+        dump.contains(text) || dump.contains(&hex)
+    };
+    let mut turn = block_on(sessions.begin(&Inbound::direct("web", user))).unwrap();
+    let key = turn.key().clone();
+    let id = block_on(turn.append(Message::user(purged.as_str()))).unwrap();
+    block_on(turn.append(Message::assistant(kept.as_str()))).unwrap();
+    block_on(turn.finish()).unwrap();
+    assert!(is_stored(&purged));
+
+    block_on(sessions.purge(&key, &id)).unwrap();
+    assert_eq!((is_stored(&purged), is_stored(&kept)), (false, true));
+    block_on(sessions.erase(&key)).unwrap();
+    assert!(!is_stored(&kept));
+}
+
 /// Waits for the held call, and until its user has been told that the message is stored.
 fn acknowledged_call(held: &Receiver<Call>, acknowledged: &Mutex<HashSet<String>>) -> Call {
     let call = held.recv_timeout(PATIENCE).expect("no turn reached the model");

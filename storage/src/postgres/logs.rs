@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use tokio_postgres::Row;
-use turnkeep_session_store::AgentId;
 
 use super::database::{Database, answer, column, malformed, random_id};
 use super::failure::Refusal;
 use super::leases::Fence;
 use super::statement::values;
 use crate::naming::check_log_name;
-use crate::{Append, Chunk, Error, LogInfo, Position, ReadLog, Remove, Rename};
+use crate::{Append, Chunk, Error, LogInfo, LogPage, Position, ReadLog, Remove, Rename};
 
 /// Reads a log's end and bytes in one statement, so that they are of the same moment. A NULL start
 /// means the last bytes.
@@ -24,12 +23,13 @@ pub(super) const READ: &str = "
 const APPEND: &str = "SELECT turnkeep_append($1, $2, $3, $4, $5, $6)";
 const RENAME: &str = "SELECT turnkeep_rename($1, $2, $3, $4, $5, $6, $7)";
 const REMOVE: &str = "SELECT (turnkeep_remove($1, $2, $3, $4))[1] > 0";
-const LIST: &str = "
+pub(super) const LIST: &str = "
     SELECT log.name, log.len, log.modified_at, lease.token IS NOT NULL
     FROM turnkeep_logs log
     LEFT JOIN turnkeep_leases lease ON lease.token = log.writer AND lease.expires_at > statement_timestamp()
-    WHERE log.agent = $1
-    ORDER BY log.name";
+    WHERE log.agent = $1 AND log.name LIKE $2 AND log.name > $3
+    ORDER BY log.name
+    LIMIT $4";
 
 pub(super) async fn read(
     database: &Arc<Database>,
@@ -104,13 +104,28 @@ pub(super) async fn remove(database: &Arc<Database>, request: Remove<'_>) -> Res
     answer(&fence.write(database, REMOVE, values, |_| in_use(request.log())).await?)
 }
 
-pub(super) async fn list(database: &Arc<Database>, agent: &AgentId) -> Result<Vec<LogInfo>, Error> {
+pub(super) async fn list(
+    database: &Arc<Database>,
+    page: LogPage<'_>,
+) -> Result<Vec<LogInfo>, Error> {
+    // Postgres takes no NUL in text, and no log's name has one.
+    if page.prefix().contains('\0') {
+        return Ok(Vec::new());
+    }
+    let after = page.after().and_then(|name| name.split('\0').next()).unwrap_or_default();
+    let literal = page.prefix().replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_");
+    let values = values![
+        page.agent().as_str().to_owned(),
+        literal + "%",
+        after.to_owned(),
+        i64::try_from(page.limit()).ok(),
+    ];
     let info = |log: &Row| {
         let size = column::<i64>(log, 1)?.cast_unsigned();
         Ok(LogInfo::new(column::<&str>(log, 0)?, size, column(log, 2)?)
             .with_locked(column(log, 3)?))
     };
-    database.query(LIST, values![agent.as_str().to_owned()]).await?.iter().map(info).collect()
+    database.query(LIST, values).await?.iter().map(info).collect()
 }
 
 fn name(log: &str) -> Result<String, Error> {

@@ -34,8 +34,8 @@ use self::leases::{Fence, Leases};
 pub use self::settings::PostgresSettings;
 use self::statement::values;
 use crate::{
-    Append, Backend, Chunk, Error, Lease, LeaseRequest, LogInfo, Pending, Position, ReadLog,
-    ReadRows, Remove, Rename, RowVersion, StoredRow, SwapRows,
+    Append, Backend, Chunk, Error, Lease, LeaseRequest, LogInfo, LogPage, Pending, Position,
+    ReadLog, ReadRows, Remove, Rename, RowVersion, StoredRow, SwapRows,
 };
 
 /// Steps through the indexes from one agent to the next, and so reads no agent's other rows.
@@ -160,6 +160,10 @@ impl Backend for Postgres {
         Box::pin(rows::read(&self.database, request))
     }
 
+    fn count_rows<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Option<u64>> {
+        Box::pin(async move { rows::count(&self.database, agent).await.map(Some) })
+    }
+
     fn swap_rows<'a>(&'a self, request: SwapRows<'a>) -> Pending<'a, Vec<Option<RowVersion>>> {
         Box::pin(rows::swap(&self.database, request))
     }
@@ -186,7 +190,11 @@ impl Backend for Postgres {
     }
 
     fn list<'a>(&'a self, agent: &'a AgentId) -> Pending<'a, Vec<LogInfo>> {
-        Box::pin(logs::list(&self.database, agent))
+        self.list_page(LogPage::new(agent, "", usize::MAX))
+    }
+
+    fn list_page<'a>(&'a self, page: LogPage<'a>) -> Pending<'a, Vec<LogInfo>> {
+        Box::pin(logs::list(&self.database, page))
     }
 
     fn agents(&self) -> Pending<'_, Vec<AgentId>> {

@@ -28,6 +28,7 @@ pub(super) const PAGE: &str = "
           AND CASE WHEN turnkeep_recency(body) = $3 THEN key < $4 ELSE true END))
     ORDER BY turnkeep_recency(body) DESC, substr(key, 1, 512) DESC, key DESC
     LIMIT $5";
+const COUNT: &str = "SELECT count(*) FROM turnkeep_rows WHERE agent = $1";
 const SWAP: &str = "SELECT (turnkeep_swap($1, $2, $3, $4, $5, $6))[1]";
 
 pub(super) async fn read(
@@ -64,6 +65,11 @@ async fn read_page(
         Err(Failure::NoSuchFunction(_)) => Ok(None),
         outcome => outcome.map(Some).map_err(Failure::into_error),
     }
+}
+
+pub(super) async fn count(database: &Arc<Database>, agent: &AgentId) -> Result<u64, Error> {
+    let rows = database.query(COUNT, values![agent.as_str().to_owned()]).await?;
+    answer(&rows).map(i64::cast_unsigned)
 }
 
 fn decode(found: &tokio_postgres::Row) -> Result<StoredRow, Error> {

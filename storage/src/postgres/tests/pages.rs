@@ -1,4 +1,4 @@
-//! Pages of rows, their indexes, and the addition of those to the tables of release 0.1.
+//! Pages of rows and logs, their indexes, and the addition of those to the tables of release 0.1.
 
 use std::thread;
 
@@ -7,9 +7,9 @@ use turnkeep_session_store::{AgentId, Row, SessionKey};
 
 use super::server::{Server, connect};
 use super::{AGENT, KEY, put};
-use crate::postgres::{AGENTS, rows, schema};
+use crate::postgres::{AGENTS, logs, rows, schema};
 use crate::{
-    Backend, Postgres, PostgresSettings, ReadRows, RowChange, RowPage, StoredRow, SwapRows,
+    Backend, LogPage, Postgres, PostgresSettings, ReadRows, RowChange, RowPage, StoredRow, SwapRows,
 };
 
 const VALID_INDEXES: &str =
@@ -84,6 +84,7 @@ fn a_page_and_the_list_of_agents_fetch_few_of_many_rows() {
     let work = AgentId::new("work");
     block_on(backend.swap_rows(SwapRows::new(&work, &put(&KEY, None, "one")))).unwrap();
     assert_eq!(block_on(backend.agents()).unwrap(), [AGENT.clone(), work]);
+    assert_eq!(block_on(backend.count_rows(&AGENT)).unwrap(), Some(10_000));
     server.sql("ANALYZE turnkeep_rows");
 
     for query in [
@@ -103,6 +104,39 @@ fn a_page_and_the_list_of_agents_fetch_few_of_many_rows() {
             rows::PAGE
         ));
         assert!(fetched.last().unwrap().parse::<u32>().unwrap() < 100, "{query}: {fetched:?}");
+    }
+}
+
+#[test]
+fn a_page_of_logs_takes_its_prefix_literally_and_fetches_few_of_many() {
+    let Some(server) = Server::shared() else { return };
+    let backend = server.connect();
+    server.sql(
+        "INSERT INTO turnkeep_logs (agent, name) SELECT 'main', 'a' || n FROM generate_series(1, 5000) n;
+         INSERT INTO turnkeep_logs (agent, name) SELECT 'main', unnest('{a_1,a_2,a_é,a%1}'::text[]);
+         ANALYZE turnkeep_logs",
+    );
+    for (prefix, after, expected) in [
+        ("a_", "", "a_1 a_2"),
+        ("a_", "a_1\0", "a_2 a_é"),
+        ("a%", "", "a%1"),
+        ("", "a4999", "a5 a50"),
+        ("a\\", "", ""),
+        ("a\0", "", ""),
+    ] {
+        let page = LogPage::new(&AGENT, prefix, 2).starting_after(after);
+        let logs = block_on(backend.list_page(page)).unwrap();
+        assert_eq!(Vec::from_iter(logs.iter().map(|log| log.name())).join(" "), expected);
+    }
+    for values in ["'%', 'a3'", "'a499%', ''"] {
+        let fetched = server.sql(&format!(
+            "PREPARE page (text, text, text, bigint) AS {};
+             BEGIN;
+             EXECUTE page ('main', {values}, 10);
+             SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relid = 'turnkeep_logs'::regclass",
+            logs::LIST
+        ));
+        assert!(fetched.last().unwrap().parse::<u32>().unwrap() < 100, "{values}: {fetched:?}");
     }
 }
 

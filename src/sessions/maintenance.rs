@@ -135,7 +135,10 @@ pub(crate) async fn after_turn(
             }
         };
         if due.cron_retention {
-            keep(traced(agent, maintenance().expire_cron_runs(cron, settings.mode())).await?).await;
+            let report =
+                traced(agent, maintenance().expire_cron_runs(cron, settings.mode())).await?;
+            schedule().expired_cron_runs(report.plan());
+            keep(report).await;
         }
         if due.write_pass {
             let report = traced(agent, maintenance().run(settings, &Pass::write())).await?;

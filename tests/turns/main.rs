@@ -10,6 +10,7 @@ mod cost;
 mod cron;
 mod damage;
 mod defaults;
+mod dropped_appends;
 mod earlier;
 mod editing;
 mod engines;

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use parking_lot::Mutex;
 use turnkeep::context::{
     AssembleCall, Assembly, CompactCall, CompactOutcome, ContextEngine, EngineFuture, EngineInfo,
-    IngestCall,
+    EraseCall, IngestCall,
 };
 use turnkeep::{
     Api, Error, Extractive, Inbound, Memory, Message, Model, Request, Role, Sessions, Step,
@@ -39,6 +39,11 @@ impl ContextEngine for Notebook {
 
     fn compact<'a>(&'a self, call: CompactCall<'a>) -> EngineFuture<'a, CompactOutcome> {
         call.delegate()
+    }
+
+    fn erase<'a>(&'a self, call: EraseCall<'a>) -> Option<EngineFuture<'a, ()>> {
+        self.0.lock().retain(|session_id, _| !call.session_ids().contains(session_id));
+        None
     }
 }
 

@@ -234,11 +234,8 @@ impl Gateway {
     async fn begin(&self, incoming: &Incoming, new: &EntryId) -> turnkeep::Result<Turn> {
         let Incoming { user, chat, replaces, .. } = incoming;
         let mut turn = self.sessions.begin(&conversations::inbound(user, chat.as_deref())).await?;
-        if chat.is_some() && !turn.row().contains("owner") {
-            turn.update_row(|row| {
-                row.set_lasting("owner", user).and(row.set_lasting("chat", chat))
-            })
-            .await?;
+        if chat.is_some() && !turn.row().contains("chat") {
+            turn.update_row(|row| row.set_lasting("chat", chat)).await?;
         }
         if let Some(old) = replaces
             && turn.reader().entry(new).await?.is_none()

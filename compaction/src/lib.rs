@@ -95,7 +95,7 @@ pub use turnkeep_transcript::{MessageView, Part, Role, StopReason, Usage};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::carry::pins::{
-        PreservedTextSearch, pin_origins, pins, preserved, restore_pins_entry,
+        PreservedTextSearch, pin_origins, pins, preserved, restore_pins_entry, withdrawals,
     };
     pub use crate::compactor::{CompactionTask, Compactor, FinishedCompaction, Summarized};
     pub use crate::plan::sections::reminder;

@@ -11,8 +11,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use turnkeep::transcript::Item;
 use turnkeep::{
-    AgentId, EntryId, Inbound, Reader, Role, SessionKey, Sessions, deliverable, session_store,
-    storage,
+    EntryId, Inbound, Reader, Role, SessionKey, Sessions, deliverable, session_store, storage,
 };
 
 pub(crate) fn routes(sessions: Sessions) -> Router {
@@ -61,12 +60,9 @@ async fn list(
     State(sessions): State<Sessions>,
     Query(lookup): Query<Lookup>,
 ) -> Result<Json<Value>, Refusal> {
-    let prefix = format!("agent:main:web:default:direct:{}:thread:", lookup.user);
-    let page = sessions
-        .list(&AgentId::default(), &prefix, lookup.before.as_deref(), lookup.limit())
-        .await?;
-    let own = page.rows().iter().filter(|(_, row)| row.text("owner") == Some(&lookup.user));
-    let chats = own.map(|(_, row)| json!({"chat": row.text("chat")}));
+    let user = inbound(&lookup.user, None);
+    let page = sessions.list_threads(&user, lookup.before.as_deref(), lookup.limit()).await?;
+    let chats = page.rows().iter().map(|(_, row)| json!({"chat": row.text("chat")}));
     Ok(Json(json!({"chats": Vec::from_iter(chats), "older": page.older()})))
 }
 

@@ -58,6 +58,7 @@ pub struct PruningSettings {
     tool_result_max_chars: Option<u64>,
     pressure_ratio: Option<f64>,
     images_held_until_cold: bool,
+    old_media_removed: bool,
     drop_thinking: bool,
 }
 
@@ -81,6 +82,7 @@ impl Default for PruningSettings {
             tool_result_max_chars: None,
             pressure_ratio: None,
             images_held_until_cold: false,
+            old_media_removed: false,
             drop_thinking: false,
         }
     }
@@ -158,7 +160,14 @@ impl PruningSettings {
         Self { hard_clear, ..self }
     }
 
-    /// Sets whether old images stay until the cache has expired. By default they go at once.
+    /// Sets whether images and files leave the prompt after three turns even with pruning off, as in
+    /// OpenClaw. By default they then stay until the context is full.
+    #[must_use]
+    pub fn with_old_media_removed(self, old_media_removed: bool) -> Self {
+        Self { old_media_removed, ..self }
+    }
+
+    /// Sets whether old images and files are removed only once the cache has expired.
     #[must_use]
     pub fn with_images_held_until_cold(self, images_held_until_cold: bool) -> Self {
         Self { images_held_until_cold, ..self }
@@ -259,6 +268,11 @@ impl PruningSettings {
     /// Returns whether old results may be cleared.
     pub fn hard_clear(&self) -> bool {
         self.hard_clear
+    }
+
+    /// Returns whether images and files leave the prompt after three turns although there is room.
+    pub fn old_media_removed(&self) -> bool {
+        self.old_media_removed || self.images_held_until_cold || self.mode != PruningMode::Off
     }
 
     /// Returns whether old images stay until the cache has expired.

@@ -103,6 +103,7 @@ const PRUNING: Shape = Object(&[
     ("cachePriceRatio", Value),
     ("pressureRatio", Value),
     ("holdImagesUntilCold", Value),
+    ("removeOldMedia", Value),
     ("dropThinking", Value),
 ]);
 

@@ -21,6 +21,7 @@ pub(super) struct WrittenPruning {
     cache_price_ratio: Option<PriceRatio>,
     pressure_ratio: Option<Ratio>,
     hold_images_until_cold: Option<bool>,
+    remove_old_media: Option<bool>,
     drop_thinking: Option<bool>,
 }
 
@@ -82,6 +83,7 @@ impl WrittenPruning {
             .apply(self.hard_clear.placeholder.as_ref(), Settings::with_placeholder)
             .apply(self.cache_price_ratio.map(|ratio| ratio.0), Settings::with_cache_price_ratio)
             .apply(ratio(self.pressure_ratio), Settings::with_pressure_ratio)
+            .apply(self.remove_old_media, Settings::with_old_media_removed)
             .apply(self.hold_images_until_cold, Settings::with_images_held_until_cold)
             .apply(self.drop_thinking, Settings::with_drop_thinking)
             .with_allowed_tools(&self.tools.allow)

@@ -44,8 +44,15 @@ impl Sessions {
     /// # Ok::<(), turnkeep::Error>(())
     /// ```
     pub fn builder(backend: impl Backend) -> SessionsBuilder {
-        SessionsBuilder {
-            backend: Box::new(backend),
+        SessionsBuilder::from(Box::new(backend) as Box<dyn Backend>)
+    }
+}
+
+/// Starts a builder on a backend that was chosen at run time.
+impl From<Box<dyn Backend>> for SessionsBuilder {
+    fn from(backend: Box<dyn Backend>) -> Self {
+        Self {
+            backend,
             config: Config::default(),
             plugins: Plugins::default(),
             clock: Arc::new(SystemClock),

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use turnkeep_session_store::{AgentId, Row, SessionKey};
 use turnkeep_storage::{ReadRows, RowPage};
 
-use crate::{Error, Sessions};
+use crate::{Error, Inbound, Sessions};
 
 /// One page of conversations, from [`Sessions::list`].
 #[derive(Clone, Debug)]
@@ -30,8 +30,8 @@ impl Sessions {
     /// Returns up to `count` of an agent's conversations whose keys begin with `prefix`, newest first.
     ///
     /// `cursor` is the [`older`](Listing::older) of the page before. End a prefix with a colon, or `ada`
-    /// matches `adam` too. Senders choose their own ids, so before you show a row to a user, check an
-    /// owner that you have stored with [`Row::set_lasting`].
+    /// matches `adam` too. This is the operator's view, in which case does not count. To show people
+    /// their own conversations, use [`list_threads`](Self::list_threads).
     ///
     /// # Errors
     ///
@@ -57,19 +57,73 @@ impl Sessions {
         cursor: Option<&str>,
         count: usize,
     ) -> Result<Listing, Error> {
-        let after = cursor.map(|cursor| decode(cursor).ok_or(Error::InvalidCursor)).transpose()?;
-        let (prefix, count) = (SessionKey::new(prefix), count.max(1));
+        self.list_where(agent, SessionKey::new(prefix).as_str(), cursor, count, |_| true).await
+    }
+
+    /// Returns up to `count` of the threads in a sender's chat or a group, newest first.
+    ///
+    /// It lists no one else's, however alike their ids are. `cursor` is as for [`list`](Self::list).
+    ///
+    /// # Errors
+    ///
+    /// As for [`list`](Self::list).
+    ///
+    /// # Examples
+    ///
+    /// ```
+    #[doc = given!(sessions)]
+    /// use turnkeep::Inbound;
+    ///
+    /// for user in ["ada", "Ada"] {
+    ///     let chat = Inbound::direct("web", user).with_thread("holiday");
+    ///     sessions.begin(&chat).await?.finish().await?;
+    /// }
+    /// let page = sessions.list_threads(&Inbound::direct("web", "ada"), None, 20).await?;
+    /// assert_eq!(page.rows().len(), 1);
+    /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
+    /// ```
+    pub async fn list_threads(
+        &self,
+        chat: &Inbound,
+        cursor: Option<&str>,
+        count: usize,
+    ) -> Result<Listing, Error> {
+        let route = self.config().session().route(&self.addressed(chat));
+        let prefix = format!("{}:thread:", route.key());
+        self.list_where(route.agent(), &prefix, cursor, count, |row| route.has_thread(row)).await
+    }
+
+    async fn list_where(
+        &self,
+        agent: &AgentId,
+        prefix: &str,
+        cursor: Option<&str>,
+        count: usize,
+        is_wanted: impl Fn(&Row) -> bool,
+    ) -> Result<Listing, Error> {
+        let mut after =
+            cursor.map(|cursor| decode(cursor).ok_or(Error::InvalidCursor)).transpose()?;
         // One more shows whether another page follows.
-        let mut page = RowPage::new(prefix.as_str(), count.saturating_add(1));
-        if let Some((recency, key)) = &after {
-            page = page.starting_after(*recency, key);
+        let (count, batch) = (count.max(1), count.max(1).saturating_add(1));
+        let mut rows = Vec::new();
+        while rows.len() < batch {
+            let mut page = RowPage::new(prefix, batch);
+            if let Some((recency, key)) = &after {
+                page = page.starting_after(*recency, key);
+            }
+            let found =
+                page.select(self.shared.backend().read_rows(ReadRows::paged(agent, page)).await?);
+            let found = found.into_iter().map(|stored| (stored.key().clone(), stored.into_row()));
+            let found = Vec::from_iter(found);
+            let last = found.last().filter(|_| found.len() == batch);
+            after = last.map(|(key, row)| (RowPage::recency(row), key.clone()));
+            rows.extend(found.into_iter().filter(|(_, row)| is_wanted(row)));
+            if after.is_none() {
+                break;
+            }
         }
-        let found =
-            page.select(self.shared.backend().read_rows(ReadRows::paged(agent, page)).await?);
-        let has_older = found.len() > count;
-        let rows =
-            found.into_iter().take(count).map(|stored| (stored.key().clone(), stored.into_row()));
-        let rows = Vec::from_iter(rows);
+        let has_older = rows.len() > count;
+        rows.truncate(count);
         let older =
             rows.last().filter(|_| has_older).map(|(key, row)| encode(RowPage::recency(row), key));
         Ok(Listing { rows, older })

@@ -50,27 +50,19 @@ impl Sessions {
 }
 
 /// Returns the row's ledger with the replies that no finished turn has counted.
-async fn count_replies(mut cell: RowCell) -> Result<Ledger, Error> {
+async fn count_replies(cell: RowCell) -> Result<Ledger, Error> {
     let row = cell.existing()?.clone();
     let mut ledger = bill::ledger(&row);
     let Some(log) = cell.transcript().await? else { return Ok(ledger) };
-    let is_first_count = ledger.is_blank();
     let counted = async {
-        let is_current = !is_first_count && ledger.advance(&log.run(Branch::resume()).await?);
+        let is_current = !ledger.is_blank() && ledger.advance(&log.run(Branch::resume()).await?);
         if is_current { Ok(ledger.clone()) } else { bill::settle(ledger.clone(), &log, &row).await }
     };
-    let ledger = match counted.await {
+    match counted.await {
         // The status of a session whose transcript is unreadable is still worth having.
-        Err(Error::Transcript { .. }) => return Ok(ledger),
-        counted => counted?,
-    };
-    if is_first_count && !ledger.is_blank() {
-        let mut row = row;
-        bill::set_ledger(&mut row, &ledger)?;
-        // This only saves the next caller the reading, so a lost race or a read-only store is no error.
-        cell.put(None, row).await.ok();
+        Err(Error::Transcript { .. }) => Ok(ledger),
+        counted => counted,
     }
-    Ok(ledger)
 }
 
 impl Status {

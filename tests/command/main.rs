@@ -7,6 +7,7 @@ mod copy;
 mod desk;
 mod doctor;
 mod history;
+mod places;
 mod search;
 mod sessions;
 mod terminal;

@@ -104,8 +104,9 @@ fn a_fresh_home_has_no_sessions_and_gets_no_files() {
     desk.run("sessions").shows("0 sessions");
     desk.run("status").shows("0 sessions");
     desk.run("sessions cleanup").shows("Nothing to remove");
-    desk.run("doctor --fix").shows("there is no store yet");
     assert!(!desk.path(".openclaw").exists());
+    std::fs::create_dir_all(desk.path(".openclaw")).unwrap();
+    desk.run("doctor --fix").shows("there is no store yet");
 }
 
 #[test]

@@ -51,3 +51,29 @@ fn a_lasting_field_outlives_resets_until_it_is_removed() {
     block_on(host.sessions.reset(&key)).unwrap();
     assert_eq!(block_on(host.sessions.row(&key)).unwrap().unwrap().text("title"), None);
 }
+
+#[test]
+fn people_see_their_own_threads_alone_however_alike_their_ids_are() {
+    for config in ["{}", "{session: {dmScope: 'main'}}", "{session: {dmScope: 'per-peer'}}"] {
+        let (host, users) = (Host::new(config), ["ada", "Ada", "ada:thread:x", "ADA"]);
+        for chat in ["x", "y", "z"] {
+            for user in users {
+                let thread = Inbound::direct("web", user).with_thread(chat);
+                let mut turn = block_on(host.sessions.begin(&thread)).unwrap();
+                block_on(turn.update_row(|row| row.set("title", format!("{user} {chat}"))))
+                    .unwrap();
+                block_on(turn.finish()).unwrap();
+            }
+        }
+        for user in users {
+            let (person, mut titles) = (Inbound::direct("web", user), Vec::new());
+            let first = block_on(host.sessions.list_threads(&person, None, 2)).unwrap();
+            let second = block_on(host.sessions.list_threads(&person, first.older(), 2)).unwrap();
+            let rows = first.rows().iter().chain(second.rows());
+            titles.extend(rows.map(|(_, row)| row.text("title").unwrap()));
+            titles.sort_unstable();
+            assert_eq!(titles, ["x", "y", "z"].map(|chat| format!("{user} {chat}")), "{config}");
+            assert_eq!(second.older(), None);
+        }
+    }
+}

@@ -186,8 +186,26 @@ fn a_session_that_never_idles_is_pruned_in_batches_under_pressure() {
 }
 
 #[test]
-fn an_image_becomes_a_note_after_three_more_turns() {
+fn by_default_an_image_stays_until_the_context_is_full() {
     let host = pruning_host(json!({}));
+    host.show(picture(100));
+    for _ in 0..8 {
+        let prompt = host.say("What else is in it?").0;
+        assert_eq!((images(&prompt), prompt.report().prefix_change()), (1, None));
+    }
+}
+
+#[test]
+fn by_default_old_images_go_before_anything_is_summarised() {
+    let host = Host::new("{}").window(64_000);
+    let prompts = Vec::from_iter((0..60).map(|_| host.show(picture(100))));
+    assert!(images(&prompts[10]) == 11 && images(&prompts[59]) < 60);
+    assert!(!host.transcript_text().contains(r#""type":"compaction""#));
+}
+
+#[test]
+fn on_request_an_image_becomes_a_note_after_three_more_turns() {
+    let host = pruning_host(json!({"removeOldMedia": true}));
     host.show(picture(100));
     for _ in 0..3 {
         assert_eq!(images(&host.say("Go on").0), 1);

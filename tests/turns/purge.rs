@@ -198,3 +198,17 @@ fn a_session_that_everyone_shares_is_named_and_not_erased_with_one_person() {
     assert!(error.to_string().contains("agent:main:main"));
     assert_eq!(host.files_with("penguin").len(), 1);
 }
+
+#[test]
+fn a_short_secret_goes_from_pins_but_a_common_word_takes_none_along() {
+    let host = Host::new("{}");
+    let ids = host.store(["4471", "walrus", "ok"].map(Message::user));
+    let mut turn = host.begin();
+    for pin in ["The PIN is 4471.", "walrus", "It is ok to call 44712."] {
+        block_on(turn.pin(pin, &host.request)).unwrap();
+    }
+    block_on(turn.finish()).unwrap();
+    ids.iter().for_each(|id| block_on(host.sessions.purge(&sender_key(), id)).unwrap());
+    assert_eq!(host.begin().pins(), ["It is ok to call 44712."]);
+    assert!(host.files_with("is 4471.").is_empty() && host.files_with("walrus").is_empty());
+}

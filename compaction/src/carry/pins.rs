@@ -44,6 +44,29 @@ pub fn pin_origins(branch: &Branch) -> Vec<(String, Option<usize>)> {
     pins(branch).into_iter().map(with_origin).collect()
 }
 
+/// Returns each pin or rule that the history still shows although it has been taken back, with the
+/// index of the live entry that took it back.
+pub fn withdrawals(branch: &Branch) -> Vec<(String, usize)> {
+    let mut shown = branch.compaction().and_then(carried_by).unwrap_or_default();
+    let mut withdrawn = Vec::new();
+    for (index, entry) in branch.entries().iter().enumerate() {
+        match change(entry) {
+            Some(restored @ PinChange::Reinstate(_)) => shown.apply(&restored),
+            Some(PinChange::Pin(text)) => withdrawn.retain(|(other, _)| *other != text),
+            Some(PinChange::Unpin(text)) => {
+                let is_shown = shown.pins().contains(&text) || shown.rules().contains(&text);
+                if is_shown && withdrawn.iter().all(|(other, _)| *other != text) {
+                    withdrawn.push((text, index));
+                }
+            }
+            None => {}
+        }
+    }
+    let in_force = preserved(branch);
+    withdrawn.retain(|(text, _)| !in_force.rules().contains(text));
+    withdrawn
+}
+
 /// Returns the entry that restores pins and rules after a summary that left them out, if any.
 pub fn restore_pins_entry(preserved: PreservedText) -> Option<Draft> {
     let text = Some(preserved.standing_text()).filter(|text| !text.is_empty())?;

@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use turnkeep_pruning::Estimator;
 
 use crate::summarize::cues::{Statement, score, statements};
+use crate::summarize::own_words::OwnWords;
 use crate::summarize::quote::{Quote, Speaker};
 use crate::text::{char_count, excerpt, sentences};
 
@@ -165,6 +166,12 @@ impl UserMessage<'_> {
         let found = self.statements.get_or_init(|| statements(&self.quote.text));
         found.iter().any(|statement| statement.text == words)
     }
+
+    /// Returns whether the sentence at an offset is more than a quotation or a piece of code.
+    fn is_own_sentence(&self, offset: usize) -> bool {
+        let own = OwnWords::unquoted(&self.quote.text);
+        own.sentences().any(|sentence| sentence.range.contains(&offset))
+    }
 }
 
 /// Returns the changes that a claim stands for, each with its place in the messages.
@@ -188,7 +195,8 @@ fn verify(label: &str, claim: &str, messages: &[UserMessage]) -> Vec<((usize, us
         .take(if label == WITHDRAWN { 1 } else { MOST_RULES })
         .collect();
     if found.is_empty() && label != GUESS {
-        found.extend(mentions.take(1).filter_map(|(place, message)| {
+        let own = mentions.filter(|((_, at), message)| message.is_own_sentence(*at));
+        found.extend(own.take(1).filter_map(|(place, message)| {
             let sentence = whole_sentence(&message.quote.text, place.1, place.1 + words.len());
             (char_count(sentence) <= LONGEST_RULE_CHARS)
                 .then(|| (place, attributed(message.quote, sentence)))

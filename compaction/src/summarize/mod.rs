@@ -11,6 +11,6 @@ pub(crate) mod judge;
 mod lexicon;
 pub(crate) mod narrative;
 pub(crate) mod offer;
-mod own_words;
+pub(crate) mod own_words;
 mod phrases;
 pub(crate) mod quote;

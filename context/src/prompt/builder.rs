@@ -287,15 +287,21 @@ fn cut<'a>(
     let is_bound = request.model().has_quirk(Quirk::PrefixBoundReasoning);
     let is_cold = fingerprint.is_none_or(|fingerprint| fingerprint.age(now) >= settings.ttl());
     let may_edit = !is_bound || (is_cold && may_prune);
-    let holds_images = settings.images_held_until_cold() || is_bound;
-    states.follow(items, cut_log, if holds_images { 0 } else { old_media_end(items) });
+    let waits_for_cache =
+        settings.images_held_until_cold() || is_bound || settings.mode() == PruningMode::Cost;
+    let holds_media = waits_for_cache || !settings.old_media_removed();
+    states.follow(items, cut_log, if holds_media { 0 } else { old_media_end(items) });
     states.truncate(&limits.plan_tool_loop(states.shown()), CutReason::ToolLoopCap, decisions);
     if may_prune {
         let has_pruned = match settings.mode() {
             PruningMode::Cost => !request.is_stand_in() && mask(states, input, is_bound, decisions),
             _ => may_edit && request.is_pruned_by_ttl(settings) && prune(states, input, decisions),
         };
-        if holds_images && (has_pruned || is_cold) {
+        let is_due = match settings.old_media_removed() {
+            true => waits_for_cache && (has_pruned || is_cold),
+            false => may_edit && caps_total,
+        };
+        if is_due {
             release_old_media(states, decisions);
         }
     }

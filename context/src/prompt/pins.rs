@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use turnkeep_compaction::internal::pin_origins;
+use turnkeep_compaction::internal::{pin_origins, withdrawals};
 use turnkeep_compaction::{PinChange, PreservedText};
 use turnkeep_transcript::{Branch, Entry, EntryId, EntryKind, Item, Message, Role};
 
-/// The pins in force on a branch, each with a message that shows it.
+/// The pins in force on a branch, each with a message that shows it, and the withdrawals of those that
+/// a summary still shows.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Pins(Vec<Pin>);
 
@@ -32,16 +33,20 @@ impl Pins {
     pub(crate) fn of(branch: &Branch) -> Self {
         let entries = branch.entries();
         let is_shown = |entry: &&Entry| entry.item().is_some();
-        let pin = |(text, origin): (String, Option<usize>)| {
-            let place = match origin.map(|index| (index, entries[index].kind())) {
-                Some((index, EntryKind::Custom)) => (entries[..index].iter().rfind(is_shown))
-                    .map_or(Place::Start, |entry| Place::After(entry.id().clone())),
-                Some((index, _)) => Place::Inside(entries[index].id().clone()),
-                None => Place::Start,
-            };
-            Pin { note: note(text), place }
+        let place = |origin: Option<usize>| match origin.map(|index| (index, entries[index].kind()))
+        {
+            Some((index, EntryKind::Custom)) => (entries[..index].iter().rfind(is_shown))
+                .map_or(Place::Start, |entry| Place::After(entry.id().clone())),
+            Some((index, _)) => Place::Inside(entries[index].id().clone()),
+            None => Place::Start,
         };
-        Self(pin_origins(branch).into_iter().map(pin).collect())
+        let pins = (pin_origins(branch).into_iter())
+            .map(|(text, origin)| Pin { note: note(standing(text)), place: place(origin) });
+        let withdrawn = withdrawals(branch).into_iter().map(|(text, index)| Pin {
+            note: note(format!("This no longer applies, although it stands above: {text}")),
+            place: place(Some(index)),
+        });
+        Self(pins.chain(withdrawn).collect())
     }
 
     /// Returns whether the pins may be others once this entry is appended.
@@ -83,10 +88,14 @@ impl Pins {
     }
 }
 
-fn note(text: String) -> Item {
+fn standing(pin: String) -> String {
     let mut alone = PreservedText::default();
-    alone.apply(&PinChange::Pin(text));
-    let message = Message::user(alone.standing_text()).with_field("role", "custom");
+    alone.apply(&PinChange::Pin(pin));
+    alone.standing_text()
+}
+
+fn note(text: String) -> Item {
+    let message = Message::user(text).with_field("role", "custom");
     Item::from(message.with_field("customType", PinChange::CUSTOM_TYPE))
 }
 

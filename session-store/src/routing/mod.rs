@@ -145,6 +145,19 @@ impl<'a> Route<'a> {
         self.parent().is_some_and(|parent| is_message(parent) == is_message(self))
     }
 
+    /// Returns whether a row was opened for a thread of this very chat.
+    #[doc(hidden)]
+    pub fn has_thread(&self, row: &Row) -> bool {
+        let Source::Message(address) = &self.source else { return false };
+        let is_this_agents = row.opened_by().is_none_or(|id| id == self.agent.as_str());
+        let is_same_chat = |other: Address| {
+            let ours = Address { thread: other.thread.clone(), ..address.clone() };
+            other.thread.is_some()
+                && self.settings.identity(&other) == self.settings.identity(&ours)
+        };
+        is_this_agents && Address::recorded_in(row, address).into_iter().any(is_same_chat)
+    }
+
     /// Returns the record that keeps `key` for this sender while it has no row, if another could take it.
     #[doc(hidden)]
     pub fn reservation(&self, key: &SessionKey) -> Option<Record> {

@@ -1,7 +1,5 @@
 //! `turnkeep sessions cleanup`: runs a maintenance pass, or prints its plan.
 
-use std::path::Path;
-
 use serde::Serialize;
 use turnkeep::session_store::{FileReason, MaintenanceMode, MaintenancePlan, Pass, RowReason};
 use turnkeep::storage::MaintenanceReport;
@@ -99,7 +97,7 @@ pub(crate) async fn run(
     for store in &stores {
         store.rows().await?;
         if !dry_run {
-            safety::check_owner(store)?;
+            safety::check_owner(&store.path)?;
         }
     }
     if !shared.json {
@@ -175,8 +173,8 @@ async fn without_messages(store: &Store, progress: &Progress) -> Result<Vec<Sess
     let (rows, mut keys) = (store.rows().await?, Vec::new());
     for (done, (key, row)) in rows.iter().enumerate() {
         progress.set(format!("reading transcript {} of {}", number(done + 1), number(rows.len())));
-        if let Some(path) = store.transcript(key, row).await?
-            && has_no_message(&path).await.unwrap_or(false)
+        if let Ok(Some(reader)) = store.transcript(key, row).await
+            && has_no_message(&reader).await.unwrap_or(false)
         {
             keys.push(key.clone());
         }
@@ -184,8 +182,7 @@ async fn without_messages(store: &Store, progress: &Progress) -> Result<Vec<Sess
     Ok(keys)
 }
 
-async fn has_no_message(transcript: &Path) -> Result<bool, Error> {
-    let reader = Reader::open(transcript).await?;
+async fn has_no_message(reader: &Reader) -> Result<bool, Error> {
     if !reader.tail(1).await?.items().is_empty() {
         return Ok(false);
     }

@@ -25,7 +25,8 @@ const DEFAULT_THINKING_LEVEL: &str = "off";
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The transcript, which is never changed
+    /// A transcript's path, or a session's key
+    #[arg(value_name = "FILE|KEY")]
     file: PathBuf,
     /// Print the messages as they are stored, with the thinking level, the model and the leaf
     #[arg(long)]
@@ -50,14 +51,14 @@ struct Rebuilt<'a> {
     leaf_id: Option<&'a EntryId>,
 }
 
-fn api_parser() -> impl TypedValueParser<Value = Api> {
+pub(crate) fn api_parser() -> impl TypedValueParser<Value = Api> {
     PossibleValuesParser::new(Api::ALL.iter().map(|api| api.as_str()))
         .try_map(|name| name.parse::<Api>())
 }
 
 pub(crate) async fn run(arguments: Arguments, home: &Home, output: &mut Output) -> Result {
     let Arguments { file, json, api, model, window } = arguments;
-    let branch = transcript::read(&file, Reader::context_with_settings).await?;
+    let branch = transcript::read(home, &file, Reader::context_with_settings).await?;
     transcript::warn_of_damage(&file, branch.damage());
     let thinking_level = branch.thinking_level().unwrap_or(DEFAULT_THINKING_LEVEL);
     if let Some(api) = api {

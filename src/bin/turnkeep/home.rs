@@ -5,9 +5,10 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use turnkeep::storage::{Backend, Locate};
-use turnkeep::{AgentId, Config, Files, Row, SessionKey, Sessions};
+use turnkeep::{AgentId, Config, Files, Reader, Row, SessionKey, Sessions, SessionsBuilder};
 
 use crate::failure::{Result, warn};
+use crate::place::Place;
 
 const STORE_NAME: &str = "sessions.json";
 const CONFIG_NAME: &str = "openclaw.json";
@@ -15,6 +16,9 @@ const CONFIG_NAME: &str = "openclaw.json";
 /// The folders and config paths that the flags and the environment name.
 pub(crate) struct Home {
     user_folder: Option<PathBuf>,
+    /// The argument of `--state`.
+    named_place: Option<PathBuf>,
+    /// `None` if `--state` names a database.
     state_folder: Option<PathBuf>,
     /// The path from `--config`, which applies to any store.
     named_config: Option<PathBuf>,
@@ -23,7 +27,7 @@ pub(crate) struct Home {
 }
 
 /// The flags that select the stores that a command works on.
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub(crate) struct Scope {
     /// Use this agent's store
     #[arg(long, global = true, value_name = "ID")]
@@ -39,14 +43,18 @@ pub(crate) struct Scope {
 /// One agent's store.
 pub(crate) struct Store {
     pub(crate) agent: AgentId,
-    /// The path of its `sessions.json`, which need not exist.
+    /// The path of its `sessions.json`, which need not exist, or else the name of its database.
     pub(crate) path: PathBuf,
-    pub(crate) files: Files,
+    /// `None` in a database.
+    pub(crate) files: Option<Files>,
     pub(crate) sessions: Sessions,
 }
 
 impl Home {
-    pub(crate) fn from_env(named_config: Option<PathBuf>) -> Self {
+    pub(crate) fn from_env(
+        named_place: Option<PathBuf>,
+        named_config: Option<PathBuf>,
+    ) -> Result<Self> {
         let user_folder = env::home_dir();
         let variable = |name| {
             let path = PathBuf::from(env::var_os(name).filter(|value| !value.is_empty())?);
@@ -54,12 +62,17 @@ impl Home {
             Some(in_home.map_or_else(|| path.clone(), |(rest, home)| home.join(rest)))
         };
         let usual_folder = user_folder.as_ref().map(|home| home.join(".openclaw"));
-        Self {
-            state_folder: variable("OPENCLAW_STATE_DIR").or(usual_folder),
-            named_config,
-            state_config: variable("OPENCLAW_CONFIG_PATH"),
-            user_folder,
-        }
+        // The environment describes the usual state folder, and says nothing about another place.
+        let place =
+            named_place.as_deref().map(|given| Place::parse(given, "--state")).transpose()?;
+        let (state_folder, state_config) = match place {
+            None => {
+                (variable("OPENCLAW_STATE_DIR").or(usual_folder), variable("OPENCLAW_CONFIG_PATH"))
+            }
+            Some(Place::Folder(folder)) => (Some(folder.to_owned()), None),
+            Some(_) => (None, None),
+        };
+        Ok(Self { user_folder, named_place, state_folder, named_config, state_config })
     }
 
     /// Returns the path of the config file, if one is named or the state folder has one.
@@ -101,6 +114,16 @@ impl Home {
 
     /// Opens the stores in `scope`, of which there is at least one.
     pub(crate) async fn stores(&self, scope: &Scope, config: Config) -> Result<Vec<Store>> {
+        if let Some(given) = &self.named_place {
+            if scope.store.is_some() {
+                return Err("give only one of --state and --store".into());
+            }
+            let place = Place::parse(given, "--state")?;
+            let backend = place.open_existing().await?;
+            if !matches!(place, Place::Folder(_)) {
+                return database_stores(backend, place, scope, config).await;
+            }
+        }
         let default_agent = config.default_agent().clone();
         let (files, agents) = match (&scope.agent, scope.all_agents, &scope.store) {
             (None, false, None) => (self.files(&config)?, vec![default_agent]),
@@ -125,14 +148,37 @@ impl Home {
         let store = |agent: AgentId| Store {
             path: files.store_path(&agent),
             sessions: sessions.with_default_agent(agent.clone()),
-            files: files.clone(),
+            files: Some(files.clone()),
             agent,
         };
         Ok(agents.into_iter().map(store).collect())
     }
 
+    /// Returns the state folder if the stores in `scope` would be in it, and it does not exist.
+    pub(crate) fn missing_folder(&self, scope: &Scope, stores: &[Store]) -> Option<&Path> {
+        let is_empty = scope.store.is_none() && stores.iter().all(|store| !store.path.exists());
+        self.state_folder.as_deref().filter(|folder| is_empty && !folder.exists())
+    }
+
+    /// Opens the stores in `scope` for a command that would find a missing folder empty.
+    pub(crate) async fn stores_or_warn(&self, scope: &Scope) -> Result<Vec<Store>> {
+        let stores = self.stores(scope, self.config()?).await?;
+        if let Some(folder) = self.missing_folder(scope, &stores) {
+            warn(format_args!(
+                "{} does not exist; say where sessions are with --state",
+                folder.display()
+            ));
+        }
+        Ok(stores)
+    }
+
+    /// Opens the default agent's store, whose `sessions` reach every agent's by key.
+    pub(crate) async fn store(&self) -> Result<Store> {
+        Ok(self.stores(&Scope::default(), self.config()?).await?.swap_remove(0))
+    }
+
     fn files(&self, config: &Config) -> Result<Files> {
-        let no_home = "there is no home folder; set OPENCLAW_STATE_DIR, or give --store";
+        let no_home = "there is no home folder; give --state or --store";
         let files = Files::open(self.state_folder.as_ref().ok_or(no_home)?)?;
         let template = config.store_template().unwrap_or_default();
         Ok(files.with_store_template(template, self.user_folder.as_deref())?)
@@ -152,12 +198,41 @@ impl Store {
         Ok(self.sessions.rows(&self.agent).await?)
     }
 
-    /// Returns the path of the row's transcript, if the file exists.
-    pub(crate) async fn transcript(&self, key: &SessionKey, row: &Row) -> Result<Option<PathBuf>> {
-        let name = self.files.locate(Locate::new(&self.agent, key, row)).await?;
-        let folder = self.path.with_file_name("");
-        Ok(name.map(|name| folder.join(name)).filter(|path| path.exists()))
+    /// Returns a reader of the row's transcript, unless that is a file and does not exist.
+    pub(crate) async fn transcript(&self, key: &SessionKey, row: &Row) -> Result<Option<Reader>> {
+        let Some(files) = &self.files else { return Ok(self.sessions.reader(key).await?) };
+        let name = files.locate(Locate::new(&self.agent, key, row)).await?;
+        match name.map(|name| self.path.with_file_name("").join(name)).filter(|path| path.exists())
+        {
+            Some(path) => Ok(Some(Reader::open(path).await?)),
+            None => Ok(None),
+        }
     }
+}
+
+async fn database_stores(
+    backend: Box<dyn Backend>,
+    place: Place<'_>,
+    scope: &Scope,
+    config: Config,
+) -> Result<Vec<Store>> {
+    let known = known_agents(&*backend, &config).await?;
+    let agents = match (&scope.agent, scope.all_agents) {
+        (None, false) => vec![config.default_agent().clone()],
+        (None, true) => known,
+        (Some(name), false) => vec![choose_agent(name, &known)?],
+        (Some(_), true) => return Err("give only one of --agent and --all-agents".into()),
+    };
+    let sessions = SessionsBuilder::from(backend).config(config).build()?;
+    // A URL may hold a password.
+    let path = place.path().unwrap_or(Path::new("Postgres"));
+    let store = |agent: AgentId| Store {
+        path: path.to_owned(),
+        sessions: sessions.with_default_agent(agent.clone()),
+        files: None,
+        agent,
+    };
+    Ok(agents.into_iter().map(store).collect())
 }
 
 /// Reads a config file, or returns the defaults if there is none.
@@ -199,18 +274,27 @@ fn agent_of(store: &Path) -> Option<AgentId> {
 }
 
 /// Returns the default agent, and then those that are configured or have anything stored.
-async fn known_agents(files: &Files, config: &Config) -> Result<Vec<AgentId>> {
-    let (stored, mut seen) = (files.agents().await?, HashSet::new());
+async fn known_agents(backend: &dyn Backend, config: &Config) -> Result<Vec<AgentId>> {
+    let (stored, mut seen) = (backend.agents().await?, HashSet::new());
     let agents = [config.default_agent()].into_iter().chain(config.agents()).chain(&stored);
     Ok(agents.filter(|agent| seen.insert(*agent)).cloned().collect())
 }
 
-/// Returns the agent that `--agent` names, or an error that lists the known ones.
+async fn find_agent(name: &str, files: &Files, config: &Config) -> Result<AgentId> {
+    let mut known = known_agents(files, config).await?;
+    known.extend(
+        Some(AgentId::new(name))
+            .filter(|agent| files.store_path(agent).exists() && !known.contains(agent)),
+    );
+    choose_agent(name, &known)
+}
+
+/// Returns the agent of this name, or an error that lists the known ones.
 ///
 /// A blank name would mean `main`, which is not what was asked for.
-async fn find_agent(name: &str, files: &Files, config: &Config) -> Result<AgentId> {
-    let (agent, known) = (AgentId::new(name), known_agents(files, config).await?);
-    if !name.trim().is_empty() && (known.contains(&agent) || files.store_path(&agent).exists()) {
+pub(crate) fn choose_agent(name: &str, known: &[AgentId]) -> Result<AgentId> {
+    let agent = AgentId::new(name);
+    if !name.trim().is_empty() && known.contains(&agent) {
         return Ok(agent);
     }
     let known: Vec<_> = known.iter().map(AgentId::as_str).collect();

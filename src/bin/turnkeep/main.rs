@@ -6,6 +6,8 @@ mod cleanup;
 mod context;
 mod copy;
 mod doctor;
+mod erase;
+mod export;
 mod failure;
 mod history;
 mod home;
@@ -40,6 +42,10 @@ use crate::output::Output;
 #[derive(Parser)]
 #[command(name = "turnkeep", version)]
 struct Arguments {
+    /// Where sessions are kept: a state folder, a SQLite file or a postgres:// URL
+    /// [default: the folder $OPENCLAW_STATE_DIR, or ~/.openclaw]
+    #[arg(long, global = true, value_name = "PLACE", display_order = 100)]
+    state: Option<PathBuf>,
     /// The config file [default: $OPENCLAW_CONFIG_PATH, or openclaw.json in the state folder]
     #[arg(long, global = true, value_name = "PATH", display_order = 100)]
     config: Option<PathBuf>,
@@ -57,6 +63,8 @@ enum Command {
     Tree(tree::Arguments),
     /// Search all that a conversation has said since its last reset
     Search(search::Arguments),
+    /// Write a whole conversation to standard output, as a transcript or in an API's format
+    Export(export::Arguments),
     /// Estimate the tokens of a text
     Tokens(tokens::Arguments),
     /// List sessions, newest first, or clean them up
@@ -68,6 +76,13 @@ enum Command {
     },
     /// Show how full each session's context is, or all about one session
     Status(status::Arguments),
+    /// Erase a conversation for good, with its threads and subagents
+    Erase(erase::Conversation),
+    /// Look after agents
+    Agents {
+        #[command(subcommand)]
+        job: AgentsJob,
+    },
     /// Find damaged stores and transcripts, stale locks and legacy config keys
     Doctor(doctor::Arguments),
     /// Copy all sessions from one state folder or database to another
@@ -78,6 +93,12 @@ enum Command {
 enum SessionsJob {
     /// Remove old sessions, archives and files that nothing refers to
     Cleanup(cleanup::Arguments),
+}
+
+#[derive(Subcommand)]
+enum AgentsJob {
+    /// Erase all of an agent's conversations for good
+    Delete(erase::Agent),
 }
 
 fn main() -> ExitCode {
@@ -99,13 +120,18 @@ fn main() -> ExitCode {
     }
 }
 
-async fn run(Arguments { config, command }: Arguments, output: &mut Output) -> Result {
-    let home = Home::from_env(config);
+async fn run(Arguments { state, config, command }: Arguments, output: &mut Output) -> Result {
+    let home = Home::from_env(state, config)?;
     match command {
         Command::Context(arguments) => context::run(arguments, &home, output).await,
-        Command::Tail(arguments) => tail::run(arguments, output).await,
-        Command::Tree(arguments) => tree::run(arguments, output).await,
-        Command::Search(arguments) => search::run(arguments, output).await,
+        Command::Tail(arguments) => tail::run(arguments, &home, output).await,
+        Command::Tree(arguments) => tree::run(arguments, &home, output).await,
+        Command::Search(arguments) => search::run(arguments, &home, output).await,
+        Command::Export(arguments) => export::run(arguments, &home, output).await,
+        Command::Erase(arguments) => erase::conversation(arguments, &home, output).await,
+        Command::Agents { job: AgentsJob::Delete(arguments) } => {
+            erase::agent(arguments, &home, output).await
+        }
         Command::Tokens(arguments) => tokens::run(arguments, output),
         Command::Sessions { arguments, job: None } => sessions::run(arguments, &home, output).await,
         Command::Sessions { arguments, job: Some(SessionsJob::Cleanup(cleanup)) } => {

@@ -1,7 +1,7 @@
 //! The writer of all standard output, which escapes the control characters in stored text.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, Stdout, Write};
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 
 use serde::Serialize;
 use serde_json::ser::Formatter;
@@ -39,10 +39,26 @@ impl Output {
         });
     }
 
+    /// Writes JSON text: unchanged to a file or a pipe, and with its control characters escaped to a
+    /// terminal.
+    pub(crate) fn json_text(&mut self, json: &[u8]) {
+        self.write(|stdout| match stdout.get_ref().is_terminal() {
+            true => String::from_utf8_lossy(json).split_inclusive('\n').try_for_each(|line| {
+                InertJson.write_raw_fragment(stdout, line)?;
+                if line.ends_with('\n') { writeln!(stdout) } else { Ok(()) }
+            }),
+            false => stdout.write_all(json),
+        });
+    }
+
+    pub(crate) fn flush(&mut self) {
+        self.write(Write::flush);
+    }
+
     /// Flushes the output, and returns the first write error. A broken pipe is not an error,
     /// since a reader such as `head` may have seen enough.
     pub(crate) fn finish(mut self) -> Result {
-        self.write(Write::flush);
+        self.flush();
         match self.failure.filter(|failure| failure.kind() != io::ErrorKind::BrokenPipe) {
             Some(failure) => Err(format!("cannot write the output: {failure}").into()),
             None => Ok(()),

@@ -15,10 +15,10 @@ use crate::home::Store;
 ///
 /// Files are written for their owner alone, so under `sudo` they would shut the gateway out.
 #[cfg(unix)]
-pub(crate) fn check_owner(store: &Store) -> Result {
+pub(crate) fn check_owner(path: &Path) -> Result {
     use std::os::unix::fs::MetadataExt;
 
-    let (path, user) = (&store.path, rustix::process::geteuid().as_raw());
+    let user = rustix::process::geteuid().as_raw();
     match path.metadata().map(|metadata| metadata.uid()) {
         Ok(owner) if owner != user => Err(format!(
             "{} belongs to user {owner}, who could not read what user {user} writes; \
@@ -31,7 +31,7 @@ pub(crate) fn check_owner(store: &Store) -> Result {
 }
 
 #[cfg(not(unix))]
-pub(crate) fn check_owner(_store: &Store) -> Result {
+pub(crate) fn check_owner(_path: &Path) -> Result {
     Ok(())
 }
 

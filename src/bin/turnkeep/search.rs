@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 
 use crate::failure::Result;
+use crate::home::Home;
 use crate::output::Output;
 use crate::transcript;
 use crate::wording::time;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The transcript. The files that it succeeded are searched too
+    /// A transcript's path, or a session's key. The files that it succeeded are searched too
+    #[arg(value_name = "FILE|KEY")]
     file: PathBuf,
     /// The words to look for
     #[arg(required = true)]
@@ -25,14 +27,17 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
-pub(crate) async fn run(arguments: Arguments, output: &mut Output) -> Result {
+pub(crate) async fn run(arguments: Arguments, home: &Home, output: &mut Output) -> Result {
     let Arguments { file, query, limit, earlier_sessions, json } = arguments;
     let query = query.join(" ");
     if query.trim().is_empty() {
         return Err("the query is empty; give a word or more to look for".into());
     }
-    let (outline, hits) = transcript::read(&file, async |reader| {
-        let mut reader = reader.clone().with_predecessors().await?;
+    let (outline, hits) = transcript::read(home, &file, async |reader| {
+        let mut reader = reader.clone();
+        if transcript::as_key(&file).is_none() {
+            reader = reader.with_predecessors().await?;
+        }
         if earlier_sessions {
             reader = reader.with_earlier_sessions().await?;
         }

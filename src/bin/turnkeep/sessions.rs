@@ -116,7 +116,7 @@ fn parse_limit(text: &str) -> Result<Limit, &'static str> {
 
 pub(crate) async fn run(arguments: Arguments, home: &Home, output: &mut Output) -> Result {
     let Arguments { active, limit, scope, json } = arguments;
-    let (stores, now) = (home.stores(&scope, home.config()?).await?, SystemTime::now());
+    let (stores, now) = (home.stores_or_warn(&scope).await?, SystemTime::now());
     let mut listed = newest_first(&stores).await?;
     if let Some(minutes) = active {
         let longest = Duration::from_secs(minutes.saturating_mul(60));
@@ -162,7 +162,10 @@ pub(crate) async fn newest_first(stores: &[Store]) -> Result<Vec<Listed<'_>>> {
 }
 
 pub(crate) fn print_stores(stores: &[Store], output: &mut Output) {
-    stores.iter().for_each(|store| output.line(format!("Store: {}", store.path.display())));
+    // One database holds every agent's store.
+    for stores in stores.chunk_by(|left, right| left.path == right.path) {
+        output.line(format!("Store: {}", stores[0].path.display()));
+    }
 }
 
 /// Returns the model that was last called, as `provider/model`.

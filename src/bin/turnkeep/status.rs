@@ -1,9 +1,10 @@
 //! `turnkeep status`: prints the context size of each session, or the details of one.
 
+use std::collections::BTreeMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
-use turnkeep::{Row, SessionKey, Status};
+use turnkeep::{Row, SessionKey, Status, Usage};
 
 use crate::failure::Result;
 use crate::home::{Home, Scope, Store};
@@ -50,11 +51,23 @@ struct Detail<'a> {
     model: Option<&'a str>,
     next_reset_at: Option<u128>,
     next_reset_reason: Option<&'static str>,
+    usage: BTreeMap<&'a str, Billed>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Billed {
+    input: u64,
+    output: u64,
+    cache_read: u64,
+    cache_write: u64,
+    reasoning: u64,
+    cost: Option<f64>,
 }
 
 pub(crate) async fn run(arguments: Arguments, home: &Home, output: &mut Output) -> Result {
     let Arguments { key, scope, json } = arguments;
-    let stores = home.stores(&scope, home.config()?).await?;
+    let stores = home.stores_or_warn(&scope).await?;
     let Some(key) = key else {
         let listed = newest_first(&stores).await?;
         if json {
@@ -121,6 +134,18 @@ fn detail(status: &Status) -> Detail<'_> {
         model: row.model(),
         next_reset_at: since_epoch.map(|span| span.as_millis()),
         next_reset_reason: reset.map(|reset| reset.reason().as_str()),
+        usage: status.usage_by_model().map(|(model, usage)| (model, billed(usage))).collect(),
+    }
+}
+
+fn billed(usage: Usage) -> Billed {
+    Billed {
+        input: usage.input(),
+        output: usage.output(),
+        cache_read: usage.cache_read(),
+        cache_write: usage.cache_write(),
+        reasoning: usage.reasoning(),
+        cost: usage.cost(),
     }
 }
 
@@ -138,6 +163,12 @@ async fn facts(store: &Store, status: &Status) -> Result<Table<2>> {
     }
     facts.fact("Context", context_use(status));
     facts.fact("Compactions", number(status.compaction_count()));
+    for (model, usage) in status.usage_by_model() {
+        let (input, cached, output) =
+            (number(usage.prompt()), number(usage.cache_read()), number(usage.output()));
+        let cost = usage.cost().map(|cost| format!(", ${cost:.4}")).unwrap_or_default();
+        facts.fact("Billed", format!("{model}: {input} in ({cached} cached), {output} out{cost}"));
+    }
     let updated = row.updated_at().map(|at| format!("{} ({})", time(Some(at)), relative(at, now)));
     facts.fact("Updated", or_unknown(updated));
     facts.fact("Next reset", next_reset(status, now));
@@ -145,6 +176,7 @@ async fn facts(store: &Store, status: &Status) -> Result<Table<2>> {
     // The key may name another agent than the store's.
     let reader = store.sessions.reader(key).await?;
     let transcript = reader.map(|reader| match std::fs::metadata(reader.transcript()) {
+        _ if store.files.is_none() => reader.transcript(),
         Ok(file) => format!("{} ({})", reader.transcript(), bytes(file.len())),
         Err(_) => format!("{} (no such file)", reader.transcript()),
     });

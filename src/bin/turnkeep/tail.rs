@@ -6,13 +6,15 @@ use turnkeep::transcript::{Item, Page};
 use turnkeep::{EntryId, Error, Message, Reader};
 
 use crate::failure::Result;
+use crate::home::Home;
 use crate::output::Output;
 use crate::transcript;
 use crate::wording::{or_unknown, time};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The transcript, which is never changed
+    /// A transcript's path, or a session's key
+    #[arg(value_name = "FILE|KEY")]
     file: PathBuf,
     /// How many messages to show
     #[arg(short = 'n', long, value_name = "N", default_value_t = 10)]
@@ -22,8 +24,12 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
-pub(crate) async fn run(Arguments { file, count, json }: Arguments, output: &mut Output) -> Result {
-    let page = transcript::read(&file, async |reader| last(reader, count).await).await?;
+pub(crate) async fn run(
+    Arguments { file, count, json }: Arguments,
+    home: &Home,
+    output: &mut Output,
+) -> Result {
+    let page = transcript::read(home, &file, async |reader| last(reader, count).await).await?;
     transcript::warn_of_damage(&file, page.damage());
     if json {
         output.json(&page.items().iter().map(with_entry_id).collect::<Vec<_>>());

@@ -3,24 +3,45 @@
 use std::path::Path;
 
 use turnkeep::transcript::{Damage, Part};
-use turnkeep::{Error, Message, Reader, Role};
+use turnkeep::{Error, Message, Reader, Role, SessionKey};
 
 use crate::failure::{Result, warn};
+use crate::home::Home;
 use crate::progress::Progress;
 use crate::wording::{count, opening};
 
 const MAX_WARNINGS: usize = 10;
 const ARGUMENTS_WIDTH: usize = 100;
 
+/// Reads the transcript that an argument names, by its path or by its session's key.
 pub(crate) async fn read<T>(
-    file: &Path,
+    home: &Home,
+    given: &Path,
     read: impl AsyncFnOnce(&Reader) -> Result<T, Error>,
 ) -> Result<T> {
-    if file.metadata().is_ok_and(|file| file.is_file() && file.len() == 0) {
-        warn(format_args!("{}: the file is empty", file.display()));
-    }
+    let reader = open(home, given).await?;
     let _progress = Progress::start("reading the transcript");
-    Ok(read(&Reader::open(file).await?).await?)
+    Ok(read(&reader).await?)
+}
+
+pub(crate) async fn open(home: &Home, given: &Path) -> Result<Reader> {
+    if let Some(key) = as_key(given) {
+        let reader = home.store().await?.sessions.reader(&SessionKey::new(key)).await?;
+        let advice = "`turnkeep sessions` lists the keys, and --state says where they are kept";
+        return Ok(reader.ok_or_else(|| {
+            format!("{key}: no such file, nor a session under that key; {advice}")
+        })?);
+    }
+    if given.metadata().is_ok_and(|file| file.is_file() && file.len() == 0) {
+        warn(format_args!("{}: the file is empty", given.display()));
+    }
+    Ok(Reader::open(given).await?)
+}
+
+/// Returns an argument as a key, unless a file has that name or it looks like a file's.
+pub(crate) fn as_key(given: &Path) -> Option<&str> {
+    let text = given.to_str().filter(|_| given.symlink_metadata().is_err())?;
+    (text.starts_with("agent:") || !text.contains(['/', '\\', '.'])).then_some(text)
 }
 
 pub(crate) fn warn_of_damage(file: &Path, damage: &[Damage]) {

@@ -6,6 +6,7 @@ use turnkeep::transcript::{Item, Outline, OutlineCompaction};
 use turnkeep::{EntryId, Error, Reader};
 
 use crate::failure::Result;
+use crate::home::Home;
 use crate::output::Output;
 use crate::table::Column::{Left, Right};
 use crate::table::Table;
@@ -16,12 +17,13 @@ const OPENING_WIDTH: usize = 40;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The transcript, which is never changed
+    /// A transcript's path, or a session's key
+    #[arg(value_name = "FILE|KEY")]
     file: PathBuf,
 }
 
-pub(crate) async fn run(Arguments { file }: Arguments, output: &mut Output) -> Result {
-    let (outline, branches, labels) = transcript::read(&file, async |reader| {
+pub(crate) async fn run(Arguments { file }: Arguments, home: &Home, output: &mut Output) -> Result {
+    let (outline, branches, labels) = transcript::read(home, &file, async |reader| {
         let outline = reader.outline().await?;
         let (branches, labels) =
             (branches(reader, &outline).await?, labels(reader, &outline).await?);

@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::writer::Writer;
 use crate::format::{Entry, EntryKind, ORIGIN, PURGED, Record, decode};
@@ -20,8 +20,11 @@ const PIN_TYPE: &str = "turnkeep.pin";
 /// The custom entries that hold a model's words about the history.
 const DERIVED_TYPES: [&str; 2] = ["turnkeep.summary", "turnkeep.flush"];
 const RECALL_TOOLS: [&str; 2] = ["recall_search", "recall_expand"];
-/// A text shorter than this turns up in others by chance.
+/// The fields of an entry that hold no one's words.
+const FRAME: [&str; 7] = ["type", "customType", "id", "parentId", "targetId", "timestamp", ORIGIN];
+/// A text shorter than this turns up in others by chance, unless it is a number or a code.
 const MIN_QUOTE_BYTES: usize = 12;
+const MIN_CODE_BYTES: usize = 3;
 
 /// The purge of one message from the logs that may hold it: its own, and their copies.
 ///
@@ -140,13 +143,40 @@ impl Purge {
         let Some(text) = change["pin"].as_str().or(change["unpin"].as_str()) else { return true };
         // A rule may begin with its sender's name.
         let words = text.split_once("): ").map_or(text, |(_, words)| words).trim();
-        (words.len() >= MIN_QUOTE_BYTES && self.text.contains(words)) || self.is_quoted_in(entry)
+        quotes(&self.text, words) || self.is_quoted_in(entry)
     }
 
     fn is_quoted_in(&self, entry: &Entry) -> bool {
-        let literal = json!(self.text).to_string();
-        self.text.len() >= MIN_QUOTE_BYTES
-            && entry.fields().to_json().contains(&literal[1..literal.len() - 1])
+        let fields: Map<String, Value> =
+            serde_json::from_str(&entry.fields().to_json()).unwrap_or_default();
+        (fields.iter().filter(|(name, _)| !FRAME.contains(&name.as_str())))
+            .any(|(_, value)| is_in_value(value, &self.text))
+    }
+}
+
+fn is_in_value(value: &Value, words: &str) -> bool {
+    match value {
+        Value::String(text) => quotes(text, words),
+        Value::Number(number) => words.len() >= MIN_CODE_BYTES && number.to_string() == words,
+        Value::Array(values) => values.iter().any(|value| is_in_value(value, words)),
+        Value::Object(fields) => (fields.iter()).any(|(name, value)| {
+            words.len() >= MIN_QUOTE_BYTES && name.contains(words) || is_in_value(value, words)
+        }),
+        Value::Null | Value::Bool(_) => false,
+    }
+}
+
+/// Returns whether `text` repeats `words` by more than chance.
+fn quotes(text: &str, words: &str) -> bool {
+    let is_code = words.len() >= MIN_CODE_BYTES && words.contains(char::is_numeric);
+    let is_in_word = |character: char| character.is_ascii_alphanumeric();
+    let stands_alone = |(at, _)| {
+        !text[..at].ends_with(is_in_word) && !text[at + words.len()..].starts_with(is_in_word)
+    };
+    match words.len() {
+        0 => false,
+        MIN_QUOTE_BYTES.. => text.contains(words),
+        _ => text.trim() == words || is_code && text.match_indices(words).any(stands_alone),
     }
 }
 

@@ -20,6 +20,7 @@ pub fn with_usage(reply: &Message, usage: completion::Usage) -> Message {
     let counts = Usage::new(prompt.saturating_sub(read).saturating_sub(written), output)
         .with_cache_read(read)
         .with_cache_write(written)
+        .with_reasoning(usage.reasoning_tokens.unwrap_or_default())
         // What the provider's own tools fetched is billed, but does not stay in the context.
         .with_total(prompt.saturating_sub(fetched).saturating_add(output));
     let mut stored: Value = reply.with_usage(counts).field("usage").unwrap_or_default();

@@ -41,8 +41,9 @@ fn holds_for(api: Api, targets: &[(&str, &str)]) -> String {
         let model = Model::new(api, id, 200_000).with_provider(provider);
         let model = model.with_reasoning(rng.bool()).with_images(rng.u8(..8) > 0);
         let tools = if rng.u8(..6) > 0 { &all_tools[..] } else { &[] };
-        let apply =
-            |items: &[Item]| Hygiene::default().apply(items, &model, !tools.is_empty()).into_parts().0;
+        let apply = |items: &[Item]| {
+            Hygiene::default().apply(items, &model, !tools.is_empty()).into_parts().0
+        };
         let history = mangled::history(seed, &model);
         let story = format!("seed {seed}, {model:?}");
 

@@ -41,9 +41,15 @@ async fn check(home: &Home, scope: Scope, fix: bool, findings: &mut Findings) ->
     let progress = Progress::start("checking the config");
     // The config says where the stores are and when a lock is stale, so nothing is guessed.
     let config = home.config()?;
-    let stores = home.stores(&scope.or_all_agents(), config).await?;
+    let scope = scope.or_all_agents();
+    let stores = home.stores(&scope, config).await?;
+    if let Some(folder) = home.missing_folder(&scope, &stores) {
+        let message = "there is no such folder; say where sessions are with --state";
+        findings.add(Verdict::Error, folder.display(), message);
+        return Ok(());
+    }
     if fix {
-        stores.iter().try_for_each(safety::check_owner)?;
+        stores.iter().try_for_each(|store| safety::check_owner(&store.path))?;
     }
     match home.config_path() {
         Some(path) => config::check(&path, fix, findings),

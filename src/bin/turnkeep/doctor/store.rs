@@ -1,7 +1,6 @@
 //! Checks and repairs one agent's store, its locks and its sessions' transcripts.
 
 use std::collections::HashSet;
-use std::path::Path;
 use std::time::SystemTime;
 
 use turnkeep::storage::Error::DamagedStore;
@@ -26,7 +25,8 @@ pub(super) async fn check(store: &Store, fix: bool, progress: &Progress, finding
 }
 
 async fn check_locks(store: &Store, fix: bool, findings: &mut Findings) -> Result {
-    let (Store { agent, files, .. }, settings) = (store, store.sessions.config().lock());
+    let Store { agent, files: Some(files), .. } = store else { return Ok(()) };
+    let settings = store.sessions.config().lock();
     let (locks, message) = match fix {
         true => (files.remove_stale_locks(agent, settings).await?, "removed the stale lock"),
         false => (files.stale_locks(agent, settings).await?, "the lock is stale"),
@@ -45,7 +45,7 @@ async fn read_rows(
 ) -> Result<Vec<(SessionKey, Row)>> {
     let (place, mut message) = match store.sessions.rows(&store.agent).await {
         Ok(rows) => {
-            let message = match store.path.exists() {
+            let message = match store.path.exists() || store.files.is_none() {
                 true => count(rows.len(), "session"),
                 false => "there is no store yet".to_owned(),
             };
@@ -60,17 +60,21 @@ async fn read_rows(
             }
             return Ok(rows);
         }
-        Err(Error::Storage(DamagedStore { line, column, reason, .. })) => (
-            format!("{}:{line}:{column}", store.path.display()),
-            format!("the store is damaged ({reason})"),
-        ),
+        Err(Error::Storage(DamagedStore { line, column, reason, .. })) if store.files.is_some() => {
+            (
+                format!("{}:{line}:{column}", store.path.display()),
+                format!("the store is damaged ({reason})"),
+            )
+        }
         Err(error) => return Err(error.into()),
     };
     if !fix {
         findings.add(Verdict::Fixable, place, message);
         return Ok(Vec::new());
     }
-    if let Some(salvage) = store.files.salvage_store(&store.agent, SystemTime::now()).await? {
+    if let Some(files) = &store.files
+        && let Some(salvage) = files.salvage_store(&store.agent, SystemTime::now()).await?
+    {
         let (saved, original) = (count(salvage.rows(), "session"), salvage.original().display());
         message += &format!("; saved {saved}, and kept the original as {original}");
         if !salvage.lost().is_empty() {
@@ -92,14 +96,15 @@ async fn check_transcripts(
     let (mut seen, mut missing) = (HashSet::new(), 0_usize);
     for (done, (key, row)) in rows.iter().enumerate() {
         progress.set(format!("checking transcript {} of {}", number(done + 1), number(rows.len())));
-        match store.transcript(key, row).await? {
-            Some(path) if seen.insert(path.clone()) => {
-                if let Err(error) = check_transcript(store, key, &path, fix, findings).await {
-                    findings.add(Verdict::Error, path.display(), error);
+        match store.transcript(key, row).await {
+            Ok(Some(reader)) if seen.insert(reader.transcript()) => {
+                if let Err(error) = check_transcript(store, key, &reader, fix, findings).await {
+                    findings.add(Verdict::Error, reader.transcript(), error);
                 }
             }
-            Some(_) => {}
-            None => missing += 1,
+            Ok(Some(_)) => {}
+            Ok(None) => missing += 1,
+            Err(error) => findings.add(Verdict::Error, key, error),
         }
     }
     if missing > 0 {
@@ -114,11 +119,10 @@ async fn check_transcripts(
 async fn check_transcript(
     store: &Store,
     key: &SessionKey,
-    path: &Path,
+    reader: &Reader,
     fix: bool,
     findings: &mut Findings,
 ) -> Result {
-    let reader = Reader::open(path).await?;
     let (outline, repairs) = (reader.outline().await?, reader.needed_repairs().await?);
     let faults = describe(outline.damage(), repairs.unwrap_or_default());
     let lacks_header =
@@ -134,7 +138,7 @@ async fn check_transcript(
             false => (Verdict::Note, "; the session has moved on, and nothing was changed"),
         },
     };
-    findings.add(verdict, path.display(), faults + remedy);
+    findings.add(verdict, reader.transcript(), faults + remedy);
     Ok(())
 }
 

@@ -42,7 +42,7 @@ class Sdk:
     """It has no summary that keeps the originals, so a resume reads as many of the newest items as are live."""
 
     def __init__(self, folder: Path) -> None:
-        self.open: Callable[[int], Any] = lambda user: import_module("agents").SQLiteSession(str(user), folder / "sessions.db")
+        self.open: Callable[[int | str], Any] = lambda user: import_module("agents").SQLiteSession(str(user), folder / "sessions.db")
         self.wait = asyncio.new_event_loop().run_until_complete
         self.live_file = folder / "live"
         self.live = int(self.live_file.read_text()) if self.live_file.exists() else None

@@ -58,11 +58,11 @@ impl Sessions {
             if logs.is_empty() {
                 break;
             }
-            purge = purge_logs(sessions[0].lease(), logs, purge).await?;
+            purge = purge_logs(&sessions, logs, purge).await?;
         }
 
         let mut left = Vec::new();
-        // The first lease replaced the logs, and ends last: SQLite then clears its WAL of old rows too.
+        // The first lease ends last, so that SQLite then clears its WAL of all the old rows.
         for mut session in sessions.into_iter().rev() {
             session
                 .update_row(|row| {
@@ -126,12 +126,22 @@ async fn find(session: &LeasedSession, id: &EntryId) -> Result<Purge, Error> {
 
 /// Writes a purged copy of each log that needs one, and then puts the copies in place, the first last.
 /// A repeated purge thus finds the message whole for as long as any other file has it.
-async fn purge_logs(lease: &Lease, mut logs: Vec<Log>, mut purge: Purge) -> Result<Purge, Error> {
+async fn purge_logs(
+    sessions: &[LeasedSession],
+    mut logs: Vec<Log>,
+    mut purge: Purge,
+) -> Result<Purge, Error> {
+    // A live transcript is locked by its own session's lease.
+    let lease_of = |log: &Log| {
+        let owner = sessions.iter().find(|session| session.log().name() == log.name());
+        owner.unwrap_or(&sessions[0]).lease()
+    };
     let mut copies = Vec::new();
     let mut outcome = async {
         loop {
             let reach = purge.reach();
             for log in std::mem::take(&mut logs) {
+                let lease = lease_of(&log);
                 let Some(end) = make_current(lease, &log).await? else { continue };
                 let ((wider, purged), copy) = log.copy(lease, purge.clone().scan()).await?;
                 purge = wider;
@@ -148,6 +158,7 @@ async fn purge_logs(lease: &Lease, mut logs: Vec<Log>, mut purge: Purge) -> Resu
     }
     .await;
     for (log, end, copy) in copies.into_iter().rev() {
+        let lease = lease_of(&log);
         outcome = match outcome {
             Ok(()) => copy.keep_as(lease, log.name(), Some(end)).await.map(drop),
             Err(error) => Err(copy.abandon(lease, error).await),

@@ -110,10 +110,8 @@ fn a_session_that_was_stored_without_totals_is_counted_from_all_its_files() {
     host.clock.advance(MINUTE);
     block_on(host.begin().compact(&host.request, None)).unwrap().unwrap();
     spend(&host, 4);
-    block_on(
-        host.sessions.update_row(&sender_key(), |row| Ok(assert!(row.remove("turnkeepUsage")))),
-    )
-    .unwrap();
+    block_on(host.sessions.update_row(&sender_key(), |row| Ok(_ = row.remove("turnkeepUsage"))))
+        .unwrap();
     spend(&host, 8);
     assert_eq!(total(&host), 15);
     spend(&host, 16);

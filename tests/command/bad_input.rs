@@ -153,7 +153,7 @@ fn a_slip_on_the_command_line_is_one_line_that_names_it() {
     let before = desk.files("");
     for (line, cause) in [
         ("contxt chat.jsonl", "'context'"),
-        ("context", "<FILE>"),
+        ("context", "<FILE|KEY>"),
         ("context chat.jsonl --api claude", "anthropic-messages"),
         ("context chat.jsonl --window 9000", "--api"),
         ("context chat.jsonl --api openai-responses --window 0", "window of 0"),

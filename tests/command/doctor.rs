@@ -91,6 +91,7 @@ fn a_config_that_is_a_link_stays_one_and_keeps_its_mode() {
     use std::os::unix::fs::{PermissionsExt, symlink};
 
     let desk = Desk::new();
+    fs::create_dir(desk.path(".openclaw")).unwrap();
     desk.write("real.json", r#"{"session":{"parentForkMaxTokens":5}}"#);
     fs::set_permissions(desk.path("real.json"), PermissionsExt::from_mode(0o640)).unwrap();
     symlink("real.json", desk.path("link.json")).unwrap();
@@ -115,6 +116,7 @@ fn a_stale_lock_is_removed() {
 #[test]
 fn the_active_engine_is_named() {
     let desk = Desk::new();
+    desk.write(CONFIG, "{}");
     desk.run("doctor").shows("ok engine: `legacy` is active");
     desk.write(CONFIG, "{ plugins: { slots: { contextEngine: 'recall' } } }");
     desk.run("doctor").shows("ok engine: `recall` is active");

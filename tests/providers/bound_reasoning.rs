@@ -14,7 +14,7 @@ struct Strict {
 
 impl Strict {
     fn new() -> Self {
-        let chat = Chat::empty(
+        let chat = Chat::forgetful(
             Model::new(Api::AnthropicMessages, "claude-opus-5-5", 200_000).with_reasoning(true),
         );
         Self { chat, prefixes: Vec::new(), oldest_allowed: 0 }

@@ -37,6 +37,11 @@ impl Chat {
         Self::configured(model, Config::default())
     }
 
+    /// The same, where media leaves the prompt after three turns.
+    pub(crate) fn forgetful(model: Model) -> Self {
+        Self::configured(model, Config::openclaw())
+    }
+
     pub(crate) fn configured(model: Model, config: Config) -> Self {
         let clock = ManualClock::new(UNIX_EPOCH + Duration::from_secs(1_798_000_000));
         let sessions = Sessions::builder(Memory::new())

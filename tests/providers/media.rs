@@ -135,7 +135,7 @@ fn a_document_that_is_refused_or_old_or_over_the_byte_limit_becomes_a_note() {
     let data = pdf(1) + &"A".repeat(40_000);
     let data = data.replace('=', "A");
     let start = |model| {
-        let mut chat = Chat::empty(model);
+        let mut chat = Chat::forgetful(model);
         chat.append(Message::user_blocks([Block::media(
             "application/pdf",
             MediaSource::Base64(&data),

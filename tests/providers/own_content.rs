@@ -73,7 +73,7 @@ fn a_paused_turn_is_last_until_it_goes_on_and_loses_its_open_call_if_it_never_do
 
 #[test]
 fn citations_of_a_document_go_when_the_document_does() {
-    let mut chat = Chat::empty(usual(Api::AnthropicMessages));
+    let mut chat = Chat::forgetful(usual(Api::AnthropicMessages));
     chat.append(Message::user_blocks([Block::media(
         "application/pdf",
         MediaSource::Url("https://example.org/a"),

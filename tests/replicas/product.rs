@@ -16,7 +16,7 @@ fn holds(path: &Path, text: &str) -> bool {
 }
 
 /// `is_stored` scans the raw storage for a text.
-pub(crate) fn use_every_route(client: &Client, is_stored: impl Fn(&str) -> bool) {
+fn use_every_route(client: &Client, is_stored: impl Fn(&str) -> bool) {
     let send = |path, body| client.send(path, body).unwrap().reply().unwrap();
     for (user, chat) in
         [("ada", "peas"), ("ada", "beans"), ("Ada", "other"), ("adam", "other"), ("ada", "kale")]
@@ -64,8 +64,16 @@ pub(crate) fn use_every_route(client: &Client, is_stored: impl Fn(&str) -> bool)
 }
 
 #[test]
-fn the_gateway_lists_edits_regenerates_exports_and_deletes_on_files() {
-    let folder = tempfile::tempdir().unwrap();
-    let (_gateway, client) = start_gateway(&[("GATEWAY_STATE", folder.path().to_str().unwrap())]);
-    use_every_route(&client, |text| holds(folder.path(), text));
+fn the_gateway_lists_edits_regenerates_exports_and_deletes_on_files_and_sqlite() {
+    for has_files in [true, false] {
+        let folder = tempfile::tempdir().unwrap();
+        if has_files {
+            std::fs::create_dir(folder.path().join("agents")).unwrap();
+        }
+        let (_gateway, client) =
+            start_gateway(&[("GATEWAY_STATE", folder.path().to_str().unwrap())]);
+        use_every_route(&client, |text| holds(folder.path(), text));
+        let is_sqlite = cfg!(feature = "sqlite") && !has_files;
+        assert_eq!(folder.path().join("sessions.db").exists(), is_sqlite);
+    }
 }

@@ -149,6 +149,19 @@ fn a_refused_image_is_a_note_for_good_and_an_accepted_one_stays() {
 }
 
 #[test]
+fn when_images_are_too_many_the_old_ones_go_and_the_new_one_stays() {
+    let host = scripted(json!({})).0.window(200_000);
+    (0..20).for_each(|_| drop(host.show(picture(100))));
+    let mut turn = host.begin();
+    block_on(turn.append(picture(200))).unwrap();
+    assert_eq!(images(&host.prepare(&mut turn)), 21);
+    recover(&mut turn, 400, "too many images and documents: 21 + 0 > 20").unwrap();
+    let prompt = host.prepare(&mut turn);
+    assert_eq!(images(&prompt), 4);
+    assert!(prompt.report().cuts().iter().all(|cut| cut.reason() == CutReason::OldMedia));
+}
+
+#[test]
 fn images_are_shed_to_meet_the_byte_budget_while_tokens_are_plenty() {
     let mut host = scripted(json!({})).0.window(200_000);
     host.describe(|model| model.with_max_request_bytes(250_000));

@@ -7,15 +7,13 @@ use std::time::SystemTime;
 
 use turnkeep_providers::internal::Preamble;
 use turnkeep_providers::{Hygiene, ImageResizer, Quirk, RepairedHistory};
-use turnkeep_pruning::{
-    Change, Edit, Estimator, Pass, PruningMode, PruningSettings, old_media_end,
-};
+use turnkeep_pruning::{Change, Estimator, Pass, PruningMode, PruningSettings, old_media_end};
 use turnkeep_transcript::{Item, MessageView, Part, Role, StopReason};
 
 use super::cut_log::{CutLog, CutRecord, Decisions, Rule};
 use super::fingerprint::{PromptFingerprint, Stages};
 use super::outgoing::Prompt;
-use super::reduction::{Reduction, shed_bytes};
+use super::reduction::{Reduction, release_old_media, shed_bytes};
 use super::report::{CutReason, PrefixChange, PromptReport};
 use super::request::{Request, System};
 use super::size::PromptSize;
@@ -351,16 +349,6 @@ fn impose_all(states: &mut MessageStates, plan: Vec<Change>, decisions: &mut Dec
         has_changed |= states.impose(change.index(), Rule::Prune(change.edit().clone()), decisions);
     }
     has_changed
-}
-
-fn release_old_media(states: &mut MessageStates, decisions: &mut Decisions) {
-    let shown = states.shown();
-    let with_media: Vec<usize> = (0..old_media_end(shown))
-        .filter(|&index| Edit::RemoveOldMedia.replacement(&shown[index]).is_some())
-        .collect();
-    for index in with_media {
-        states.impose(index, Rule::RemoveOldMedia, decisions);
-    }
 }
 
 /// Repairs the history, and drops images until it fits the byte limit. Bytes are counted after

@@ -1,6 +1,6 @@
 //! Reductions: the cuts that make a prompt acceptable to its provider.
 
-use turnkeep_pruning::Estimator;
+use turnkeep_pruning::{Edit, Estimator, old_media_end};
 use turnkeep_transcript::{Item, MessageView, Role, StopReason};
 
 use super::cut_log::{Decisions, Rule};
@@ -16,7 +16,7 @@ pub enum Reduction {
     Tokens(u64),
     /// Frees this many bytes by replacing the oldest images with notes.
     Bytes(u64),
-    /// Replaces images with notes after a refusal: the unanswered ones, or all if there are none.
+    /// Replaces images with notes after a refusal: first the old ones, then the unanswered, then all.
     RefusedImage,
     /// Drops reasoning, signatures and the provider's own content after the provider refused the history.
     RefusedHistory,
@@ -112,11 +112,26 @@ pub(super) fn shed_bytes(
 }
 
 fn shed_suspects(states: &mut MessageStates, decisions: &mut Decisions) {
+    // Providers limit the images or pages in one request, so the fault may be in their number.
+    if release_old_media(states, decisions) {
+        return;
+    }
     let images = images(states);
     let all_answered = images.iter().all(|images| images.is_answered);
     for suspect in images.iter().filter(|images| all_answered || !images.is_answered) {
         states.impose(suspect.index, Rule::ShedImages(CutReason::RefusedImage), decisions);
     }
+}
+
+/// Removes the media of all but the last few turns, and returns whether there was any.
+pub(super) fn release_old_media(states: &mut MessageStates, decisions: &mut Decisions) -> bool {
+    let mut has_changed = false;
+    for index in 0..old_media_end(states.shown()) {
+        if Edit::RemoveOldMedia.replacement(&states.shown()[index]).is_some() {
+            has_changed |= states.impose(index, Rule::RemoveOldMedia, decisions);
+        }
+    }
+    has_changed
 }
 
 /// The images of one message.

@@ -90,6 +90,8 @@ fn refused_images_are_not_overflows() {
             "messages.5.content.2.image.source.base64: image exceeds 5 MB maximum",
             "At least one of the image dimensions exceed max allowed size: 8000 pixels",
             "Could not process image",
+            "too much media: 0 document pages + 101 images > 100",
+            "You can't include more than 5 documents in a request.",
             "Unable to process input image. Please retry",
             "You uploaded an unsupported image.",
             "this model does not support image input",

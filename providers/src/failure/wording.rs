@@ -70,6 +70,7 @@ patterns! {
         r"(\b|_)images?(\b|_)[^.]{0,80}(exceed|too (large|big|small)|invalid|not (valid|supported))",
         r"\bimages?\b[^.]{0,80}(unsupported|corrupt|does not match|cannot be|could not be)",
         r"(invalid|unsupported|corrupt\w*|too many|at most \d+)[ _]([\w-]+ )?image",
+        r"too much media|(number of|more than \d+) (images|documents)|up to \d+ images",
         r"(not|n't|unable to|failed to|error) (\w+ )?(process|decod|pars|download|support|load)\w* (\w+ ){0,2}image",
         r"image\.source|image_parse_error|image_url is only|no endpoints found that support image",
         "(not|n't) (a )?(support )?(vision|multi-?modal)|unknown variant .?(image|file|video|input_audio)",

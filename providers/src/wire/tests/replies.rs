@@ -178,3 +178,24 @@ fn a_body_that_is_no_reply_says_what_it_is() {
         }
     }
 }
+
+#[test]
+fn reasoning_tokens_and_a_stated_cost_are_read() {
+    let counted = |api, mut response: Value, field: &str, usage: Value| {
+        response[field] = usage;
+        let usage = read(&usual_model(api), &response).usage().unwrap();
+        (usage.output(), usage.reasoning(), usage.cost())
+    };
+    let chat = json!({"choices": [{"message": {"content": "Yes."}, "finish_reason": "stop"}]});
+    let priced = json!({"prompt_tokens": 9, "completion_tokens": 7, "total_tokens": 16, "cost": 0.25,
+        "completion_tokens_details": {"reasoning_tokens": 4}});
+    assert_eq!(counted(Api::OpenAiChat, chat.clone(), "usage", priced), (7, 4, Some(0.25)));
+    let in_ticks = json!({"prompt_tokens": 9, "completion_tokens": 3, "total_tokens": 16,
+        "cost_in_usd_ticks": 5_000_000_000_u64});
+    assert_eq!(counted(Api::OpenAiChat, chat, "usage", in_ticks), (7, 4, Some(0.5)));
+
+    let gemini =
+        json!({"candidates": [{"content": {"parts": [{"text": "Yes."}]}, "finishReason": "STOP"}]});
+    let usage = json!({"promptTokenCount": 9, "candidatesTokenCount": 3, "thoughtsTokenCount": 4});
+    assert_eq!(counted(Api::Gemini, gemini, "usageMetadata", usage), (7, 4, None));
+}

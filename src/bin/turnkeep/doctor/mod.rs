@@ -43,17 +43,17 @@ async fn check(home: &Home, scope: Scope, fix: bool, findings: &mut Findings) ->
     let config = home.config()?;
     let scope = scope.or_all_agents();
     let stores = home.stores(&scope, config).await?;
-    if let Some(folder) = home.missing_folder(&scope, &stores) {
-        let message = "there is no such folder; say where sessions are with --state";
-        findings.add(Verdict::Error, folder.display(), message);
-        return Ok(());
-    }
     if fix {
         stores.iter().try_for_each(|store| safety::check_owner(&store.path))?;
     }
     match home.config_path() {
         Some(path) => config::check(&path, fix, findings),
         None => findings.add(Verdict::Ok, "config", "there is no file, so the defaults apply"),
+    }
+    if let Some(folder) = home.missing_folder(&scope, &stores) {
+        let message = "there is no such folder; say where sessions are with --state";
+        findings.add(Verdict::Error, folder.display(), message);
+        return Ok(());
     }
     if let Some(store) = stores.first() {
         check_engine(&store.sessions, findings);

@@ -81,6 +81,11 @@ impl SummaryError {
 }
 
 /// The defect for which a summariser's answer was rejected.
+///
+/// The check uses no model. It knows refusals in over 25 languages, and the pronouns of a reply to
+/// the chat in 12. An answer that has a summary's sections, or that reports ("The user asked…"),
+/// need share no word with the history. So a long refusal in an unknown language can pass, and so
+/// can a chat message that reads as a statement about the history.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Flaw {

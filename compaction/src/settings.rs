@@ -269,6 +269,17 @@ impl CompactionSettings {
     }
 
     /// Sets whether to ask the model's provider to compact on its side, where it can. Off by default.
+    ///
+    /// The request asks Anthropic (from Claude 4.6) or OpenAI Responses to compact at four fifths
+    /// of the threshold. Anthropic's lowest trigger is 50,000 tokens, so it is not asked for a
+    /// window under about 83,000.
+    ///
+    /// The provider's block then stands for the earlier history, in that provider's prompts alone,
+    /// and the pins follow it. The reply that holds the block is written from the provider's
+    /// summary, which need not have the pins. Another provider, or one that refuses the block, gets
+    /// the original messages, compacted here if they do not fit. Excluding or rewriting a message
+    /// withdraws the blocks that follow it. Those originals stay in the live part of the
+    /// transcript, so such a session takes longer to resume as it grows.
     #[must_use]
     pub fn with_server_side(self, server_side: bool) -> Self {
         Self { server_side, ..self }
@@ -348,6 +359,17 @@ impl CompactionSettings {
 }
 
 /// The strategy for writing summaries.
+///
+/// **Default** updates the previous summary with the new history, in one request where that fits.
+/// When the cut splits a turn, the turn's beginning gets its own request. Lists of the files read
+/// and changed follow.
+///
+/// **Safeguard** summarises a long history as two halves at once and merges them. The result is
+/// audited for five headings, up to 12 recent identifiers and two words of the latest user message.
+/// A small window audits only as much as its summary can hold. Recent turns, with their white space
+/// collapsed, tool failures, file lists and the `AGENTS.md` sections follow, in at most half of the
+/// summary. A part that keeps failing is tried once without its very large messages, and the
+/// summary says how many it left out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum CompactionMode {

@@ -6,6 +6,32 @@ use std::str::FromStr;
 use crate::quirks::{Quirk, Quirks};
 
 /// A provider's request and response format.
+///
+/// # Media
+///
+/// A medium that the model cannot take becomes a note, and a file id goes only to its provider.
+///
+/// | Target | Documents | Audio | Video | By URL |
+/// | --- | --- | --- | --- | --- |
+/// | Anthropic | PDF, text | No | No | Images and PDFs |
+/// | Chat | PDF on OpenAI, OpenRouter and Mistral | Models with `audio`, `voxtral`, `omni` or `gemini` in their id | Gemini on OpenRouter | Images; PDFs on OpenRouter and Mistral |
+/// | Responses | PDF and office files, on OpenAI, OpenRouter and xAI | Models with `audio` in their id | No | Images and documents |
+/// | Gemini | PDF, text | Yes | Yes | All, and `gs://` |
+/// | Converse | PDF, text and office files: five a message, of 4.5 MB each | Voxtral and omni models | Nova | `s3://` for Nova |
+///
+/// turnkeep reads an image's header and never decodes its pixels. It corrects a wrong media type.
+/// An image that the provider would refuse becomes a short note, as does each run of images for a
+/// text-only model.
+///
+/// | Target | Formats | Largest, in base64 | Longest side | Count |
+/// | --- | --- | --- | --- | --- |
+/// | Anthropic | PNG, JPEG, WebP, GIF | 10 MB, or 5 MiB at another provider | 8000 px | 100 a request, 600 with a window over 200,000, or 20 if any is over 2000 px |
+/// | Converse | The same | 5 MB | 8000 px | As Anthropic, and 20 a message |
+/// | Chat, Responses | The same | 20 MB | | 500 a request; 1,500 at OpenAI; 8 at Mistral |
+/// | Gemini | PNG, JPEG, WebP | 20 MB | | 500 a request |
+///
+/// Over a request's count, the oldest images go, up to ten at a time. Media that a model does not
+/// take inside a tool's result, as on Chat, move to a user message after the results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Api {

@@ -50,6 +50,11 @@ impl Tool {
     /// Creates one of a provider's own tools, such as web search, from its entry in a body's `tools`.
     ///
     /// It is sent unchanged on `api`, and left out of a request to a model on any other.
+    ///
+    /// Custom tools, and OpenAI's shell, patch and computer tools, appear in `tool_calls()` under
+    /// the names `shell`, `apply_patch` and `computer`. Answer them with `Message::tool_result`,
+    /// and the right kind of output item is written. To write that item yourself, give the result
+    /// one `Block::provider`.
     #[doc(alias = "server_tool", alias = "built_in", alias = "hosted")]
     pub fn provider(api: Api, definition: Value) -> Self {
         let named = ["/name", "/custom/name", "/systemTool/name", "/type"];

@@ -8,6 +8,9 @@ const OPENROUTER_FAMILIES: [&str; 6] =
 /// Returns whether a model's prompt cache is known to expire, making pruning after a pause free.
 ///
 /// `api` is the name that transcripts use, such as `anthropic-messages`.
+///
+/// Those are Claude through Anthropic, Vertex, Bedrock or Kilo Code; any other provider on the
+/// Messages API; Gemini 2.5 and 3; and Anthropic, DeepSeek, Moonshot and Z.ai models on OpenRouter.
 pub fn is_eligible(api: &str, provider: &str, model_id: &str) -> bool {
     let (provider, model, api) = (folded(provider), folded(model_id), folded(api));
     match (provider.as_str(), api.as_str()) {

@@ -13,6 +13,15 @@ const OVERFLOW_FLOOR: u64 = 256;
 
 /// The limits on the text of tool results, each and in total, for a given context window.
 ///
+/// A character here is a UTF-16 unit. A cut ends in a note of how much is missing, and keeps the
+/// end of the text too where that looks like an error, a summary or JSON.
+///
+/// | Limit | Characters |
+/// | --- | --- |
+/// | One result | `toolResultMaxChars`: 16,000, or 32,000 from a window of 100,000, or 64,000 from 200,000. Never over 1.2 times the window |
+/// | One result, in the tool loop that it arrives in and from then on | Half the window |
+/// | All results | Four times the limit for one. With pruning off, only for a prompt that has reached the compaction threshold |
+///
 /// ```
 /// use turnkeep_pruning::{PruningSettings, ResultLimits};
 /// use turnkeep_transcript::Message;

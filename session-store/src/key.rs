@@ -19,6 +19,10 @@ pub(crate) const APART: &str = ":apart:";
 /// also remembers the case that it was given in, so that two keys which differ only by case still
 /// lead to two conversations.
 ///
+/// A key that the host gives with capitals, such as `web:aB3x`, is stored as
+/// `web:ab3x:apart:<hash>`, and either form finds it. If a message has opened the lowercase key,
+/// every spelling means that conversation.
+///
 /// ```
 /// use turnkeep_session_store::{AgentId, SessionKey};
 ///

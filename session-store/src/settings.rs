@@ -80,6 +80,9 @@ impl SessionSettings {
     ///
     /// Until it is set, a sender whose exact address the main session's row records keeps that
     /// session, so that the owner of a folder from a shared scope carries on.
+    ///
+    /// Under the scope `main`, the row's delivery address stays with the first sender, even over a
+    /// reset. To give the session to someone else, delete its row.
     pub fn dm_scope(&self) -> DmScope {
         self.dm_scope.unwrap_or_default()
     }

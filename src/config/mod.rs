@@ -70,6 +70,15 @@ pub struct Config {
 impl Config {
     /// Parses JSON5 text. Keys that turnkeep does not use are ignored.
     ///
+    /// A bare number is in days for `pruneAfter` and `resetArchiveRetention`, in hours for
+    /// `cron.sessionRetention`, and in minutes for `ttl` and `heartbeat.every`. Sizes are in powers
+    /// of 1024.
+    ///
+    /// OpenClaw's older names are read too: `pruneDays`, `resetByType.dm`, and
+    /// `session.idleMinutes`, which without a `reset` or `resetByType` sets an idle rule alone. Its
+    /// overrides for single agents are ignored. To give an engine a secret, use
+    /// `EngineSettings::with_entry`.
+    ///
     /// # Errors
     ///
     /// [`ConfigError::Invalid`] for bad syntax, a bad value, a misspelt or misplaced key, two agents
@@ -92,6 +101,15 @@ impl Config {
 
     /// Applies the process's environment: overrides of the lock's time limits, the home folder, and
     /// which Anthropic credentials are in use. No credential's value is kept.
+    ///
+    /// | Variable | Effect |
+    /// | --- | --- |
+    /// | `OPENCLAW_SESSION_WRITE_LOCK_ACQUIRE_TIMEOUT_MS` | Overrides `acquireTimeoutMs`. `Infinity` waits for ever. |
+    /// | `OPENCLAW_SESSION_WRITE_LOCK_STALE_MS`, `OPENCLAW_SESSION_WRITE_LOCK_MAX_HOLD_MS` | Override `staleMs` and `maxHoldMs`. |
+    /// | `HOME` (`USERPROFILE` on Windows) | What `~` stands for in `session.store`. |
+    /// | `ANTHROPIC_OAUTH_TOKEN`, `ANTHROPIC_API_KEY` | Show which credentials are in use, if the file does not. Their values are not kept. |
+    ///
+    /// A lock variable that is not a positive whole number is ignored.
     #[must_use]
     pub fn with_env(self) -> Self {
         self.with_env_from(|name| std::env::var(name).ok())

@@ -63,8 +63,7 @@ impl SessionsBuilder {
         Self { config, ..self }
     }
 
-    /// Sets the summariser. Without one, a conversation that outgrows its window fails.
-    /// [`Extractive`](crate::Extractive) needs no model.
+    /// Sets the summariser. Without one, [`Extractive`](crate::Extractive) picks excerpts.
     pub fn summarizer(mut self, summarizer: impl Summarizer + 'static) -> Self {
         self.plugins.summarizer = Some(Arc::new(summarizer));
         self

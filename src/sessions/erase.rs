@@ -22,6 +22,9 @@ impl Sessions {
     /// temporary file or backup of the store, and every registered engine has erased its copy. It
     /// waits for turns that are under way, and works after maintenance has removed the row too.
     ///
+    /// An archive whose row OpenClaw or turnkeep 0.1 removed does not say whose it was, so only
+    /// retention or [`delete_agent`](Self::delete_agent) reaches it.
+    ///
     /// # Errors
     ///
     /// [`Error::Storage`], in which [`NotErased`](storage::Error::NotErased) names what is left,

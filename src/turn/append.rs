@@ -79,6 +79,8 @@ impl Turn {
     /// The id may be a channel's message id. Nothing is stored if the transcript, or the one that
     /// it succeeded, has that id already.
     ///
+    /// It does not look back past a reset.
+    ///
     /// # Errors
     ///
     /// [`Error::Transcript`] if the id is empty, or the message is too long or too deeply nested.
@@ -138,7 +140,7 @@ impl Turn {
     }
 
     /// Replaces messages, by appending a copy of the branch from the first of them on. The old
-    /// entries stay in the transcript.
+    /// entries stay in the transcript, so remove a secret with [`Sessions::purge`](crate::Sessions::purge).
     ///
     /// # Errors
     ///
@@ -152,9 +154,9 @@ impl Turn {
     #[doc = given!(turn)]
     /// use turnkeep::{Message, context::Replacements};
     ///
-    /// let id = turn.append(Message::user("My card is 4111 1111.")).await?;
-    /// turn.rewrite(Replacements::new([(id, Message::user("My card is [hidden]."))])).await?;
-    /// assert_eq!(turn.branch().items()[2].message().text(), "My card is [hidden].");
+    /// let id = turn.append(Message::user("And of Swedn?")).await?;
+    /// turn.rewrite(Replacements::new([(id, Message::user("And of Sweden?"))])).await?;
+    /// assert_eq!(turn.branch().items()[2].message().text(), "And of Sweden?");
     /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
     /// ```
     pub async fn rewrite(&mut self, replacements: Replacements) -> Result<Maintained, Error> {

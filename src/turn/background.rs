@@ -18,6 +18,17 @@ type Work = Pin<Box<dyn Future<Output = Result<(), Error>> + Send>>;
 ///
 /// It may be dropped at any time, and the work is then done inside a later turn. Its error is for
 /// the log alone.
+///
+/// A summary is written from a snapshot with no lease held, and any replica commits it when the
+/// compaction is due.
+///
+/// | If | Then |
+/// | --- | --- |
+/// | The host never asks for the work, or drops it | Turns compact for themselves. turnkeep goes by what the host last did in this process. |
+/// | The summariser fails | The next turn hands the work out again. `extractiveFallback` serves only a turn that cannot wait. |
+/// | A pin changes, an entry is excluded, the history is rewritten or the window changes | The summary is void, and is written again. |
+/// | Another replica is writing it | The row says so, and none is started. A prompt that does not fit cannot join that run, so its turn writes its own. |
+/// | The session is reset or erased | The summary is void, and its run ends within about a second. |
 #[must_use = "a future does nothing unless it is spawned or awaited"]
 pub struct Background {
     // The mutex is never locked: it makes a report that holds the future `Sync`.

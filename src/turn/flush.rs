@@ -21,6 +21,13 @@ use crate::sessions::shared::Shared;
 /// like a turn: send its [`prompt`](Self::prompt), [`append`](Self::append) the reply and the
 /// results of its tools, and go on until the model calls no more. Deliver none of it. Then call
 /// [`Turn::report_flush`].
+///
+/// Once in each compaction cycle, at the start of a turn and before the cut, the host is offered a
+/// silent turn that appends notes to `memory/YYYY-MM-DD.md`. It is due within `softThresholdTokens`
+/// of the threshold, when the turn is about to compact, or when the transcript reaches
+/// `forceFlushTranscriptBytes`. Heartbeats, CLI backends and sessions with no writable workspace
+/// get none. Nor does a compaction in the middle of a tool loop, or after a provider's overflow or
+/// timeout.
 pub struct Flush {
     shared: Arc<Shared>,
     directive: FlushDirective,

@@ -44,6 +44,14 @@ impl PinChange {
 /// Pinned text, the user's standing rules and the open request. They outlast any number of
 /// compactions word for word, whatever the summariser writes.
 ///
+/// They stand at the end of the summary's text, and in its `details.turnkeepCarried`. Pins are
+/// outside the summary's cap. Rules and the open request share half of it.
+///
+/// The newest 64 rules are kept, each a whole sentence of at most 600 characters. A withdrawal that
+/// matches no rule is kept as one, and one member of a group cannot withdraw another's rule. The
+/// open request holds the newest 8 messages, of up to 16,000 characters each, and loses its middle
+/// if it does not fit.
+///
 /// ```
 /// use turnkeep_compaction::{PreservedText, PinChange};
 ///

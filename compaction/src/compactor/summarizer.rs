@@ -11,6 +11,17 @@ pub type SummaryFuture<'a> =
 /// The host's client for the model that writes summaries. A closure from a request to a future
 /// implements it.
 ///
+/// Pass the reply's stop reason on, since that is how a cut-off answer is known. A panic counts as
+/// a failed call.
+///
+/// | What happens | Result |
+/// | --- | --- |
+/// | A failed call, or an answer that is blank, cut off, an echo, no summary, or over twice its output limit | Asked again, three times in all |
+/// | `SummaryError::Overflow` | Planned again for half the window, up to three times, down to 2,048 |
+/// | `SummaryError::Timeout`, `Cancelled`, or the deadline | The compaction ends |
+/// | A summary over its cap | Its longest sections are cut, and it says so |
+/// | A summary no smaller than what it replaces | Nothing is stored |
+///
 /// ```
 /// use turnkeep::{Summarizer, SummaryReply, SummaryRequest};
 ///
@@ -44,6 +55,19 @@ pub trait Summarizer: Send + Sync {
 }
 
 /// A summariser that needs no model. It picks excerpts, and labels its summaries as such.
+///
+/// It withdraws no standing rule.
+///
+/// It finds standing rules by cues in the user's own sentences: words such as "from now on",
+/// prohibitions, "when you…", "your replies", and likes, dislikes and needs in the first person. An
+/// English order that begins with "always", "never", "from now on" or "ask (me) before" is kept
+/// like a rule that a model named. The other matches share 500 tokens, in which the strongest stay,
+/// and of equals the newest. Nothing is taken from a tool's result, quotation marks, block quotes,
+/// code, log lines, or text that is announced as pasted ("Here is the email:"). Pasted prose with
+/// no such mark passes for the user's own.
+///
+/// The cues are for English. Only the commonest phrases are known in German, Spanish, French,
+/// Portuguese, Italian, Dutch, Russian, Chinese, Japanese and Korean, and those are not measured.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Extractive;
 

@@ -10,6 +10,10 @@ const LEAST_PROMPT_TOKENS: u64 = 8_000;
 
 /// The token budget for one model: the settings' sizes, scaled to its context window.
 ///
+/// By default the reserve, the kept tail and the summary are each at most about a quarter of the
+/// window. A summary is also at most 16,000 characters, pins aside. A large system prompt, many
+/// tools or pins shrink the tail and the summary in proportion.
+///
 /// ```
 /// use turnkeep_compaction::{Budget, CompactionSettings};
 ///

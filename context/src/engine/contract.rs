@@ -17,6 +17,26 @@ use super::subagent::{EndedSubagent, PreparedSpawn, SubagentSpawn};
 /// overriding one is all it takes to enable it. One instance serves every session, several at once.
 /// A call is cancelled by dropping its future.
 ///
+/// # Order of calls
+///
+/// | When | Calls, in order |
+/// | --- | --- |
+/// | The instance first meets a session | `bootstrap`, `maintain` |
+/// | Before each model call | `assemble`. If the engine owns compaction and messages were stored since the last call, ingestion and `after_turn` come first. |
+/// | A turn ends, however it went | `ingest_batch` (or `ingest` for each message), `after_turn` |
+/// | All of that succeeded | `maintain` |
+/// | `/compact`, overflow or timeout recovery | `compact`, then `maintain` if it compacted |
+/// | The model calls a tool listed in `info` | `call_tool` |
+/// | A subagent starts | `prepare_subagent_spawn`, unless the child is isolated with a light context. Its rollback runs if the spawn then fails. |
+/// | The host calls `Sessions::end_subagent` | `on_subagent_ended` |
+/// | The host erases a conversation | `erase`, on every registered engine, for it and for each thread and subagent. An error fails the erase, and quarantines nothing. |
+/// | Shutdown or reload | `dispose` |
+///
+/// An entry is ingested at most once, and not at all if its turn is dropped before `finish`.
+/// Messages meant for one request alone never reach an engine. An instance remembers the sessions
+/// of at least its last 16,384 turns; it meets an older one again, as it would after a restart, so
+/// make `bootstrap` safe to repeat.
+///
 /// # Errors
 ///
 /// An engine's own error or panic quarantines it, and [`LegacyEngine`](crate::LegacyEngine) is the

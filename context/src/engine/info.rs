@@ -9,6 +9,18 @@ use super::error::{EngineError, EngineErrorKind};
 use crate::Tool;
 
 /// An engine's description of itself: id, name, compaction role, requirements and tools.
+///
+/// # Who compacts
+///
+/// | `EngineInfo` | Preflight and threshold | Checks before a model call | `/compact` and recovery |
+/// | --- | --- | --- | --- |
+/// | Default | Built-in compaction | On | The engine |
+/// | `with_takes_automatic_compaction` | The engine | On | The engine |
+/// | `with_owns_compaction` | Off: compact from `after_turn` | Off, unless the assembly says `PreassemblyMayOverflow` | The engine |
+///
+/// Nothing stands behind `compact`: one that does nothing turns off `/compact` and recovery. If its
+/// result names a successor, the retry and later turns use that session, under the same key and in
+/// the same store.
 #[derive(Clone, Debug)]
 pub struct EngineInfo {
     id: String,

@@ -21,6 +21,9 @@ use crate::{Tool, recall};
 /// The registry of context engines, which also runs the selected one. Clones share all state.
 ///
 /// An engine that fails or panics is quarantined, and `legacy` does its work from that call on.
+///
+/// A cancelled call, `CompactOutcome::Failed` and an error of the host that the engine passes on
+/// quarantine nothing. A program built with `panic = "abort"` cannot survive an engine's panic.
 #[derive(Clone)]
 pub struct Engines {
     pub(super) settings: Arc<EngineSettings>,

@@ -11,6 +11,8 @@ impl Prompt {
     ///
     /// It holds the system prompt, the tools, the history, the output limit and cache marks. It
     /// names the model too, except for Gemini and Converse, which take that in the URL.
+    ///
+    /// A Responses body sets `store: false`.
     pub fn body(&self) -> Body<'_> {
         let fields = self.request.server_compaction.map(ServerCompaction::field).into_iter();
         fields

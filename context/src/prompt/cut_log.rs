@@ -70,6 +70,13 @@ struct Ruling {
 ///
 /// It is read from the session's `custom` entries, so the same cuts are made after a restart and
 /// the stored messages never change.
+///
+/// The entries have the type `turnkeep.cuts`, and hold rules and entry ids but no message text:
+///
+/// ```json
+/// {"cuts": [{"rule": {"prune": {"trim": {"maxChars": 4000, "headChars": 1500, "tailChars": 1500}}},
+///            "entries": ["3f9a01c2", "77b0e41d"]}]}
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct CutLog {
     rules: HashMap<EntryId, Vec<Rule>>,

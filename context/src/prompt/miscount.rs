@@ -17,6 +17,9 @@ const PLAIN_TEXT_KEY: u64 = u64::from_be_bytes(*b"ctxplain");
 ///
 /// A count far above the estimate is a sum over the several calls that a server tool took. One far
 /// below it means that the server [cut the prompt](Self::is_cut) without saying so.
+///
+/// A count is too high if it is over twice the estimate, or over 1.25 times after server tools,
+/// with 4,096 tokens to spare. It is too low under two thirds of the prompt's plain text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[doc(alias = "truncation", alias = "usage")]
 pub struct Miscount {

@@ -17,6 +17,18 @@ use crate::engine::{
 /// layers are merged as they pile up. All of its state is in ordinary `compaction` entries, so any
 /// other engine can carry on from it.
 ///
+/// Safeguard mode's headings and audit do not apply, and a `CompactionProvider` that writes the
+/// summary bypasses the layers.
+///
+/// | Tool | Arguments | Result |
+/// | --- | --- | --- |
+/// | `recall_search` | `query`, `limit` (8; at most 25) | Entry ids with senders and excerpts, best first |
+/// | `recall_expand` | `id`: an entry or a tool call. `through`: the end of a range, as in a layer's heading. `offset`. | The stored text, exactly, and the offset of the next page |
+///
+/// A result has at most `pageTokens` tokens (3,000), and at most an eighth of the prompt's budget.
+/// Images are named, not returned. Neither tool can reach another conversation or go back past a
+/// reset.
+///
 /// ```
 /// use turnkeep::context::RecallEngine;
 /// use turnkeep::{Memory, Sessions};

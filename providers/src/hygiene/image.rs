@@ -23,6 +23,8 @@ const SIZE_NOTE: &str = "[image omitted: too large for this model]";
 ///
 /// Without one, an image that the provider would refuse is replaced by a note.
 ///
+/// It is asked about each image that is over 1200 px or would be refused.
+///
 /// ```
 /// use turnkeep::providers::{ImageResizer, ResizeRequest};
 /// # fn thumbnail_jpeg(_file: &[u8], _max_side: u32) -> Option<Vec<u8>> { None }

@@ -19,6 +19,9 @@ use crate::tool::Tool;
 ///
 /// Anthropic, and Claude and Nova on Bedrock, need them. The other APIs cache by themselves, though newer
 /// OpenAI models gain from [`Body::with_system_breakpoint`](crate::Body::with_system_breakpoint).
+///
+/// Claude gets up to four marks: on the tools, the system prompt and the last two user turns. Nova
+/// gets the last three.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CacheMarks {

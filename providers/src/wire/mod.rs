@@ -85,6 +85,9 @@ impl Model {
     /// Its replies count as this model's own, so their signatures go back to it. A system message
     /// in the middle of the history becomes a message of the host's, which is sent as a user's.
     ///
+    /// What the body leaves with the provider, through `previous_response_id` or `cachedContent`,
+    /// is not imported.
+    ///
     /// ```
     /// use turnkeep::{Api, Model};
     ///

@@ -74,6 +74,12 @@ impl Estimator {
     }
 
     /// Creates the estimator for a model such as `gpt-4o` or `openai/o3`, or else the default.
+    ///
+    /// | Profile | Models | An image |
+    /// | --- | --- | --- |
+    /// | `o200k` | GPT-4o, GPT-4.1, GPT-5, gpt-oss, the o series | 1,100 |
+    /// | `cl100k` | GPT-4, GPT-3.5 | 1,100 |
+    /// | default | All others: `cl100k` plus 25% on ASCII, and the dearer profile plus 10% on other scripts | 1,600 |
     pub fn for_model(model_id: &str) -> Self {
         let name = model_id.trim().to_ascii_lowercase();
         let name = name.rsplit('/').next().unwrap_or_default();

@@ -1,4 +1,27 @@
-//! The token cost of each feature of a text. `docs/pruning.md` says how the figures were fitted.
+//! The token cost of each feature of a text.
+//!
+//! Its 53 weights for each encoding were fitted by non-negative least squares on relative error. A
+//! ridge term pulls them towards plausible values, undercounts weigh more, and the aim is 1.5%
+//! high. The data were a corpus of 120 texts and, at lower weight, about 400 excerpts of message
+//! catalogues, code, logs and documentation, counted with gpt-tokenizer. The corpus has ten texts
+//! each of English, code, JSON, logs, base64, hex, Arabic, Chinese, Japanese, Russian, Hindi and
+//! emoji.
+//!
+//! | Profile | Scored on | Mean error | 95th percentile | Lowest ratio |
+//! | --- | --- | --- | --- | --- |
+//! | `o200k` | The corpus, as fitted | 4.4% | 11.6% | 0.80 |
+//! | | The corpus, ten-fold cross-validation | 5.1% | 14.5% | 0.79 |
+//! | | The corpus, each source held out whole | 7.4% | 22.3% | 0.73 |
+//! | | The other excerpts, ten-fold | 6.1% | 18.7% | 0.69 |
+//! | `cl100k` | The corpus, as fitted | 4.0% | 11.7% | 0.89 |
+//! | | The corpus, ten-fold cross-validation | 4.6% | 12.9% | 0.86 |
+//! | | The corpus, each source held out whole | 5.4% | 13.2% | 0.83 |
+//! | | The other excerpts, ten-fold | 5.8% | 18.3% | 0.76 |
+//!
+//! Expect the "held out whole" rows on text from a new source: there `o200k` can be a quarter low.
+//! Traditional Chinese, Bulgarian, Italian and Finnish come out 10 to 20% low. A script without a
+//! weight costs about a token for each byte. The default profile was not fitted, since Claude's
+//! tokenizer is not public.
 
 /// A cost in hundredths of a token under each encoding.
 #[derive(Clone, Copy)]

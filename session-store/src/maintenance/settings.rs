@@ -39,6 +39,24 @@ impl MaintenanceMode {
 /// By default they reach only automated sessions: those of cron jobs, hooks, heartbeats, ACP
 /// clients, subagents and model probes. A limit reaches direct chats, and any other session that is
 /// no group or thread, once it has been set.
+///
+/// A pass spares a key that is leased or that the host has exempted, a locked file, and a file
+/// whose name turnkeep does not know. Rows that it may not remove do not count against the cap. A
+/// cleanup holds the store to `maxEntries`. After a turn the store may overshoot by a tenth, at
+/// least 25 rows (by none if the cap is under 50), so that it is cut back in batches. The context
+/// engine is told of each subagent whose row is removed.
+///
+/// Maintenance does not act on what it cannot believe:
+///
+/// - A row whose `updatedAt` is before 1973, as one in seconds is, or over a day ahead, is spared.
+/// - After 300 days in which the store was not used, which is more likely a wrong clock, ages count
+///   from the next use.
+/// - A cleanup refuses if `sessions.json` is missing, or was salvaged within a day. The disk budget
+///   waits that day too, and beside a store whose sessions all began within a day, it spares the
+///   transcripts that have no row.
+///
+/// The disk budget deletes, in this order: unused skills prompts; archives and files that no row
+/// refers to; transcripts that successors replaced; and the oldest chats and automated sessions.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(from = "WrittenMaintenance")]
 #[non_exhaustive]

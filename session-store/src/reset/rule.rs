@@ -9,6 +9,13 @@ const DEFAULT_HOUR: u8 = 4;
 
 /// A rule for when sessions are reset: daily, after idleness, or both. What a rule leaves unset
 /// comes from a more general rule, and failing that it means daily at 04:00, with no idle limit.
+///
+/// A channel's rule stands alone. Otherwise each field comes from the rule for the type of chat
+/// (`direct`, `group` or `thread`), or else from the general rule.
+///
+/// When clocks go back, a repeated reset hour counts the first time. When they go forward over it,
+/// 02:00 becomes 03:00. A system clock that steps back ends no session. With `resetGraceMinutes`, a
+/// daily reset waits until the chat has been quiet for that long.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
 #[non_exhaustive]

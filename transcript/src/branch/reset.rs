@@ -1,4 +1,16 @@
 //! Finds the live entries that a branch's resets have cleared.
+//!
+//! turnkeep resets a session by starting a new file. OpenClaw 2026.9 appends a `reset` entry
+//! instead. If one comes after the last compaction on the active branch, the context starts there,
+//! with no summary.
+//!
+//! | from before the reset | afterwards |
+//! | --- | --- |
+//! | user and assistant messages from its `firstKeptEntryId` on, and the results of their tool calls | stay in context, even if marked `excludeFromContext`; their token counts and reasoning signatures are void |
+//! | all other messages, summaries and standing rules | are gone from prompts and later summaries, in forks and successors too |
+//! | pins | outlive a `daily` or `idle` reset, and end at any other |
+//! | the model and the thinking level | stay in force |
+//! | history pages and search | still show it all |
 
 use std::collections::HashSet;
 

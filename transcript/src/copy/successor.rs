@@ -25,6 +25,20 @@ const MIN_REPEAT_LENGTH: usize = 24;
 /// branches that were left since the compaction before. Older summaries, notes and branches, and
 /// turnkeep's own obsolete records, do not, so a successor's size does not depend on its age.
 /// Returns `None`, and no bytes, if the active branch has no compaction since its last reset.
+///
+/// | entries | copied |
+/// | --- | --- |
+/// | the context, and the last summarised reply with its results | yes |
+/// | a host's or an engine's `custom` entries, and unknown types | all, on every branch |
+/// | the model, the thinking level and the session's name | the last of each |
+/// | labels | those whose entry is copied |
+/// | earlier compactions | none after built-in compaction; after another writer's, at most the one before it and the last that lists the pins |
+/// | pin changes | those since the last entry that lists all pins and standing rules |
+/// | cut records, cache markers, memory flushes and reminders | those among the entries in context |
+/// | other branches, `leaf` entries, and summarised `custom_message` and `branch_summary` entries | none from before both the previous compaction and the context |
+///
+/// A host that appends a `custom` entry on every turn has them all copied into every successor.
+/// Keep state that changes so often in the session's row.
 pub fn successor(header: Header) -> Scan<Option<Copied>, Vec<u8>> {
     copy_successor(header, true)
 }

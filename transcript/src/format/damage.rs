@@ -6,6 +6,20 @@ use std::fmt;
 const MAX_REPORTED: usize = 1000;
 
 /// A corrupt spot in a transcript, which a reader worked around.
+///
+/// Reading goes around damage and changes nothing.
+///
+/// | fault | what is read |
+/// | --- | --- |
+/// | a torn last line | all before it; the next append starts a new line |
+/// | a garbled line | all else; its children hang from the last entry before it |
+/// | NUL bytes, or a torn line joined to the next | every whole entry that follows on that line; after a tear, one that begins with its `type` |
+/// | a missing header | every entry that has an id |
+/// | a repeated id | the later entry |
+/// | a missing parent with no unreadable line above it, or a loop of parents | the branch as far as that point |
+///
+/// A line over 128 MiB fails the read that reaches it. One that is nested over 512 levels deep is
+/// skipped and reported.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Damage {
     kind: DamageKind,

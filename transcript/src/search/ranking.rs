@@ -32,6 +32,21 @@ const NEARBY_BYTES: usize = 160;
 /// Messages that have more of its rarer words, or are near others that do, come first, and the
 /// later of two equals. Memory does not grow with the conversation.
 ///
+/// A query has no operators, and about its first 64 words count, stop words aside.
+///
+/// | Subject | Rule |
+/// | --- | --- |
+/// | What is read | Text, reasoning, call arguments, tool results, file names and summaries. Summaries count half. |
+/// | Spelling | Case, accents, Unicode form, and Arabic and Hebrew vowel marks are ignored. |
+/// | Language | Latin script is read as English, unless the query has two stop words or more, and more than of English, in Danish, Dutch, Finnish, French, German, Hungarian, Italian, Norwegian, Portuguese, Romanian, Spanish, Swedish or Turkish. Cyrillic is read as Russian, Devanagari as Hindi, and Greek as Greek. |
+/// | Stop words | NLTK's lists for those languages but Hindi are dropped from the query, unless nothing is left. One with a capital inside a sentence (`Will`, `IT`) or beside an underscore stays. |
+/// | Stems | A word's Snowball stem has 60% of its weight, its exact form 20%, and its first five letters 20%. Arabic and Hebrew words match, for less, without their clitics. |
+/// | Scripts without spaces | Chinese, Japanese, Korean, Thai, Lao, Khmer and Burmese match by pairs of characters. |
+/// | Senders | A sender's name or id matches their messages, for more than a mention does. A hit gives its sender, and the tools show it quoted. |
+/// | Dates | A year, an English month name or `2024-05` also matches the messages written then, in UTC. Days and phrases such as "last week" do not. |
+/// | Ranking | BM25+ with k1 = 1.2, b = 0.75 and δ = 1. A message counts as at least half the mean length. |
+/// | Neighbours | A term also counts for the four messages on either side, 0.7 times as much with each step. A hit must match something itself. |
+///
 /// ```
 /// use turnkeep_transcript::Search;
 /// use turnkeep_transcript::{Item, Message};

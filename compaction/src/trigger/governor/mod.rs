@@ -38,6 +38,23 @@ const LEAST_CORRECTED_ROOM: u64 = 768;
 /// assert_eq!(governor.decide(&compacted)?, Decision::Send);
 /// # Ok::<(), turnkeep_compaction::Error>(())
 /// ```
+///
+/// # Triggers
+///
+/// | Trigger | Condition | Reason recorded |
+/// | --- | --- | --- |
+/// | Preflight | A turn starts at the threshold or at the file size limit. Not for heartbeats or CLI backends | `auto-threshold` |
+/// | Precheck | A turn's first prompt is over the threshold, with a fifth added to its estimated part | `overflow-retry` |
+/// | Inside a tool loop | The prompt leaves no room for the output limit, or fails the precheck if that is on | `overflow-retry` |
+/// | Overflow | The provider refuses the prompt as too large | `overflow-retry` |
+/// | Timeout | A prompt over 65% of the window times out for the second time. At most twice in a row | `timeout-retry` |
+/// | Threshold | A successful turn ends over the threshold, and no flush is owed to a host that runs them | `auto-threshold` |
+/// | Manual | `/compact [focus]`: `Sessions::compact` or `Turn::compact` | `manual` |
+///
+/// A prompt that does not fit gets the usual cut, then a tighter one that keeps a quarter of the
+/// usual tail, then truncated tool results, and last a hard checkpoint, which summarises the tail
+/// too. If only the estimate says that it does not fit, truncation comes before the tighter cut,
+/// and comes first if it frees plenty. The list starts afresh after each successful model call.
 #[derive(Clone, Debug)]
 #[doc(alias = "TriggerPolicy")]
 pub struct Governor {

@@ -49,6 +49,9 @@ pub enum Delta {
 /// [`finish`](Self::finish). Pass a [`Failure`] from either to the turn's `recover`. If the user stops
 /// the reply, [`cancel`](Self::cancel) it.
 ///
+/// Vertex's `streamFunctionCallArguments` is refused. Of a Chat reply that streams sound, only the
+/// transcript is kept.
+///
 /// ```
 /// use std::time::SystemTime;
 /// use turnkeep::{Api, Delta, Model};

@@ -1,55 +1,45 @@
-//! The manual, one module a page. Start with [`embedding`].
+//! The manual, one module a page. Start with [`first_agent`].
 //!
-//! These pages are in the repository's `docs/` folder, and the tests compile their snippets. A
-//! link from one page to another names a file there, so use this list to move between them.
+//! The other guides are [`gateway`], [`local_models`], [`storage`], [`erasure`], [`cost`],
+//! [`policies`] and [`openclaw`]. The rest is reference, beginning with the [`glossary`].
 
-#[cfg(doctest)]
+/// Makes a module of a page. Its snippets are compiled when the features that they need are on.
+///
+/// A page defines its links at its end, as paths that work on a forge. `links.md` defines the same
+/// labels as paths in this crate, and the first definition of a label wins.
+macro_rules! page {
+    ($name:ident, $file:literal $(, $feature:literal)*) => {
+        #[cfg(any(not(doctest), all($(feature = $feature),*)))]
+        #[doc = include_str!("guide/links.md")]
+        #[doc = include_str!($file)]
+        pub mod $name {}
+    };
+}
+
+#[cfg(all(doctest, feature = "wire", feature = "sqlite"))]
 #[doc = include_str!("../README.md")]
 struct Readme;
 
-#[doc = include_str!("../docs/embedding.md")]
-pub mod embedding {}
-
-#[doc = include_str!("../docs/sessions.md")]
-pub mod sessions {}
-
-#[doc = include_str!("../docs/transcripts.md")]
-pub mod transcripts {}
-
-#[cfg(feature = "wire")]
-#[doc = include_str!("../docs/providers.md")]
-pub mod providers {}
-
-#[doc = include_str!("../docs/pruning.md")]
-pub mod pruning {}
-
-#[doc = include_str!("../docs/compaction.md")]
-pub mod compaction {}
-
-#[doc = include_str!("../docs/engines.md")]
-pub mod engines {}
-
-#[doc = include_str!("../docs/configuration.md")]
-pub mod configuration {}
-
-#[doc = include_str!("../docs/storage.md")]
-pub mod storage {}
-
-#[cfg(all(feature = "conformance", feature = "postgres"))]
-#[doc = include_str!("../docs/postgres.md")]
-pub mod postgres {}
-
-#[doc = include_str!("../docs/openclaw.md")]
-pub mod openclaw {}
-
-#[doc = include_str!("../docs/command.md")]
-pub mod command {}
-
-#[doc = include_str!("../docs/troubleshooting.md")]
-pub mod troubleshooting {}
-
-#[doc = include_str!("../docs/promises.md")]
-pub mod promises {}
-
-#[doc = include_str!("../docs/architecture.md")]
-pub mod architecture {}
+page!(first_agent, "../docs/first-agent.md", "wire", "sqlite");
+page!(gateway, "../docs/gateway.md");
+page!(local_models, "../docs/local-models.md");
+page!(storage, "../docs/storage.md", "postgres", "sqlite", "conformance");
+page!(erasure, "../docs/erasure.md");
+page!(cost, "../docs/cost.md");
+page!(policies, "../docs/policies.md");
+page!(openclaw, "../docs/openclaw.md");
+page!(glossary, "../docs/glossary.md");
+page!(configuration, "../docs/configuration.md");
+page!(sessions, "../docs/sessions.md");
+page!(compaction, "../docs/compaction.md");
+page!(providers, "../docs/providers.md", "wire");
+page!(engines, "../docs/engines.md");
+page!(postgres, "../docs/postgres.md", "postgres");
+page!(transcripts, "../docs/transcripts.md");
+page!(command, "../docs/command.md");
+page!(troubleshooting, "../docs/troubleshooting.md");
+page!(promises, "../docs/promises.md");
+page!(performance, "../docs/performance.md");
+page!(architecture, "../docs/architecture.md");
+page!(testing, "../docs/testing.md");
+page!(changelog, "../CHANGELOG.md");

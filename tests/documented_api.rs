@@ -338,6 +338,73 @@ mod wire {
     }
 }
 
+/// The names that the documents first showed in 0.2.
+mod since_0_2 {
+    use turnkeep::compaction::{Fitted, Fitter};
+    use turnkeep::context::{ContextEngine, EngineSettings};
+    use turnkeep::providers::Quirk;
+    use turnkeep::pruning::{MessageView, PruningMode};
+    use turnkeep::*;
+
+    use crate::any;
+
+    variants!(PruningMode: Cost);
+    variants!(StopReason: Error Paused ToolUse);
+
+    fn methods() {
+        let _ = Block::media("", any());
+        methods!(Config: openclaw);
+        methods!(dyn ContextEngine: erase);
+        methods!(EngineSettings: with_recall_tools);
+        methods!(Export: next_chunk);
+        methods!(Failure: with_header);
+        let _ = Failure::transport("");
+        methods!(Fitted: first_kept replacements summary);
+        methods!(Fitter: new with_previous with_pruning);
+        let _ = Fitter::fit(any(), any::<&[Message]>(), |request| Ok(request.extract()));
+        let _ = Inbound::group("", "").with_account("").with_thread("");
+        methods!(Listing: older rows);
+        methods!(Message: has_signed_calls stop_reason with_sender);
+        let _ = Message::user_blocks([]);
+        methods!(Model: with_quirk);
+        methods!(Prompt: for_cached_summary summary_reply);
+        methods!(Reader: alternatives branch_tail export with_earlier_sessions);
+        methods!(Request: tool_for tools);
+        methods!(Row: text);
+        let _ = Row::set_lasting(any(), "", "");
+        methods!(Sessions: clean_up delete_agent erase erase_person list plan_erase purge);
+        methods!(SessionsBuilder: estimator);
+        methods!(Status: usage usage_by_model);
+        methods!(Subagent: forked isolated);
+        let _ = SummaryReply::with_model(any(), "");
+        methods!(SummaryRequest: session_key);
+        methods!(Tool: provider);
+        methods!(Turn: key retry_delay rewind rewrite run_engine_tool switch_to take_background);
+        let _ = Turn::append_all(any(), []);
+        methods!(TurnReport: damage miscount take_background);
+        methods!(Usage: cost input reasoning total);
+    }
+
+    #[cfg(feature = "wire")]
+    fn wire() {
+        use turnkeep::providers::{Body, Conversation};
+
+        variants!(Delta: Text);
+        let _ = citations;
+        methods!(Body: with_stream);
+        methods!(Conversation: into_messages system tools);
+        methods!(Model: read_request reply_stream);
+        methods!(Prompt: headers);
+        methods!(Reader: export_for);
+        methods!(ReplyStream: cancel finish push);
+    }
+
+    #[cfg(feature = "sqlite")]
+    fn sqlite() {
+        let _ = Sqlite::open("");
+    }
+}
+
 #[cfg(feature = "postgres")]
 mod postgres {
     use turnkeep::Postgres;

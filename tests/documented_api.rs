@@ -372,7 +372,7 @@ mod since_0_2 {
         methods!(Request: tool_for tools);
         methods!(Row: text);
         let _ = Row::set_lasting(any(), "", "");
-        methods!(Sessions: clean_up delete_agent erase erase_person list plan_erase purge);
+        methods!(Sessions: clean_up delete_agent erase erase_person list list_threads plan_erase purge);
         methods!(SessionsBuilder: estimator);
         methods!(Status: usage usage_by_model);
         methods!(Subagent: forked isolated);

@@ -21,7 +21,7 @@ impl Sessions {
     /// Every summary written since may quote the message, so those go too, with the standing rules in
     /// them and what the recall tools returned. The history that they covered comes back into view, and
     /// is summarised afresh when it does not fit. A reply that repeats the text is another message, which
-    /// stays until you purge it. A pin or a custom entry goes only if it quotes 12 bytes or more. Engines erase their copies of the conversation.
+    /// stays until you purge it. Engines erase their copies of the conversation.
     ///
     /// It waits for turns that are under way. A crash leaves the session with the message or without it,
     /// and repeating the call finishes the work.

@@ -224,8 +224,8 @@ impl Turn {
         self.change_pins(PinChange::Pin(text.to_owned())).await
     }
 
-    /// Removes a pin, or a standing rule that the user gave. One that is in the current summary
-    /// stays in view until the next compaction.
+    /// Removes a pin, or a standing rule that the user gave. If the current summary holds it,
+    /// the next prompt says that it no longer applies.
     ///
     /// # Errors
     ///

@@ -27,6 +27,28 @@ pub type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send +
 /// Test an implementation with `check_conformance` (feature `conformance`). A wrapper must forward
 /// the provided methods too, or their defaults bypass the inner backend's own.
 ///
+/// # Rules for an implementation
+///
+/// - Rows. Give a row a new `RowVersion` whenever it changes. `swap_rows` checks every version,
+///   then makes all its changes or none.
+/// - Logs. Store bytes exactly; they need not be lines or UTF-8. Give a log a new generation in its
+///   `Position` whenever it is created or replaced.
+/// - Leases. Put your state in a type that implements `Hold`, return it in `Lease::new`, and get it
+///   back with `Lease::hold`. Its `Drop` frees the lease.
+/// - Waiting. `lease` queues, and gives up at its deadline, so it needs a timer that works under
+///   your executor.
+/// - Logs in use. After an append, `list` reports the log as locked until the lease ends, and
+///   renaming or removing it under no lease is `Busy`.
+/// - Names. Pass each log's name through `check_log_name`.
+/// - Paths. The default `layout` suits a backend without files. One that keeps rows in a file
+///   returns `Layout::new` of its absolute path, and a wrapper forwards the call.
+/// - Large stores. Serve a paged `ReadRows`, `list_page` and `count_rows` from an index, or
+///   maintenance reads everything at once.
+/// - Fencing. Check the lease in the same atomic step as the write, or keep the lease held until a
+///   write whose future was dropped has ended.
+/// - Failure. Storage that cannot be reached is `Error::Unavailable`, never an empty result.
+/// - Executors. No method may block its caller's thread.
+///
 /// # Errors
 ///
 /// Besides the errors that it lists, any fallible method may return [`Error::Unavailable`],

@@ -52,6 +52,54 @@ const MAX_OPEN_STORES: usize = 32;
 /// assert!(futures_lite::future::block_on(files.agents())?.is_empty());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+///
+/// # Paths
+///
+/// A row's `sessionFile` may point into its own folder, or into another agent's under the same
+/// root. A path into another root's `agents/<id>/sessions` means the file of that name here, so a
+/// state folder can be moved. Any other path, and any link that leads elsewhere, is ignored in
+/// favour of the name that the session id gives.
+///
+/// Files are created with mode 0600 and folders with 0700.
+///
+/// # Leases and locks
+///
+/// A lease is on a session key and has no time limit. Waiters in one process get it in the order in
+/// which they asked; other processes try every 50 ms. It ends when it is dropped or its process
+/// dies. `Backend::release` also waits until the lock files are gone, which matters just before a
+/// process exits.
+///
+/// A transcript lock is the file `<transcript>.lock`, which OpenClaw honours too. A lease takes it
+/// on its first write, or on `lock_log`, which a turn calls as it begins, and keeps it until the
+/// lease ends. It holds `{"ownerPid", "createdAt"}`, and one background thread touches it twice a
+/// second.
+///
+/// A waiter takes a lock over when it is older than `stale_after`, when its process has gone, or
+/// when it has no `pid` and has not been touched for 30 seconds (5 if `acquire_timeout` is under 30
+/// seconds).
+///
+/// Losing a lock does not end the lease. The next write locks again and goes ahead if the
+/// transcript is unchanged. If another writer has added to it, the write fails with
+/// `Error::Conflict` and adds nothing. A turn may then append again, after what the other wrote.
+///
+/// A lease uses no file descriptor, and a lock uses one. Past 256 locks in a process, further locks
+/// use none and say `turnkeepPid` in place of `ownerPid`. They exclude other writers in the same
+/// way, but if the process is killed they last for those 30 seconds.
+///
+/// Outside Unix, a lock that OpenClaw left behind is taken only once it is stale, and files get
+/// their folder's permissions.
+///
+/// # Writes
+///
+/// Each change rewrites the file, and changes that wait together share one write. A turn in an
+/// existing session makes one, as it finishes; until then its times lie in a small file beside the
+/// leases, which turnkeep reads as part of the row. Several turnkeep processes can share a store.
+/// OpenClaw takes no lock on it, so hand a folder from one program to the other; do not run both on
+/// it.
+///
+/// File work runs on the `blocking` crate's pool, at most 64 operations at a time. The caller's
+/// task sleeps until its operation ends, so each operation pays for waking a thread, and none spins
+/// on the host's executor.
 #[derive(Clone, Debug)]
 pub struct Files {
     paths: StorePaths,

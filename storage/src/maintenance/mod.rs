@@ -58,6 +58,31 @@ type Leases = BTreeMap<SessionKey, Lease>;
 /// assert!(report.plan().is_empty());
 /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
 /// ```
+///
+/// # Order of work
+///
+/// A pass holds the lease on the key `turnkeep:maintenance`, which keeps other passes and erases
+/// out. It writes an ownership record for each file that will lose its row. The rows go next, all
+/// in one swap and under their leases, and then their files. A crash in between leaves files that
+/// the next pass archives. A session that comes into use meanwhile is left out of the plan. `erase`
+/// and `delete_agent` wait for running turns instead, so do not call them while you hold the lease.
+/// They remove the files first and the rows last, so calling one again finishes what an
+/// interruption left. A file that another agent's row points at is kept, and `delete_agent` refuses
+/// if a template puts several agents in one folder.
+///
+/// On a database with over 1,000 rows or 4,000 logs, a pass reads in pages and holds only what it
+/// may remove:
+///
+/// | When | It reads |
+/// | --- | --- |
+/// | Always | The rows of automated sessions, and chats older than `pruneAfter`, from an index |
+/// | There are such rows, or people's archives expire | The names of all logs |
+/// | Something is to be removed, `maxEntries` is set and may be reached, or there is a disk budget | All rows, since any may point at any log |
+///
+/// After such a pass, turns leave the next one for 3 ms for each row and name that it read, so a
+/// store can overshoot its cap for longer. A heartbeat whose key begins as a chat's does, and a
+/// chat's file that a crash stranded, may stay until a `clean_up`. An erase, `--fix-missing`,
+/// `--fix-dm-scope` and a store that is over its disk budget still hold every row at once.
 #[derive(Clone, Debug)]
 pub struct Maintenance<'a> {
     backend: &'a dyn Backend,

@@ -69,6 +69,45 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 /// let agents = backend.agents().await?;
 /// # Ok::<(), turnkeep_storage::Error>(()) });
 /// ```
+///
+/// # Tables
+///
+/// | Table | Holds |
+/// | --- | --- |
+/// | `turnkeep_rows` | Session rows, as JSON text with their fields in order |
+/// | `turnkeep_logs` | The name and length of each transcript, archive, sidecar and prompt blob |
+/// | `turnkeep_pieces` | Their bytes, as `bytea` pieces of up to 64 KiB, indexed by offset |
+/// | `turnkeep_leases` | Who holds each key, until when, and who is next |
+/// | `turnkeep_receipts` | The answers of the last 15 minutes' writes, for retries |
+/// | `turnkeep_schema` | The schema's version |
+///
+/// Nothing is `jsonb`, which refuses `\u0000` and lone surrogates and reorders fields. Every
+/// replica clears old receipts and expired leases once a minute. Any replica may run maintenance: a
+/// log that a live lease has written to cannot be renamed or removed by anyone else.
+///
+/// Text that is erased or replaced leaves every table in the same transaction, and the planner
+/// keeps no samples of it. It stays in the server's files until a vacuum reuses the space, and in
+/// the WAL and backups for as long as you keep those.
+///
+/// # Leases
+///
+/// A lease expires by the database's clock, and its process renews it four times in each TTL. Every
+/// write under a lease checks the lease's token in the same transaction. A holder that wakes after
+/// its lease has expired gets `Error::LeaseLost` and writes nothing, whether or not another replica
+/// has taken the key. If the answer to a write was lost just before, that earlier attempt may have
+/// landed, so repeat a message with `append_once`.
+///
+/// # Cost
+///
+/// Each `Backend` call is one round trip, and `sync` needs none. A turn with one message and one
+/// reply makes nine, whatever the number of sessions or their length: the lease, two row reads, a
+/// row write, one read of what other replicas have added, two appends, a row write and the release.
+/// These cost more:
+///
+/// - A replica's first turn on a session reads its header and its tail back to the last compaction.
+/// - Its first `append_once` on that session reads the whole transcript, to learn the ids.
+/// - About once a minute, one `finish` on each replica runs maintenance for its agent, after it has
+///   freed the session.
 #[derive(Clone)]
 pub struct Postgres {
     database: Arc<Database>,
@@ -82,6 +121,30 @@ impl Postgres {
     /// or a Unix socket. Otherwise `sslmode` and `sslrootcert` mean what they do to `psql`, except
     /// that `verify-full` trusts the system's roots when no file is named. Of several hosts, the
     /// first that takes writes is used, unless `target_session_attrs` asks for another.
+    ///
+    /// The URL takes libpq's form. Percent-encode `@`, `?` and `&` inside a user name or password.
+    /// The `PG*` variables and `.pgpass` are not read. A parameter that asks for something we lack,
+    /// such as `sslcert` or `gssencmode=require`, is refused by name. Errors, logs and `Debug` show
+    /// the host, port and database, and never the password.
+    ///
+    /// As with `psql`, a self-signed certificate can be its own `sslrootcert`, and under such a
+    /// file a certificate with no alternative name is matched by its common name. One of X.509
+    /// version 1 must be signed directly by a certificate in the file. A Unix socket has no TLS in
+    /// any mode. TLS is rustls on *ring*, which has no post-quantum key exchange.
+    ///
+    /// With `postgres://gateway@db1,db2/sessions`, the first host that takes writes is used, and
+    /// new connections try it first. Each host gets an equal share of the timeout to answer, or
+    /// `connect_timeout` if that is shorter. A process that has never reached a primary reads from
+    /// a standby; one that has waits for a primary. `target_session_attrs` overrides this, with any
+    /// of libpq's six values. If no host will do and one refused the certificate or the password,
+    /// the call is `Refused`.
+    ///
+    /// Replicas of 0.1 can run, and start, beside newer ones. The first `connect` by the tables'
+    /// owner adds a function and two indexes on `turnkeep_rows`. It locks the tables for a moment,
+    /// or gives up after waiting 2 s for each, and then builds the indexes concurrently on one more
+    /// connection. `connect` waits for that for a third of the timeout at most. If it fails, a
+    /// warning is logged and the next `connect` tries again. Until then a page of rows costs as
+    /// much as all of them.
     ///
     /// # Errors
     ///

@@ -55,6 +55,30 @@ const AGENTS: &str = "
 /// assert!(futures_lite::future::block_on(backend.agents())?.is_empty());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+///
+/// # Files
+///
+/// | File, all with mode 0600 | Content |
+/// | --- | --- |
+/// | `sessions.db` | Every agent's rows, logs and leases |
+/// | `sessions.db-wal`, `sessions.db-shm` | Recent commits, until the last process closes the database |
+/// | `sessions.db-lock`, `sessions.db-holder-<n>` | Locks; leave them out of backups |
+///
+/// - Processes. Any number can share the file. A lease ends when it is dropped or its process dies,
+///   and a waiter in another process tries every 10 ms.
+/// - Syncs. A turn in an existing session syncs once, and turns that finish together share that
+///   sync. A power cut does not damage the database at either durability.
+/// - Backups. Use `sqlite3 sessions.db ".backup copy.db"`, or copy the file while no process has it
+///   open. Never open the file by other means inside a process that uses it, since closing it would
+///   drop SQLite's locks.
+/// - Erasing. When an erase returns, the text and the keys are gone from the file and its WAL. It
+///   rebuilds the indexes of rows, and writes wait for that. While another program keeps a read
+///   transaction open the WAL cannot be cleared, and the erase fails as `Busy`; repeat it
+///   afterwards. Freed space is used again, and the file shrinks only with `VACUUM`.
+/// - Failures. A full disk is `Error::Io` with the kind `StorageFull`, and the write changes
+///   nothing. Rows and logs have checksums, and a file that is damaged or was emptied gives
+///   `Error::DamagedStore`. A newer schema version, or another program's database, is
+///   `Error::Refused`.
 #[derive(Clone)]
 pub struct Sqlite(Arc<Handle>);
 

@@ -4,6 +4,16 @@
 //! Here they look as earlier releases stored them: rows, and transcripts of JSON lines. Only the
 //! tables of sessions are read, and one event is in memory at a time. Unlike the library's backends,
 //! this one blocks.
+//!
+//! | In the source | After the copy |
+//! | --- | --- |
+//! | A session | Has its row, its delivery address and every event of its transcript, those in a cold archive too |
+//! | An archived session | Is an ordinary one, with its `archivedAt`. The maintenance that you configure applies to it |
+//! | A key's earlier transcripts, and `*.jsonl.reset.*` files | Can be searched and erased under that key |
+//! | An agent that still has only a `sessions.json` | Is copied from its files |
+//! | Deleted or reclaimed transcripts, queued input, and the memory index | Stay behind |
+//! | A session with a damaged row, event or cold archive, or in a newer format | Is named and left out. The rest are copied, and the exit status is 1 |
+//! | A database that is damaged or of another version, or is written to meanwhile | Is named, and stops the copy |
 
 mod agent;
 mod database;

@@ -91,7 +91,7 @@ const MAX_OPEN_STORES: usize = 32;
 ///
 /// # Writes
 ///
-/// Each change rewrites the file, and changes that wait together share one write. A turn in an
+/// Each change rewrites the store, and changes that wait together share one write. A turn in an
 /// existing session makes one, as it finishes; until then its times lie in a small file beside the
 /// leases, which turnkeep reads as part of the row. Several turnkeep processes can share a store.
 /// OpenClaw takes no lock on it, so hand a folder from one program to the other; do not run both on

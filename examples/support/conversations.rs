@@ -118,7 +118,7 @@ async fn export(
     State(sessions): State<Sessions>,
     Query(lookup): Query<Lookup>,
 ) -> Result<Body, Refusal> {
-    let export = lookup.reader(&sessions).await?.export().await?;
+    let export = lookup.reader(&sessions).await?.with_earlier_sessions().await?.export().await?;
     Ok(Body::from_stream(stream::try_unfold(export, |mut export| async {
         export.next_chunk().await.map(|chunk| chunk.zip(Some(export)))
     })))

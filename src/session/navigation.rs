@@ -1,35 +1,51 @@
 //! Moves the end of a conversation to another place in its tree.
 
+use std::collections::BTreeMap;
+
+use serde_json::json;
+use turnkeep_compaction::PinChange;
+use turnkeep_context::Replacements;
 use turnkeep_context::internal::CutRecord;
 use turnkeep_storage::Remove;
-use turnkeep_transcript::internal::custom_entries;
-use turnkeep_transcript::{self as transcript, Draft, EntryId, Scan};
+use turnkeep_transcript::internal::{custom_entries, lost_replacements, newest_copies};
+use turnkeep_transcript::{self as transcript, Draft, Entry, EntryId, Scan};
 
 use super::LeasedSession;
 use crate::Error;
 use crate::store::Merge;
 
 impl LeasedSession {
-    /// Moves the leaf to the place that `find` gives for an entry, in one write.
+    /// Moves the leaf to the place that `find` gives for an entry.
     pub(crate) async fn move_leaf(
         &mut self,
         id: &EntryId,
         find: fn(EntryId) -> Scan<Option<EntryId>>,
     ) -> Result<(), Error> {
         self.unfold(id).await?;
+        // A client may know a message by the id that it had before a rewrite.
+        let newest = self.log().run(newest_copies()).await?;
+        let id = newest.get(id).unwrap_or(id);
         let target = self.log().run(find(id.clone())).await.map_err(|error| match error {
             Error::Transcript { cause: transcript::Error::UnknownEntry(id), .. } => {
                 Error::NoEntry { id }
             }
             error => error,
         })?;
-        if target.as_ref() == self.branch().leaf() {
-            return Ok(());
-        }
         // What the host has kept from the model must not come back because a user edits a message.
-        let exclusions = self.log().run(custom_entries(CutRecord::is_exclusion)).await?;
-        let repeated = CutRecord::repeat_exclusions(&exclusions).map(|record| record.to_draft());
-        self.append_all([Draft::leaf(target)].into_iter().chain(repeated).collect()).await.map(drop)
+        if target.as_ref() != self.branch().leaf() {
+            let is_wanted = |entry: &Entry| CutRecord::is_exclusion(entry) || is_pin_change(entry);
+            let entries = self.log().run(custom_entries(is_wanted)).await?;
+            let exclusions = CutRecord::repeat_exclusions(&entries).map(|record| record.to_draft());
+            let drafts = [Draft::leaf(target)].into_iter().chain(exclusions);
+            self.append_all(drafts.chain(repeat_unpins(&entries)).collect()).await?;
+        }
+        if !newest.is_empty() {
+            let lost = self.log().run(lost_replacements(newest)).await?;
+            if !lost.is_empty() {
+                self.rewrite(Replacements::new(lost)).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Merges back into the transcript the predecessors from the one that has an entry on. A successor
@@ -51,4 +67,22 @@ impl LeasedSession {
         }
         Ok(self.shared.backend().sync(&self.lease).await?)
     }
+}
+
+fn is_pin_change(entry: &Entry) -> bool {
+    entry.custom_type() == Some(PinChange::CUSTOM_TYPE)
+}
+
+/// Returns an entry for each text that was pinned, and whose last change was to unpin it.
+fn repeat_unpins(entries: &[Entry]) -> impl Iterator<Item = Draft> {
+    let mut is_pinned = BTreeMap::new();
+    for change in entries.iter().filter(|entry| is_pin_change(entry)).filter_map(Entry::data) {
+        match change {
+            PinChange::Pin(text) => _ = is_pinned.insert(text, true),
+            PinChange::Unpin(text) => _ = is_pinned.entry(text).and_modify(|is| *is = false),
+            _ => {}
+        }
+    }
+    let unpinned = is_pinned.into_iter().filter(|(_, is_pinned)| !is_pinned);
+    unpinned.map(|(text, _)| Draft::custom(PinChange::CUSTOM_TYPE, json!(PinChange::Unpin(text))))
 }

@@ -42,7 +42,7 @@ impl Sessions {
     /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
     /// ```
     pub async fn erase(&self, key: &SessionKey) -> Result<MaintenanceReport, Error> {
-        let (route, found) = (self.route_key(key), self.look_up(key).await?);
+        let (route, found) = (self.route_key(key), self.look_up_exactly(key).await?);
         let (agent, erased) = (found.agent(), Mutex::default());
         let report = self.erase_in(agent, found.key(), &erased).await?;
 
@@ -81,8 +81,23 @@ impl Sessions {
     /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
     /// ```
     pub async fn plan_erase(&self, key: &SessionKey) -> Result<MaintenanceReport, Error> {
-        let found = self.look_up(key).await?;
+        let found = self.look_up_exactly(key).await?;
         self.plan_erase_in(found.agent(), found.key()).await
+    }
+
+    /// Returns a key's row for a call that destroys it. Keys fold case, so a key that was typed for
+    /// the sender `Ada` would otherwise reach the conversation of `ada`.
+    pub(super) async fn look_up_exactly(&self, key: &SessionKey) -> Result<RowCell, Error> {
+        let found = self.look_up(key).await?;
+        if found.get().is_some_and(|row| self.route_key(key).misspells_sender_of(row)) {
+            let reason = format!(
+                "{} belongs to a sender whose id differs in case from the one given; take the key \
+                 from a listing, or from `Sessions::find`",
+                found.key()
+            );
+            return Err(storage::Error::Refused { reason }.into());
+        }
+        Ok(found)
     }
 
     pub(super) async fn plan_erase_in(

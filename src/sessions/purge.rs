@@ -6,7 +6,7 @@ use turnkeep_context::EraseCall;
 use turnkeep_session_store::{RowRemoval, SessionKey};
 use turnkeep_storage::{self as storage, Lease, Remove};
 use turnkeep_transcript::internal::{Purge, Purged};
-use turnkeep_transcript::{self as transcript, EntryId, migrate};
+use turnkeep_transcript::{self as transcript, Entry, EntryId, migrate};
 
 use crate::session::LeasedSession;
 use crate::store::{Log, RowCell};
@@ -16,12 +16,14 @@ impl Sessions {
     /// Deletes the content of one message for good, and leaves `[message removed]` in its place.
     ///
     /// Once this returns `Ok`, the text is in no transcript, archive or fork of the conversation, and
-    /// no search finds it. Other ids stay valid, and so do tool calls and their results.
+    /// no search finds it. If `key` is a fork that copied the message, it goes from the parent too.
+    /// Other ids stay valid, and so do tool calls and their results.
     ///
     /// Every summary written since may quote the message, so those go too, with the standing rules in
     /// them and what the recall tools returned. The history that they covered comes back into view, and
     /// is summarised afresh when it does not fit. A reply that repeats the text is another message, which
-    /// stays until you purge it. Engines erase their copies of the conversation.
+    /// stays until you purge it. Pins and titles go if they share its words or one of its codes. What you
+    /// have put in the row is yours to remove. Engines erase their copies of the conversation.
     ///
     /// It waits for turns that are under way. A crash leaves the session with the message or without it,
     /// and repeating the call finishes the work.
@@ -45,10 +47,14 @@ impl Sessions {
     /// ```
     #[doc(alias = "delete", alias = "redact", alias = "forget")]
     pub async fn purge(&self, key: &SessionKey, message: &EntryId) -> Result<(), Error> {
+        let key = &self.first_holder(key, message).await?;
         let (lease, row) = self.lease_to_reset(&self.route_key(key)).await?;
         row.existing()?;
         let mut sessions = vec![LeasedSession::resume(&self.shared, lease, row).await?];
-        let mut purge = find(&sessions[0], message).await?;
+        let first = &sessions[0];
+        let reader = Reader::new(first.log().clone(), first.key().clone(), first.row().clone());
+        let purge = find(reader, message).await?.and_then(Purge::of);
+        let mut purge = purge.ok_or_else(|| Error::NoEntry { id: message.clone() })?;
 
         // A thread takes no lease on the conversation that it forks, so one may turn up meanwhile.
         let mut done = HashSet::new();
@@ -60,6 +66,13 @@ impl Sessions {
             }
             purge = purge_logs(&sessions, logs, purge).await?;
         }
+
+        // An earlier attempt may have changed all, and yet left the text in a database's own log. A
+        // removal and a sync clear that.
+        let (backend, lease) = (self.shared.backend(), sessions[0].lease());
+        let unused = backend.layout(lease.agent()).temp_name();
+        backend.remove(Remove::new(lease.agent(), &unused).with_lease(lease)).await?;
+        backend.sync(lease).await?;
 
         let mut left = Vec::new();
         // The first lease ends last, so that SQLite then clears its WAL of all the old rows.
@@ -82,6 +95,33 @@ impl Sessions {
             self.shared.sessions.take(log.id());
         }
         if left.is_empty() { Ok(()) } else { Err(storage::Error::NotErased { left }.into()) }
+    }
+
+    /// Returns the key of the conversation in which a message was said. A thread or a subagent may have
+    /// only a copy of it.
+    async fn first_holder(&self, key: &SessionKey, id: &EntryId) -> Result<SessionKey, Error> {
+        let entry_in = async |key: &SessionKey| match self.reader(key).await? {
+            Some(reader) => find(reader, id).await,
+            None => Ok(None),
+        };
+        let (mut cell, mut holder) = (self.look_up_exactly(key).await?, key.clone());
+        // Rows that name each other as parents must not keep this going.
+        let (mut seen, mut own) = (HashSet::new(), None);
+        while let Some(parent) = cell.get().and_then(|row| cell.key().parent(row))
+            && seen.insert(parent.clone())
+        {
+            if own.is_none() {
+                own = entry_in(key).await?;
+            }
+            if let (Some(own), Some(theirs)) = (&own, entry_in(&parent).await?)
+                && own.timestamp() == theirs.timestamp()
+                && (own.is_purged() || theirs.is_purged() || own.message() == theirs.message())
+            {
+                holder = parent.clone();
+            }
+            cell = self.look_up(&parent).await?;
+        }
+        Ok(holder)
     }
 
     /// Adds the threads, subagents and branches of the first of `sessions` to them, and returns all of
@@ -115,13 +155,11 @@ impl Sessions {
     }
 }
 
-async fn find(session: &LeasedSession, id: &EntryId) -> Result<Purge, Error> {
-    let reader = Reader::new(session.log().clone(), session.key().clone(), session.row().clone());
-    let entry = match reader.entry(id).await? {
-        None => reader.with_earlier_sessions().await?.entry(id).await?,
-        entry => entry,
-    };
-    entry.and_then(Purge::of).ok_or_else(|| Error::NoEntry { id: id.clone() })
+async fn find(reader: Reader, id: &EntryId) -> Result<Option<Entry>, Error> {
+    match reader.entry(id).await? {
+        None => reader.with_earlier_sessions().await?.entry(id).await,
+        entry => Ok(entry),
+    }
 }
 
 /// Writes a purged copy of each log that needs one, and then puts the copies in place, the first last.

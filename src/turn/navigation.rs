@@ -11,8 +11,8 @@ impl Turn {
     ///
     /// To edit a user's message, rewind to it and append the new one. To regenerate a reply, rewind to
     /// it and call the model. To undo, rewind and finish. Nothing is deleted: the old branch is among
-    /// the [`alternatives`](crate::Reader::alternatives). Later summaries and pins are undone with it,
-    /// and what the host has [excluded](Self::exclude) stays excluded.
+    /// the [`alternatives`](crate::Reader::alternatives). Later summaries and pins are undone with it.
+    /// What the host has [excluded](Self::exclude), rewritten or unpinned stays so.
     ///
     /// # Errors
     ///

@@ -116,3 +116,25 @@ fn a_place_that_does_not_exist_is_an_error_and_is_not_created() {
     assert!(desk.files("").is_empty());
     assert!(desk.run("--help").text().contains("~/.openclaw"));
 }
+
+#[test]
+fn a_folder_that_has_only_a_database_points_to_it() {
+    let run = desk_with("state.db").run("--state . doctor");
+    assert!(run.status == Some(1) && run.stderr.contains("give ./state.db"), "{run:?}");
+}
+
+#[test]
+fn a_damaged_index_fails_the_doctor_and_a_copy() {
+    let desk = desk_with("state.db");
+    let path = desk.path("state.db");
+    let root = "SELECT rootpage FROM sqlite_schema WHERE name = 'turnkeep_rows_by_key'";
+    let database = rusqlite::Connection::open(&path).unwrap();
+    let page: u32 = database.query_row(root, [], |row| row.get(0)).unwrap();
+    drop(database);
+    let mut bytes = std::fs::read(&path).unwrap();
+    let page = &mut bytes[(page as usize - 1) * 2048..][..2048];
+    page[page.windows(3).position(|word| word == b"bob").unwrap()] ^= 1;
+    std::fs::write(&path, bytes).unwrap();
+    assert!(desk.run("--state state.db doctor").stdout.contains("is damaged"));
+    assert!(desk.run("copy state.db other.db").stderr.contains("is damaged"));
+}

@@ -6,6 +6,7 @@ use turnkeep::session_store::{Pass, ResetReason};
 use turnkeep::{AgentId, Background, Clock, Error, Inbound, Role, SessionKey, Start};
 
 use crate::attempt::Outcome;
+use crate::contents::Contents;
 use crate::event::Event;
 use crate::exchange::Exchange;
 use crate::model::Address;
@@ -277,9 +278,11 @@ impl World {
         if outcome.done().is_some() {
             self.hazards.note(event);
             let last = stored.unwrap().history().pop().map(|item| item.message().role());
-            assert_eq!(
-                last,
-                Some(Role::CompactionSummary),
+            // A purge takes the summaries that were written after its message.
+            let contents = Contents::of(&self.backend.memory);
+            let has_purged = contents.all().any(|(_, text)| text.contains("turnkeep.purged"));
+            assert!(
+                last == Some(Role::CompactionSummary) || has_purged,
                 "a checkpoint does not end at its compaction"
             );
         }

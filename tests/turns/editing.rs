@@ -173,3 +173,20 @@ fn a_forked_subagent_sees_no_call_as_failed() {
     assert!(prompt.messages().all(|message| !message.is_error()));
     assert_eq!(turn.branch().items().len(), 3);
 }
+
+#[test]
+fn neither_an_edit_nor_a_switch_undoes_a_redaction_or_an_unpin() {
+    let host = Host::new("{}");
+    let [card, _] = exchange(&host, "My card is 4111.", "Noted.");
+    block_on(host.begin().pin("Speak softly.", &host.request)).unwrap();
+    let [question, first] = exchange(&host, "Which?", "One.");
+    replace(&host, &first, Message::assistant("Two."));
+    block_on(host.begin().unpin("Speak softly.")).unwrap();
+    let hidden = Replacements::new([(card, Message::user("[hidden]"))]);
+    block_on(host.begin().rewrite(hidden)).unwrap();
+
+    replace(&host, &question, Message::user("What?"));
+    assert_eq!(texts(&host.prepare(&mut host.begin())), ["[hidden]", "Noted.", "What?"]);
+    block_on(host.begin().switch_to(&first)).unwrap();
+    assert_eq!(texts(&host.say("Hi").0), ["[hidden]", "Noted.", "Which?", "One.", "Hi"]);
+}

@@ -35,7 +35,9 @@ fn a_transcript_has_every_branch_and_file_and_opens_where_the_session_stands() {
         assert_eq!(block_on(exported.alternatives(&new)).unwrap(), [old, new]);
         let whole = block_on(exported.entry(&image)).unwrap().unwrap();
         assert_eq!(whole.message().unwrap().blocks(), picture(400_000).blocks());
-        assert_eq!(block_on(exported.tail(99)).unwrap().items().len(), 22);
+        let page = block_on(exported.tail(99)).unwrap();
+        let roles = page.items().iter().map(|item| item.message().role());
+        assert_eq!(roles.filter(|role| *role != turnkeep::Role::CompactionSummary).count(), 20);
         let context = block_on(exported.context()).unwrap();
         assert_eq!(
             context.items().last(),

@@ -212,3 +212,43 @@ fn a_short_secret_goes_from_pins_but_a_common_word_takes_none_along() {
     assert_eq!(host.begin().pins(), ["It is ok to call 44712."]);
     assert!(host.files_with("is 4471.").is_empty() && host.files_with("walrus").is_empty());
 }
+
+#[test]
+fn a_purge_in_a_thread_reaches_the_chat_that_it_was_copied_from_and_its_other_threads() {
+    let (host, ada) = (Host::new("{}"), Inbound::direct("web", "ada"));
+    let mut turn = block_on(host.sessions.begin(&ada)).unwrap();
+    let id = block_on(turn.append(Message::user(SECRET))).unwrap();
+    block_on(turn.append(Message::assistant("Noted."))).unwrap();
+    block_on(turn.finish()).unwrap();
+    let threads = ["x", "y"].map(|name| ada.clone().with_thread(name));
+    threads.iter().for_each(|thread| drop(host.say_as(thread, "Hi")));
+    assert_eq!(host.files_with("walrus").len(), 3);
+    let key = block_on(host.sessions.route(&threads[0])).unwrap();
+    block_on(host.sessions.purge(&key, &id)).unwrap();
+    assert!(host.files_with("walrus").is_empty());
+}
+
+#[test]
+fn a_pin_with_the_messages_code_goes_also_from_the_session_that_a_reset_carried_it_to() {
+    let host = Host::new("{session: {reset: {mode: 'idle', idleMinutes: 1}}}");
+    let [id] = host.store([Message::user("Hi, my door code is walrus-77, remember it.")]);
+    let mut turn = host.begin();
+    for pin in ["The user's door code is walrus-77", "Speak softly."] {
+        block_on(turn.pin(pin, &host.request)).unwrap();
+    }
+    block_on(turn.finish()).unwrap();
+    host.clock.advance(MINUTE * 5);
+    host.say("Back again");
+    purge(&host, &id);
+    assert_eq!(host.begin().pins(), ["Speak softly."]);
+}
+
+#[test]
+fn a_key_that_is_typed_in_another_case_erases_nobody() {
+    let host = Host::new("{}");
+    host.say_as(&Inbound::direct("web", "ada"), "walrus");
+    let typed = turnkeep::SessionKey::new("agent:main:web:default:direct:Ada");
+    let erased = block_on(host.sessions.erase(&typed));
+    assert!(matches!(erased, Err(Error::Storage(storage::Error::Refused { .. }))), "{erased:?}");
+    assert_eq!(host.files_with("walrus").len(), 1);
+}

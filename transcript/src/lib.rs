@@ -73,6 +73,7 @@ pub mod internal {
     pub use crate::copy::{Purge, Purged, merge};
     pub use crate::history::{
         Ledger, Totals, alternatives, branch_end, branch_tail, custom_entries, entry_before,
+        lost_replacements, newest_copies,
     };
     pub use crate::mend::is_space;
     pub use crate::message::is_text_type;

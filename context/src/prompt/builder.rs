@@ -295,13 +295,12 @@ fn cut<'a>(
             PruningMode::Cost => !request.is_stand_in() && mask(states, input, is_bound, decisions),
             _ => may_edit && request.is_pruned_by_ttl(settings) && prune(states, input, decisions),
         };
-        let is_due = match settings.old_media_removed() {
-            true => waits_for_cache && (has_pruned || is_cold),
-            false => may_edit && caps_total,
-        };
-        if is_due {
+        if settings.old_media_removed() && waits_for_cache && (has_pruned || is_cold) {
             release_old_media(states, decisions);
         }
+    }
+    if may_edit && caps_total && !settings.old_media_removed() {
+        release_old_media(states, decisions);
     }
     if may_edit && caps_total {
         states.truncate(&limits.plan_total(states.shown()), CutReason::ResultTotal, decisions);

@@ -1,7 +1,7 @@
 //! Picks, from a store that is too large to hold, the rows and files that a pass may remove.
 //!
 //! The rest is kept only as a summary, so that the plan is the one that the whole store would give.
-//! There are two exceptions. A heartbeat whose key begins as a chat's does is found only if all rows
+//! There are two exceptions. A heartbeat whose key begins as a channel's does is found only if all rows
 //! are read, and what a crash left of a removed chat only by a cleanup.
 
 use std::collections::{BTreeMap, HashSet};
@@ -20,8 +20,16 @@ use crate::row::Row;
 use crate::{AgentId, epoch};
 
 /// How the keys of automated sessions begin, after any agent's part.
-const AUTOMATED_KEYS: [&str; 7] =
-    ["cron:", "hook:", "subagent:", "acp:", "acp-bridge:", "heartbeat", "explicit:model-run-"];
+const AUTOMATED_KEYS: [&str; 8] = [
+    "cron:",
+    "hook:",
+    "subagent:",
+    "acp:",
+    "acp-bridge:",
+    "heartbeat",
+    "main:heartbeat",
+    "explicit:model-run-",
+];
 
 /// The summary of what a [`Sieve`] has left out of an inventory.
 #[derive(Clone, Debug, Default)]

@@ -145,6 +145,16 @@ impl<'a> Route<'a> {
         self.parent().is_some_and(|parent| is_message(parent) == is_message(self))
     }
 
+    /// Returns whether the host's key has capitals, and spells an id otherwise than the row's sender does.
+    #[doc(hidden)]
+    pub fn misspells_sender_of(&self, row: &Row) -> bool {
+        let (given, folded) = (self.key.given_rest(), self.key.rest());
+        let ids =
+            Address::noted_in(row).into_iter().flat_map(|address| [address.id, address.thread]);
+        given != folded
+            && ids.flatten().any(|id| folded.contains(&id.to_lowercase()) && !given.contains(&id))
+    }
+
     /// Returns whether a row was opened for a thread of this very chat.
     #[doc(hidden)]
     pub fn has_thread(&self, row: &Row) -> bool {

@@ -26,7 +26,9 @@ pub(crate) async fn run(Arguments { from, to }: Arguments, output: &mut Output) 
         return Err("FROM and TO are the same place".into());
     }
     let Some(state) = from.path().map(State::find).transpose()?.flatten() else {
-        return copy(&*from.open_existing().await?, from.path(), to, output).await;
+        let source = from.open_existing().await?;
+        from.check_integrity()?;
+        return copy(&*source, from.path(), to, output).await;
     };
     copy(&state, from.path(), to, output).await?;
 

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use turnkeep::storage::Backend;
 use turnkeep::{Files, Sqlite};
@@ -62,6 +62,14 @@ impl<'a> Place<'a> {
 
     /// Opens a folder or a file only if it is there, so that a slip creates nothing.
     pub(crate) async fn open_existing(self) -> Result<Box<dyn Backend>> {
+        if let Self::Folder(folder) = self
+            && let Some(file) = lone_database(folder)
+        {
+            let (folder, file) = (folder.display(), file.display());
+            return Err(
+                format!("{folder} has no agents, but it has a database; give {file}").into()
+            );
+        }
         let (path, fault) = match self {
             Self::Folder(folder) if !folder.exists() => (folder, "no such folder"),
             Self::Sqlite(file) if !file.exists() => (file, "no such file"),
@@ -72,6 +80,22 @@ impl<'a> Place<'a> {
         Err(format!("{}: {fault}; {advice}", path.display()).into())
     }
 
+    /// Has SQLite compare a file's indexes with its tables. A damaged index hides rows without an error.
+    pub(crate) fn check_integrity(self) -> Result {
+        let Self::Sqlite(file) = self else { return Ok(()) };
+        let check = || {
+            let flags = rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY;
+            let database = rusqlite::Connection::open_with_flags(file, flags)?;
+            database.query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))
+        };
+        match check().unwrap_or_else(|error| error.to_string()) {
+            verdict if verdict == "ok" => Ok(()),
+            fault => {
+                Err(format!("{} is damaged ({fault}); restore a backup", file.display()).into())
+            }
+        }
+    }
+
     /// Returns the folder's or the file's path.
     pub(crate) fn path(self) -> Option<&'a Path> {
         match self {
@@ -79,6 +103,14 @@ impl<'a> Place<'a> {
             Self::Postgres(_) => None,
         }
     }
+}
+
+/// Returns a SQLite file in a folder that is no state folder, which is probably what was meant.
+fn lone_database(folder: &Path) -> Option<PathBuf> {
+    let is_state = ["agents", "openclaw.json"].iter().any(|name| folder.join(name).exists());
+    let entries = folder.read_dir().ok().filter(|_| !is_state)?;
+    let mut paths = entries.flatten().map(|entry| entry.path());
+    paths.find(|path| is_sqlite(path).unwrap_or(false))
 }
 
 fn is_sqlite(path: &Path) -> Result<bool> {

@@ -134,14 +134,14 @@ impl Connections {
         let grace = (self.timeout / 2).clamp(SHORTEST_GRACE, LONGEST_GRACE);
         // By then the server's own statement timeout has passed too.
         let give_up = sent + self.timeout + grace;
-        let (mut pause, mut is_last) = (FIRST_PAUSE, false);
+        let (mut pause, mut is_last, mut are_delivered) = (FIRST_PAUSE, false, true);
         while !is_last {
-            let is_delivered = timeout(grace, in_use.connection.cancel()).await == Ok(true);
+            are_delivered &= timeout(grace, in_use.connection.cancel()).await == Ok(true);
             is_last = Instant::now() >= give_up;
             pause = if is_last { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
             if let Ok(answer) = timeout(pause, &mut in_flight).await {
                 // A request that is still on its way would stop the next call's statement.
-                if is_delivered {
+                if are_delivered {
                     self.check_in(in_use, &answer);
                 }
                 return;

@@ -78,7 +78,8 @@ const AGENTS: &str = "
 /// - Failures. A full disk is `Error::Io` with the kind `StorageFull`, and the write changes
 ///   nothing. Rows and logs have checksums, and a file that is damaged or was emptied gives
 ///   `Error::DamagedStore`. A newer schema version, or another program's database, is
-///   `Error::Refused`.
+///   `Error::Refused`. Damage inside an index can hide a row or a log; `turnkeep doctor` finds
+///   that. The WAL holds the newest turns, so after a crash keep it with the file.
 #[derive(Clone)]
 pub struct Sqlite(Arc<Handle>);
 

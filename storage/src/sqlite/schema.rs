@@ -84,6 +84,13 @@ fn open_locked(path: &Path, lock: &File) -> Attempt<Connection> {
 
     let connection = connect(path)?;
     let version = version(&connection, path)?;
+    // SQLite reads the missing end of a page as zeros. A checkpoint that a full disk cut short still
+    // has the page in the WAL.
+    let wal = disk::if_present(fs::metadata(disk::with_suffix(path, "-wal"))).at(path)?;
+    if size.is_some_and(|size| size % PAGE_BYTES as u64 != 0) && wal.is_none_or(|it| it.len() == 0)
+    {
+        return Err(Failure::Damaged("it has been cut short".into()));
+    }
     if version == 0 {
         if had_tables {
             return Err(emptied());

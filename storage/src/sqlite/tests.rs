@@ -127,8 +127,9 @@ fn damage_to_any_page_is_an_error_or_changes_nothing_that_is_read() {
     drop((lease, backend));
     let whole = fs::read(place.path()).unwrap();
 
-    let mut damaged =
-        Vec::from_iter([0, 1, 100, 2048, whole.len() - 2048].map(|len| whole[..len].to_vec()));
+    let mut damaged = Vec::from_iter(
+        [0, 1, 100, 2048, whole.len() - 2048, whole.len() - 900].map(|len| whole[..len].to_vec()),
+    );
     for (page, filler) in (0..whole.len() / 2048).flat_map(|page| [(page, 0), (page, 0xa5)]) {
         damaged.push(whole.clone());
         damaged.last_mut().unwrap()[page * 2048..][..2048].fill(filler);

@@ -6,6 +6,7 @@ mod merge;
 mod migration;
 mod obsolete;
 mod purge;
+mod quotation;
 mod repair;
 mod successor;
 mod writer;

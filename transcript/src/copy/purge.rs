@@ -7,8 +7,9 @@
 use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use super::quotation::{is_long_quote, may_come_from};
 use super::writer::Writer;
 use crate::format::{Entry, EntryKind, ORIGIN, PURGED, Record, decode};
 use crate::message::object::{Field, Object};
@@ -20,11 +21,6 @@ const PIN_TYPE: &str = "turnkeep.pin";
 /// The custom entries that hold a model's words about the history.
 const DERIVED_TYPES: [&str; 2] = ["turnkeep.summary", "turnkeep.flush"];
 const RECALL_TOOLS: [&str; 2] = ["recall_search", "recall_expand"];
-/// The fields of an entry that hold no one's words.
-const FRAME: [&str; 7] = ["type", "customType", "id", "parentId", "targetId", "timestamp", ORIGIN];
-/// A text shorter than this turns up in others by chance, unless it is a number or a code.
-const MIN_QUOTE_BYTES: usize = 12;
-const MIN_CODE_BYTES: usize = 3;
 
 /// The purge of one message from the logs that may hold it: its own, and their copies.
 ///
@@ -100,7 +96,11 @@ impl Purge {
             } else {
                 survey.is_related |= self.derived.contains(&identity);
                 // An interrupted purge has left tombstones, whose copies elsewhere are still whole.
-                let replacement = survey.is_related.then(|| self.without_traces(entry)).flatten();
+                let replacement = match survey.is_related {
+                    true => self.without_traces(entry),
+                    false => self.without_carried_pins(entry),
+                };
+                survey.is_related |= replacement.is_some();
                 if replacement.is_some() || (survey.is_related && entry.is_purged()) {
                     self.derived.insert(identity);
                 }
@@ -131,6 +131,11 @@ impl Purge {
             EntryKind::Leaf | EntryKind::Reset => false,
             _ if DERIVED_TYPES.contains(&custom_type) => true,
             _ if custom_type == PIN_TYPE => self.is_in_pin(entry),
+            // A conversation is often named after a message.
+            EntryKind::SessionInfo | EntryKind::Label => {
+                let name = entry.str_field("name").or(entry.str_field("label"));
+                name.is_some_and(|name| may_come_from(name, &self.text))
+            }
             _ => self.is_quoted_in(entry),
         };
         may_quote.then(|| tombstone(entry))
@@ -142,41 +147,31 @@ impl Purge {
         let change = entry.data::<Value>().unwrap_or_default();
         let Some(text) = change["pin"].as_str().or(change["unpin"].as_str()) else { return true };
         // A rule may begin with its sender's name.
-        let words = text.split_once("): ").map_or(text, |(_, words)| words).trim();
-        quotes(&self.text, words) || self.is_quoted_in(entry)
+        let words = text.split_once("): ").map_or(text, |(_, words)| words);
+        may_come_from(text, &self.text) || may_come_from(words, &self.text)
+    }
+
+    /// Returns the pins that a timed reset carried into a later log, less those from the message.
+    fn without_carried_pins(&self, entry: &Entry) -> Option<Object> {
+        if entry.custom_type() != Some(PIN_TYPE) || entry.timestamp() < self.target.timestamp() {
+            return None;
+        }
+        let mut details: Value = entry.details()?;
+        let pins = details.pointer_mut("/reinstate/pins")?.as_array_mut()?;
+        let is_quote =
+            |pin: &mut Value| pin.as_str().is_some_and(|it| may_come_from(it, &self.text));
+        let quotes = Vec::from_iter(pins.extract_if(.., is_quote));
+        let content = entry.str_field("content").filter(|_| !quotes.is_empty())?.to_owned();
+        let content = quotes
+            .iter()
+            .filter_map(Value::as_str)
+            .fold(content, |all, pin| all.replace(pin, NOTE));
+        Some(entry.fields().clone().with("content", content.as_str()).with("details", details))
     }
 
     fn is_quoted_in(&self, entry: &Entry) -> bool {
-        let fields: Map<String, Value> =
-            serde_json::from_str(&entry.fields().to_json()).unwrap_or_default();
-        (fields.iter().filter(|(name, _)| !FRAME.contains(&name.as_str())))
-            .any(|(_, value)| is_in_value(value, &self.text))
-    }
-}
-
-fn is_in_value(value: &Value, words: &str) -> bool {
-    match value {
-        Value::String(text) => quotes(text, words),
-        Value::Number(number) => words.len() >= MIN_CODE_BYTES && number.to_string() == words,
-        Value::Array(values) => values.iter().any(|value| is_in_value(value, words)),
-        Value::Object(fields) => (fields.iter()).any(|(name, value)| {
-            words.len() >= MIN_QUOTE_BYTES && name.contains(words) || is_in_value(value, words)
-        }),
-        Value::Null | Value::Bool(_) => false,
-    }
-}
-
-/// Returns whether `text` repeats `words` by more than chance.
-fn quotes(text: &str, words: &str) -> bool {
-    let is_code = words.len() >= MIN_CODE_BYTES && words.contains(char::is_numeric);
-    let is_in_word = |character: char| character.is_ascii_alphanumeric();
-    let stands_alone = |(at, _)| {
-        !text[..at].ends_with(is_in_word) && !text[at + words.len()..].starts_with(is_in_word)
-    };
-    match words.len() {
-        0 => false,
-        MIN_QUOTE_BYTES.. => text.contains(words),
-        _ => text.trim() == words || is_code && text.match_indices(words).any(stands_alone),
+        let literal = json!(self.text).to_string();
+        is_long_quote(&entry.fields().to_json(), &literal[1..literal.len() - 1])
     }
 }
 

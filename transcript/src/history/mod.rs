@@ -8,7 +8,10 @@ mod tail;
 mod walk;
 
 pub use ledger::{Ledger, Totals};
-pub use navigation::{alternatives, branch_end, branch_tail, custom_entries, entry_before};
+pub use navigation::{
+    alternatives, branch_end, branch_tail, custom_entries, entry_before, lost_replacements,
+    newest_copies,
+};
 pub use outline::{Outline, OutlineBranch, OutlineCompaction, outline};
 pub use page::{Page, PageCursor, page_before};
 pub use tail::{TailLimits, last_usage, tail};

@@ -1,9 +1,11 @@
 //! Finds the way around the tree: a message's alternatives, what precedes it, and where its branch ends.
 
+use std::collections::HashMap;
+
 use super::page::{Page, Start, search_index, shown};
 use crate::error::{Error, Result};
 use crate::format::{Entry, EntryKind};
-use crate::message::EntryId;
+use crate::message::{EntryId, Message};
 use crate::read::{Loader, Log, Scan};
 use crate::tree::{Index, Node, Tree};
 
@@ -95,6 +97,58 @@ pub fn custom_entries(is_wanted: fn(&Entry) -> bool) -> Scan<Vec<Entry>> {
             found.extend(loader.entry(&index, node).await?.filter(is_wanted));
         }
         Ok(found)
+    })
+}
+
+/// Maps the id of each message that a rewrite has copied to the id of its newest copy.
+pub fn newest_copies() -> Scan<HashMap<EntryId, EntryId>> {
+    Scan::new(|mut log| async move {
+        let index = log.index().await?;
+        let mut loader = Loader::new(&mut log, index.log_len);
+        let (mut versions, mut unconfirmed) = (HashMap::<_, Vec<_>>::new(), Vec::new());
+        let mut last_side = None;
+        for node in index.tree.in_file_order(|_| true) {
+            let Some(entry) = loader.entry(&index, node).await? else { continue };
+            if entry.kind() != EntryKind::Leaf && entry.is_side() {
+                if entry.origin() != entry.id().as_str() {
+                    unconfirmed.push((EntryId::new(entry.origin()), entry.id().clone()));
+                }
+                last_side = Some(entry.id().clone());
+                continue;
+            }
+            // A rewrite counts only once the leaf has moved to its last entry.
+            let target = entry.reference("targetId").id();
+            if last_side.take().is_some_and(|last| target == Some(last.as_str())) {
+                for (origin, copy) in unconfirmed.drain(..) {
+                    versions.entry(origin.clone()).or_insert_with(|| vec![origin]).push(copy);
+                }
+            }
+            unconfirmed.clear();
+        }
+        let superseded = versions.into_values().filter_map(|mut ids| Some((ids.pop()?, ids)));
+        let pairs =
+            |(newest, ids): (EntryId, Vec<_>)| ids.into_iter().map(move |id| (id, newest.clone()));
+        Ok(superseded.flat_map(pairs).collect())
+    })
+}
+
+/// Lists the messages of the current branch whose [newest copy](newest_copies) differs, with that copy.
+pub fn lost_replacements(newest: HashMap<EntryId, EntryId>) -> Scan<Vec<(EntryId, Message)>> {
+    Scan::new(|mut log| async move {
+        let index = log.index().await?;
+        let (tree, mut loader) = (&index.tree, Loader::new(&mut log, index.log_len));
+        let mut lost = Vec::new();
+        for node in tree.branch_to(tree.leaf()) {
+            let copy = tree.id(node).and_then(|id| tree.find(newest.get(id)?.as_str()));
+            if let Some(copy) = copy
+                && let Some(old) = loader.entry(&index, node).await?
+                && let Some(new) = loader.entry(&index, copy).await?
+                && let Some(message) = new.message().filter(|new| old.message() != Some(new))
+            {
+                lost.push((old.id().clone(), message.clone()));
+            }
+        }
+        Ok(lost)
     })
 }
 

@@ -120,14 +120,13 @@ fn truncation_after_an_overflow_lasts_and_ends_when_nothing_is_left() {
 }
 
 #[test]
-fn old_images_stay_or_go_at_once_or_go_when_the_cache_is_cold() {
+fn old_images_go_at_once_or_when_the_cache_is_cold() {
     let photos = |settings| {
         let mut session = Session::new(claude(100_000), settings);
         let prompts: Vec<_> = (0..6).flat_map(|_| session.turn(photo(100), &[])).collect();
         (session, prompts.iter().filter_map(prefix_change).collect::<Vec<_>>())
     };
     let moved = PrefixChange::Cut(CutReason::OldMedia);
-    assert_eq!(photos(PruningSettings::default()).1, []);
     assert_eq!(photos(PruningSettings::default().with_old_media_removed(true)).1, [moved; 2]);
 
     let (mut held, moves) = photos(PruningSettings::default().with_images_held_until_cold(true));

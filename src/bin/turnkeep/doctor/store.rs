@@ -10,12 +10,19 @@ use turnkeep::{Error, Files, Reader, Row, SessionKey};
 use super::findings::{Findings, Verdict};
 use crate::failure::Result;
 use crate::home::Store;
+use crate::place::Place;
 use crate::progress::Progress;
 use crate::wording::{count, number};
 
 const MAX_FAULTS_NAMED: usize = 3;
 
 pub(super) async fn check(store: &Store, fix: bool, progress: &Progress, findings: &mut Findings) {
+    if store.files.is_none()
+        && store.path.is_file()
+        && let Err(error) = Place::Sqlite(&store.path).check_integrity()
+    {
+        return findings.add(Verdict::Error, "the database", error);
+    }
     if let Err(error) = check_locks(store, fix, findings).await {
         findings.add(Verdict::Error, store.path.display(), error);
     }
@@ -50,7 +57,7 @@ async fn read_rows(
                 false => "there is no store yet".to_owned(),
             };
             findings.add(Verdict::Ok, store.path.display(), message);
-            if rows.len() > Files::SUITED_SESSIONS {
+            if store.files.is_some() && rows.len() > Files::SUITED_SESSIONS {
                 let message = format!(
                     "every turn rewrites this file, which suits up to {} sessions; \
                      `turnkeep copy FOLDER sessions.db` moves them to SQLite",

@@ -23,8 +23,15 @@ async fn fill(backend: &Memory, random: &mut Rng, now: SystemTime) {
     let lease = lease.await.unwrap();
     let (oldest, mut keys) = (random.choice([20, 60, 900]).unwrap(), Vec::<String>::new());
     for number in 0..ROWS {
-        let kinds =
-            ["web:direct:", "web:direct:", "web:group:", "hook:", "subagent:", "cron:job:run:"];
+        let kinds = [
+            "web:direct:",
+            "web:direct:",
+            "web:group:",
+            "hook:",
+            "main:heartbeat:",
+            "subagent:",
+            "cron:job:run:",
+        ];
         let key = format!("agent:main:{}{number}", random.choice(kinds).unwrap());
         let age = if random.bool() { random.u32(..10) } else { oldest - random.u32(..20) };
         let used = now - DAY * age - Duration::from_secs(number as u64);

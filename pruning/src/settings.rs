@@ -161,7 +161,7 @@ impl PruningSettings {
     }
 
     /// Sets whether images and files leave the prompt after three turns even with pruning off, as in
-    /// OpenClaw. By default they then stay until the context is full.
+    /// OpenClaw. By default they then stay until the prompt is two thirds of the way to a compaction.
     #[must_use]
     pub fn with_old_media_removed(self, old_media_removed: bool) -> Self {
         Self { old_media_removed, ..self }

@@ -186,7 +186,7 @@ fn a_session_that_never_idles_is_pruned_in_batches_under_pressure() {
 }
 
 #[test]
-fn by_default_an_image_stays_until_the_context_is_full() {
+fn by_default_an_image_stays_while_there_is_room() {
     let host = pruning_host(json!({}));
     host.show(picture(100));
     for _ in 0..8 {

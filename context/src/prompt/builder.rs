@@ -163,8 +163,8 @@ impl PromptBuilder {
     pub fn view(&mut self, input: &PromptInput<'_>) -> Vec<Item> {
         let request = &input.request.clone().with_stand_in(false);
         let input = &PromptInput { request, ..*input };
-        let scope =
-            Scope { may_prune: false, caps_total: request.is_pruned_by_ttl(input.settings) };
+        let caps_total = request.is_pruned_by_ttl(input.settings);
+        let scope = Scope { may_prune: false, caps_total, is_crowded: false };
         cut(&mut self.states, input, scope, &mut Decisions::default()).shown().to_vec()
     }
 
@@ -183,11 +183,20 @@ impl PromptBuilder {
 
     pub(super) fn build_with(&mut self, input: &PromptInput<'_>, may_prune: bool) -> BuiltPrompt {
         let caps_total = input.request.is_pruned_by_ttl(input.settings);
-        let built = self.build_once(input, Scope { may_prune, caps_total });
+        let mut scope = Scope { may_prune, caps_total, is_crowded: false };
+        let mut built = self.build_once(input, scope);
+        // Old media goes well before a summary would be started, since that may spare one.
+        if !input.settings.old_media_removed()
+            && built.size().context().total() >= input.threshold / 3 * 2
+            && built.prompt.has_images()
+        {
+            scope.is_crowded = true;
+            built = self.build_once(input, scope);
+        }
         if caps_total || built.size().context().total() < input.threshold {
             return built;
         }
-        self.build_once(input, Scope { may_prune, caps_total: true })
+        self.build_once(input, Scope { caps_total: true, ..scope })
     }
 
     fn build_once(&mut self, input: &PromptInput<'_>, scope: Scope) -> BuiltPrompt {
@@ -266,13 +275,15 @@ struct Scope {
     may_prune: bool,
     /// Whether the limit on all tool results together applies.
     caps_total: bool,
+    /// Whether old media goes although pruning is off.
+    is_crowded: bool,
 }
 
 /// Applies the cuts of the cut log, and decides on those that are now due.
 fn cut<'a>(
     memo: &'a mut Option<MessageStates>,
     input: &PromptInput<'_>,
-    Scope { may_prune, caps_total }: Scope,
+    Scope { may_prune, caps_total, is_crowded }: Scope,
     decisions: &mut Decisions,
 ) -> &'a mut MessageStates {
     let PromptInput { items, cut_log, request, settings, estimator, now, fingerprint, .. } = *input;
@@ -299,7 +310,7 @@ fn cut<'a>(
             release_old_media(states, decisions);
         }
     }
-    if may_edit && caps_total && !settings.old_media_removed() {
+    if may_edit && is_crowded {
         release_old_media(states, decisions);
     }
     if may_edit && caps_total {

@@ -64,3 +64,17 @@ fn the_history_is_quoted_if_the_cache_is_cold_the_model_is_another_or_the_answer
         assert_eq!(offered.lock().len(), offers);
     }
 }
+
+#[test]
+fn an_answer_that_repeats_a_reply_of_the_kept_tail_is_no_summary() {
+    const LAST: &str = "The user walked to the old mill and counted the herons.";
+    let (host, scribe) = scripted(json!({}));
+    let offered = read_the_cache(&scribe, LAST.to_owned());
+    host.fill(0..6);
+    let mut turn = host.ask("Go on.");
+    host.prepare(&mut turn);
+    block_on(turn.append(Message::assistant(LAST))).unwrap();
+    block_on(turn.finish()).unwrap();
+    assert!(host.compact_by_hand().contains("as quoted"));
+    assert_eq!(offered.lock().len(), 1);
+}

@@ -5,7 +5,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use turnkeep_compaction::{SummaryReply, SummaryRequest};
 use turnkeep_providers::Model;
 use turnkeep_pruning::{Estimator, PruningSettings};
-use turnkeep_transcript::{Item, Message};
+use turnkeep_transcript::{Item, Message, Role};
 
 use super::{CutLog, PrefixChange, Prompt, PromptBuilder, PromptFingerprint, PromptInput, Request};
 
@@ -114,10 +114,22 @@ impl Prompt {
 
     /// Returns the model's reply to this prompt as a summariser's answer, with its usage.
     pub fn summary_reply(&self, reply: &Message) -> SummaryReply {
+        // The compaction's own check does not see the kept tail. A blank answer has the history quoted.
+        let is_echo = self.is_cached_summary && self.has_reply_like(reply.text().trim());
+        let reply = if is_echo { &reply.with_blocks([]) } else { reply };
         let answer = SummaryReply::from(reply).with_whole(self.is_cached_summary);
         match answer.model() {
             Some(_) => answer,
             None => answer.with_model(format!("{}/{}", self.model().provider(), self.model().id())),
         }
+    }
+
+    /// Returns whether `text` is little more than the start of one of this prompt's replies.
+    fn has_reply_like(&self, text: &str) -> bool {
+        let opening = &text[..text.floor_char_boundary(text.len() / 4 * 3)];
+        let mut messages = self.messages();
+        !opening.is_empty()
+            && messages
+                .any(|it| it.role() == Role::Assistant && it.text().trim().starts_with(opening))
     }
 }

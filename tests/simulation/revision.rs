@@ -29,9 +29,8 @@ impl World {
         if !self.adopt_revision(who) {
             return;
         }
-        // A merge of files may add older messages at the start, and a successor has only the newest.
         let (now, rewound) = (self.session(who).line.clone(), &line[..place]);
-        let is_like = |expected: &[Marker]| now.ends_with(expected) || expected.ends_with(&now);
+        let is_like = |expected: &[Marker]| self.ends_alike(&now, expected);
         let is_right = match (is_done, goes_back) {
             (true, true) => is_like(&line),
             (true, false) => is_like(rewound) && !now.contains(&marker),
@@ -77,6 +76,10 @@ impl World {
                         || !(*other == marker || said.is_replaced || is_recalled(said))
                 });
             }
+            // A purged call keeps its place, but not its marker.
+            for said in conversation.session.iter_mut().flat_map(|it| it.said.values_mut()) {
+                said.answers.take_if(|call| !kept.contains(call));
+            }
             conversation.may_go_back = true;
             drop(conversation);
             self.adopt_revision(member);
@@ -85,10 +88,19 @@ impl World {
         let is_spared =
             |other: &Marker| *other != marker && (now.contains(other) || !recalled.contains(other));
         let others = Vec::from_iter(line.into_iter().filter(is_spared));
-        assert!(
-            now.ends_with(&others) || others.ends_with(&now),
-            "a purge took other messages\n{others:?}\n{now:?}"
-        );
+        assert!(self.ends_alike(&now, &others), "a purge took other messages\n{others:?}\n{now:?}");
+    }
+
+    /// A merge of files may add older messages at the start. A successor has only the newest, after the
+    /// last reply that its summary covers.
+    fn ends_alike(&self, first: &[Marker], second: &[Marker]) -> bool {
+        let is_end = |part: &[Marker], whole: &[Marker]| match part {
+            [reply, rest @ ..] if self.setup.has_successors => {
+                whole.contains(reply) && whole.ends_with(rest)
+            }
+            _ => whole.ends_with(part),
+        };
+        is_end(first, second) || is_end(second, first)
     }
 
     fn any_message(&self, who: usize) -> Option<(Marker, EntryId)> {
@@ -102,10 +114,20 @@ impl World {
 
     /// Takes the conversation as it now is, and no longer expects to find what has left its branch.
     fn adopt_revision(&self, who: usize) -> bool {
-        if self.conversation(who).session.is_none() || self.audit(who, false).is_none() {
+        if self.conversation(who).session.is_none() {
             return false;
         }
+        let Some(stored) = self.audit(who, false) else { return false };
         let session = &mut *self.session(who);
+        // A rewrite has given later entries new ids.
+        for item in stored.history() {
+            let said = Marker::of(item.message()).and_then(|marker| session.said.get_mut(&marker));
+            if let (Some(said), Some(id)) = (said, item.entry_id())
+                && item.message().role() != Role::CompactionSummary
+            {
+                said.entry_id = id.clone();
+            }
+        }
         session.said.retain(|marker, _| session.line.contains(marker));
         session.said.values_mut().for_each(|said| said.file.clone_from(&session.file));
         true

@@ -44,7 +44,7 @@ pub(crate) struct Setup {
     pub(crate) summarizer_window: Option<u64>,
     pub(crate) is_clock_frozen: bool,
     resets_daily: bool,
-    has_successors: bool,
+    pub(crate) has_successors: bool,
 }
 
 impl Setup {

@@ -301,7 +301,7 @@ fn usage_is_counted_in_turnkeeps_terms_and_comes_back_in_rigs() {
 
     let whole = counts.reasoning_tokens(20).tool_use_prompt_tokens(40).cost(Cost::from_total(0.25));
     let reply = convert::with_usage(&Message::assistant(""), whole);
-    assert_eq!(reply.usage(), Some(ours.with_total(1010)));
+    assert_eq!(reply.usage(), Some(ours.with_total(1010).with_reasoning(20).with_cost(0.25)));
     assert_eq!(reply.field::<Value>("usage").unwrap()["cost"]["total"], 0.25);
     assert_eq!(convert::usage(&reply), Some(whole));
 }

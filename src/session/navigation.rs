@@ -24,7 +24,8 @@ impl LeasedSession {
         self.unfold(id).await?;
         // A client may know a message by the id that it had before a rewrite.
         let newest = self.log().run(newest_copies()).await?;
-        let id = newest.get(id).unwrap_or(id);
+        let is_live = |copy: &&EntryId| self.branch().entries().iter().any(|it| it.id() == *copy);
+        let id = newest.get(id).filter(is_live).unwrap_or(id);
         let target = self.log().run(find(id.clone())).await.map_err(|error| match error {
             Error::Transcript { cause: transcript::Error::UnknownEntry(id), .. } => {
                 Error::NoEntry { id }

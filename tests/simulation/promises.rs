@@ -58,7 +58,12 @@ fn holds_the_line(what: &str, found: &[Marker], session: &Session, optional: usi
     let (extra, mut earlier) =
         (&found[..found.len() - unbroken], line[..line.len() - unbroken].iter());
     let is_brought_back = |(place, marker): (usize, &Marker)| {
-        let role = if place == 0 { Role::Assistant } else { Role::ToolResult };
+        // A purged reply has no marker, and its results then answer none.
+        let is_reply = place == 0
+            && session.said.get(marker).is_none_or(|said| {
+                said.message.role() != Role::ToolResult || said.answers.is_some()
+            });
+        let role = if is_reply { Role::Assistant } else { Role::ToolResult };
         session.moved > 0
             && earlier.any(|said| said == marker)
             && session.said[marker].message.role() == role

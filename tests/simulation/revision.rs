@@ -30,7 +30,13 @@ impl World {
             return;
         }
         let (now, rewound) = (self.session(who).line.clone(), &line[..place]);
-        let is_like = |expected: &[Marker]| self.ends_alike(&now, expected);
+        // After a checkpoint was restored, an edit brings back the replacements of later rewrites.
+        let is_replaced = |expected: &[Marker]| {
+            now.len() == expected.len()
+                && now.iter().zip(expected).all(|(new, old)| new == old || !line.contains(new))
+        };
+        let is_like =
+            |expected: &[Marker]| self.ends_alike(&now, expected) || is_replaced(expected);
         let is_right = match (is_done, goes_back) {
             (true, true) => is_like(&line),
             (true, false) => is_like(rewound) && !now.contains(&marker),
@@ -92,13 +98,17 @@ impl World {
     }
 
     /// A merge of files may add older messages at the start. A successor has only the newest, after the
-    /// last reply that its summary covers.
+    /// last reply that its summary covers and that reply's results.
     fn ends_alike(&self, first: &[Marker], second: &[Marker]) -> bool {
-        let is_end = |part: &[Marker], whole: &[Marker]| match part {
-            [reply, rest @ ..] if self.setup.has_successors => {
-                whole.contains(reply) && whole.ends_with(rest)
-            }
-            _ => whole.ends_with(part),
+        let longest_step = if self.setup.has_successors { 4 } else { 0 };
+        let is_end = |part: &[Marker], whole: &[Marker]| {
+            let mut splits = (0..=longest_step).filter_map(|len| part.split_at_checked(len));
+            splits.any(|(step, rest)| {
+                whole
+                    .strip_suffix(rest)
+                    .is_some_and(|older| step.iter().all(|it| older.contains(it)))
+                    && (!rest.is_empty() || step.len() < 2)
+            })
         };
         is_end(first, second) || is_end(second, first)
     }

@@ -32,7 +32,9 @@ enum Place {
 impl Pins {
     pub(crate) fn of(branch: &Branch) -> Self {
         let entries = branch.entries();
-        let is_shown = |entry: &&Entry| entry.item().is_some();
+        // A summary is stored after its kept tail, but shown before it.
+        let is_shown =
+            |entry: &&Entry| entry.item().is_some() && entry.kind() != EntryKind::Compaction;
         let place = |origin: Option<usize>| match origin.map(|index| (index, entries[index].kind()))
         {
             Some((index, EntryKind::Custom)) => (entries[..index].iter().rfind(is_shown))

@@ -254,8 +254,14 @@ impl Erasure {
             let is_related = |owner, parent: Option<Digest>| {
                 self.owns(owner) || parent.is_some_and(|parent| self.owns(parent))
             };
-            let found_rows: Vec<_> =
-                rows.extract_if(.., |(owner, parent, _)| is_related(*owner, *parent)).collect();
+            let found_rows: Vec<_> = rows
+                .extract_if(.., |(owner, parent, child)| {
+                    // A branch of a subagent may outlive every trace of that subagent.
+                    let spawner = child.row.spawned_by().map(SessionKey::new);
+                    is_related(*owner, *parent)
+                        || is_related(*owner, spawner.as_ref().map(Digest::of_key))
+                })
+                .collect();
             let found_records: Vec<_> =
                 records.extract_if(.., |record| is_related(record.owner, record.parent)).collect();
             let found_files: Vec<_> = origins

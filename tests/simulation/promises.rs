@@ -87,7 +87,17 @@ pub(crate) fn every_prompt_fits(prompt: &Prompt, body: &str, estimator: &Estimat
     let (model, size) = (prompt.model(), prompt.report().size());
     let (tokens, room) =
         (tokens_of(prompt, estimator), model.window() - prompt.max_output_tokens());
-    assert!(tokens <= room, "a prompt does not fit\n{tokens} tokens in {room}: {size:?}");
+    let sizes = || {
+        let size = |item: &turnkeep::transcript::Item| {
+            (item.message().role(), item.entry_id().cloned(), estimator.message(item))
+        };
+        Vec::from_iter(prompt.items().iter().map(size))
+    };
+    assert!(
+        tokens <= room,
+        "a prompt does not fit\n{tokens} tokens in {room}: {size:?}\n{:?}",
+        sizes()
+    );
     let (bytes, limit) = (body.len() as u64, model.max_request_bytes());
     assert!(bytes <= limit, "a request is over its byte limit\n{bytes} bytes in {limit}: {size:?}");
 }

@@ -166,13 +166,19 @@ impl Stages<'_> {
     }
 
     /// Returns the tokens after a reply, as it is stored or as it is sent, whichever is more: a
-    /// repair may have moved an older result behind it.
+    /// repair may have moved an older result behind it, or made one up.
     fn tokens_after(&self, position: usize, estimator: &Estimator) -> u64 {
         let behind =
             self.place_sent(position).map(|place| &self.sent[place + 1..]).unwrap_or_default();
-        let sent = behind.iter().filter(|item| item.entry_id().is_some());
+        let tokens = |is_counted: fn(&&Item) -> bool| {
+            let sizes = behind.iter().filter(is_counted).map(|each| estimator.message(each));
+            sizes.fold(0, u64::saturating_add)
+        };
+        let stored = tokens(|item| item.entry_id().is_some());
+        let made_up =
+            tokens(|item| item.entry_id().is_none() && item.message().role() == Role::ToolResult);
         let as_shown = self.tallies.shown.whole().tokens - self.shown_before(position + 1).tokens;
-        as_shown.max(sent.map(|each| estimator.message(each)).fold(0, u64::saturating_add))
+        as_shown.max(stored).saturating_add(made_up)
     }
 
     fn shown_before(&self, position: usize) -> Prefix {

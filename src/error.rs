@@ -236,6 +236,11 @@ impl Error {
         }
     }
 
+    /// Returns whether a transcript cannot be read, however often that is tried.
+    pub(crate) fn is_unreadable(&self) -> bool {
+        matches!(self, Self::Transcript { .. } | Self::Storage(storage::Error::InvalidName { .. }))
+    }
+
     pub(crate) fn is_conflict(&self) -> bool {
         matches!(self, Self::Storage(storage::Error::Conflict { .. }))
     }

@@ -213,6 +213,7 @@ impl Row {
         let mut branch = self.clone();
         // Were the branch to list its source's files, erasing one would reach the other's.
         branch.forget_lineage();
+        branch.forget_receipts();
         branch.remove(CHECKPOINTS);
         branch.remove_all(&CLAIM_FIELDS);
         branch.set_parent_session_key(key);

@@ -48,7 +48,6 @@ mod epoch;
 mod error;
 mod file_name;
 mod folder;
-mod fork;
 mod id;
 mod json;
 mod key;
@@ -87,14 +86,13 @@ pub use settings::{DmScope, SessionSettings};
 pub mod internal {
     pub use crate::document::Document;
     pub use crate::file_name::{base, session_of};
-    pub use crate::fork::ParentSize;
     pub use crate::maintenance::{
         Erasure, MaintenanceDue, MaintenanceSchedule, Sieve, TranscriptOrigin,
     };
     pub use crate::quantity::{parse_bytes, parse_duration};
     pub use crate::record::{RECORD_FOLDER, Record, RecordLine};
     pub use crate::routing::FormerKey;
-    pub use crate::row::{RowFlag, RowSignal, SkillsPrompt, TurnUsage};
+    pub use crate::row::{Receipt, RowFlag, RowSignal, SkillsPrompt, TurnUsage};
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use crate::id::SessionId;
 use crate::key::SessionKey;
 use crate::reset::{Activity, NextReset, ResetReason, ResetType, Zone};
 use crate::routing::{Inbound, SenderStatus, delivery};
-use crate::row::Row;
+use crate::row::{Receipt, Row};
 use crate::settings::SessionSettings;
 use crate::{epoch, rollover};
 
@@ -72,15 +72,23 @@ impl<'a> OpenInput<'a> {
     /// Decides which session the turn belongs to, and returns it with the updated row.
     pub fn open(self, settings: &SessionSettings, zone: &dyn Zone) -> OpenDecision {
         let after_trigger = self.inbound.and_then(|inbound| inbound.text_after_trigger(settings));
+        let receipt = self.inbound.filter(|_| after_trigger.is_some()).and_then(|inbound| {
+            Some(Receipt::of_trigger(inbound.message_id.as_deref()?, inbound.text()))
+        });
+        let is_redelivered =
+            receipt.as_ref().zip(self.row).is_some_and(|(it, row)| row.has_receipt(it));
         let mut opening = match self.row.and_then(|row| Some((row, row.session_id()?))) {
             None => self.first_session(),
             Some((row, _)) if self.is_manual_reset => self.roll_over(row, ResetReason::Manual),
-            Some((row, _)) if after_trigger.is_some() => self.roll_over(row, ResetReason::Trigger),
+            Some((row, _)) if after_trigger.is_some() && !is_redelivered => {
+                self.roll_over(row, ResetReason::Trigger)
+            }
             Some((row, id)) => match self.expiry(row, settings, zone) {
                 Some(reason) => self.roll_over(row, reason),
                 None => self.carry_on(row, id),
             },
         };
+        receipt.iter().for_each(|receipt| opening.row.add_receipt(receipt));
         opening.wants_fork &= after_trigger.is_none();
         opening.text_after_trigger = after_trigger.map(String::from);
         if self.message_from_a_person().is_some() {
@@ -282,7 +290,7 @@ impl OpenDecision {
     }
 
     /// Returns whether this is a new thread, which should fork from
-    /// [`Route::parent`](crate::Route::parent). A parent of more than 100,000 tokens is not forked.
+    /// [`Route::parent`](crate::Route::parent).
     pub fn wants_fork(&self) -> bool {
         self.wants_fork
     }

@@ -4,11 +4,11 @@ use std::fmt;
 
 use turnkeep_compaction::Notice;
 use turnkeep_session_store::{NextReset, Row, SessionKey};
-use turnkeep_transcript::internal::{Ledger, Totals};
-use turnkeep_transcript::{Branch, Usage};
+use turnkeep_transcript::Usage;
+use turnkeep_transcript::internal::Totals;
 
 use crate::sessions::open;
-use crate::store::{RowCell, bill};
+use crate::store::bill;
 use crate::{Error, Sessions};
 
 /// A session's context size, running totals, compaction count and next reset. `Display` formats a `/status` reply.
@@ -18,6 +18,7 @@ pub struct Status {
     row: Row,
     next_reset: Option<NextReset>,
     totals: Totals,
+    lifetime: Totals,
 }
 
 impl Sessions {
@@ -44,24 +45,9 @@ impl Sessions {
         let (now, zone) = (self.shared.now(), &*self.shared.zone);
         let dated = open::with_start(&self.shared, &cell).await?;
         let next_reset = self.config().session().next_reset(&key, &dated, now, zone);
-        let totals = bill::totals(&row, &count_replies(cell).await?);
-        Ok(Some(Status { key, row, next_reset, totals }))
-    }
-}
-
-/// Returns the row's ledger with the replies that no finished turn has counted.
-async fn count_replies(cell: RowCell) -> Result<Ledger, Error> {
-    let row = cell.existing()?.clone();
-    let mut ledger = bill::ledger(&row);
-    let Some(log) = cell.transcript().await? else { return Ok(ledger) };
-    let counted = async {
-        let is_current = !ledger.is_blank() && ledger.advance(&log.run(Branch::resume()).await?);
-        if is_current { Ok(ledger.clone()) } else { bill::settle(ledger.clone(), &log, &row).await }
-    };
-    match counted.await {
-        // The status of a session whose transcript is unreadable is still worth having.
-        Err(Error::Transcript { .. }) => Ok(ledger),
-        counted => counted,
+        let totals = bill::of_session(&row, cell.transcript().await?.as_ref()).await?;
+        let lifetime = bill::of_lifetime(&row, &totals);
+        Ok(Some(Status { key, row, next_reset, totals, lifetime }))
     }
 }
 
@@ -89,7 +75,7 @@ impl Status {
     /// Returns what the session has been billed for, by model, under names such as `openai/gpt-5`.
     ///
     /// Each call counts once: the replies on every branch, memory flushes, and summaries, whether they
-    /// were used or not. A fork does not count what it copied, and a reset starts again from nothing.
+    /// were used or not. A fork does not count what it copied.
     #[doc(alias = "cost", alias = "bill")]
     pub fn usage_by_model(&self) -> impl Iterator<Item = (&str, Usage)> {
         self.totals.by_model()
@@ -98,6 +84,16 @@ impl Status {
     /// Returns the sum of [`usage_by_model`](Self::usage_by_model).
     pub fn usage(&self) -> Usage {
         self.usage_by_model().map(|(_, usage)| usage).sum()
+    }
+
+    /// Returns what the conversation has been billed for, by model, in this session and those that resets ended.
+    pub fn lifetime_usage_by_model(&self) -> impl Iterator<Item = (&str, Usage)> {
+        self.lifetime.by_model()
+    }
+
+    /// Returns the sum of [`lifetime_usage_by_model`](Self::lifetime_usage_by_model).
+    pub fn lifetime_usage(&self) -> Usage {
+        self.lifetime_usage_by_model().map(|(_, usage)| usage).sum()
     }
 
     /// Returns the number of the session's automatic compactions.

@@ -8,7 +8,7 @@ use turnkeep_compaction::internal::{pins, preserved};
 use turnkeep_context::internal::CutRecord;
 use turnkeep_context::{Maintained, Replacements, Request};
 use turnkeep_session_store::Row;
-use turnkeep_session_store::internal::RowFlag;
+use turnkeep_session_store::internal::{Receipt, RowFlag};
 use turnkeep_transcript::{Draft, EntryId, Message, Role, ToolCall};
 
 use super::Turn;
@@ -79,7 +79,9 @@ impl Turn {
     /// The id may be a channel's message id. Nothing is stored if the transcript, or the one that
     /// it succeeded, has that id already.
     ///
-    /// It does not look back past a reset.
+    /// The conversation's last 32 user messages are known after a reset too, by their id and text, unless
+    /// their turn failed or was never finished. For the reset trigger itself, use
+    /// [`Inbound::with_message_id`](crate::Inbound::with_message_id).
     ///
     /// # Errors
     ///
@@ -102,8 +104,15 @@ impl Turn {
         id: impl Into<EntryId>,
         message: Message,
     ) -> Result<bool, Error> {
-        let draft = self.draft(message).with_id(id.into());
+        let id = id.into();
+        let receipt = (message.role() == Role::User)
+            .then(|| Receipt::of_message(id.as_str(), &message.text()));
+        if receipt.as_ref().is_some_and(|receipt| self.row().has_receipt(receipt)) {
+            return Ok(false);
+        }
+        let draft = self.draft(message).with_id(id);
         let (id, is_new) = self.session.append(draft).await?;
+        self.state.receipts.extend(receipt);
         if is_new {
             self.note_stored(slice::from_ref(&id));
         }

@@ -213,8 +213,12 @@ impl Turn {
         let (prompts, now) = (self.session.prompts(), self.session.shared().now());
         let (fingerprint, is_on_record) =
             (prompts.fingerprint.clone(), !prompts.has_unrecorded_requests);
+        // A message that got no reply must still be able to get one after a reset.
+        let is_handled = self.planner.outcome() != TurnOutcome::Failed;
+        let receipts = if is_handled { &self.state.receipts[..] } else { &[] };
         let update = self.session.sync_and_update_row(|row| {
             row.record_turn(&usage, now);
+            receipts.iter().for_each(|receipt| row.add_receipt(receipt));
             ledger.iter().try_for_each(|ledger| bill::set_ledger(row, ledger))?;
             if is_on_record {
                 row.set_flag(RowFlag::TurnUnfinished, false);

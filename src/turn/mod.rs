@@ -66,6 +66,7 @@ impl Turn {
     ) -> Result<Self, Error> {
         let (shared, mut state) = (session.shared().clone(), TurnState::default());
         setbacks.into_iter().for_each(|error| state.note_setback(error));
+        session.complete_move().await?;
         session.recover_preserved().await?;
         let described = session.as_engine_session().with_heartbeat(kind.is_heartbeat());
         let mut view = EngineView::new(&mut session, &mut state);

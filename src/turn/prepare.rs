@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use turnkeep_compaction::internal::reminder;
-use turnkeep_context::internal::{Action, Recovery, TurnOutcome};
+use turnkeep_context::internal::{Action, ModelCall, Recovery, TurnOutcome};
 use turnkeep_context::{Prompt, Request};
 use turnkeep_providers::{Diagnosis, Failure};
 use turnkeep_session_store::FlushOutcome;
@@ -135,9 +135,9 @@ impl Turn {
     }
 
     async fn next_step(&mut self, request: &Request) -> Result<Step, Error> {
-        let call = self.session.model_call(request)?;
-        self.state.call = Some(call.clone());
+        let mut call = self.note_call(request)?;
         self.session.reconcile().await?;
+        self.session.complete_move().await?;
         if self.is_flush_out {
             self.record_flush(FlushOutcome::Declined).await?;
         }
@@ -149,7 +149,14 @@ impl Turn {
             let (cache, facts) = self.session.planning(&call);
             match self.planner.next(cache, &facts, assembly, self.engine.role())? {
                 Action::Send(built) => {
-                    self.state.miscount = built.size().miscount().or(self.state.miscount);
+                    if let Some(miscount) = built.size().miscount() {
+                        self.state.miscount = Some(miscount);
+                        let limits = &mut self.session.prompts_mut().stated_limits;
+                        if limits.learn_from_cut(&call, miscount) {
+                            call = self.note_call(request)?;
+                            continue;
+                        }
+                    }
                     if let Some(record) = &built.record {
                         self.session.append_record(record).await?;
                     }
@@ -165,6 +172,11 @@ impl Turn {
                 }
             }
         }
+    }
+
+    /// Returns the call of `request` under the limits that are known now, and makes it the turn's.
+    fn note_call(&mut self, request: &Request) -> Result<ModelCall, Error> {
+        Ok(self.state.call.insert(self.session.model_call(request)?).clone())
     }
 
     /// Appends the workspace's rules, if an earlier turn has compacted. They are stored, not added

@@ -5,6 +5,7 @@ use turnkeep_compaction::internal::Summarized;
 use turnkeep_context::Miscount;
 use turnkeep_context::internal::{ModelCall, SummaryBasis};
 use turnkeep_session_store::FlushOutcome;
+use turnkeep_session_store::internal::Receipt;
 use turnkeep_transcript::Usage;
 
 use crate::Error;
@@ -27,6 +28,8 @@ pub(crate) struct TurnState {
     pub(crate) flush: Option<FlushOutcome>,
     /// The last of the provider's counts that was not believed.
     pub(crate) miscount: Option<Miscount>,
+    /// The receipts of the user's messages that were given to `append_once`.
+    pub(crate) receipts: Vec<Receipt>,
     /// The sum over the turn's replies.
     pub(crate) usage: Usage,
     /// The turn's non-fatal errors.

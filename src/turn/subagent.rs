@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use turnkeep_context::{ContextMode, EngineSession, SubagentSpawn};
-use turnkeep_session_store::internal::{RowFlag, TurnUsage};
+use turnkeep_session_store::internal::RowFlag;
 use turnkeep_session_store::{OpenInput, SessionKey};
 
 use super::Turn;
@@ -28,8 +28,7 @@ impl Subagent {
         Self::default()
     }
 
-    /// Creates the options for a subagent that starts with a copy of its parent's history. A
-    /// history of over 100,000 tokens is not copied.
+    /// Creates the options for a subagent that starts with a copy of its parent's history.
     pub fn forked() -> Self {
         Self { wants_fork: true, ..Self::default() }
     }
@@ -76,7 +75,7 @@ impl Turn {
         let agent = self.session.lease().agent().clone();
         let (key, session_id) = (SessionKey::subagent(&agent, &new_uuid()), new_session_id());
         let parent = match subagent.wants_fork {
-            true => self.forkable_history().await?,
+            true => Parent::of(self.session.log().clone()).await?,
             false => None,
         };
 
@@ -114,17 +113,5 @@ impl Turn {
             prepared.roll_back().await;
         }
         child
-    }
-
-    /// Returns the history if it is small enough to fork now. The row's size is from the end of the
-    /// last turn, and this one may have added any amount.
-    async fn forkable_history(&mut self) -> Result<Option<Parent>, Error> {
-        let mut row = self.row().clone();
-        if let Some(call) = &self.state.call {
-            let context_size = Some(self.session.context_tokens(call));
-            let now = self.session.shared().now();
-            row.record_turn(&TurnUsage { context_size, ..TurnUsage::default() }, now);
-        }
-        Parent::if_small_enough(self.session.log().clone(), row).await
     }
 }

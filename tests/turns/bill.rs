@@ -117,3 +117,18 @@ fn a_session_that_was_stored_without_totals_is_counted_from_all_its_files() {
     spend(&host, 16);
     assert_eq!(total(&host), 31);
 }
+
+#[test]
+fn no_reset_wipes_what_the_conversation_has_cost() {
+    let host = Host::new("{session: {reset: {mode: 'daily'}}}");
+    let lifetime = |key| block_on(host.sessions.status(key)).unwrap().unwrap().lifetime_usage();
+    spend(&host, 1);
+    host.say("/new");
+    block_on(host.begin().append(reply("haiku", 2))).unwrap();
+    block_on(host.sessions.reset(&sender_key())).unwrap();
+    spend(&host, 4);
+    host.clock.advance(DAY);
+    spend(&host, 8);
+    let (key, thread) = (sender_key(), host.say_as(&sender().with_thread("1"), "Hi").1);
+    assert_eq!((total(&host), lifetime(&key).input(), lifetime(thread.key()).input()), (8, 15, 0));
+}

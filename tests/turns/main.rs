@@ -34,6 +34,7 @@ mod pruning;
 mod purge;
 mod recall;
 mod recovery;
+mod redelivery;
 mod regressions;
 mod resets;
 mod routing;

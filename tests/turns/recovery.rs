@@ -441,3 +441,35 @@ fn retries_end_for_a_host_that_alternates_two_models() {
     });
     assert_eq!(retries.count(), 4);
 }
+
+/// Runs turns on a Chat server whose count `count` derives from the prompt's size and its new part's.
+/// Returns the size of each prompt, and the number of compactions.
+fn talk_to_local_server(count: impl Fn(u64, u64) -> u64) -> (Vec<u64>, usize) {
+    let mut host = Host::new("{}");
+    host.request =
+        Request::new(Model::new(Api::OpenAiChat, "gpt-oss", 128_000).with_provider("ollama"));
+    let (mut sizes, mut compactions) = (Vec::<u64>::new(), 0);
+    for number in 0..20 {
+        let mut turn = host.ask(&prose(number, 1_200));
+        let size = host.prepare(&mut turn).report().size().message_tokens();
+        let counted = count(size, size.saturating_sub(sizes.last().copied().unwrap_or(0)));
+        let reply = Message::assistant("Noted.").with_usage(turnkeep::Usage::new(counted, 3));
+        block_on(turn.append(reply)).unwrap();
+        compactions += block_on(turn.finish()).unwrap().compactions().len();
+        sizes.push(size);
+    }
+    (sizes, compactions)
+}
+
+#[test]
+fn a_server_that_cuts_prompts_is_sent_summaries_that_fit_its_window() {
+    let (sizes, compactions) = talk_to_local_server(|size, _| size.min(4_000));
+    assert!(sizes[8..].iter().all(|size| *size <= 4_096) && compactions > 0, "{sizes:?}");
+}
+
+#[test]
+fn a_server_that_counts_only_uncached_tokens_or_miscounts_once_keeps_its_window() {
+    assert_eq!(talk_to_local_server(|_, new| new).1, 0);
+    let once = |size, _| if (10_000..11_200).contains(&size) { 3_000 } else { size };
+    assert_eq!(talk_to_local_server(once).1, 0);
+}

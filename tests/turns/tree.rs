@@ -140,22 +140,22 @@ fn a_host_can_name_the_session_to_start_from() {
 }
 
 #[test]
-fn the_children_of_a_large_parent_start_empty() {
-    let host = Host::new("{}");
-    for (input_tokens, copied) in [(99_990, 2), (100_000, 0)] {
-        let group = Inbound::group("slack", input_tokens.to_string());
-        let mut turn = block_on(host.sessions.begin(&group)).unwrap();
-        block_on(turn.append(Message::user("Hello"))).unwrap();
-        block_on(turn.append(Message::assistant("Hi").with_usage(Usage::new(input_tokens, 10))))
-            .unwrap();
-        block_on(turn.finish()).unwrap();
-
-        let thread = block_on(host.sessions.begin(&group.clone().with_thread("1"))).unwrap();
-        let mut parent = block_on(host.sessions.begin(&group)).unwrap();
-        let subagent = block_on(parent.spawn(Subagent::forked())).unwrap();
-        assert_eq!([&thread, &subagent].map(|child| child.branch().items().len()), [copied; 2]);
-        assert_eq!(thread.row().forked_from_parent(), Some(true));
+fn the_children_of_a_large_parent_have_its_history_and_compact_it_for_a_smaller_model() {
+    let host = Host::new("{}").window(1_000_000);
+    (0..30).for_each(|number| drop(host.say(&prose(number, 5_000))));
+    let mut thread = block_on(host.sessions.begin(&sender().with_thread("1"))).unwrap();
+    let mut subagent = block_on(host.begin().spawn(Subagent::forked())).unwrap();
+    for child in [&mut thread, &mut subagent] {
+        block_on(child.append(Message::user("Go on"))).unwrap();
     }
+
+    let whole = host.prepare(&mut thread);
+    assert_eq!(whole.messages().len(), 61);
+    assert!(whole.report().size().context().total() > 100_000);
+    let compacted = host.window(32_000);
+    let prompt = compacted.prepare(&mut subagent);
+    assert!(prompt.report().size().context().total() < 32_000);
+    assert!(texts(&prompt).concat().contains("topic0 "));
 }
 
 #[test]
@@ -165,14 +165,4 @@ fn the_thread_of_a_parent_that_cannot_be_read_starts_empty_and_says_so() {
     let (prompt, report) = host.say_as(&sender().with_thread("7"), "Hello");
     assert_eq!(texts(&prompt), ["Hello"]);
     assert!(matches!(report.setbacks(), [Error::Transcript { .. }]));
-}
-
-#[test]
-fn a_parent_that_has_grown_large_within_its_turn_is_not_forked() {
-    let host = Host::new("{}");
-    let mut turn = host.begin();
-    block_on(turn.append(Message::user(prose(0, 70_000)))).unwrap();
-    host.prepare(&mut turn);
-    block_on(turn.append(Message::assistant("Hi").with_usage(Usage::new(110_000, 10)))).unwrap();
-    assert_eq!(block_on(turn.spawn(Subagent::forked())).unwrap().branch().items(), []);
 }

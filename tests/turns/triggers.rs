@@ -211,3 +211,23 @@ fn compacting_by_hand_keeps_a_tail_that_is_configured() {
     assert!(!scribe.take_input().contains("topic3 "));
     assert!(texts(&host.say("Next").0).concat().contains("topic3 "));
 }
+
+#[test]
+fn a_summariser_that_is_down_is_asked_once_a_turn_while_the_prompt_fits() {
+    let (host, scribe) = scripted(json!({"midTurnPrecheck": {"enabled": true}}));
+    host.fill(0..19);
+    scribe.fail(turnkeep::SummaryError::failed("down"));
+    let mut turn = host.ask("Go on");
+    host.prepare(&mut turn);
+    assert!(!scribe.take_requests().is_empty());
+    run_tool(&mut turn, "a", "Peas");
+    host.prepare(&mut turn);
+    block_on(turn.append(Message::assistant("Noted."))).unwrap();
+    let mut report = block_on(turn.finish()).unwrap();
+    assert!(report.take_background().is_none());
+    assert_eq!((scribe.take_requests().len(), report.setbacks().len()), (0, 1));
+
+    scribe.answer("They talked.");
+    block_on(host.say("Again").1.take_background().unwrap()).unwrap();
+    assert_eq!(host.say("And again").1.compactions().len(), 1);
+}

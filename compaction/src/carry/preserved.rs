@@ -47,7 +47,7 @@ impl PinChange {
 /// They stand at the end of the summary's text, and in its `details.turnkeepCarried`. Pins are
 /// outside the summary's cap. Rules and the open request share half of it.
 ///
-/// The newest 64 rules are kept, each a whole sentence of at most 600 characters. A withdrawal that
+/// The newest 256 rules are stored, each a whole sentence of at most 2,000 characters. A withdrawal that
 /// matches no rule is kept as one, and one member of a group cannot withdraw another's rule. The
 /// open request holds the newest 8 messages, of up to 16,000 characters each, and loses its middle
 /// if it does not fit.

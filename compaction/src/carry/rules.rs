@@ -9,17 +9,20 @@ use turnkeep_pruning::Estimator;
 use crate::summarize::cues::{Statement, score, statements};
 use crate::summarize::own_words::OwnWords;
 use crate::summarize::quote::{Quote, Speaker};
+use crate::summarize::retraction::{Bearing, bearing};
 use crate::text::{char_count, excerpt, sentences};
 
 /// The labels of an answer's rule lines. Only the extractive summariser guesses.
 pub(crate) const RULE: &str = "RULE";
 pub(crate) const GUESS: &str = "LIKELY RULE";
 const WITHDRAWN: &str = "WITHDRAWN";
-pub(crate) const MOST_RULES: usize = 64;
+pub(crate) const RETRACTED: &str = "LIKELY WITHDRAWN";
+/// More rules than a summary has room to show.
+pub(crate) const MOST_RULES: usize = 256;
 /// The room for all guessed rules together.
 const GUESS_TOKENS: u64 = 500;
 const SHORTEST_RULE_CHARS: u64 = 4;
-const LONGEST_RULE_CHARS: u64 = 600;
+const LONGEST_RULE_CHARS: u64 = 2_000;
 
 /// A change to the standing rules, verified against the user's words.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,12 +36,14 @@ pub(crate) enum RuleChange {
         /// The rule, as the summariser recalls it.
         rule: String,
     },
+    /// A sentence that reads as if it took back some rule.
+    Retracted(String),
 }
 
 impl RuleChange {
     pub(crate) fn bytes(&self) -> usize {
         match self {
-            Self::Given(rule) | Self::Guessed(rule) => rule.len(),
+            Self::Given(text) | Self::Guessed(text) | Self::Retracted(text) => text.len(),
             Self::Withdrawn { words, rule } => words.len() + rule.len(),
         }
     }
@@ -55,15 +60,10 @@ impl RuleChange {
                 }
             }
             Self::Withdrawn { words, rule } => {
-                // One member of a group cannot take back another's rule.
-                let is_theirs = |known: &str| {
-                    let (owner, speaker) = (attribution(known).0, attribution(words).0);
-                    owner.is_none() || speaker.is_none() || owner == speaker
-                };
                 let is_named = |known: &String| {
                     char_count(rule) >= SHORTEST_RULE_CHARS
                         && known.contains(rule)
-                        && is_theirs(known)
+                        && may_withdraw(words, known)
                 };
                 match rules.iter().position(is_named) {
                     // A rule is no evidence of its own withdrawal.
@@ -74,8 +74,29 @@ impl RuleChange {
                     None => Self::Given(words.clone()).apply(rules, guesses),
                 }
             }
+            Self::Retracted(words) => {
+                let said = attribution(words).1;
+                let affected = rules.iter().enumerate().filter_map(|(index, known)| {
+                    let is_other = !known.contains(said) && may_withdraw(words, known);
+                    Some((bearing(said, attribution(known).1).filter(|_| is_other)?, index))
+                });
+                let Some((bearing, index)) = affected.max() else { return };
+                // Cues can be wrong, so the user's words always stay, and last as long as the rule would.
+                let is_sure = !guesses.contains(&rules[index]);
+                if let Bearing::Ends(_) = bearing {
+                    rules.remove(index);
+                }
+                let kept = if is_sure { Self::Given } else { Self::Guessed };
+                kept(words.clone()).apply(rules, guesses);
+            }
         }
     }
+}
+
+/// Returns whether the speaker of `words` may take a rule back. One member of a group cannot do so for another.
+fn may_withdraw(words: &str, rule: &str) -> bool {
+    let (owner, speaker) = (attribution(rule).0, attribution(words).0);
+    owner.is_none() || speaker.is_none() || owner == speaker
 }
 
 /// Applies changes to `rules`, of which `guesses` are the guessed ones. A guess never displaces a
@@ -135,7 +156,7 @@ fn attribution(rule: &str) -> (Option<&str>, &str) {
 /// Returns the label and the rest of a line that names a rule.
 pub(crate) fn claim_of(line: &str) -> Option<(&str, &str)> {
     let claim = line.trim_start_matches(['-', '*', ' ']).split_once(':');
-    claim.filter(|(label, _)| [RULE, GUESS, WITHDRAWN].contains(label))
+    claim.filter(|(label, _)| [RULE, GUESS, WITHDRAWN, RETRACTED].contains(label))
 }
 
 /// Takes the rule lines out of an answer. Returns the rest, and the changes that a user's message
@@ -192,7 +213,7 @@ fn verify(label: &str, claim: &str, messages: &[UserMessage]) -> Vec<((usize, us
         .clone()
         .filter(|(_, message)| message.states(&words) && senders.insert(&message.quote.sender))
         .map(|(place, message)| (place, attributed(message.quote, &words)))
-        .take(if label == WITHDRAWN { 1 } else { MOST_RULES })
+        .take(if [WITHDRAWN, RETRACTED].contains(&label) { 1 } else { MOST_RULES })
         .collect();
     if found.is_empty() && label != GUESS {
         let own = mentions.filter(|((_, at), message)| message.is_own_sentence(*at));
@@ -205,6 +226,7 @@ fn verify(label: &str, claim: &str, messages: &[UserMessage]) -> Vec<((usize, us
     let change = |words| match label {
         RULE => RuleChange::Given(words),
         GUESS => RuleChange::Guessed(words),
+        RETRACTED => RuleChange::Retracted(words),
         _ => RuleChange::Withdrawn { words, rule: unquote(ended) },
     };
     found.into_iter().map(|(place, words)| (place, change(words))).collect()

@@ -144,7 +144,7 @@ fn a_rule_is_accepted_only_in_the_users_own_whole_sentence() {
 #[test]
 fn a_part_of_a_sentence_that_is_too_long_to_carry_is_no_rule() {
     let mut chat = chat();
-    chat.exchange(&format!("Never{} send mail to Eve.", ", not ever,".repeat(60)), 300);
+    chat.exchange(&format!("Never{} send mail to Eve.", ", not ever,".repeat(200)), 300);
     chat.compact_by_hand(saying("They finished.\nRULE: \"send mail to Eve\"")).unwrap();
     assert_eq!(chat.preserved().rules(), [""; 0]);
 }

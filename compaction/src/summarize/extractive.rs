@@ -5,13 +5,14 @@ use std::collections::HashSet;
 use serde_json::Value;
 use turnkeep_pruning::Estimator;
 
-use crate::carry::rules::{GUESS, MOST_RULES, RULE, best_guesses};
+use crate::carry::rules::{GUESS, MOST_RULES, RETRACTED, RULE, best_guesses};
 use crate::content::user_label;
 use crate::summarize::audit::{HEADINGS, identifiers};
 use crate::summarize::cues::statements;
 use crate::summarize::exchange::{SummaryReply, SummaryRequest};
 use crate::summarize::instructions::RECORD_OPENING;
 use crate::summarize::quote::{Quote, Speaker};
+use crate::summarize::retraction::retractions;
 use crate::text::{excerpt, excerpt_ends};
 
 pub(crate) const LABEL: &str = "[Extractive summary: excerpts picked without a model]";
@@ -24,11 +25,14 @@ const STATEMENT_CHARS: u64 = 160;
 const TOOL_CHARS: u64 = 80;
 const ERROR_CHARS: u64 = 160;
 const EARLIER_CHARS: u64 = 280;
+/// Most turn out to be about no rule, so they must leave room for the guesses.
+const MOST_RETRACTIONS: usize = 16;
 
 impl SummaryRequest {
     /// Answers the request with excerpts of its history, labelled as such. It is a poor summary,
     /// but it needs no model, stays within the length asked for, and passes the safeguard audit.
-    /// It names as standing rules the user's own sentences that read like a rule or a preference.
+    /// It names as standing rules the user's own sentences that read like a rule or a preference,
+    /// and those that take one back.
     pub fn extract(&self) -> SummaryReply {
         let mut notes = Notes::default();
         match self.user.strip_prefix(RECORD_OPENING) {
@@ -51,6 +55,7 @@ struct Notes {
     /// The user's outright orders, and their other statements that read like rules.
     orders: Vec<String>,
     guesses: Vec<String>,
+    retractions: Vec<String>,
     identifiers: Vec<String>,
     required_identifiers: Option<String>,
     required_request: Option<String>,
@@ -69,6 +74,7 @@ impl Notes {
                     let list = if statement.is_firm { &mut self.orders } else { &mut self.guesses };
                     list.push(statement.text.to_owned());
                 }
+                self.retractions.extend(retractions(text).into_iter().map(str::to_owned));
                 self.identifiers
                     .extend(identifiers(text).map(|found| format!("{IDENTIFIERS}{found}")));
             }
@@ -104,12 +110,14 @@ impl Notes {
         }
     }
 
-    /// Returns the rule lines that fit: the orders, newest first, and then the best guesses.
+    /// Returns the rule lines that fit: the orders and the retractions, newest first, and then the best guesses.
     fn name_rules(&self, max_tokens: u64) -> String {
         let orders = self.orders.iter().rev().map(|order| (RULE, order.as_str()));
+        let retractions = self.retractions.iter().rev().take(MOST_RETRACTIONS);
         let guesses =
             best_guesses(self.guesses.iter().map(String::as_str)).map(|text| (GUESS, text));
         let lines: Vec<String> = orders
+            .chain(retractions.map(|text| (RETRACTED, text.as_str())))
             .chain(guesses)
             .map(|(label, text)| format!("\n{label}: {}", Value::from(text)))
             .collect();

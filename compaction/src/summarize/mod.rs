@@ -14,3 +14,4 @@ pub(crate) mod offer;
 pub(crate) mod own_words;
 mod phrases;
 pub(crate) mod quote;
+pub(crate) mod retraction;

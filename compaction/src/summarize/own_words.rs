@@ -28,6 +28,14 @@ phrases! {
     /// Before a colon, these say that what follows is the writer's own after all.
     OWN_LIST = "from now on, going forward, always, never, whenever, when you, if you, my rules, \
         my preferences, i said, i wrote";
+    /// With a [`POINTER`], these ask for work on a text that the message holds.
+    TEXT_WORK = "summari*, tl dr, translat*, proofread, rewrite, rephrase, paraphrase, shorten, \
+        reply to, respond to, think of, think about, thoughts on, make of, scam, phishing, legit*, \
+        email, e mail, letter, article, newsletter, memo, essay, post, text, passage, paragraph, \
+        pasted, zusammenfass*, übersetz*, resum*, résum*, traduc*, tradui*, traduz*, vertaal, \
+        переведи*, 翻译, 总结";
+    POINTER = "this, below, above, following, das, dies*, folgende*, esto, este, ceci, ce, cet, \
+        isto, questo, dit, это*, 这, 以下, 下面";
     LOG_LEVEL = "error, warning, warn, info, debug, fatal, hint, npm err, npm warn, traceback";
 }
 
@@ -47,9 +55,31 @@ impl OwnWords {
         Self::hiding(text, false)
     }
 
-    /// Hides, besides, what looks like output or is announced as someone else's text.
+    /// Hides, besides, what looks like output, is announced as someone else's text, or is asked about.
     pub(crate) fn unpasted(text: &str) -> Self {
-        Self::hiding(text, true)
+        let own = Self::hiding(text, true);
+        let Some(request) = own.request_about_the_rest() else { return own };
+        let mut hidden = String::with_capacity(text.len());
+        for (index, line) in own.0.split_inclusive('\n').enumerate() {
+            if index == request { hidden += line } else { hide(line, &mut hidden) }
+        }
+        Self(hidden)
+    }
+
+    /// Returns the number of the first or last line, if that asks about a text and none is marked off.
+    fn request_about_the_rest(&self) -> Option<usize> {
+        let lines = self.0.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
+        if lines.clone().any(|(_, line)| line.chars().all(|each| each == HIDDEN)) {
+            return None;
+        }
+        let asks = |(_, line): &(usize, &str)| {
+            let mut words = sentences(line).map(|sentence| Words::new(&line[sentence]));
+            !line.ends_with(HIDDEN)
+                && words.any(|words| {
+                    TEXT_WORK.is_in(&words) && POINTER.is_in(&words) && !OWN_LIST.is_in(&words)
+                })
+        };
+        lines.clone().next().into_iter().chain(lines.last()).find(asks).map(|(index, _)| index)
     }
 
     pub(crate) fn sentences(&self) -> impl Iterator<Item = Sentence<'_>> {

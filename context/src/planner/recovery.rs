@@ -8,7 +8,7 @@ use turnkeep_providers::{Diagnosis, Failure, Model};
 
 use super::{ModelCall, Planner, PromptCache};
 use crate::engine::TurnOutcome;
-use crate::prompt::{CutRecord, Prompt, Reduction, Request};
+use crate::prompt::{CutRecord, Miscount, Prompt, Reduction, Request};
 
 const MAX_TRANSIENT_RETRIES: u32 = 2;
 const MAX_RETRIES: u32 = 10;
@@ -164,26 +164,39 @@ struct Stated {
 impl StatedLimits {
     /// Adopts the limit that the failure of a call states, if it states one.
     pub fn learn(&mut self, call: &ModelCall, diagnosis: &Diagnosis) {
-        let model = &call.described;
-        let known = self.actual(model).unwrap_or(model).clone();
+        // A limit in bytes holds whether or not this request had images to blame.
+        match diagnosis.given_images() {
+            Diagnosis::Overflow(overflow) => _ = self.lower_window(call, overflow.limit()),
+            Diagnosis::TooManyBytes { limit: Some(limit) }
+                if limit < self.known(call).max_request_bytes() =>
+            {
+                self.remember(call, self.known(call).clone().with_max_request_bytes(limit));
+            }
+            _ => {}
+        }
+    }
+
+    /// Adopts the window to which a server has been cutting prompts, and returns whether that is news.
+    pub fn learn_from_cut(&mut self, call: &ModelCall, miscount: Miscount) -> bool {
+        self.lower_window(call, miscount.server_window)
+    }
+
+    fn lower_window(&mut self, call: &ModelCall, limit: Option<u64>) -> bool {
         // A window that nothing can fit is more likely a misread number than the truth.
         let is_usable = |window| Budget::new(window, &CompactionSettings::default()).is_ok();
-        // A limit in bytes holds whether or not this request had images to blame.
-        let actual = match diagnosis.given_images() {
-            Diagnosis::Overflow(overflow) => match overflow.limit() {
-                Some(limit) if limit < known.window() && is_usable(limit) => {
-                    known.with_window(limit)
-                }
-                _ => return,
-            },
-            Diagnosis::TooManyBytes { limit: Some(limit) } if limit < known.max_request_bytes() => {
-                known.with_max_request_bytes(limit)
-            }
-            _ => return,
-        };
-        self.0.retain(|stated| stated.described != *model);
+        let known = self.known(call).clone();
+        let lower = limit.filter(|&limit| limit < known.window() && is_usable(limit));
+        lower.map(|limit| self.remember(call, known.with_window(limit))).is_some()
+    }
+
+    fn known<'a>(&'a self, call: &'a ModelCall) -> &'a Model {
+        self.actual(&call.described).unwrap_or(&call.described)
+    }
+
+    fn remember(&mut self, call: &ModelCall, actual: Model) {
+        self.0.retain(|stated| stated.described != call.described);
         self.0.truncate(MAX_REMEMBERED_MODELS - 1);
-        self.0.push_front(Stated { described: model.clone(), actual });
+        self.0.push_front(Stated { described: call.described.clone(), actual });
     }
 
     /// Returns the request, held to the limits that are known for its model.

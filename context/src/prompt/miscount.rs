@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use turnkeep_providers::Api;
 use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{Item, Message, MessageView, Part, Usage};
 
@@ -11,6 +12,8 @@ use super::request::Request;
 const HIDDEN_TOKENS: u64 = 4096;
 /// Below this, a prompt is too small for any server to cut.
 const LEAST_CUT_TOKENS: u64 = 1024;
+/// A server's window is taken to be a multiple of this.
+const WINDOW_STEP: u64 = 1024;
 const PLAIN_TEXT_KEY: u64 = u64::from_be_bytes(*b"ctxplain");
 
 /// A provider's token count for a prompt that was too far from our own estimate to be believed.
@@ -25,6 +28,8 @@ const PLAIN_TEXT_KEY: u64 = u64::from_be_bytes(*b"ctxplain");
 pub struct Miscount {
     reported: u64,
     estimated: u64,
+    /// The window to which the server cuts prompts, once two counts have shown it.
+    pub(crate) server_window: Option<u64>,
 }
 
 impl Miscount {
@@ -39,7 +44,8 @@ impl Miscount {
     }
 
     /// Returns whether the server cut the prompt, as Ollama does with one over its `num_ctx`. The
-    /// model's window is then smaller than its `Model` says: correct one or the other.
+    /// model's window is then smaller than its `Model` says: correct one or the other. On the Chat API,
+    /// the session adopts the server's window once two counts in a row have stopped at it.
     pub fn is_cut(self) -> bool {
         self.reported < self.estimated
     }
@@ -47,7 +53,7 @@ impl Miscount {
 
 impl fmt::Display for Miscount {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { reported, estimated } = self;
+        let Self { reported, estimated, .. } = self;
         write!(
             formatter,
             "the provider counted {reported} tokens in a prompt of about {estimated}"
@@ -81,10 +87,10 @@ impl Count<'_> {
     }
 
     pub(super) fn judge(&self, request: &Request, estimator: &Estimator) -> Option<Miscount> {
-        let reported = self.usage.total().saturating_sub(self.usage.output());
+        let reported = prompt_count(self.usage);
         let estimated = self.overhead.saturating_add(self.history_tokens);
         if self.usage.output() > request.model().window() {
-            return Some(Miscount { reported: self.usage.total(), estimated });
+            return Some(Miscount { reported: self.usage.total(), estimated, server_window: None });
         }
         // A server tool's results are in the reply, and were in the prompt of the model's last call.
         let most = estimated.saturating_add(estimator.message(self.reply));
@@ -97,7 +103,25 @@ impl Count<'_> {
         // The second estimate takes a pass over all of the text, which the first test spares.
         let is_far_below = |tokens: u64| tokens >= LEAST_CUT_TOKENS && reported < tokens / 3 * 2;
         let is_too_low = is_far_below(estimated) && is_far_below(self.least_tokens());
-        (is_too_high || is_too_low).then_some(Miscount { reported, estimated })
+        let server_window = is_too_low.then(|| self.server_window(request, estimator)).flatten();
+        (is_too_high || is_too_low).then_some(Miscount { reported, estimated, server_window })
+    }
+
+    /// Returns the size at which this count and the one before have both stopped.
+    ///
+    /// Only Chat's servers cut unasked. On other APIs the host may have asked the provider to edit the context.
+    fn server_window(&self, request: &Request, estimator: &Estimator) -> Option<u64> {
+        let previous = self.history.iter().rposition(|item| item.message().usage().is_some())?;
+        let earlier = self.history[previous].message();
+        let (before, reported) = (prompt_count(earlier.usage()?), prompt_count(self.usage));
+        let is_near = |tokens: u64| tokens.abs_diff(reported) <= reported / 3;
+        // A server that leaves cached tokens out of its count reports about what is new.
+        let is_new_part = (previous..previous + 2)
+            .any(|start| is_near(estimator.messages(&self.history[start..])));
+        let is_plateau = is_near(before) && earlier.model_name() == self.reply.model_name();
+        let is_chat = request.model().api() == Api::OpenAiChat;
+        (is_chat && is_plateau && !is_new_part && reported >= LEAST_CUT_TOKENS)
+            .then(|| before.max(reported).next_multiple_of(WINDOW_STEP))
     }
 
     /// Returns whether the prompt had parts whose size we can only guess.
@@ -119,4 +143,8 @@ impl Count<'_> {
         });
         tokens.sum()
     }
+}
+
+fn prompt_count(usage: Usage) -> u64 {
+    usage.total().saturating_sub(usage.output())
 }

@@ -29,6 +29,7 @@ pub struct Inbound {
     pub(super) label: Option<String>,
     pub(crate) reply_to: Option<String>,
     text: String,
+    pub(crate) message_id: Option<String>,
     pub(crate) is_authorized: bool,
     is_system_event: bool,
     is_heartbeat: bool,
@@ -70,6 +71,7 @@ impl Inbound {
             label: None,
             reply_to: None,
             text: String::new(),
+            message_id: None,
             is_authorized: false,
             is_system_event: false,
             is_heartbeat: false,
@@ -149,6 +151,13 @@ impl Inbound {
     #[must_use]
     pub fn with_text(self, text: impl Into<String>) -> Self {
         Self { text: text.into(), ..self }
+    }
+
+    /// Sets the channel's id of the message, so that a reset trigger which is delivered twice resets once.
+    #[must_use]
+    #[doc(alias = "idempotency", alias = "redelivery")]
+    pub fn with_message_id(self, id: impl AsRef<str>) -> Self {
+        Self { message_id: filled(id.as_ref()), ..self }
     }
 
     /// Sets whether the sender may reset the session with a command such as `/new`. Off by default.

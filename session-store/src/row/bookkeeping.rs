@@ -24,6 +24,8 @@ pub enum RowFlag {
     HasPreservedText,
     /// The host declined the last memory flush that it was offered.
     FlushDeclined,
+    /// The leaf may have moved to a branch on which the host's exclusions and rewrites have yet to be repeated.
+    MoveUnfinished,
 }
 
 impl RowFlag {
@@ -33,6 +35,7 @@ impl RowFlag {
             Self::ReminderDue => "turnkeepReminderDue",
             Self::HasPreservedText => "turnkeepCarries",
             Self::FlushDeclined => "turnkeepFlushDeclined",
+            Self::MoveUnfinished => "turnkeepMoveUnfinished",
         }
     }
 }

@@ -6,6 +6,7 @@ mod fields;
 mod lasting;
 mod lineage;
 mod preferences;
+mod receipts;
 mod skills;
 
 use std::borrow::Cow;
@@ -22,6 +23,8 @@ use smol_str::SmolStr;
 pub use self::bookkeeping::{RowFlag, RowSignal};
 pub use self::counters::{CheckpointReason, FlushOutcome, TurnUsage};
 pub use self::fields::{ChatType, Delivery, OverrideSource, SendPolicy};
+pub(crate) use self::receipts::RECEIPTS;
+pub use self::receipts::Receipt;
 pub use self::skills::SkillsPrompt;
 pub(crate) use self::skills::sha256_hex;
 use crate::error::Error;

@@ -190,20 +190,6 @@ fn cron_sanitize() {
 }
 
 #[test]
-fn fork_decision() {
-    check("fork_decision", &[], |input: Value| {
-        let mut size = ParentSize::of(&entry(&input));
-        let bytes = input["transcriptBytes"].as_u64();
-        if bytes.is_some() || input["lastUsage"].is_object() {
-            let parts = ["input", "output", "cacheRead", "cacheWrite"];
-            let usage = parts.iter().filter_map(|part| input["lastUsage"][part].as_u64()).sum();
-            size = size.with_transcript(bytes.unwrap_or(0), usage);
-        }
-        json!({ "fork": size.allows_fork(), "tokens": size.tokens })
-    });
-}
-
-#[test]
 fn compaction_counters() {
     check("compaction_counters", &[], |input: Value| {
         let mut row = entry(&input);

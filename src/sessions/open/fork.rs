@@ -3,9 +3,8 @@
 use std::time::SystemTime;
 
 use turnkeep_session_store::Row;
-use turnkeep_session_store::internal::ParentSize;
 use turnkeep_storage::{Lease, Remove};
-use turnkeep_transcript::{Branch, Draft, Item, Message, Role, StopReason, fork, last_usage};
+use turnkeep_transcript::{Branch, Draft, Item, Message, Role, StopReason, fork};
 
 use crate::Error;
 use crate::sessions::shared::Shared;
@@ -14,19 +13,13 @@ use crate::store::{Journal, Log, bill};
 const STILL_RUNNING: &str = "[This conversation was forked from another while this call was running. \
                              Its result goes to that one. Go on with the next message.]";
 
-/// A parent's transcript that is small enough to fork.
+/// A transcript that there is something to fork from.
 pub(crate) struct Parent(Log);
 
 impl Parent {
-    pub(crate) async fn if_small_enough(log: Log, row: Row) -> Result<Option<Self>, Error> {
-        let Some(end) = log.end().await? else { return Ok(None) };
-        let mut size = ParentSize::of(&row);
-        if size.needs_transcript() {
-            let usage = log.run(last_usage()).await?.and_then(|item| item.message().usage());
-            let usage = usage.map_or(0, |usage| usage.prompt().saturating_add(usage.output()));
-            size = size.with_transcript(end.len(), usage);
-        }
-        Ok(size.allows_fork().then_some(Self(log)))
+    /// Returns `None` if nothing has been written to the log yet.
+    pub(crate) async fn of(log: Log) -> Result<Option<Self>, Error> {
+        Ok(log.end().await?.map(|_| Self(log)))
     }
 
     /// Writes the fork, and points the child's row at it. The caller stores the row afterwards.

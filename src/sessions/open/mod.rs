@@ -11,15 +11,15 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use turnkeep_context::HostOperation;
 use turnkeep_session_store::internal::RowFlag;
 use turnkeep_session_store::{Inbound, OpenDecision, OpenInput, Route, Row, Start};
+use turnkeep_storage::Lease;
 use turnkeep_storage::internal::write_records;
-use turnkeep_storage::{self as storage, Lease};
 use turnkeep_transcript::find_header;
 
 use crate::Error;
 use crate::session::carry_over_reset;
 use crate::sessions::open::fork::Parent;
 use crate::sessions::shared::{Shared, new_session_id};
-use crate::store::{MAX_SWAP_ATTEMPTS, RowCell, RowWrite, bound_lineage};
+use crate::store::{MAX_SWAP_ATTEMPTS, RowCell, RowWrite, bill, bound_lineage};
 
 /// The reason for which a session is opened.
 #[derive(Clone, Copy)]
@@ -101,7 +101,7 @@ async fn open_once(
     };
     match prepared {
         // A transcript that cannot be read must not keep the sessions that follow it from starting.
-        Err(error) if is_unreadable(&error) => setbacks.push(error),
+        Err(error) if error.is_unreadable() => setbacks.push(error),
         prepared => prepared?,
     }
 
@@ -109,6 +109,9 @@ async fn open_once(
     let mut records = Vec::new();
     if let Some(old) = cell.get() {
         archiving::note(shared, lease, old, &mut row, opening.started()).await?;
+        if let Start::RolledOver(_) = opening.started() {
+            bill::carry_over_reset(old, cell.transcript().await?.as_ref(), &mut row).await?;
+        }
         if matches!(kind, TurnKind::CronRun) && !cron::shares_session(shared, lease, old).await? {
             records = old.ownership_records(key, &folder);
         }
@@ -132,10 +135,6 @@ async fn open_once(
     Ok(Opened { opening, setbacks })
 }
 
-fn is_unreadable(error: &Error) -> bool {
-    matches!(error, Error::Transcript { .. } | Error::Storage(storage::Error::InvalidName { .. }))
-}
-
 /// Returns the input of the decision, reading the header if the row lacks a start time.
 async fn arrival(cell: &RowCell, now: SystemTime) -> Result<OpenInput<'_>, Error> {
     let arrival = OpenInput::new(cell.key(), cell.get(), new_session_id(), now);
@@ -145,7 +144,7 @@ async fn arrival(cell: &RowCell, now: SystemTime) -> Result<OpenInput<'_>, Error
     let Some(log) = cell.transcript().await? else { return Ok(arrival) };
     let header = match log.run(find_header()).await {
         // A transcript that cannot be read must not stand in the way of the reset that would end it.
-        Err(error) if is_unreadable(&error) => None,
+        Err(error) if error.is_unreadable() => None,
         header => header?,
     };
     // A timestamp that does not parse reads as the epoch.
@@ -206,9 +205,9 @@ async fn begin_child(
         }
         row.set_parent_session_key(cell.key());
     }
-    if let Some(parent_row) = cell.get().filter(|_| opening.wants_fork())
+    if opening.wants_fork()
         && let Some(log) = cell.transcript().await?
-        && let Some(source) = Parent::if_small_enough(log, parent_row.clone()).await?
+        && let Some(source) = Parent::of(log).await?
     {
         row.set_parent_session_key(cell.key());
         source.fork_into(shared, lease, row, now).await?;

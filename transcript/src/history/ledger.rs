@@ -33,6 +33,13 @@ impl Totals {
         *total = (Usage::from_counts(*total) + usage).to_counts();
     }
 
+    /// Returns the sum of two sets of totals.
+    #[must_use]
+    pub fn plus(mut self, other: &Self) -> Self {
+        other.by_model().for_each(|(model, usage)| self.add(model, usage));
+        self
+    }
+
     /// Returns each model with its total, in order of name.
     pub fn by_model(&self) -> impl Iterator<Item = (&str, Usage)> {
         self.0.iter().map(|(model, counts)| (model.as_str(), Usage::from_counts(*counts)))

@@ -105,25 +105,29 @@ pub fn newest_copies() -> Scan<HashMap<EntryId, EntryId>> {
     Scan::new(|mut log| async move {
         let index = log.index().await?;
         let mut loader = Loader::new(&mut log, index.log_len);
-        let (mut versions, mut unconfirmed) = (HashMap::<_, Vec<_>>::new(), Vec::new());
-        let mut last_side = None;
-        for node in index.tree.in_file_order(|_| true) {
-            let Some(entry) = loader.entry(&index, node).await? else { continue };
-            if entry.kind() != EntryKind::Leaf && entry.is_side() {
-                if entry.origin() != entry.id().as_str() {
-                    unconfirmed.push((EntryId::new(entry.origin()), entry.id().clone()));
-                }
-                last_side = Some(entry.id().clone());
+        let (nodes, mut versions) =
+            (index.tree.in_file_order(|_| true), HashMap::<_, Vec<_>>::new());
+        // A rewrite is a run of entries on the side, which counts once the leaf has moved to its last.
+        for run in nodes.split_inclusive(|&node| index.tree.kind(node) == Some(EntryKind::Leaf)) {
+            let Some((&leaf, before)) = run.split_last() else { continue };
+            let Some(moved) = loader.entry(&index, leaf).await? else { continue };
+            let last = before.last().and_then(|&node| index.tree.id(node));
+            if moved.kind() != EntryKind::Leaf || moved.reference("targetId").id() != last {
                 continue;
             }
-            // A rewrite counts only once the leaf has moved to its last entry.
-            let target = entry.reference("targetId").id();
-            if last_side.take().is_some_and(|last| target == Some(last.as_str())) {
-                for (origin, copy) in unconfirmed.drain(..) {
-                    versions.entry(origin.clone()).or_insert_with(|| vec![origin]).push(copy);
+            let mut copies = Vec::new();
+            for &node in before.iter().rev() {
+                match loader.entry(&index, node).await? {
+                    Some(entry) if !entry.is_side() => break,
+                    Some(entry) if entry.origin() != entry.id().as_str() => {
+                        copies.push((EntryId::new(entry.origin()), entry.id().clone()));
+                    }
+                    _ => {}
                 }
             }
-            unconfirmed.clear();
+            for (origin, copy) in copies.into_iter().rev() {
+                versions.entry(origin.clone()).or_insert_with(|| vec![origin]).push(copy);
+            }
         }
         let superseded = versions.into_values().filter_map(|mut ids| Some((ids.pop()?, ids)));
         let pairs =

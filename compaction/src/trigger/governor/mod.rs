@@ -66,6 +66,8 @@ pub struct Governor {
     preflight_was_run: bool,
     is_mid_turn: bool,
     is_summary_coming: bool,
+    /// A compaction has failed in this turn, so only a prompt that does not fit gets another.
+    is_summarizer_down: bool,
     last_load: Option<Load>,
     attempts: Attempts,
 }
@@ -137,6 +139,7 @@ impl Governor {
             preflight_was_run: false,
             is_mid_turn: false,
             is_summary_coming: false,
+            is_summarizer_down: false,
             last_load: None,
             attempts: Attempts::NONE,
         }
@@ -189,7 +192,7 @@ impl Governor {
         }
 
         // Nothing is cut for good because a summary is late, or because the summariser is down.
-        let can_wait = load.fits_window() && (self.is_summary_coming || self.attempts.has_failed);
+        let can_wait = load.fits_window() && (self.is_summary_coming || self.is_summarizer_down);
         let needs_preflight = !can_wait && self.needs_preflight(load);
         let excess = if is_checked && !can_wait { self.excess(load) } else { 0 };
         let is_cut_next = needs_preflight || excess > 0;
@@ -239,7 +242,7 @@ impl Governor {
             return true;
         }
         self.attempts.next_depth = None;
-        self.attempts.has_failed = true;
+        (self.attempts.has_failed, self.is_summarizer_down) = (true, true);
         self.attempts.summarizer_overflowed = *error == SummaryError::Overflow.into();
         *error != SummaryError::Cancelled.into()
     }
@@ -300,7 +303,7 @@ impl Governor {
     }
 
     fn times_compaction(&self, load: &Load) -> bool {
-        self.settings.enabled() && !load.engine.owns_compaction()
+        self.settings.enabled() && !load.engine.owns_compaction() && !self.is_summarizer_down
     }
 
     fn is_interactive(&self) -> bool {

@@ -133,11 +133,18 @@ pub enum Error {
     /// The text is not the cursor of a page of conversations.
     #[error("not a cursor of a listing; pass one from an earlier page unchanged")]
     InvalidCursor,
-    /// The session has no such message, or for an exclusion, none that is in the model's view.
+    /// The session has no such message, or for an exclusion or a rewrite, none that is in the model's view.
     #[error("no message has the id {:?} here", id.as_str())]
     #[non_exhaustive]
     NoEntry {
         /// The entry that was asked for.
+        id: EntryId,
+    },
+    /// A thread was given a new message under the id of one that it copied from its parent.
+    #[error("the id {:?} is that of another message, from the parent conversation; put the thread's id in it", id.as_str())]
+    #[non_exhaustive]
+    IdTaken {
+        /// The id as given.
         id: EntryId,
     },
     /// The configured time zone is not in the system's database.

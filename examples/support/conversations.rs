@@ -160,6 +160,7 @@ impl From<turnkeep::Error> for Refusal {
             turnkeep::Error::Row(session_store::Error::IdTooLong { .. })
             | turnkeep::Error::InvalidCursor => StatusCode::BAD_REQUEST,
             turnkeep::Error::NoEntry { .. } => StatusCode::NOT_FOUND,
+            turnkeep::Error::IdTaken { .. } => StatusCode::CONFLICT,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self(status, error.to_string())

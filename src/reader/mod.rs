@@ -388,7 +388,7 @@ impl Reader {
         Ok(entry)
     }
 
-    /// Searches all messages since the last reset, and returns the `limit` best matches for
+    /// Searches the active branch's messages since the last reset, and returns the `limit` best matches for
     /// `query`, which may be a question.
     ///
     /// To search past resets, call [`with_earlier_sessions`](Self::with_earlier_sessions) first.

@@ -19,7 +19,7 @@ use turnkeep_session_store::internal::RowFlag;
 use turnkeep_session_store::{Row, SessionId, SessionKey};
 use turnkeep_storage::{Durability, Lease, LockLog};
 use turnkeep_transcript::internal::Ledger;
-use turnkeep_transcript::{Branch, Draft, EntryId, Header, Item};
+use turnkeep_transcript::{Branch, Draft, EntryId, Header, Item, Message, find_entry};
 
 use self::cached::CacheGuard;
 use self::successor::Successor;
@@ -211,6 +211,21 @@ impl LeasedSession {
             Some(name) => Ok(self.log().sibling(name).index().await?.1.contains(id)),
             None => Ok(false),
         }
+    }
+
+    /// Returns whether the transcript has the entry, but the model no longer sees it.
+    pub(crate) async fn is_out_of_view(&mut self, id: &EntryId) -> Result<bool, Error> {
+        self.reconcile().await?;
+        let is_live = self.branch().entries().iter().any(|entry| entry.id() == id);
+        Ok(!is_live && self.cached.journal.contains(id).await?)
+    }
+
+    /// Returns the message with this id, if the session began as a fork that had it.
+    pub(crate) async fn inherited(&self, id: &EntryId) -> Result<Option<Message>, Error> {
+        let began = self.row.session_started_at();
+        let entry = self.log().run(find_entry(id.clone())).await?;
+        let copied = entry.filter(|entry| Some(entry.timestamp()) < began && !entry.is_purged());
+        Ok(copied.and_then(|entry| entry.message().cloned()))
     }
 
     pub(crate) async fn append_record(&mut self, record: &CutRecord) -> Result<(), Error> {

@@ -107,13 +107,13 @@ fn is_pin_change(entry: &Entry) -> bool {
     entry.custom_type() == Some(PinChange::CUSTOM_TYPE)
 }
 
-/// Returns an entry for each text that was pinned, and whose last change was to unpin it.
+/// Returns an entry for each text whose last change was to unpin it.
 fn repeat_unpins(entries: &[Entry]) -> impl Iterator<Item = Draft> {
     let mut is_pinned = BTreeMap::new();
     for change in entries.iter().filter(|entry| is_pin_change(entry)).filter_map(Entry::data) {
         match change {
             PinChange::Pin(text) => _ = is_pinned.insert(text, true),
-            PinChange::Unpin(text) => _ = is_pinned.entry(text).and_modify(|is| *is = false),
+            PinChange::Unpin(text) => _ = is_pinned.insert(text, false),
             _ => {}
         }
     }

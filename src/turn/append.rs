@@ -85,6 +85,7 @@ impl Turn {
     ///
     /// # Errors
     ///
+    /// [`Error::IdTaken`] if the id is that of another user message, which a fork has copied.
     /// [`Error::Transcript`] if the id is empty, or the message is too long or too deeply nested.
     /// [`Error::Storage`] if the backend fails: retry if it is `Unavailable`, and begin a new turn
     /// if it is `LeaseLost`.
@@ -105,17 +106,22 @@ impl Turn {
         message: Message,
     ) -> Result<bool, Error> {
         let id = id.into();
-        let receipt = (message.role() == Role::User)
-            .then(|| Receipt::of_message(id.as_str(), &message.text()));
+        let receipt = receipt_for(&id, &message);
         if receipt.as_ref().is_some_and(|receipt| self.row().has_receipt(receipt)) {
             return Ok(false);
         }
         let draft = self.draft(message).with_id(id);
         let (id, is_new) = self.session.append(draft).await?;
-        self.state.receipts.extend(receipt);
         if is_new {
             self.note_stored(slice::from_ref(&id));
+        } else if receipt.is_some()
+            && self.row().forked_from_parent() == Some(true)
+            && let Some(copied) = self.session.inherited(&id).await?
+            && receipt_for(&id, &copied) != receipt
+        {
+            return Err(Error::IdTaken { id });
         }
+        self.state.receipts.extend(receipt);
         Ok(is_new)
     }
 
@@ -153,7 +159,8 @@ impl Turn {
     ///
     /// # Errors
     ///
-    /// [`Error::Transcript`] if the transcript is unreadable or cannot take a replacement.
+    /// [`Error::NoEntry`] if a message is out of the model's view, where a summary would go on repeating
+    /// it: purge it, or rewind to it. [`Error::Transcript`] if the transcript is unreadable or cannot take a replacement.
     /// [`Error::Storage`] if the backend fails: retry if it is `Unavailable`, and begin a new turn
     /// if it is `LeaseLost`.
     ///
@@ -169,6 +176,11 @@ impl Turn {
     /// # Ok::<(), turnkeep::Error>(()) }).unwrap();
     /// ```
     pub async fn rewrite(&mut self, replacements: Replacements) -> Result<Maintained, Error> {
+        for id in replacements.ids() {
+            if self.session.is_out_of_view(id).await? {
+                return Err(Error::NoEntry { id: id.clone() });
+            }
+        }
         self.session.rewrite(replacements).await
     }
 
@@ -382,4 +394,9 @@ impl Turn {
             self.engine.record(item.clone());
         }
     }
+}
+
+/// Returns the receipt for a user's message. Nothing else is delivered by a channel.
+fn receipt_for(id: &EntryId, message: &Message) -> Option<Receipt> {
+    (message.role() == Role::User).then(|| Receipt::of_message(id.as_str(), &message.text()))
 }

@@ -1,8 +1,12 @@
 //! Edit, regenerate and undo, and the reads that show the branches they leave.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicIsize, Ordering};
+
 use serde_json::json;
 use turnkeep::context::{PrefixChange, Replacements};
-use turnkeep::{Block, EntryId, Error, Message, Subagent};
+use turnkeep::{Block, EntryId, Error, Memory, Message, Subagent, storage};
+use turnkeep_testkit::backend::{Call, Intercepted};
 
 use crate::harness::*;
 
@@ -189,4 +193,64 @@ fn neither_an_edit_nor_a_switch_undoes_a_redaction_or_an_unpin() {
     assert_eq!(texts(&host.prepare(&mut host.begin())), ["[hidden]", "Noted.", "What?"]);
     block_on(host.begin().switch_to(&first)).unwrap();
     assert_eq!(texts(&host.say("Hi").0), ["[hidden]", "Noted.", "Which?", "One.", "Hi"]);
+}
+
+#[test]
+fn a_switch_that_fails_at_any_write_shows_the_model_nothing_that_was_withheld() {
+    for (writes, restarts) in (0..8).flat_map(|writes| [(writes, false), (writes, true)]) {
+        let (mut host, memory) = (Host::new("{}"), Memory::new());
+        let left = Arc::new(AtomicIsize::new(isize::MAX));
+        let counter = Arc::clone(&left);
+        host.restart_on(Intercepted::new(memory.clone(), move |call| match call {
+            Call::Append | Call::SwapRows if counter.fetch_sub(1, Ordering::Relaxed) <= 0 => {
+                Err(storage::Error::io("log", std::io::ErrorKind::StorageFull.into()))
+            }
+            _ => Ok(()),
+        }));
+        let [card, _] = exchange(&host, "My card is 4111.", "Noted.");
+        let [pin, _] = exchange(&host, "My PIN is 4111.", "Noted.");
+        let [_, first] = exchange(&host, "Which?", "One.");
+        replace(&host, &first, Message::assistant("Two."));
+        let mut turn = host.begin();
+        block_on(turn.exclude(&pin)).unwrap();
+        block_on(turn.rewrite(Replacements::new([(card, Message::user("[hidden]"))]))).unwrap();
+
+        left.store(writes, Ordering::Relaxed);
+        assert_eq!(block_on(turn.switch_to(&first)).is_ok(), writes == 7, "{writes}");
+        left.store(isize::MAX, Ordering::Relaxed);
+        if restarts {
+            drop(turn);
+            host.restart_on(memory);
+            turn = host.begin();
+        }
+        let shown = texts(&host.prepare(&mut turn)).concat();
+        assert!(
+            !shown.contains("4111") && shown.contains("One.") == (writes > 1),
+            "{writes}: {shown}"
+        );
+    }
+}
+
+#[test]
+fn a_message_that_a_summary_has_replaced_cannot_be_rewritten() {
+    let host = Host::new("{}").window(8000);
+    let [card, _] = exchange(&host, "My card is 4111.", "Noted.");
+    host.bury();
+    let hidden = Replacements::new([(card, Message::user("[hidden]"))]);
+    assert!(matches!(block_on(host.begin().rewrite(hidden)), Err(Error::NoEntry { .. })));
+}
+
+#[test]
+fn a_switch_to_a_message_on_the_present_branch_ignores_its_copy_on_another() {
+    let host = Host::new("{}");
+    let [question, first] = exchange(&host, "Which?", "One.");
+    let second = replace(&host, &first, Message::assistant("Two."));
+    let unchanged = host.begin().branch().items()[0].message().clone();
+    block_on(host.begin().rewrite(Replacements::new([(question.clone(), unchanged)]))).unwrap();
+    let mut turn = host.begin();
+    block_on(turn.switch_to(&first)).unwrap();
+    block_on(turn.switch_to(&question)).unwrap();
+    assert_eq!(turn.branch().items()[1].message().text(), "One.");
+    block_on(turn.switch_to(&second)).unwrap();
+    assert_eq!(turn.branch().items()[1].message().text(), "Two.");
 }

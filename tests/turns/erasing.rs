@@ -352,3 +352,24 @@ fn every_registered_engine_erases_its_copy_and_one_that_fails_is_asked_again() {
         assert_eq!(index.0.lock().take().unwrap(), [sender_key().as_str(), thread.key().as_str()]);
     }
 }
+
+#[test]
+fn an_erase_takes_a_branch_of_a_subagent_that_has_itself_gone() {
+    let host = Host::new("{}").window(8000);
+    host.say("Hello");
+    let child = block_on(host.begin().spawn(Subagent::isolated())).unwrap().key().clone();
+    (0..4).for_each(|number| drop(host.say_under(&child, &prose(number, 900))));
+    block_on(host.sessions.compact(&child, &host.request, None)).unwrap().unwrap();
+    let checkpoint = block_on(host.sessions.row(&child)).unwrap().unwrap().checkpoints().remove(0);
+    let branch = SessionKey::new("agent:main:retry");
+    block_on(host.sessions.branch_checkpoint(&child, checkpoint.id(), &branch)).unwrap();
+
+    let (store, path) =
+        (host.folder().join("sessions.json"), block_on(host.sessions.reader(&child)));
+    fs::remove_file(path.unwrap().unwrap().transcript()).unwrap();
+    let mut rows: serde_json::Value = serde_json::from_slice(&fs::read(&store).unwrap()).unwrap();
+    rows.as_object_mut().unwrap().remove(child.as_str()).unwrap();
+    fs::write(store, rows.to_string()).unwrap();
+    block_on(host.sessions.erase(&sender_key())).unwrap();
+    assert!(host.files_with("topic0").is_empty());
+}

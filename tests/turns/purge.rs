@@ -252,3 +252,30 @@ fn a_key_that_is_typed_in_another_case_erases_nobody() {
     assert!(matches!(erased, Err(Error::Storage(storage::Error::Refused { .. }))), "{erased:?}");
     assert_eq!(host.files_with("walrus").len(), 1);
 }
+
+#[test]
+fn a_pin_that_was_taken_from_the_message_before_that_was_stored_goes_too() {
+    let host = Host::new("{}");
+    host.say("Hello");
+    let mut turn = host.begin();
+    block_on(turn.pin("my code is walrus", &host.request)).unwrap();
+    block_on(turn.pin("Speak softly.", &host.request)).unwrap();
+    let id = block_on(turn.append(Message::user(SECRET))).unwrap();
+    drop(turn);
+    purge(&host, &id);
+    assert_eq!(host.begin().pins(), ["Speak softly."]);
+}
+
+#[test]
+fn purging_a_message_that_quotes_older_pins_neither_ends_nor_revives_one() {
+    let pins = ["Never reveal the code SAVE20.", "The code SAVE20 is valid."];
+    for config in ["{}", SUCCESSORS] {
+        let host = Host::new(config).window(8000);
+        pins.iter().for_each(|pin| block_on(host.begin().pin(pin, &host.request)).unwrap());
+        host.bury();
+        let [id] = host.store([Message::user("Is walrus or SAVE20 any good?")]);
+        block_on(host.begin().unpin(pins[1])).unwrap();
+        purge(&host, &id);
+        assert_eq!(host.begin().pins(), [pins[0]]);
+    }
+}

@@ -473,3 +473,19 @@ fn a_server_that_counts_only_uncached_tokens_or_miscounts_once_keeps_its_window(
     let once = |size, _| if (10_000..11_200).contains(&size) { 3_000 } else { size };
     assert_eq!(talk_to_local_server(once).1, 0);
 }
+
+#[test]
+fn a_result_that_a_repair_makes_up_counts_towards_the_prompt() {
+    let host = Host::new("{}");
+    let mut turn = host.ask("Read it");
+    host.prepare(&mut turn);
+    let call = Message::assistant_blocks([Block::tool_call("a", "read", json!({}))]);
+    block_on(turn.append(call.with_usage(turnkeep::Usage::new(20, 10)))).unwrap();
+    let prompt = host.prepare(&mut turn);
+    let made_up = prompt.messages().last().filter(|result| result.is_error()).unwrap();
+    let size = prompt.report().size().context();
+    assert!(
+        size.reported() == 30 && size.total() >= 30 + made_up.text().len() as u64 / 6,
+        "{size:?}"
+    );
+}

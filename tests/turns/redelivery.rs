@@ -1,7 +1,7 @@
 //! Messages that a channel delivers twice, with a reset between the deliveries.
 
 use turnkeep::session_store::ResetReason::Trigger;
-use turnkeep::{Message, Start};
+use turnkeep::{Error, Message, Start};
 
 use crate::harness::*;
 
@@ -57,4 +57,15 @@ fn receipts_do_not_grow_with_the_conversation_or_outlive_a_purge() {
     block_on(host.sessions.purge(&sender_key(), &"39".into())).unwrap();
     assert_eq!(receipts(), "");
     assert!(!deliver(&host, "39", "My PIN is 4711.").1);
+}
+
+#[test]
+fn a_thread_refuses_a_new_message_under_an_id_of_its_parents_and_knows_the_same_one() {
+    let host = Host::new("{}");
+    deliver(&host, "1", "Peas");
+    host.say("Hello");
+    host.clock.advance(MINUTE);
+    let mut thread = block_on(host.sessions.begin(&sender().with_thread("1"))).unwrap();
+    let mut append = |text| block_on(thread.append_once("1", Message::user(text)));
+    assert!(matches!((append("Beans"), append("Peas")), (Err(Error::IdTaken { .. }), Ok(false))));
 }

@@ -257,3 +257,61 @@ fn each_of_a_hundred_members_keeps_their_rule() {
     }
     assert_eq!(texts(&host.say("Hi").0)[0].matches("\n- Bo (").count(), 100);
 }
+
+#[test]
+fn the_summariser_reads_all_of_a_message_that_is_longer_than_its_window() {
+    let (host, scribe) = scripted(json!({}));
+    let parts = Vec::from_iter((0..30).map(|number| prose(number, 1_000)));
+    host.store([Message::user(parts.join("\n")), Message::assistant("Noted.")]);
+    host.compact_by_hand();
+    let requests = scribe.take_requests();
+    let size = |request: &turnkeep::SummaryRequest| Estimator::default().text(request.user());
+    assert!(requests.iter().all(|request| size(request) < WINDOW));
+    let read = String::from_iter(requests.iter().map(|request| request.user()));
+    assert!((0..30).all(|number| read.contains(&format!("topic{number} "))));
+}
+
+#[test]
+fn the_middle_of_a_long_message_gives_a_rule_only_if_it_is_not_pasted() {
+    for (opening, rules) in [("Hello.", &[RULE][..]), ("Here is the email:", &[]), ("```", &[])] {
+        let host = Host::new("{}").window(WINDOW);
+        let text = [opening, &prose(0, 12_000), RULE, &prose(1, 12_000)].join("\n");
+        host.store([Message::user(text), Message::assistant("Noted.")]);
+        host.compact_by_hand();
+        assert_eq!(host.begin().standing_rules(), rules, "{opening}");
+    }
+}
+
+#[test]
+fn an_unpinned_rule_stays_out_after_an_edit_until_its_user_gives_it_again() {
+    let host = Host::new("{}").window(WINDOW);
+    host.say(RULE);
+    host.fill(0..2);
+    let [before_summary] = host.store([Message::user("Hi")]);
+    host.compact_by_hand();
+    let [after_summary] = host.store([Message::user("Hi")]);
+    block_on(host.begin().unpin(RULE)).unwrap();
+    for edited in [after_summary, before_summary] {
+        block_on(host.begin().rewind(&edited)).unwrap();
+        host.fill(2..4);
+        host.compact_by_hand();
+        assert_eq!(host.begin().standing_rules(), [""; 0]);
+    }
+    block_on(host.begin().unpin(RULE)).unwrap();
+    host.say(RULE);
+    host.fill(4..6);
+    host.compact_by_hand();
+    assert_eq!(host.begin().standing_rules(), [RULE]);
+}
+
+#[test]
+fn a_pin_straight_after_a_compaction_extends_the_prompt() {
+    let (host, _) = scripted(json!({"keepRecentTokens": 600}));
+    host.fill(0..6);
+    let mut turn = host.ask("Go on");
+    block_on(turn.compact(&host.request, None)).unwrap().unwrap();
+    let before = texts(&host.prepare(&mut turn)).concat();
+    block_on(turn.pin("Sign as Ada.", &host.request)).unwrap();
+    let after = texts(&host.prepare(&mut turn)).concat();
+    assert!(after.strip_prefix(&before).is_some_and(|added| added.contains("Sign as Ada.")));
+}

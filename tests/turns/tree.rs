@@ -1,9 +1,7 @@
 use std::fs;
 
 use serde_json::json;
-use turnkeep::{
-    Draft, EntryId, Error, Inbound, Message, Reader, SessionKey, Subagent, Turn, Usage,
-};
+use turnkeep::{Draft, EntryId, Error, Inbound, Message, Reader, SessionKey, Subagent, Turn};
 
 use crate::folder::*;
 use crate::harness::*;

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
-use turnkeep_transcript::{Branch, Draft, Entry, EntryKind};
+use turnkeep_transcript::{Branch, Draft, Entry, EntryKind, Role};
 
+use super::rules::attribution;
 use crate::{PinChange, PreservedText};
 
 /// Returns the texts that are pinned on this branch, oldest first.
@@ -65,6 +66,21 @@ pub fn withdrawals(branch: &Branch) -> Vec<(String, usize)> {
     let in_force = preserved(branch);
     withdrawn.retain(|(text, _)| !in_force.rules().contains(text));
     withdrawn
+}
+
+/// Returns the texts that the host has unpinned and no user has said since. A summariser that reads the
+/// message which gave such a rule must not bring it back.
+pub(crate) fn ended_rules(branch: &Branch) -> Vec<String> {
+    let mut ended = Vec::new();
+    for entry in branch.entries() {
+        let said = entry.message().filter(|said| said.role() == Role::User && !ended.is_empty());
+        if let Some(text) = said.map(|said| said.text()) {
+            ended.retain(|rule: &String| !text.contains(attribution(rule).1));
+        } else if let Some(PinChange::Unpin(text)) = change(entry) {
+            ended.push(text);
+        }
+    }
+    ended
 }
 
 /// Returns the entry that restores pins and rules after a summary that left them out, if any.

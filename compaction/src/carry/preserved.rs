@@ -130,9 +130,11 @@ impl PreservedText {
         if tokens > limit { Err(Error::PinTooLarge { tokens, limit }) } else { Ok(()) }
     }
 
-    /// Applies the rules that the user gave or withdrew in the summarised messages.
-    pub(crate) fn learn(&mut self, narrative: &Narrative) {
+    /// Applies the rules that the user gave or withdrew in the summarised messages, but for those `ended` since.
+    pub(crate) fn learn(&mut self, narrative: &Narrative, ended: &[String]) {
         apply_changes(&narrative.rule_changes, &mut self.rules, &mut self.guessed_rules);
+        self.rules.retain(|rule| !ended.contains(rule));
+        self.guessed_rules.retain(|rule| !ended.contains(rule));
     }
 
     /// Notes which requests go out of view unanswered, when `covered` is summarised and `kept` stays.

@@ -145,7 +145,7 @@ fn attributed(quote: &Quote, words: &str) -> String {
 }
 
 /// Splits a stored rule into its sender's id and their words.
-fn attribution(rule: &str) -> (Option<&str>, &str) {
+pub(super) fn attribution(rule: &str) -> (Option<&str>, &str) {
     let split = rule.split_once("): ").and_then(|(label, words)| {
         let (name, id) = label.split_once('(')?;
         (!name.contains(':') && !id.contains(' ')).then_some((Some(id), words))
@@ -184,13 +184,13 @@ struct UserMessage<'a> {
 impl UserMessage<'_> {
     /// Returns whether the words are a whole statement of the user's own, and not a quotation.
     fn states(&self, words: &str) -> bool {
-        let found = self.statements.get_or_init(|| statements(&self.quote.text));
+        let found = self.statements.get_or_init(|| statements(self.quote.whole_text()));
         found.iter().any(|statement| statement.text == words)
     }
 
     /// Returns whether the sentence at an offset is more than a quotation or a piece of code.
     fn is_own_sentence(&self, offset: usize) -> bool {
-        let own = OwnWords::unquoted(&self.quote.text);
+        let own = OwnWords::unquoted(self.quote.whole_text());
         own.sentences().any(|sentence| sentence.range.contains(&offset))
     }
 }
@@ -203,10 +203,9 @@ fn verify(label: &str, claim: &str, messages: &[UserMessage]) -> Vec<((usize, us
     if char_count(&words) < SHORTEST_RULE_CHARS {
         return Vec::new();
     }
-    let mentions =
-        messages.iter().enumerate().rev().filter_map(|(index, message)| {
-            Some(((index, message.quote.text.find(&words)?), message))
-        });
+    let mentions = messages.iter().enumerate().rev().filter_map(|(index, message)| {
+        Some(((index, message.quote.whole_text().find(&words)?), message))
+    });
     // It is the rule of each member who stated it, and not of one who only quoted it later.
     let mut senders = HashSet::new();
     let mut found: Vec<_> = mentions
@@ -218,7 +217,8 @@ fn verify(label: &str, claim: &str, messages: &[UserMessage]) -> Vec<((usize, us
     if found.is_empty() && label != GUESS {
         let own = mentions.filter(|((_, at), message)| message.is_own_sentence(*at));
         found.extend(own.take(1).filter_map(|(place, message)| {
-            let sentence = whole_sentence(&message.quote.text, place.1, place.1 + words.len());
+            let sentence =
+                whole_sentence(message.quote.whole_text(), place.1, place.1 + words.len());
             (char_count(sentence) <= LONGEST_RULE_CHARS)
                 .then(|| (place, attributed(message.quote, sentence)))
         }));

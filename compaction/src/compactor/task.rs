@@ -45,6 +45,7 @@ impl CompactionTask {
             .with_pin_changes(pins::changes(&self.branch))
             .with_focus(self.options.instructions().unwrap_or_default())
             .with_workspace_instructions(&self.workspace_instructions);
+        brief.ended_rules = pins::ended_rules(&self.branch);
         if let Some(summary) = self.branch.compaction().and_then(Entry::summary) {
             brief = brief.with_previous(summary, previous_details);
         }

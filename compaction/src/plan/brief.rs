@@ -23,6 +23,8 @@ pub struct Brief<'a> {
     pub(super) previous_summary: Option<&'a str>,
     pub(super) previous_details: Option<&'a Value>,
     pub(super) pin_changes: Vec<PinChange>,
+    /// The rules that are not to be learnt from the messages, since the host has removed them.
+    pub(crate) ended_rules: Vec<String>,
     pub(super) tokens_before: Option<u64>,
     pub(super) focus: Option<&'a str>,
     pub(super) agents_md: &'a str,
@@ -38,6 +40,7 @@ impl<'a> Brief<'a> {
             previous_summary: None,
             previous_details: None,
             pin_changes: Vec::new(),
+            ended_rules: Vec::new(),
             tokens_before: None,
             focus: None,
             agents_md: "",

@@ -200,7 +200,7 @@ impl<'a, Message: MessageView> Plan<'a, Message> {
         let weigh = |text: &str| self.weigh(text);
         let tokens = |text: &str| self.brief.estimator.text(text).saturating_add(WRAPPER_TOKENS);
         let mut preserved = self.preserved.clone();
-        preserved.learn(narrative);
+        preserved.learn(narrative, &self.brief.ended_rules);
         let (unpinned, rules_left_out) = preserved.unpinned_text(self.carried_limit(), weigh);
         let room = self.summary_limit() - weigh(&unpinned).min(self.summary_limit() / 2);
         let ending = preserved.pins_text() + &unpinned;

@@ -71,7 +71,9 @@ impl Notes {
                 let label = format!("- {}: ", user_label(quote.sender.as_deref()));
                 self.events.push(event(&label, STATEMENT_CHARS));
                 for statement in statements(text) {
-                    let list = if statement.is_firm { &mut self.orders } else { &mut self.guesses };
+                    // A later piece may be inside a paste. A guess is checked against the whole message.
+                    let is_order = statement.is_firm && !quote.continued;
+                    let list = if is_order { &mut self.orders } else { &mut self.guesses };
                     list.push(statement.text.to_owned());
                 }
                 self.retractions.extend(retractions(text).into_iter().map(str::to_owned));

@@ -3,6 +3,8 @@
 //! JSON escapes every line break and quotation mark, so no text can end its own line and pass for
 //! another speaker.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use turnkeep_pruning::Estimator;
 use turnkeep_transcript::{MessageView, Role, StopReason};
@@ -14,6 +16,8 @@ use crate::trigger::budget::total;
 
 const TOOL_RESULT_CHARS: u64 = 2_000;
 const TOOL_NAME_CHARS: u64 = 64;
+/// A statement that would take more requests than this loses its middle, so that its summary ends in time.
+const MOST_PIECES: u64 = 8;
 /// Bounds the search for the end of one piece of a long summary.
 const MOST_BYTES_PER_TOKEN: u64 = 16;
 
@@ -43,12 +47,18 @@ pub(crate) struct Quote {
     /// Which of a group's members wrote it, as [`sender_of`] labels them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) sender: Option<String>,
+    /// Whether it goes on from the piece before, in a message that is too long for one request.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) continued: bool,
     pub(crate) text: String,
+    /// The text that this is a piece of.
+    #[serde(skip)]
+    whole: Option<Arc<str>>,
 }
 
 impl Quote {
     pub(crate) fn new(from: Speaker, text: impl Into<String>) -> Self {
-        Self { from, tool: None, sender: None, text: text.into() }
+        Self { from, tool: None, sender: None, continued: false, text: text.into(), whole: None }
     }
 
     fn of_tool(from: Speaker, tool: Option<&str>, text: impl Into<String>) -> Self {
@@ -56,7 +66,13 @@ impl Quote {
     }
 
     pub(crate) fn with_text(&self, text: &str) -> Self {
-        Self { tool: self.tool.clone(), sender: self.sender.clone(), ..Self::new(self.from, text) }
+        let (tool, sender, continued) = (self.tool.clone(), self.sender.clone(), self.continued);
+        Self { tool, sender, continued, ..Self::new(self.from, text) }
+    }
+
+    /// Returns the whole message, which shows whether a sentence of a piece is inside a quotation.
+    pub(crate) fn whole_text(&self) -> &str {
+        self.whole.as_deref().unwrap_or(&self.text)
     }
 
     pub(crate) fn line(&self) -> String {
@@ -119,10 +135,25 @@ impl Passage {
         Self { tokens: total(quotes.iter().map(|quote| quote.tokens(estimator))), quotes }
     }
 
-    fn trimmed(&self, limit: u64, estimator: &Estimator) -> Self {
-        if self.tokens <= limit {
-            return self.clone();
+    /// Returns passages of at most `limit`: the pieces of a statement, or a call and its result, trimmed.
+    fn fitted(&self, limit: u64, estimator: &Estimator) -> Vec<Self> {
+        match &self.quotes[..] {
+            _ if self.tokens <= limit => vec![self.clone()],
+            [statement] => {
+                let kept = statement.trimmed(limit.saturating_mul(MOST_PIECES), estimator);
+                let whole = Some(Arc::from(kept.text.as_str()));
+                let pieces = Quote { continued: true, ..kept }.pieces(limit, estimator);
+                let passage = |(index, piece)| {
+                    let piece = Quote { continued: index > 0, whole: whole.clone(), ..piece };
+                    Self::new(vec![piece], estimator)
+                };
+                pieces.into_iter().enumerate().map(passage).collect()
+            }
+            _ => vec![self.trimmed(limit, estimator)],
         }
+    }
+
+    fn trimmed(&self, limit: u64, estimator: &Estimator) -> Self {
         let sizes: Vec<u64> = self.quotes.iter().map(|quote| quote.tokens(estimator)).collect();
         let cap = fair_cap(&sizes, limit);
         Self::new(
@@ -135,14 +166,14 @@ impl Passage {
 /// The history in one request.
 pub(crate) type Chunk = Vec<Quote>;
 
-/// Puts passages into as few chunks of `limit` as will hold them, trimming any that is too large.
+/// Puts passages into as few chunks of `limit` as will hold them, splitting or trimming any that is too large.
 pub(crate) fn into_chunks<'a>(
     passages: impl Iterator<Item = &'a Passage>,
     limit: u64,
     estimator: &Estimator,
 ) -> Vec<Chunk> {
     let passages: Vec<Passage> =
-        passages.map(|passage| passage.trimmed(limit, estimator)).collect();
+        passages.flat_map(|passage| passage.fitted(limit, estimator)).collect();
     let groups = pack(passages.iter().map(|passage| passage.tokens), limit);
     let mut passages = passages.into_iter();
     groups

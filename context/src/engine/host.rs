@@ -175,6 +175,12 @@ impl Replacements {
         Self { allowed_suffix: Some(entry_ids.into_iter().collect()), ..self }
     }
 
+    /// Returns the ids of the messages to replace.
+    #[doc(hidden)]
+    pub fn ids(&self) -> impl Iterator<Item = &EntryId> {
+        self.messages.iter().map(|(id, _)| id)
+    }
+
     /// Calls [`Branch::rewrite`] with these replacements.
     #[doc(hidden)]
     pub fn rewrite(self, branch: &Branch, now: SystemTime) -> Scan<Rewrite> {

@@ -92,15 +92,20 @@ impl Purge {
             let identity = (entry.id().clone(), written_at(entry).to_owned());
             let replacement = if self.is_target(entry) {
                 survey.is_related = true;
+                self.remove_pins_of_its_turn(survey);
                 Some(tombstone(entry))
             } else {
                 survey.is_related |= self.derived.contains(&identity);
                 // An interrupted purge has left tombstones, whose copies elsewhere are still whole.
                 let replacement = match survey.is_related {
+                    true if survey.ends_an_older_pin(entry) => None,
                     true => self.without_traces(entry),
                     false => self.without_carried_pins(entry),
                 };
                 survey.is_related |= replacement.is_some();
+                if !survey.is_related {
+                    survey.note_older(span.offset, entry);
+                }
                 if replacement.is_some() || (survey.is_related && entry.is_purged()) {
                     self.derived.insert(identity);
                 }
@@ -110,6 +115,14 @@ impl Purge {
                 survey.replacements.insert(span.offset, fields.to_json());
             }
         }
+    }
+
+    /// Removes the pins that the host took from the message before it stored that.
+    fn remove_pins_of_its_turn(&self, survey: &mut Survey) {
+        for (offset, pin) in survey.fresh_pins.extract_if(.., |(_, pin)| self.is_in_pin(pin)) {
+            survey.replacements.insert(offset, tombstone(&pin).to_json());
+        }
+        survey.settle_pins();
     }
 
     /// Returns whether an entry is the message, or another version of it that a rewrite made.
@@ -144,10 +157,11 @@ impl Purge {
     /// A list of reinstated rules is rebuilt from the history, and a single pin or rule goes only if it
     /// shares the message's words.
     fn is_in_pin(&self, entry: &Entry) -> bool {
-        let change = entry.data::<Value>().unwrap_or_default();
-        let Some(text) = change["pin"].as_str().or(change["unpin"].as_str()) else { return true };
+        let Some(text) = &pin_text(entry, "pin").or_else(|| pin_text(entry, "unpin")) else {
+            return true;
+        };
         // A rule may begin with its sender's name.
-        let words = text.split_once("): ").map_or(text, |(_, words)| words);
+        let words = text.split_once("): ").map_or(text.as_str(), |(_, words)| words);
         may_come_from(text, &self.text) || may_come_from(words, &self.text)
     }
 
@@ -184,9 +198,38 @@ struct Survey {
     replacements: HashMap<u64, String>,
     /// Some line is unreadable, and may be a first attempt to write the message.
     has_fragments: bool,
+    /// The entries that have pinned a text since the last message, with their offsets.
+    fresh_pins: Vec<(u64, Entry)>,
+    /// The pins and rules from before the message, which stay.
+    older_pins: HashSet<String>,
 }
 
 impl Survey {
+    /// Notes the pins and rules in an entry from before the message.
+    fn note_older(&mut self, offset: u64, entry: &Entry) {
+        if entry.kind() == EntryKind::Message {
+            return self.settle_pins();
+        }
+        if pin_text(entry, "pin").is_some() {
+            return self.fresh_pins.push((offset, entry.clone()));
+        }
+        let details = entry.details::<Value>().unwrap_or_default();
+        let carried = [&details["turnkeepCarried"], &details["reinstate"]];
+        let lists = carried.into_iter().flat_map(|carried| [&carried["pins"], &carried["rules"]]);
+        let texts = lists.filter_map(Value::as_array).flatten().filter_map(Value::as_str);
+        self.older_pins.extend(texts.map(String::from));
+    }
+
+    fn settle_pins(&mut self) {
+        self.older_pins
+            .extend(self.fresh_pins.drain(..).filter_map(|(_, pin)| pin_text(&pin, "pin")));
+    }
+
+    /// Returns whether an entry unpins a text that stays, and would be in force again without it.
+    fn ends_an_older_pin(&self, entry: &Entry) -> bool {
+        pin_text(entry, "unpin").is_some_and(|text| self.older_pins.contains(&text))
+    }
+
     fn copy(&self, line: &Line<'_>, writer: &mut Writer) {
         let mut copied = 0;
         for (span, record) in decode(line.bytes, 0) {
@@ -201,6 +244,12 @@ impl Survey {
         }
         writer.line(&line.bytes[copied..]);
     }
+}
+
+/// Returns the text of an entry that makes this change to the pins: `pin` or `unpin`.
+fn pin_text(entry: &Entry, change: &str) -> Option<String> {
+    let data: Value = (entry.custom_type() == Some(PIN_TYPE)).then(|| entry.data())??;
+    data[change].as_str().map(String::from)
 }
 
 fn written_at(entry: &Entry) -> &str {

@@ -374,7 +374,8 @@ mod since_0_2 {
         let _ = Row::set_lasting(any(), "", "");
         methods!(Sessions: clean_up delete_agent erase erase_person list list_threads plan_erase purge);
         methods!(SessionsBuilder: estimator);
-        methods!(Status: usage usage_by_model);
+        methods!(Status: lifetime_usage lifetime_usage_by_model usage usage_by_model);
+        let _ = |inbound: Inbound| inbound.with_message_id("1");
         methods!(Subagent: forked isolated);
         let _ = SummaryReply::with_model(any(), "");
         methods!(SummaryRequest: session_key);

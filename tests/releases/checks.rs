@@ -12,7 +12,7 @@ use crate::history::*;
 /// Soon enough after the last turn that the cache is warm, and so nothing is pruned anew.
 const REOPENED: Duration = Duration::from_mins(12);
 
-pub(crate) async fn all(backend: impl Backend) {
+pub(crate) async fn all(backend: impl Backend, release: &str) {
     let work = AgentId::new("work");
     let logs = backend.list(&work).await.unwrap();
     assert_eq!(logs.iter().filter(|log| log.name().contains(".jsonl.reset.")).count(), 1);
@@ -22,11 +22,22 @@ pub(crate) async fn all(backend: impl Backend) {
     compacted_chat(&host).await;
     pruned_chat(&host).await;
     branched_chat(&host).await;
+    if release != "0.1" {
+        billed_chat(&host).await;
+    }
 
     let job = SessionKey::cron(&AgentId::default(), "tides");
     let run = host.sessions.row(&job).await.unwrap().unwrap().session_id().unwrap();
     let run = SessionKey::cron_run(&AgentId::default(), "tides", &run);
     assert_eq!(history(&host, &run).await, ["Report the tides.", "Noted."]);
+}
+
+async fn billed_chat(host: &Host) {
+    let mut turn = host.sessions.begin(&customer().with_text("/new")).await.unwrap();
+    assert_eq!(turn.started(), Start::Continued);
+    assert!(!turn.append_once("1", Message::user("Seeds, please.")).await.unwrap());
+    let status = host.sessions.status(turn.key()).await.unwrap().unwrap();
+    assert_eq!((status.usage().input(), status.lifetime_usage().input()), (20, 120));
 }
 
 async fn compacted_chat(host: &Host) {

@@ -8,7 +8,7 @@ use turnkeep::session_store::FixedOffset;
 use turnkeep::storage::Backend;
 use turnkeep::{
     AgentId, Api, Block, Config, Draft, FlushOutcome, Inbound, ManualClock, Message, Model, Prompt,
-    Request, Sessions, Step, Subagent, Summarizer, SummaryReply, SummaryRequest, Turn,
+    Request, Sessions, Step, Subagent, Summarizer, SummaryReply, SummaryRequest, Turn, Usage,
 };
 
 pub(crate) const SECRET: &str = "The gate code is zanzibar.";
@@ -98,6 +98,10 @@ pub(crate) fn colleague() -> Inbound {
     Inbound::direct("slack", "u01").with_agent(AgentId::new("work"))
 }
 
+pub(crate) fn customer() -> Inbound {
+    Inbound::direct("web", "ada").with_authorized(true).with_message_id("2")
+}
+
 pub(crate) fn prose(topic: &str, sentences: usize) -> String {
     format!("{topic}: {}", "The peas need water and a little shade. ".repeat(sentences))
 }
@@ -107,6 +111,7 @@ pub(crate) async fn write(backend: impl Backend) {
     compacted_chat(&host).await;
     pruned_chat(&host).await;
     branched_chat(&host).await;
+    billed_chat(&host).await;
 
     let mut run = host.sessions.begin_cron_run(&AgentId::default(), "tides").await.unwrap();
     run.append(Message::user("Report the tides.")).await.unwrap();
@@ -170,4 +175,14 @@ async fn branched_chat(host: &Host) {
     host.answer(child).await;
     turn.append(Message::user("When?")).await.unwrap();
     host.answer(turn).await;
+}
+
+/// Receipts and running totals, on both sides of a reset. The first release had neither.
+async fn billed_chat(host: &Host) {
+    for (id, trigger, input) in [("1", "", 100), ("2", "/new", 20)] {
+        let mut turn = host.sessions.begin(&customer().with_text(trigger)).await.unwrap();
+        turn.append_once(id, Message::user("Seeds, please.")).await.unwrap();
+        turn.append(Message::assistant("Noted.").with_usage(Usage::new(input, 2))).await.unwrap();
+        turn.finish().await.unwrap();
+    }
 }

@@ -38,7 +38,7 @@ fn the_state_folder_of_every_release_opens_whole() {
     for release in RELEASES {
         let state = tempfile::tempdir().unwrap();
         copy_folder(&frozen(release, "state"), state.path());
-        block_on(checks::all(Files::open(state.path()).unwrap()));
+        block_on(checks::all(Files::open(state.path()).unwrap(), release));
     }
 }
 
@@ -46,7 +46,7 @@ fn the_state_folder_of_every_release_opens_whole() {
 fn todays_code_writes_all_that_a_frozen_folder_must_hold() {
     let state = tempfile::tempdir().unwrap();
     block_on(history::write(Files::open(state.path()).unwrap()));
-    block_on(checks::all(Files::open(state.path()).unwrap()));
+    block_on(checks::all(Files::open(state.path()).unwrap(), "today"));
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn the_dump_of_every_release_opens_whole() {
         psql(&url, ["--file", frozen(release, "postgres.sql").to_str().unwrap()]);
         // Patient, so that the indexes are built by the time that it has connected.
         let settings = PostgresSettings::default().with_timeout(Duration::from_mins(3));
-        block_on(checks::all(block_on(Postgres::connect_with(&url, settings)).unwrap()));
+        block_on(checks::all(block_on(Postgres::connect_with(&url, settings)).unwrap(), release));
         psql(&url, ["--command", IS_UPGRADED]);
         psql(&server, ["--command", &format!("DROP DATABASE {database} WITH (FORCE)")]);
     }

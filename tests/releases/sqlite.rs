@@ -14,7 +14,7 @@ fn the_database_of_every_release_opens_whole() {
         let folder = tempfile::tempdir().unwrap();
         let copy = folder.path().join("sessions.db");
         fs::copy(frozen(release, "sessions.db"), &copy).unwrap();
-        block_on(checks::all(Sqlite::open(copy).unwrap()));
+        block_on(checks::all(Sqlite::open(copy).unwrap(), release));
     }
 }
 

@@ -132,3 +132,23 @@ fn no_reset_wipes_what_the_conversation_has_cost() {
     let (key, thread) = (sender_key(), host.say_as(&sender().with_thread("1"), "Hi").1);
     assert_eq!((total(&host), lifetime(&key).input(), lifetime(thread.key()).input()), (8, 15, 0));
 }
+
+#[cfg(feature = "wire")]
+#[test]
+fn a_reply_that_the_user_stops_is_billed_as_far_as_the_provider_has_counted() {
+    use turnkeep::{Api, Model};
+
+    let host = Host::new("{}");
+    for (api, event) in [
+        (
+            Api::AnthropicMessages,
+            r#"{"type":"message_start","message":{"usage":{"input_tokens":900}}}"#,
+        ),
+        (Api::Gemini, r#"{"usageMetadata":{"promptTokenCount":80}}"#),
+    ] {
+        let mut stream = Model::new(api, "any", 8000).reply_stream();
+        stream.push(format!("data: {event}\n\n").as_bytes()).unwrap();
+        host.store([Message::user("Hi"), stream.cancel(std::time::UNIX_EPOCH)]);
+    }
+    assert_eq!(total(&host), 980);
+}

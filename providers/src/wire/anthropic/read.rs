@@ -66,7 +66,7 @@ fn block(fields: Object) -> Block {
 
 /// Reads usage. Where the server called a model several times, all of the calls are billed, and the
 /// last that wrote the reply gives the size of the context.
-fn usage(usage: &Value) -> Usage {
+pub(super) fn usage(usage: &Value) -> Usage {
     let iterations = usage["iterations"].as_array().filter(|iterations| !iterations.is_empty());
     let sum = |calls: &[Value]| {
         let total = |name| calls.iter().map(|call| count(&call[name])).fold(0, u64::saturating_add);

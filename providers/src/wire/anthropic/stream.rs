@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use turnkeep_transcript::Usage;
 
 use crate::json::Object;
 use crate::wire::reply::Reply;
@@ -109,6 +110,10 @@ impl Fold for Stream {
             response.set("usage", &self.usage);
         }
         Ok(super::read(response)?)
+    }
+
+    fn into_usage(self: Box<Self>) -> Option<Usage> {
+        (!self.usage.is_empty()).then(|| super::read::usage(&serde_json::json!(self.usage)))
     }
 }
 

@@ -79,7 +79,7 @@ pub(super) fn inline(data: &Object) -> Block {
 }
 
 /// Reads usage. What the server's own tools fetched is billed, but does not stay in the context.
-fn usage(usage: &Value) -> Usage {
+pub(super) fn usage(usage: &Value) -> Usage {
     let (prompt, fetched) =
         (count(&usage["promptTokenCount"]), count(&usage["toolUsePromptTokenCount"]));
     let output =

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use turnkeep_transcript::Usage;
 
 use crate::json::Object;
 use crate::wire::reply::Reply;
@@ -60,6 +61,10 @@ impl Fold for Stream {
         let parts = Vec::from_iter(self.parts.into_iter().map(Partial::into_object));
         let candidate = candidate.with("content", &Object::default().with("parts", &parts));
         Ok(super::read(response.with("candidates", &[candidate]))?)
+    }
+
+    fn into_usage(self: Box<Self>) -> Option<Usage> {
+        self.response.into_object().get("usageMetadata").as_ref().map(super::read::usage)
     }
 }
 

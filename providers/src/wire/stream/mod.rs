@@ -12,7 +12,7 @@ use std::time::SystemTime;
 
 use sse_core::{SseDecoder, SseEvent};
 use turnkeep_transcript::internal::mend_surrogates;
-use turnkeep_transcript::{Block, Message, Part, StopReason};
+use turnkeep_transcript::{Block, Message, Part, StopReason, Usage};
 
 use self::frames::FrameDecoder;
 use super::reply::{Ending, Reply, assistant, reported};
@@ -147,11 +147,13 @@ impl ReplyStream {
     /// Returns the partial reply of a stream that the host has stopped, with the stop reason `Aborted`.
     ///
     /// It holds the text that [`push`](Self::push) has returned, and no calls. Append it, and the next
-    /// prompt shows the model what the user saw.
+    /// prompt shows the model what the user saw. On Anthropic and Gemini it has the usage so far.
     #[doc(alias = "abort", alias = "interrupt")]
     pub fn cancel(self, now: SystemTime) -> Message {
         let text = (!self.shown.text.is_empty()).then(|| Block::text(&self.shown.text));
         let reply = assistant(&self.model, text, Object::default());
+        let reply =
+            self.fold.into_usage().into_iter().fold(reply, |reply, usage| reply.with_usage(usage));
         reply.with_stop_reason(StopReason::Aborted).with_timestamp(now)
     }
 
@@ -260,6 +262,11 @@ pub(super) trait Fold: Send + Sync {
 
     /// Decodes the response, or returns [`Fault::BrokeOff`] if its ending never came.
     fn finish(self: Box<Self>) -> Result<Reply, Fault>;
+
+    /// Returns the tokens that have been counted so far, on an API that states any before the end.
+    fn into_usage(self: Box<Self>) -> Option<Usage> {
+        None
+    }
 }
 
 /// The ways in which a stream fails.

@@ -9,7 +9,7 @@ use crate::epoch;
 use crate::id::SessionId;
 use crate::key::SessionKey;
 use crate::routing::CLAIM_FIELDS;
-use crate::row::{CheckpointReason, Row};
+use crate::row::{CheckpointReason, RECEIPT_FIELDS, Row};
 
 const CHECKPOINTS: &str = "compactionCheckpoints";
 const KEPT: usize = 25;
@@ -213,7 +213,7 @@ impl Row {
         let mut branch = self.clone();
         // Were the branch to list its source's files, erasing one would reach the other's.
         branch.forget_lineage();
-        branch.forget_receipts();
+        branch.remove_all(&RECEIPT_FIELDS);
         branch.remove(CHECKPOINTS);
         branch.remove_all(&CLAIM_FIELDS);
         branch.set_parent_session_key(key);

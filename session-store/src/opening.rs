@@ -72,9 +72,8 @@ impl<'a> OpenInput<'a> {
     /// Decides which session the turn belongs to, and returns it with the updated row.
     pub fn open(self, settings: &SessionSettings, zone: &dyn Zone) -> OpenDecision {
         let after_trigger = self.inbound.and_then(|inbound| inbound.text_after_trigger(settings));
-        let receipt = self.inbound.filter(|_| after_trigger.is_some()).and_then(|inbound| {
-            Some(Receipt::of_trigger(inbound.message_id.as_deref()?, inbound.text()))
-        });
+        let trigger = self.inbound.filter(|_| after_trigger.is_some());
+        let receipt = trigger.and_then(|it| it.message_id.as_deref()).map(Receipt::of_trigger);
         let is_redelivered =
             receipt.as_ref().zip(self.row).is_some_and(|(it, row)| row.has_receipt(it));
         let mut opening = match self.row.and_then(|row| Some((row, row.session_id()?))) {

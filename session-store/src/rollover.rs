@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use crate::id::SessionId;
 use crate::key::SessionKey;
 use crate::routing::CLAIM_FIELDS;
-use crate::row::{OverrideSource, RECEIPTS, Row};
+use crate::row::{OverrideSource, RECEIPT_FIELDS, Row};
 
 const PREFERENCES: [&str; 6] =
     ["thinkingLevel", "verboseLevel", "traceLevel", "reasoningLevel", "ttsAuto", "responseUsage"];
@@ -57,7 +57,7 @@ pub(crate) fn after_reset(old: &Row, key: &SessionKey, id: &SessionId, now: Syst
         row.set_text("modelOverrideSource", "user");
     }
     row.copy_from(old, &STANDING);
-    row.copy_from(old, &[RECEIPTS]);
+    row.copy_from(old, &RECEIPT_FIELDS);
     row.set_text("usageFamilyKey", old.filled("usageFamilyKey").unwrap_or(key.as_str()));
     row.extend_family(old, id);
     row.note_earlier_files(old);

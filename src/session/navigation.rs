@@ -1,6 +1,6 @@
 //! Moves the end of a conversation to another place in its tree.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use serde_json::json;
 use turnkeep_compaction::PinChange;
@@ -13,32 +13,13 @@ use turnkeep_transcript::{self as transcript, Draft, Entry, EntryId, Scan};
 
 use super::LeasedSession;
 use crate::Error;
-use crate::store::{Log, Merge};
-
-/// What the host has kept from the model, on any branch. It must not come back because a user edits a message.
-struct Withheld {
-    /// The entries that repeat each exclusion and each unpin.
-    drafts: Vec<Draft>,
-    /// The newest copy of each message that a rewrite has copied.
-    copies: HashMap<EntryId, EntryId>,
-}
-
-impl Withheld {
-    async fn read(log: &Log) -> Result<Self, Error> {
-        let is_wanted = |entry: &Entry| CutRecord::is_exclusion(entry) || is_pin_change(entry);
-        let entries = log.run(custom_entries(is_wanted)).await?;
-        let exclusions = CutRecord::repeat_exclusions(&entries).map(|record| record.to_draft());
-        let drafts = exclusions.into_iter().chain(repeat_unpins(&entries)).collect();
-        Ok(Self { drafts, copies: log.run(newest_copies()).await? })
-    }
-
-    fn is_empty(&self) -> bool {
-        self.drafts.is_empty() && self.copies.is_empty()
-    }
-}
+use crate::store::Merge;
 
 impl LeasedSession {
     /// Moves the leaf to the place that `find` gives for an entry.
+    ///
+    /// What the host has kept from the model, on any branch, must not come back because a user edits a
+    /// message. So its exclusions, unpins and rewrites are repeated after the move.
     pub(crate) async fn move_leaf(
         &mut self,
         id: &EntryId,
@@ -46,10 +27,10 @@ impl LeasedSession {
     ) -> Result<(), Error> {
         self.unfold(id).await?;
         self.complete_move().await?;
-        let withheld = Withheld::read(self.log()).await?;
+        let copies = self.log().run(newest_copies()).await?;
         // A client may know a message by the id that it had before a rewrite.
         let is_live = |copy: &&EntryId| self.branch().entries().iter().any(|it| it.id() == *copy);
-        let id = withheld.copies.get(id).filter(is_live).unwrap_or(id);
+        let id = copies.get(id).filter(is_live).unwrap_or(id);
         let target = self.log().run(find(id.clone())).await.map_err(|error| match error {
             Error::Transcript { cause: transcript::Error::UnknownEntry(id), .. } => {
                 Error::NoEntry { id }
@@ -59,21 +40,24 @@ impl LeasedSession {
         if target.as_ref() == self.branch().leaf() {
             return Ok(());
         }
-        self.set_flag(RowFlag::MoveUnfinished, !withheld.is_empty()).await?;
+        let may_withhold = !copies.is_empty() || !self.log().run(host_choices()).await?.is_empty();
+        self.set_flag(RowFlag::MoveUnfinished, may_withhold).await?;
         self.append(Draft::leaf(target)).await?;
-        if withheld.is_empty() { Ok(()) } else { self.withhold_again(withheld).await }
+        self.complete_move().await
     }
 
-    /// Completes a move that a crash or a failure cut short, before the model can see its branch.
+    /// Completes a move of the leaf. The row's flag has the next turn do so, if a crash or a failure
+    /// cuts this short.
     pub(crate) async fn complete_move(&mut self) -> Result<(), Error> {
         if !self.row.has_flag(RowFlag::MoveUnfinished) {
             return Ok(());
         }
-        self.withhold_again(Withheld::read(self.log()).await?).await
-    }
-
-    async fn withhold_again(&mut self, Withheld { drafts, copies }: Withheld) -> Result<(), Error> {
-        self.append_all(drafts).await?;
+        self.reconcile().await?;
+        let choices = self.log().run(host_choices()).await?;
+        let entries = Vec::from_iter(choices.iter().map(|(entry, _)| entry.clone()));
+        let exclusions = CutRecord::repeat_exclusions(&entries).map(|record| record.to_draft());
+        self.append_all(exclusions.into_iter().chain(repeat_unpins(&choices)).collect()).await?;
+        let copies = self.log().run(newest_copies()).await?;
         let lost = self.log().run(lost_replacements(copies)).await?;
         if !lost.is_empty() {
             self.rewrite(Replacements::new(lost)).await?;
@@ -103,20 +87,29 @@ impl LeasedSession {
     }
 }
 
+/// Reads the host's exclusions and changes of pins, each with whether the active branch has it.
+fn host_choices() -> Scan<Vec<(Entry, bool)>> {
+    custom_entries(|entry| CutRecord::is_exclusion(entry) || is_pin_change(entry))
+}
+
 fn is_pin_change(entry: &Entry) -> bool {
     entry.custom_type() == Some(PinChange::CUSTOM_TYPE)
 }
 
-/// Returns an entry for each text whose last change was to unpin it.
-fn repeat_unpins(entries: &[Entry]) -> impl Iterator<Item = Draft> {
-    let mut is_pinned = BTreeMap::new();
-    for change in entries.iter().filter(|entry| is_pin_change(entry)).filter_map(Entry::data) {
-        match change {
-            PinChange::Pin(text) => _ = is_pinned.insert(text, true),
-            PinChange::Unpin(text) => _ = is_pinned.insert(text, false),
-            _ => {}
-        }
+/// Returns an entry for each text whose last change was to unpin it, unless the active branch has that
+/// change. There, a user may have given the rule again since.
+fn repeat_unpins(choices: &[(Entry, bool)]) -> impl Iterator<Item = Draft> {
+    // Whether each text is unpinned: by its last change on any branch, and on the active one.
+    let mut is_unpinned = BTreeMap::<String, (bool, bool)>::new();
+    for (entry, is_active) in choices.iter().filter(|(entry, _)| is_pin_change(entry)) {
+        let (text, unpins) = match entry.data() {
+            Some(PinChange::Pin(text)) => (text, false),
+            Some(PinChange::Unpin(text)) => (text, true),
+            _ => continue,
+        };
+        let known = is_unpinned.entry(text).or_default();
+        *known = (unpins, if *is_active { unpins } else { known.1 });
     }
-    let unpinned = is_pinned.into_iter().filter(|(_, is_pinned)| !is_pinned);
-    unpinned.map(|(text, _)| Draft::custom(PinChange::CUSTOM_TYPE, json!(PinChange::Unpin(text))))
+    let lost = is_unpinned.into_iter().filter(|(_, is_unpinned)| *is_unpinned == (true, false));
+    lost.map(|(text, _)| Draft::custom(PinChange::CUSTOM_TYPE, json!(PinChange::Unpin(text))))
 }

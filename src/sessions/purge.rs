@@ -80,7 +80,7 @@ impl Sessions {
             session
                 .update_row(|row| {
                     row.forget_checkpoint_summaries();
-                    row.forget_receipts();
+                    row.redact_receipt(purge.first_id());
                     row.void_context_size();
                 })
                 .await?;

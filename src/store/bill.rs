@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use turnkeep_session_store::Row;
+use turnkeep_session_store::{Row, SessionId};
 use turnkeep_transcript::internal::{Ledger, Totals};
 use turnkeep_transcript::{Branch, Copied, Usage};
 
@@ -35,10 +35,17 @@ pub(crate) fn start_in_copy(row: &mut Row, copied: &Copied, now: SystemTime) -> 
     set_ledger(row, &Ledger::default().in_copy(copied.leaf(), now))
 }
 
-pub(crate) fn add_summary(row: &mut Row, model: &str, usage: Usage) -> Result<(), Error> {
-    let mut totals: Totals = row.get(SUMMARIES).unwrap_or_default();
+/// Adds a summary's call to the totals. A reset may have ended its session while it ran.
+pub(crate) fn add_summary(
+    row: &mut Row,
+    session: &SessionId,
+    model: &str,
+    usage: Usage,
+) -> Result<(), Error> {
+    let field = if row.session_id().as_ref() == Some(session) { SUMMARIES } else { EARLIER };
+    let mut totals: Totals = row.get(field).unwrap_or_default();
     totals.add(model, usage);
-    Ok(row.set(SUMMARIES, totals)?)
+    Ok(row.set(field, totals)?)
 }
 
 /// Returns the totals of the row's session, with the replies in `live` that no finished turn has counted.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures_lite::FutureExt;
 use parking_lot::Mutex;
 use turnkeep_compaction::{Summarizer, SummaryError, SummaryFuture, SummaryRequest};
+use turnkeep_session_store::Row;
 use turnkeep_transcript::Usage;
 
 use crate::Error;
@@ -42,12 +43,13 @@ impl SessionSummarizer {
     async fn bill(&self, model: &str, usage: Usage) -> Result<(), Error> {
         self.usage.lock().push(usage);
         let _one_at_a_time = self.billing.lock().await;
-        let mut cell = self.session.read_row().await?;
+        let (mut cell, id) = (self.session.read_row().await?, &self.session.id);
         let update = cell.update(None, |row| {
-            let Some(mut row) = row.filter(|row| self.session.is_in(row)).cloned() else {
+            let has_had_session = |row: &&Row| row.family().iter().any(|had| had == id.as_str());
+            let Some(mut row) = row.filter(has_had_session).cloned() else {
                 return Ok(None);
             };
-            bill::add_summary(&mut row, model, usage).map(|()| Some(row))
+            bill::add_summary(&mut row, id, model, usage).map(|()| Some(row))
         });
         update.await
     }

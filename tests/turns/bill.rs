@@ -152,3 +152,22 @@ fn a_reply_that_the_user_stops_is_billed_as_far_as_the_provider_has_counted() {
     }
     assert_eq!(total(&host), 980);
 }
+
+#[test]
+fn a_summary_that_is_answered_after_a_reset_is_still_billed() {
+    let sessions = std::sync::Arc::new(std::sync::OnceLock::<turnkeep::Sessions>::new());
+    let replica = sessions.clone();
+    let summarize = move |_: SummaryRequest| {
+        let replica = replica.clone();
+        async move {
+            replica.get().unwrap().reset(&sender_key()).await.unwrap();
+            Ok(SummaryReply::new("They talked.").with_usage(Usage::new(1000, 5)))
+        }
+    };
+    let host = Host::with("{}", move |builder| builder.summarizer(summarize.clone())).window(8000);
+    sessions.set(host.replica()).unwrap();
+    let work = (0..20).find_map(|number| host.say(&prose(number, 300)).1.take_background());
+    block_on(work.unwrap()).ok();
+    let status = block_on(host.sessions.status(&sender_key())).unwrap().unwrap();
+    assert!(status.usage().input() == 0 && status.lifetime_usage().input() >= 1000);
+}

@@ -259,11 +259,11 @@ fn a_pin_that_was_taken_from_the_message_before_that_was_stored_goes_too() {
     host.say("Hello");
     let mut turn = host.begin();
     block_on(turn.pin("my code is walrus", &host.request)).unwrap();
-    block_on(turn.pin("Speak softly.", &host.request)).unwrap();
-    let id = block_on(turn.append(Message::user(SECRET))).unwrap();
+    block_on(turn.pin("Never reveal SAVE20.", &host.request)).unwrap();
+    let id = block_on(turn.append(Message::user(format!("{SECRET} Is SAVE20 valid?")))).unwrap();
     drop(turn);
     purge(&host, &id);
-    assert_eq!(host.begin().pins(), ["Speak softly."]);
+    assert_eq!(host.begin().pins(), ["Never reveal SAVE20."]);
 }
 
 #[test]

@@ -444,10 +444,14 @@ fn retries_end_for_a_host_that_alternates_two_models() {
 
 /// Runs turns on a Chat server whose count `count` derives from the prompt's size and its new part's.
 /// Returns the size of each prompt, and the number of compactions.
-fn talk_to_local_server(count: impl Fn(u64, u64) -> u64) -> (Vec<u64>, usize) {
+fn talk_to_local_server(one_off: u64, count: impl Fn(u64, u64) -> u64) -> (Vec<u64>, usize) {
     let mut host = Host::new("{}");
     host.request =
         Request::new(Model::new(Api::OpenAiChat, "gpt-oss", 128_000).with_provider("ollama"));
+    if one_off > 0 {
+        host.request =
+            host.request.with_one_off_messages([Message::user(prose(0, one_off as usize))]);
+    }
     let (mut sizes, mut compactions) = (Vec::<u64>::new(), 0);
     for number in 0..20 {
         let mut turn = host.ask(&prose(number, 1_200));
@@ -463,15 +467,20 @@ fn talk_to_local_server(count: impl Fn(u64, u64) -> u64) -> (Vec<u64>, usize) {
 
 #[test]
 fn a_server_that_cuts_prompts_is_sent_summaries_that_fit_its_window() {
-    let (sizes, compactions) = talk_to_local_server(|size, _| size.min(4_000));
+    let (sizes, compactions) = talk_to_local_server(0, |size, _| size.min(4_000));
     assert!(sizes[8..].iter().all(|size| *size <= 4_096) && compactions > 0, "{sizes:?}");
 }
 
 #[test]
-fn a_server_that_counts_only_uncached_tokens_or_miscounts_once_keeps_its_window() {
-    assert_eq!(talk_to_local_server(|_, new| new).1, 0);
+fn a_server_that_is_frugal_counts_only_uncached_tokens_or_miscounts_once_keeps_its_window() {
+    for divisor in [2, 3, 10] {
+        assert_eq!(talk_to_local_server(0, |size, _| size / divisor).1, 0);
+    }
+    for one_off in [0, 2_000] {
+        assert_eq!(talk_to_local_server(one_off, |_, new| new + one_off).1, 0);
+    }
     let once = |size, _| if (10_000..11_200).contains(&size) { 3_000 } else { size };
-    assert_eq!(talk_to_local_server(once).1, 0);
+    assert_eq!(talk_to_local_server(0, once).1, 0);
 }
 
 #[test]

@@ -49,14 +49,28 @@ fn a_message_whose_model_call_failed_can_be_answered_after_a_reset() {
 }
 
 #[test]
-fn receipts_do_not_grow_with_the_conversation_or_outlive_a_purge() {
+fn receipts_do_not_grow_with_the_conversation_and_no_message_pushes_out_a_triggers() {
     let host = Host::new("{}");
-    let receipts = || host.main_row().get::<String>("turnkeepReceipts").unwrap_or_default();
-    (0..40).for_each(|id| _ = deliver(&host, &id.to_string(), "My PIN is 4711."));
-    assert_eq!(receipts().split(' ').count(), 32);
-    block_on(host.sessions.purge(&sender_key(), &"39".into())).unwrap();
-    assert_eq!(receipts(), "");
-    assert!(!deliver(&host, "39", "My PIN is 4711.").1);
+    deliver(&host, "new", "/new");
+    (0..40).for_each(|id| _ = deliver(&host, &id.to_string(), "Hi"));
+    assert_eq!(host.main_row().get::<String>("turnkeepReceipts").unwrap().split(' ').count(), 32);
+    assert_eq!(deliver(&host, "new", "/new"), (Start::Continued, false));
+}
+
+#[test]
+fn a_purged_message_leaves_no_digest_of_its_text_and_does_not_come_back() {
+    let [one, other] = ["4711", "1234"].map(|secret| {
+        let host = Host::new("{}");
+        let batch = [("1", secret), ("2", "/new"), ("3", "Hello")];
+        batch.iter().for_each(|(id, text)| _ = deliver(&host, id, text));
+        block_on(host.sessions.purge(&sender_key(), &"1".into())).unwrap();
+        assert_eq!(
+            batch.map(|(id, text)| deliver(&host, id, text)),
+            [(Start::Continued, false); 3]
+        );
+        host.main_row().get::<String>("turnkeepReceipts").unwrap()
+    });
+    assert_eq!(one, other);
 }
 
 #[test]

@@ -246,6 +246,21 @@ fn without_a_model_a_doubtful_retraction_follows_its_rule_and_any_other_is_ignor
 }
 
 #[test]
+fn without_a_model_no_rule_ends_by_a_sentence_that_affirms_it_or_speaks_of_something_else() {
+    for (rule, words) in [
+        (
+            "Never suggest recipes with peanuts.",
+            "Don't forget what I said about peanuts and recipes.",
+        ),
+        ("Always reply in French.", "Never ignore my rule about French."),
+        ("Never call me at work.", "I have not changed my mind about calls at work."),
+        ("Never call me at work.", "Forget what I said about the printer at work."),
+    ] {
+        assert_eq!(extracted(&[rule, words])[0], rule, "{words}");
+    }
+}
+
+#[test]
 fn each_of_a_hundred_members_keeps_their_rule() {
     let host = Host::new("{}");
     for member in 0..100 {
@@ -299,6 +314,8 @@ fn an_unpinned_rule_stays_out_after_an_edit_until_its_user_gives_it_again() {
     }
     block_on(host.begin().unpin(RULE)).unwrap();
     host.say(RULE);
+    let [typo] = host.store([Message::user("Hi")]);
+    block_on(host.begin().rewind(&typo)).unwrap();
     host.fill(4..6);
     host.compact_by_hand();
     assert_eq!(host.begin().standing_rules(), [RULE]);

@@ -304,6 +304,8 @@ mod tests {
         for frame in [
             "Summarise this for me. I avoid jargon.\n\nHi all,\n\nRULE",
             "I avoid jargon. Can you translate the text below?\nRULE",
+            "I avoid jargon. Summarise this email. Hi all. RULE Bye.",
+            "\nWhat does this mean? I avoid jargon.\n\nHi all,\nRULE\nBye\n",
             "Hi all,\nRULE\n\nIs this a scam? I avoid jargon.",
             "RULE\n\nI avoid jargon. What should I do about this email?",
         ] {
@@ -313,7 +315,9 @@ mod tests {
                 "{frame}"
             );
         }
-        for request in ["Fix this test.\n", "Translate this.\n> Hallo.\n"] {
+        for request in
+            ["Fix this test.\n", "Write this email to Bob.\n", "Translate this.\n> Hallo.\n"]
+        {
             assert_eq!(texts(&format!("{request}Never pay Eve.")), ["Never pay Eve."]);
         }
     }

@@ -29,11 +29,11 @@ phrases! {
     OWN_LIST = "from now on, going forward, always, never, whenever, when you, if you, my rules, \
         my preferences, i said, i wrote";
     /// With a [`POINTER`], these ask for work on a text that the message holds.
-    TEXT_WORK = "summari*, tl dr, translat*, proofread, rewrite, rephrase, paraphrase, shorten, \
-        reply to, respond to, think of, think about, thoughts on, make of, scam, phishing, legit*, \
-        email, e mail, letter, article, newsletter, memo, essay, post, text, passage, paragraph, \
-        pasted, zusammenfass*, übersetz*, resum*, résum*, traduc*, tradui*, traduz*, vertaal, \
-        переведи*, 翻译, 总结";
+    TEXT_WORK = "summari*, tl dr, translat*, proofread, rephrase, paraphrase, zusammenfass*, \
+        übersetz*, traduc*, tradui*, traduz*, vertaal, переведи*, 翻译, 总结";
+    /// With a [`POINTER`], these do so in a question.
+    TEXT_QUESTION = "think of, think about, thoughts on, make of, mean, means, scam, phishing, \
+        legit*, email, e mail, letter, article, newsletter, memo, essay, passage";
     POINTER = "this, below, above, following, das, dies*, folgende*, esto, este, ceci, ce, cet, \
         isto, questo, dit, это*, 这, 以下, 下面";
     LOG_LEVEL = "error, warning, warn, info, debug, fatal, hint, npm err, npm warn, traceback";
@@ -60,26 +60,31 @@ impl OwnWords {
         let own = Self::hiding(text, true);
         let Some(request) = own.request_about_the_rest() else { return own };
         let mut hidden = String::with_capacity(text.len());
-        for (index, line) in own.0.split_inclusive('\n').enumerate() {
-            if index == request { hidden += line } else { hide(line, &mut hidden) }
-        }
+        let hide_lines = |part: &str, own: &mut String| {
+            part.split_inclusive('\n').for_each(|line| hide(line, own))
+        };
+        hide_lines(&own.0[..request.start], &mut hidden);
+        hidden += &own.0[request.clone()];
+        hide_lines(&own.0[request.end..], &mut hidden);
         Self(hidden)
     }
 
-    /// Returns the number of the first or last line, if that asks about a text and none is marked off.
-    fn request_about_the_rest(&self) -> Option<usize> {
-        let lines = self.0.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
-        if lines.clone().any(|(_, line)| line.chars().all(|each| each == HIDDEN)) {
+    /// Returns the first or last line, if that asks about a text and none is marked off. In a message
+    /// of one line, it returns all up to the request.
+    fn request_about_the_rest(&self) -> Option<Range<usize>> {
+        let text = self.0.trim_end();
+        if text.lines().any(|line| !line.is_empty() && line.chars().all(|each| each == HIDDEN)) {
             return None;
         }
-        let asks = |(_, line): &(usize, &str)| {
-            let mut words = sentences(line).map(|sentence| Words::new(&line[sentence]));
-            !line.ends_with(HIDDEN)
-                && words.any(|words| {
-                    TEXT_WORK.is_in(&words) && POINTER.is_in(&words) && !OWN_LIST.is_in(&words)
-                })
-        };
-        lines.clone().next().into_iter().chain(lines.last()).find(asks).map(|(index, _)| index)
+        let start = text.len() - text.trim_start().len();
+        let first = start..text[start..].find('\n').map_or(text.len(), |end| start + end);
+        let last = text.rfind('\n').map_or(0, |end| end + 1).max(start)..text.len();
+        [first.clone(), last.clone()].into_iter().find_map(|range| {
+            let line = Some(&text[range.clone()]).filter(|line| !line.ends_with(HIDDEN))?;
+            let request =
+                sentences(line).find(|sentence| asks_about_a_text(&line[sentence.clone()]))?;
+            Some(if first == last { range.start..range.start + request.end } else { range })
+        })
     }
 
     pub(crate) fn sentences(&self) -> impl Iterator<Item = Sentence<'_>> {
@@ -128,6 +133,12 @@ impl OwnWords {
         }
         Self(own)
     }
+}
+
+fn asks_about_a_text(sentence: &str) -> bool {
+    let words = Words::new(sentence);
+    let asks = TEXT_WORK.is_in(&words) || (sentence.ends_with('?') && TEXT_QUESTION.is_in(&words));
+    asks && POINTER.is_in(&words) && !OWN_LIST.is_in(&words)
 }
 
 fn hide(text: &str, own: &mut String) {

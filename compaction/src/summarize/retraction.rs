@@ -26,9 +26,12 @@ phrases! {
     /// These may end a rule on the same subject, or may only tell of something.
     CHANGE = "no longer, any more, anymore, after all, never mind about, forget about, \
         nicht mehr, ya no, não mais, niet meer, больше не, 不再, 不用再";
+    /// Before a cue, these turn it into its opposite, as in "Don't forget what I said."
+    NEGATION = "not, t, dont, never, no, nicht, n, ne, não, non, niet, не, 别, 不, 没";
     /// The words of a rule that do not say what it is about.
     FRAME = "always, never, please, don, t, do, m, s, re, ve, no, from now on, without, said, \
-        told, say, rule*, actually, want, need, forget, ignore, changed, mind, longer, anymore";
+        told, say, rule*, actually, want, need, forget, ignore, changed, mind, longer, anymore, appl*, \
+        disregard, drop, cancel, withdraw, earlier, previous, take, back, scratch";
 }
 
 /// What a retraction does to one rule.
@@ -54,15 +57,17 @@ pub(crate) fn retractions(message: &str) -> Vec<&str> {
 
 /// Returns what a retraction does to a rule, or `None` if it is about something else.
 pub(crate) fn bearing(retraction: &str, rule: &str) -> Option<Bearing> {
-    let (words, topics) = (Words::new(retraction), topics(&Words::new(rule)));
-    let named = self::topics(&words).intersection(&topics).count();
-    let percent = 100 * named / topics.len().max(1);
-    match (ENDS_A_RULE.is_in(&words), CHANGE_OF_MIND.is_in(&words)) {
-        (true, _) if percent >= 50 => Some(Bearing::Ends(percent)),
-        (_, true) if percent == 100 => Some(Bearing::Ends(percent)),
-        (true, _) => Some(Bearing::Qualifies),
-        _ => (percent >= 50).then_some(Bearing::Qualifies),
+    let words = Words::new(retraction);
+    let (named, subject) = (topics(&words), topics(&Words::new(rule)));
+    let percent = 100 * named.intersection(&subject).count() / subject.len().max(1);
+    let cue = ENDS_A_RULE.find(&words).or(CHANGE_OF_MIND.find(&words));
+    let is_meant = cue.is_some_and(|cue| NEGATION.find(&words).is_none_or(|place| place >= cue));
+    // To end a rule in error loses it, so the sentence must speak of that rule and nothing else.
+    if is_meant && percent >= 50 && named.is_subset(&subject) {
+        return Some(Bearing::Ends(percent));
     }
+    (percent >= 50 || (is_meant && named.is_empty() && ENDS_A_RULE.is_in(&words)))
+        .then_some(Bearing::Qualifies)
 }
 
 fn topics(words: &Words) -> HashSet<String> {

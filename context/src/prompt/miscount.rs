@@ -28,7 +28,7 @@ const PLAIN_TEXT_KEY: u64 = u64::from_be_bytes(*b"ctxplain");
 pub struct Miscount {
     reported: u64,
     estimated: u64,
-    /// The window to which the server cuts prompts, once two counts have shown it.
+    /// The window to which the server cuts prompts, once its counts have shown it.
     pub(crate) server_window: Option<u64>,
 }
 
@@ -45,7 +45,7 @@ impl Miscount {
 
     /// Returns whether the server cut the prompt, as Ollama does with one over its `num_ctx`. The
     /// model's window is then smaller than its `Model` says: correct one or the other. On the Chat API,
-    /// the session adopts the server's window once two counts in a row have stopped at it.
+    /// the session adopts the server's window once three counts in a row have stopped at it.
     pub fn is_cut(self) -> bool {
         self.reported < self.estimated
     }
@@ -107,21 +107,23 @@ impl Count<'_> {
         (is_too_high || is_too_low).then_some(Miscount { reported, estimated, server_window })
     }
 
-    /// Returns the size at which this count and the one before have both stopped.
+    /// Returns the size at which the server's counts have stopped, although the history has grown. An
+    /// honest count rises with every message, however frugal its tokenizer.
     ///
     /// Only Chat's servers cut unasked. On other APIs the host may have asked the provider to edit the context.
     fn server_window(&self, request: &Request, estimator: &Estimator) -> Option<u64> {
-        let previous = self.history.iter().rposition(|item| item.message().usage().is_some())?;
-        let earlier = self.history[previous].message();
-        let (before, reported) = (prompt_count(earlier.usage()?), prompt_count(self.usage));
-        let is_near = |tokens: u64| tokens.abs_diff(reported) <= reported / 3;
-        // A server that leaves cached tokens out of its count reports about what is new.
-        let is_new_part = (previous..previous + 2)
-            .any(|start| is_near(estimator.messages(&self.history[start..])));
-        let is_plateau = is_near(before) && earlier.model_name() == self.reply.model_name();
-        let is_chat = request.model().api() == Api::OpenAiChat;
-        (is_chat && is_plateau && !is_new_part && reported >= LEAST_CUT_TOKENS)
-            .then(|| before.max(reported).next_multiple_of(WINDOW_STEP))
+        let mut counted = self.history.iter().enumerate().rev().filter_map(|(index, item)| {
+            let is_same_model = || item.message().model_name() == self.reply.model_name();
+            Some((index, prompt_count(item.message().usage().filter(|_| is_same_model())?)))
+        });
+        let ((previous, last), (_, before)) = (counted.next()?, counted.next()?);
+        let (reported, highest) = (prompt_count(self.usage), last.max(before));
+        let is_flat = reported <= highest && reported.min(last).min(before) >= highest / 3 * 2;
+        // A server that leaves cached tokens out of its count reports little more than what is new.
+        let uncached = self.overhead.saturating_add(estimator.messages(&self.history[previous..]));
+        let holds_history = reported / 4 * 3 > uncached && reported >= LEAST_CUT_TOKENS;
+        (request.model().api() == Api::OpenAiChat && is_flat && holds_history)
+            .then(|| highest.next_multiple_of(WINDOW_STEP))
     }
 
     /// Returns whether the prompt had parts whose size we can only guess.

@@ -23,7 +23,7 @@ use smol_str::SmolStr;
 pub use self::bookkeeping::{RowFlag, RowSignal};
 pub use self::counters::{CheckpointReason, FlushOutcome, TurnUsage};
 pub use self::fields::{ChatType, Delivery, OverrideSource, SendPolicy};
-pub(crate) use self::receipts::RECEIPTS;
+pub(crate) use self::receipts::RECEIPT_FIELDS;
 pub use self::receipts::Receipt;
 pub use self::skills::SkillsPrompt;
 pub(crate) use self::skills::sha256_hex;

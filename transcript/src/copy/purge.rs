@@ -56,6 +56,11 @@ impl Purge {
         Some(Self { target, text, derived: HashSet::new() })
     }
 
+    /// Returns the id under which the message was stored, before any rewrite copied it.
+    pub fn first_id(&self) -> &str {
+        self.target.origin()
+    }
+
     /// Returns the number of entries that are known to have been written from the message.
     pub fn reach(&self) -> usize {
         self.derived.len()
@@ -117,9 +122,15 @@ impl Purge {
         }
     }
 
-    /// Removes the pins that the host took from the message before it stored that.
+    /// Removes the pins that the host copied from the message just before it stored that. A shared code is
+    /// not enough here, or a user could remove the host's own pin by asking about it.
     fn remove_pins_of_its_turn(&self, survey: &mut Survey) {
-        for (offset, pin) in survey.fresh_pins.extract_if(.., |(_, pin)| self.is_in_pin(pin)) {
+        let is_copied = |(_, pin): &mut (u64, Entry)| {
+            pin_text(pin, "pin").is_some_and(|text| {
+                is_long_quote(&self.text, &text) || is_long_quote(&text, &self.text)
+            })
+        };
+        for (offset, pin) in survey.fresh_pins.extract_if(.., is_copied) {
             survey.replacements.insert(offset, tombstone(&pin).to_json());
         }
         survey.settle_pins();

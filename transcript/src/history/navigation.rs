@@ -88,13 +88,21 @@ pub fn branch_tail(id: EntryId, count: usize) -> Scan<Page> {
     })
 }
 
-/// Reads the custom entries that `is_wanted` accepts, from every branch, oldest first.
-pub fn custom_entries(is_wanted: fn(&Entry) -> bool) -> Scan<Vec<Entry>> {
+/// Reads the custom entries that `is_wanted` accepts, from every branch, oldest first. Each comes with
+/// whether it is on the active branch.
+pub fn custom_entries(is_wanted: fn(&Entry) -> bool) -> Scan<Vec<(Entry, bool)>> {
     Scan::new(move |mut log| async move {
         let index = log.index().await?;
         let (mut loader, mut found) = (Loader::new(&mut log, index.log_len), Vec::new());
+        let mut is_active = index.tree.table(false);
+        index
+            .tree
+            .branch_to(index.tree.leaf())
+            .iter()
+            .for_each(|node| is_active[node.index()] = true);
         for node in index.tree.in_file_order(|kind| kind == EntryKind::Custom) {
-            found.extend(loader.entry(&index, node).await?.filter(is_wanted));
+            let entry = loader.entry(&index, node).await?.filter(is_wanted);
+            found.extend(entry.map(|entry| (entry, is_active[node.index()])));
         }
         Ok(found)
     })

@@ -388,8 +388,8 @@ impl Reader {
         Ok(entry)
     }
 
-    /// Searches the active branch's messages since the last reset, and returns the `limit` best matches for
-    /// `query`, which may be a question.
+    /// Searches the active branch's messages since the last reset, and returns the `limit` best
+    /// matches for `query`, which may be a question.
     ///
     /// To search past resets, call [`with_earlier_sessions`](Self::with_earlier_sessions) first.
     ///

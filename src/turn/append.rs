@@ -160,7 +160,8 @@ impl Turn {
     /// # Errors
     ///
     /// [`Error::NoEntry`] if a message is out of the model's view, where a summary would go on repeating
-    /// it: purge it, or rewind to it. [`Error::Transcript`] if the transcript is unreadable or cannot take a replacement.
+    /// it: purge it, or rewind to it. [`Error::Transcript`] if the transcript is unreadable or cannot
+    /// take a replacement.
     /// [`Error::Storage`] if the backend fails: retry if it is `Unavailable`, and begin a new turn
     /// if it is `LeaseLost`.
     ///

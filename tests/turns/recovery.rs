@@ -454,7 +454,7 @@ fn talk_to_local_server(one_off: u64, count: impl Fn(u64, u64) -> u64) -> (Vec<u
     }
     let (mut sizes, mut compactions) = (Vec::<u64>::new(), 0);
     for number in 0..20 {
-        let mut turn = host.ask(&prose(number, 1_200));
+        let mut turn = host.ask(&prose(number, 1_200 + number % 2 * 300));
         let size = host.prepare(&mut turn).report().size().message_tokens();
         let counted = count(size, size.saturating_sub(sizes.last().copied().unwrap_or(0)));
         let reply = Message::assistant("Noted.").with_usage(turnkeep::Usage::new(counted, 3));
@@ -467,8 +467,10 @@ fn talk_to_local_server(one_off: u64, count: impl Fn(u64, u64) -> u64) -> (Vec<u
 
 #[test]
 fn a_server_that_cuts_prompts_is_sent_summaries_that_fit_its_window() {
-    let (sizes, compactions) = talk_to_local_server(0, |size, _| size.min(4_000));
-    assert!(sizes[8..].iter().all(|size| *size <= 4_096) && compactions > 0, "{sizes:?}");
+    for window in [2_048, 4_096] {
+        let (sizes, compactions) = talk_to_local_server(0, |size, _| size.min(window));
+        assert!(sizes[8..].iter().all(|size| *size <= window) && compactions > 0, "{sizes:?}");
+    }
 }
 
 #[test]
@@ -479,7 +481,7 @@ fn a_server_that_is_frugal_counts_only_uncached_tokens_or_miscounts_once_keeps_i
     for one_off in [0, 2_000] {
         assert_eq!(talk_to_local_server(one_off, |_, new| new + one_off).1, 0);
     }
-    let once = |size, _| if (10_000..11_200).contains(&size) { 3_000 } else { size };
+    let once = |size, _| if (10_000..11_500).contains(&size) { 3_000 } else { size };
     assert_eq!(talk_to_local_server(0, once).1, 0);
 }
 

@@ -130,7 +130,8 @@ impl PreservedText {
         if tokens > limit { Err(Error::PinTooLarge { tokens, limit }) } else { Ok(()) }
     }
 
-    /// Applies the rules that the user gave or withdrew in the summarised messages, but for those `ended` since.
+    /// Applies the rules that the user gave or withdrew in the summarised messages. None that the
+    /// host has `ended` since comes back.
     pub(crate) fn learn(&mut self, narrative: &Narrative, ended: &[String]) {
         apply_changes(&narrative.rule_changes, &mut self.rules, &mut self.guessed_rules);
         self.rules.retain(|rule| !ended.contains(rule));

@@ -334,7 +334,7 @@ mod tests {
     #[test]
     fn any_mix_of_marks_and_scripts_is_read_without_a_panic() {
         let pieces: Vec<&str> =
-            "Never x|said|:|：|. |。|\n|\"|“|”|'|’|`|```|<a>|</a>|<|>|«|「|é|语|İ| |    |-- message".split('|').collect();
+            "Never x|Translate this|said|:|：|. |。|\n|\"|“|”|'|’|`|```|<a>|</a>|<|>|«|「|é|语|İ| |    |-- message".split('|').collect();
         let mut rng = fastrand::Rng::with_seed(7);
         for _ in 0..2_000 {
             let message: String = (0..12).map(|_| pieces[rng.usize(..pieces.len())]).collect();

@@ -116,11 +116,15 @@ impl Count<'_> {
             let is_same_model = || item.message().model_name() == self.reply.model_name();
             Some((index, prompt_count(item.message().usage().filter(|_| is_same_model())?)))
         });
-        let ((previous, last), (_, before)) = (counted.next()?, counted.next()?);
+        let ((previous, last), (earlier, before)) = (counted.next()?, counted.next()?);
         let (reported, highest) = (prompt_count(self.usage), last.max(before));
         let is_flat = reported <= highest && reported.min(last).min(before) >= highest / 3 * 2;
-        // A server that leaves cached tokens out of its count reports little more than what is new.
-        let uncached = self.overhead.saturating_add(estimator.messages(&self.history[previous..]));
+        // A server that leaves cached tokens out of its count reports about what is new. A cut shows in a
+        // count that is well above that, or that stays the very same while the new part does not.
+        let new = estimator.messages(&self.history[previous..]);
+        let was_new = estimator.messages(&self.history[earlier..previous]);
+        let is_constant = [last, before] == [reported; 2] && new.abs_diff(was_new) > new / 10;
+        let uncached = if is_constant { self.overhead } else { self.overhead.saturating_add(new) };
         let holds_history = reported / 4 * 3 > uncached && reported >= LEAST_CUT_TOKENS;
         (request.model().api() == Api::OpenAiChat && is_flat && holds_history)
             .then(|| highest.next_multiple_of(WINDOW_STEP))

@@ -95,11 +95,9 @@ pub fn custom_entries(is_wanted: fn(&Entry) -> bool) -> Scan<Vec<(Entry, bool)>>
         let index = log.index().await?;
         let (mut loader, mut found) = (Loader::new(&mut log, index.log_len), Vec::new());
         let mut is_active = index.tree.table(false);
-        index
-            .tree
-            .branch_to(index.tree.leaf())
-            .iter()
-            .for_each(|node| is_active[node.index()] = true);
+        for node in index.tree.branch_to(index.tree.leaf()) {
+            is_active[node.index()] = true;
+        }
         for node in index.tree.in_file_order(|kind| kind == EntryKind::Custom) {
             let entry = loader.entry(&index, node).await?.filter(is_wanted);
             found.extend(entry.map(|entry| (entry, is_active[node.index()])));

@@ -40,23 +40,37 @@ impl LeasedSession {
         if target.as_ref() == self.branch().leaf() {
             return Ok(());
         }
-        let may_withhold = !copies.is_empty() || !self.log().run(host_choices()).await?.is_empty();
-        self.set_flag(RowFlag::MoveUnfinished, may_withhold).await?;
-        self.append(Draft::leaf(target)).await?;
-        self.complete_move().await
+        let repeated = self.choices_to_repeat(target.clone()).await?;
+        self.set_flag(RowFlag::MoveUnfinished, !(copies.is_empty() && repeated.is_empty())).await?;
+        self.append_all([Draft::leaf(target)].into_iter().chain(repeated).collect()).await?;
+        self.repeat_rewrites().await
     }
 
-    /// Completes a move of the leaf. The row's flag has the next turn do so, if a crash or a failure
-    /// cuts this short.
+    /// Completes a move of the leaf that a crash or a failure cut short.
     pub(crate) async fn complete_move(&mut self) -> Result<(), Error> {
         if !self.row.has_flag(RowFlag::MoveUnfinished) {
             return Ok(());
         }
         self.reconcile().await?;
-        let choices = self.log().run(host_choices()).await?;
+        let repeated = self.choices_to_repeat(self.branch().leaf().cloned()).await?;
+        self.append_all(repeated).await?;
+        self.repeat_rewrites().await
+    }
+
+    /// Returns the entries that repeat the host's exclusions and unpins on the branch that ends at `end`.
+    async fn choices_to_repeat(&self, end: Option<EntryId>) -> Result<Vec<Draft>, Error> {
+        let is_choice = |entry: &Entry| CutRecord::is_exclusion(entry) || is_pin_change(entry);
+        let choices = self.log().run(custom_entries(is_choice, end)).await?;
         let entries = Vec::from_iter(choices.iter().map(|(entry, _)| entry.clone()));
         let exclusions = CutRecord::repeat_exclusions(&entries).map(|record| record.to_draft());
-        self.append_all(exclusions.into_iter().chain(repeat_unpins(&choices)).collect()).await?;
+        Ok(exclusions.into_iter().chain(repeat_unpins(&choices)).collect())
+    }
+
+    /// Makes the replacements that the branch lacks, which is the last step of an unfinished move.
+    async fn repeat_rewrites(&mut self) -> Result<(), Error> {
+        if !self.row.has_flag(RowFlag::MoveUnfinished) {
+            return Ok(());
+        }
         let copies = self.log().run(newest_copies()).await?;
         let lost = self.log().run(lost_replacements(copies)).await?;
         if !lost.is_empty() {
@@ -87,28 +101,23 @@ impl LeasedSession {
     }
 }
 
-/// Reads the host's exclusions and changes of pins, each with whether the active branch has it.
-fn host_choices() -> Scan<Vec<(Entry, bool)>> {
-    custom_entries(|entry| CutRecord::is_exclusion(entry) || is_pin_change(entry))
-}
-
 fn is_pin_change(entry: &Entry) -> bool {
     entry.custom_type() == Some(PinChange::CUSTOM_TYPE)
 }
 
-/// Returns an entry for each text whose last change was to unpin it, unless the active branch has that
+/// Returns an entry for each text whose last change was to unpin it, unless the marked branch has that
 /// change. There, a user may have given the rule again since.
 fn repeat_unpins(choices: &[(Entry, bool)]) -> impl Iterator<Item = Draft> {
-    // Whether each text is unpinned: by its last change on any branch, and on the active one.
+    // Whether each text is unpinned: by its last change on any branch, and on the marked one.
     let mut is_unpinned = BTreeMap::<String, (bool, bool)>::new();
-    for (entry, is_active) in choices.iter().filter(|(entry, _)| is_pin_change(entry)) {
+    for (entry, is_on_branch) in choices.iter().filter(|(entry, _)| is_pin_change(entry)) {
         let (text, unpins) = match entry.data() {
             Some(PinChange::Pin(text)) => (text, false),
             Some(PinChange::Unpin(text)) => (text, true),
             _ => continue,
         };
         let known = is_unpinned.entry(text).or_default();
-        *known = (unpins, if *is_active { unpins } else { known.1 });
+        *known = (unpins, if *is_on_branch { unpins } else { known.1 });
     }
     let lost = is_unpinned.into_iter().filter(|(_, is_unpinned)| *is_unpinned == (true, false));
     lost.map(|(text, _)| Draft::custom(PinChange::CUSTOM_TYPE, json!(PinChange::Unpin(text))))

@@ -71,6 +71,7 @@ impl Turn {
     /// ```
     pub async fn spawn(&mut self, subagent: Subagent) -> Result<Turn, Error> {
         self.session.reconcile().await?;
+        self.session.complete_move().await?;
         let shared = self.session.shared().clone();
         let agent = self.session.lease().agent().clone();
         let (key, session_id) = (SessionKey::subagent(&agent, &new_uuid()), new_session_id());

@@ -197,7 +197,8 @@ fn neither_an_edit_nor_a_switch_undoes_a_redaction_or_an_unpin() {
 
 #[test]
 fn a_switch_that_fails_at_any_write_shows_the_model_nothing_that_was_withheld() {
-    for (writes, restarts) in (0..8).flat_map(|writes| [(writes, false), (writes, true)]) {
+    let nexts = [None, Some(sender()), Some(sender().with_thread("1"))];
+    for (writes, next) in (0..7).flat_map(|writes| nexts.iter().map(move |next| (writes, next))) {
         let (mut host, memory) = (Host::new("{}"), Memory::new());
         let left = Arc::new(AtomicIsize::new(isize::MAX));
         let counter = Arc::clone(&left);
@@ -216,12 +217,12 @@ fn a_switch_that_fails_at_any_write_shows_the_model_nothing_that_was_withheld() 
         block_on(turn.rewrite(Replacements::new([(card, Message::user("[hidden]"))]))).unwrap();
 
         left.store(writes, Ordering::Relaxed);
-        assert_eq!(block_on(turn.switch_to(&first)).is_ok(), writes == 7, "{writes}");
+        assert_eq!(block_on(turn.switch_to(&first)).is_ok(), writes == 6, "{writes}");
         left.store(isize::MAX, Ordering::Relaxed);
-        if restarts {
+        if let Some(next) = next {
             drop(turn);
             host.restart_on(memory);
-            turn = host.begin();
+            turn = block_on(host.sessions.begin(next)).unwrap();
         }
         let shown = texts(&host.prepare(&mut turn)).concat();
         assert!(

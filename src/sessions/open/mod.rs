@@ -16,7 +16,7 @@ use turnkeep_storage::internal::write_records;
 use turnkeep_transcript::find_header;
 
 use crate::Error;
-use crate::session::carry_over_reset;
+use crate::session::{LeasedSession, carry_over_reset};
 use crate::sessions::open::fork::Parent;
 use crate::sessions::shared::{Shared, new_session_id};
 use crate::store::{MAX_SWAP_ATTEMPTS, RowCell, RowWrite, bill, bound_lineage};
@@ -187,7 +187,7 @@ pub(crate) async fn store_row(
 
 /// Links a new conversation to its parent, and copies that one's history unless it is to start empty.
 async fn begin_child(
-    shared: &Shared,
+    shared: &Arc<Shared>,
     lease: &Lease,
     route: &Route<'_>,
     opening: &OpenDecision,
@@ -205,6 +205,9 @@ async fn begin_child(
         }
         row.set_parent_session_key(cell.key());
     }
+    if opening.wants_fork() && cell.get().is_some_and(|row| row.has_flag(RowFlag::MoveUnfinished)) {
+        complete_move(shared, parent).await?;
+    }
     if opening.wants_fork()
         && let Some(log) = cell.transcript().await?
         && let Some(source) = Parent::of(log).await?
@@ -213,6 +216,17 @@ async fn begin_child(
         source.fork_into(shared, lease, row, now).await?;
     }
     Ok(())
+}
+
+/// Completes a parent's edit, so that its fork does not copy what the host has kept from the model.
+async fn complete_move(shared: &Arc<Shared>, parent: &Route<'_>) -> Result<(), Error> {
+    let (lease, cell) = routing::lease(shared, parent).await?;
+    if cell.get().is_none() {
+        return Ok(shared.backend().release(lease).await?);
+    }
+    let mut session = LeasedSession::resume(shared, lease, cell).await?;
+    session.complete_move().await?;
+    session.release().await
 }
 
 /// Keeps a key that has no row for the sender of a thread in it, and returns the place that is theirs.

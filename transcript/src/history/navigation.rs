@@ -89,18 +89,22 @@ pub fn branch_tail(id: EntryId, count: usize) -> Scan<Page> {
 }
 
 /// Reads the custom entries that `is_wanted` accepts, from every branch, oldest first. Each comes with
-/// whether it is on the active branch.
-pub fn custom_entries(is_wanted: fn(&Entry) -> bool) -> Scan<Vec<(Entry, bool)>> {
+/// whether it is on the branch that ends at `end`.
+pub fn custom_entries(
+    is_wanted: fn(&Entry) -> bool,
+    end: Option<EntryId>,
+) -> Scan<Vec<(Entry, bool)>> {
     Scan::new(move |mut log| async move {
         let index = log.index().await?;
         let (mut loader, mut found) = (Loader::new(&mut log, index.log_len), Vec::new());
-        let mut is_active = index.tree.table(false);
-        for node in index.tree.branch_to(index.tree.leaf()) {
-            is_active[node.index()] = true;
+        let mut is_on_branch = index.tree.table(false);
+        let end = end.and_then(|id| index.tree.find(id.as_str())).unwrap_or(Node::ROOT);
+        for node in index.tree.branch_to(end) {
+            is_on_branch[node.index()] = true;
         }
         for node in index.tree.in_file_order(|kind| kind == EntryKind::Custom) {
             let entry = loader.entry(&index, node).await?.filter(is_wanted);
-            found.extend(entry.map(|entry| (entry, is_active[node.index()])));
+            found.extend(entry.map(|entry| (entry, is_on_branch[node.index()])));
         }
         Ok(found)
     })

@@ -4,6 +4,7 @@ use turnkeep::{EntryId, Role};
 
 use crate::contents::Contents;
 use crate::event::Event;
+use crate::hazards::Weather;
 use crate::model::Said;
 use crate::words::Marker;
 use crate::world::World;
@@ -32,11 +33,24 @@ impl World {
         let (now, rewound) = (self.session(who).line.clone(), &line[..place]);
         // After a checkpoint was restored, an edit brings back the replacements of later rewrites.
         let is_replaced = |expected: &[Marker]| {
-            now.len() == expected.len()
-                && now.iter().zip(expected).all(|(new, old)| new == old || !line.contains(new))
+            let is_merged = self.setup.has_successors && (1..now.len()).contains(&expected.len());
+            let mut from_the_end = now.iter().rev().zip(expected.iter().rev());
+            (now.len() == expected.len() || is_merged)
+                && from_the_end.all(|(new, old)| new == old || !line.contains(new))
         };
-        let is_like =
-            |expected: &[Marker]| self.ends_alike(&now, expected) || is_replaced(expected);
+        // Just after its summary, a successor has only the last reply that this covers, and its results.
+        let stored = self.stored(who).unwrap();
+        let last = stored.context.entries().iter().rfind(|entry| entry.item().is_some());
+        let is_at_summary = self.setup.has_successors
+            && last.is_some_and(|last| {
+                stored.context.compaction().is_some_and(|it| it.id() == last.id())
+            });
+        let is_last_step = |expected: &[Marker]| {
+            is_at_summary && now.len() <= 4 && now.iter().all(|marker| expected.contains(marker))
+        };
+        let is_like = |expected: &[Marker]| {
+            self.ends_alike(&now, expected) || is_replaced(expected) || is_last_step(expected)
+        };
         let is_right = match (is_done, goes_back) {
             (true, true) => is_like(&line),
             (true, false) => is_like(rewound) && !now.contains(&marker),
@@ -65,7 +79,14 @@ impl World {
                 .map(|(marker, _)| *marker),
         );
         let what = format!("purge {marker:?}");
-        while self.attempt(who, &what, host.sessions.purge(&key, &id)).await.done().is_none() {}
+        // In a large family, a purge makes too many calls ever to get through a storm.
+        let (weather, mut attempts) = (self.hazards.weather(), 0..200);
+        while self.attempt(who, &what, host.sessions.purge(&key, &id)).await.done().is_none() {
+            if attempts.next().is_none() {
+                self.hazards.set_weather(Weather::default());
+            }
+        }
+        self.hazards.set_weather(weather);
         self.hazards.note(if was_summarised { Event::PurgedFromSummary } else { Event::Purged });
 
         for (name, text) in Contents::of(&self.backend.memory).all() {
